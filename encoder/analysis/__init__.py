@@ -1,0 +1,21 @@
+"""Traces in, numbers out. Each function works on the trace's own device, and honours its interventions."""
+
+from encoder.analysis.arithmetic import cell_arithmetic
+from encoder.analysis.comparison import compare, effect
+from encoder.analysis.geometry import residual_writes, similarity, token_paths, top_neurons
+from encoder.analysis.heads import head_statistics
+from encoder.analysis.lens import lens
+from encoder.analysis.words import attention_map
+
+__all__ = [
+    "attention_map",
+    "cell_arithmetic",
+    "compare",
+    "effect",
+    "head_statistics",
+    "lens",
+    "residual_writes",
+    "similarity",
+    "token_paths",
+    "top_neurons",
+]

@@ -1,0 +1,46 @@
+"""The strongest few examples of each head or neuron, in memory that does not grow with the corpus."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+KEPT = 5
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str
+    strength: float
+    token: int  # the query, for a head
+    key: int
+
+
+class Strongest:
+    """Each sentence offers one candidate for each unit."""
+
+    def __init__(self, layers: int, units: int) -> None:
+        self.strength = torch.full((KEPT, layers, units), -torch.inf)
+        self.where = torch.zeros((KEPT, layers, units, 3), dtype=torch.int32)  # line, token, key
+        self.texts: dict[int, str] = {}
+
+    def add(self, line: int, text: str, strength: Tensor, token: Tensor, key: Tensor) -> None:
+        """The tensors are [layer, unit]. A candidate takes the place of the weakest example, if it beats it."""
+        weakest, slot = self.strength.min(0)
+        strength = strength.float().cpu()
+        layer, unit = (strength > weakest).nonzero().T
+        place = slot[layer, unit], layer, unit
+        self.strength[place] = strength[layer, unit]
+        self.where[place] = torch.stack([torch.full_like(token, line), token, key], -1).cpu()[layer, unit].int()
+        self.texts[line] = text
+
+    def forget_unused(self) -> None:
+        self.texts = {line: self.texts[line] for line in self.where[..., 0].unique().tolist() if line in self.texts}
+
+    def examples(self, layer: int, unit: int) -> list[Example]:
+        found = zip(self.strength[:, layer, unit].tolist(), self.where[:, layer, unit].tolist(), strict=True)
+        return [
+            Example(self.texts[line], strength, token, key)
+            for strength, (line, token, key) in sorted(found, reverse=True)
+            if strength > -torch.inf
+        ]

@@ -1,0 +1,74 @@
+"""Heads as dependency parsers, as in Clark et al. (2019): each word points at the word that it attends to most."""
+
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from encoder.analysis.corpus.readers import Sentence
+from encoder.analysis.words import Units
+from encoder.trace import Trace
+
+DIRECTIONS = ("dependent_to_head", "head_to_dependent")
+EXAMPLES, EXAMPLE_WORDS = 5, range(4, 19)  # short enough to draw
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A relation's best head, beside the best guess that ignores the words."""
+
+    layer: int
+    head: int
+    direction: str
+    accuracy: float
+    baseline: float
+    offset: int  # the baseline: the head stands this many words to the right of its dependent
+    count: int
+
+
+def most_attended(trace: Trace, sentence: Sentence) -> Tensor:
+    """[layer, head, word]: the other word that each attends to most, or -1 where it has no tokens or no other."""
+    starts = list(accumulate((len(word) + 1 for word in sentence.words), initial=0))
+    members: list[list[int]] = [[] for _ in sentence.words]
+    for index, token in enumerate(trace.text.tokens):
+        if not token.special:
+            members[min(bisect_right(starts, token.span[1] - 1 + (token.label == "␣")), len(members)) - 1].append(index)
+    attention = Units(list(sentence.words), members).merge(trace.attention.float())
+    absent = torch.tensor([not tokens for tokens in members], device=attention.device)
+    itself = torch.eye(len(members), dtype=torch.bool, device=attention.device)
+    weight, word = attention.masked_fill(itself | absent | absent[:, None], -1).max(-1)
+    return word.masked_fill(weight < 0, -1).cpu()
+
+
+@dataclass
+class SyntaxCounts:
+    correct: dict[str, Tensor] = field(default_factory=dict)  # [direction, layer, head]
+    offsets: dict[str, Counter[int]] = field(default_factory=dict)
+    examples: dict[str, list[Sentence]] = field(default_factory=dict)
+
+    def add(self, trace: Trace, sentence: Sentence) -> None:
+        arcs = [(dependent, head) for dependent, head in enumerate(sentence.heads) if head is not None]
+        if not arcs:
+            return
+        choice, (dependents, heads) = most_attended(trace, sentence), torch.tensor(arcs).T
+        hits = torch.stack([choice[..., dependents] == heads, choice[..., heads] == dependents]).long()
+        for (dependent, head), hit in zip(arcs, hits.unbind(-1), strict=True):
+            relation = sentence.relations[dependent]
+            self.correct[relation] = self.correct.get(relation, 0) + hit
+            self.offsets.setdefault(relation, Counter())[head - dependent] += 1
+            shown = self.examples.setdefault(relation, [])
+            if not shown or (len(shown) < EXAMPLES and len(sentence.words) in EXAMPLE_WORDS and sentence not in shown):
+                shown.append(sentence)
+
+    def relations(self) -> dict[str, Relation]:
+        """The commonest first."""
+        found = {}
+        for name, offsets in sorted(self.offsets.items(), key=lambda item: (-item[1].total(), item[0])):
+            correct, count = self.correct[name], offsets.total()
+            direction, layer, head = (correct == correct.max()).nonzero()[0].tolist()
+            offset, hits = offsets.most_common(1)[0]
+            found[name] = Relation(layer, head, DIRECTIONS[direction], int(correct.max()) / count, hits / count, offset, count)
+        return found

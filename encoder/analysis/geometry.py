@@ -1,0 +1,53 @@
+"""Where the tokens' vectors are, and what moves them."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from encoder.errors import whole_number
+from encoder.trace import Trace
+
+WRITES = ("layers.*.attention.output", "layers.*.feed_forward.output")
+
+
+def similarity(trace: Trace, layer: int) -> Tensor:
+    """[token, token] cosines in `trace.hidden[layer]`."""
+    directions = normalize(trace.hidden[whole_number("layer", layer, 0, trace.layers)].float(), dim=-1)
+    return directions @ directions.T
+
+
+def token_paths(trace: Trace) -> tuple[Tensor, Tensor]:
+    """[layer + 1, token, 2] on the two principal axes of all layers' unit vectors, and each axis's share of variance."""
+    points = normalize(trace.hidden.float(), dim=-1).flatten(0, 1)
+    points = points - points.mean(0)
+    axes = principal_axes(points)
+    # An axis is defined only up to its sign. Depth runs rightwards; the second axis's largest entry is positive.
+    paths = (points @ axes).unflatten(0, trace.hidden.shape[:2])
+    leaning = torch.stack([(paths[-1] - paths[0])[:, 0].sum(), axes[axes[:, 1].abs().argmax(), 1]])
+    paths = paths * torch.where(leaning < 0, -1.0, 1.0)
+    return paths, paths.square().sum((0, 1)) / points.square().sum().clamp(min=1e-30)
+
+
+def principal_axes(points: Tensor) -> Tensor:
+    """[d, 2], exactly, from whichever of the two Gram matrices is smaller."""
+    wide = points.size(0) < points.size(1)
+    gram = points @ points.T if wide else points.T @ points
+    vectors = torch.linalg.eigh(gram.cpu()).eigenvectors[:, [-1, -2]].to(points.device)
+    return normalize(points.T @ vectors, dim=0) if wide else vectors
+
+
+def residual_writes(trace: Trace) -> dict[str, Tensor]:
+    """[layer, token] lengths of the `stream` that enters each layer, and of what `attention` and `feed_forward` add."""
+    values = trace.read(WRITES)
+    vectors = {"stream": trace.hidden[:-1]}
+    for part in ("attention", "feed_forward"):
+        vectors[part] = torch.stack([values[f"layers.{layer}.{part}.output"] for layer in range(trace.layers)])
+    return {part: vector.float().norm(dim=-1) for part, vector in vectors.items()}
+
+
+def top_neurons(trace: Trace, layer: int, token: int, count: int = 10) -> list[tuple[int, float]]:
+    """(neuron, activation), the largest in size first."""
+    token = whole_number("token", token, 0, len(trace.text) - 1)
+    activations = trace[f"layers.{layer}.feed_forward.activations"][token]
+    neurons = activations.abs().topk(min(count, len(activations))).indices
+    return list(zip(neurons.tolist(), activations[neurons].tolist(), strict=True))

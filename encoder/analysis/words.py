@@ -1,0 +1,81 @@
+"""Attention between words instead of pieces, with or without the special tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from encoder.analysis.flow import value_weighted
+from encoder.checkpoints.tokenizer import Encoded
+from encoder.errors import refuse, whole_number
+from encoder.trace import Trace
+
+
+@dataclass(frozen=True)
+class Units:
+    """The rows and columns of a map. Each unit is one or more tokens; a token in none is left out."""
+
+    labels: list[str]
+    members: list[list[int]]
+
+    def merge(self, attention: Tensor) -> Tensor:
+        """Sums over a key's pieces and averages over a query's, so that a row keeps its total."""
+        tokens = attention.size(-1)
+        if len(self.members) == tokens and all(unit == [index] for index, unit in enumerate(self.members)):
+            return attention
+        count = len(self.members)
+        unit_of = {token: unit for unit, members in enumerate(self.members) for token in members}
+        index = torch.tensor([unit_of.get(token, count) for token in range(tokens)], device=attention.device)
+        # One spare row and column collect what is left out.
+        rows = attention.new_zeros(*attention.shape[:-2], count + 1, tokens).index_add_(-2, index, attention)
+        merged = rows.new_zeros(*rows.shape[:-1], count + 1).index_add_(-1, index, rows)
+        pieces = rows.new_tensor([max(len(members), 1) for members in self.members])
+        return merged[..., :count, :count] / pieces[:, None]
+
+    def select(self, chosen: Sequence[int]) -> "Units":
+        return Units([self.labels[unit] for unit in chosen], [self.members[unit] for unit in chosen])
+
+
+def units(text: Encoded, words: bool = False, special: bool = True) -> Units:
+    groups: dict[int, list[int]] = {}
+    for index, token in enumerate(text.tokens):
+        if special or not token.special:
+            groups.setdefault(token.word if words else index, []).append(index)
+    return Units([text.words[key] if words else text.tokens[key].label for key in groups], list(groups.values()))
+
+
+@dataclass(frozen=True)
+class AttentionMap:
+    labels: list[str]
+    weights: Tensor  # [head, query, key], or [query, key] for one head or their mean
+    blocked: Tensor  # booleans of the same shape: cells that the mask keeps at zero
+
+
+def layer_maps(trace: Trace, layer: int, words: bool, special: bool, weighted: bool) -> AttentionMap:
+    allowed, shown = trace.allowed(layer), units(trace.text, words, special)
+    if not shown.members:
+        raise refuse("only_special")
+    weights = shown.merge(value_weighted(trace, layer) if weighted else trace.attention[layer].float())
+    if allowed.all():
+        return AttentionMap(shown.labels, weights, weights.new_zeros((), dtype=torch.bool).expand_as(weights))
+    # A wholly blocked row is uniform, and is shown so.
+    return AttentionMap(shown.labels, weights, (shown.merge(allowed.to(weights)) == 0) & (weights == 0))
+
+
+def attention_map(
+    trace: Trace, layer: int, head: int | None = None, *, words: bool = False, special: bool = True, weighted: bool = False
+) -> AttentionMap:
+    """One head's map as the page draws it, or the mean over heads. Hiding special tokens does not rescale the rest."""
+    maps = layer_maps(trace, layer, words, special, weighted)
+    if head is None:
+        return AttentionMap(maps.labels, maps.weights.mean(0), maps.blocked.all(0))
+    head = whole_number("head", head, 0, trace.heads - 1)
+    return AttentionMap(maps.labels, maps.weights[head], maps.blocked[head])
+
+
+def special_share(trace: Trace, layer: int, head: int | None) -> float:
+    """The share of the ordinary tokens' attention that goes to the special ones."""
+    special = torch.tensor([token.special for token in trace.text.tokens], device=trace.attention.device)
+    weights = trace.attention[layer].float().mean(0) if head is None else trace.attention[layer, head].float()
+    return float(weights[~special][:, special].sum(-1).mean())

@@ -1,0 +1,1 @@
+"""From files to a network and its tokenizer. Nothing here unpickles, or runs code that came with a model."""

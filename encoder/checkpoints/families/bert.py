@@ -1,0 +1,54 @@
+"""BERT, and the models stored in its shape, such as MiniLM and E5."""
+
+from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation, require, sizes
+from encoder.config import Blueprint
+
+
+def blueprint(config: Json) -> Blueprint:
+    require(config, position_embedding_type="absolute")
+    return Blueprint(
+        **sizes(config),
+        activation=activation(config, "hidden_act"),
+        eps=config.get("layer_norm_eps", 1e-12),
+        segments=config.get("type_vocab_size", 2),
+    )
+
+
+def heads(config: Json) -> list[HeadKeys]:
+    return [
+        HeadKeys(
+            "fill-mask",
+            dense="cls.predictions.transform.dense",
+            activation=activation(config, "hidden_act"),
+            norm="cls.predictions.transform.LayerNorm",
+            output="cls.predictions.decoder",
+            output_bias="cls.predictions.bias",
+        ),
+        HeadKeys("classifier", dense="pooler.dense", activation="tanh", output="classifier"),
+        HeadKeys("tagger", output="classifier"),
+    ]
+
+
+EMBEDDINGS = {
+    "embeddings.table": "embeddings.word_embeddings",
+    "embeddings.positions.table": "embeddings.position_embeddings",
+    "embeddings.segments": "embeddings.token_type_embeddings",
+    "embeddings.norm": "embeddings.LayerNorm",
+}
+FAMILY = Family(
+    prefix="bert.",
+    blueprint=blueprint,
+    body=EMBEDDINGS,
+    layer="encoder.layer.{n}",
+    in_layer={
+        "self_attention.query": "attention.self.query",
+        "self_attention.key": "attention.self.key",
+        "self_attention.value": "attention.self.value",
+        "self_attention.output": "attention.output.dense",
+        "sublayers.0.norm": "attention.output.LayerNorm",
+        "feed_forward.up": "intermediate.dense",
+        "feed_forward.down": "output.dense",
+        "sublayers.1.norm": "output.LayerNorm",
+    },
+    heads=heads,
+)

@@ -1,0 +1,79 @@
+"""What a family's file must say: how to read its config, and what it calls each weight."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from encoder.config import Blueprint
+from encoder.errors import quote, refuse
+
+Json = Mapping[str, Any]
+ACTIVATION_NAMES = {
+    "relu": "relu",
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "silu": "silu",
+    "swish": "silu",
+}
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One of several equal blocks of rows in a fused weight."""
+
+    module: str
+    index: int
+    of: int
+
+
+@dataclass(frozen=True)
+class HeadKeys:
+    """Where a task head's parts are stored."""
+
+    kind: Literal["fill-mask", "classifier", "tagger"]
+    output: str
+    dense: str | None = None
+    activation: str | None = None
+    norm: str | None = None
+    output_bias: str | None = None  # where it is not beside the output's weight
+    pooling: str = "first"
+    unbiased: tuple[str, ...] = ()  # the parts that have no bias
+
+
+@dataclass(frozen=True)
+class Family:
+    prefix: str  # which the body's keys may start with
+    blueprint: Callable[[Json], Blueprint]
+    body: Mapping[str, str]  # our module: theirs
+    layer: str  # their name for layer {n}
+    in_layer: Mapping[str, str | Slice]  # our module in a layer: theirs
+    heads: Callable[[Json], Sequence[HeadKeys]]
+
+
+def activation(config: Json, option: str) -> str:
+    name = config.get(option, "gelu")
+    if name not in ACTIVATION_NAMES:
+        raise refuse("option", option=option, value=quote(name))
+    return ACTIVATION_NAMES[name]
+
+
+def require(config: Json, **implemented: object) -> None:
+    """An option that changes the arithmetic is refused, never ignored."""
+    for option, value in implemented.items():
+        if config.get(option, value) not in (value, None):
+            raise refuse("option", option=option, value=quote(config[option]))
+
+
+def sizes(config: Json) -> dict[str, Any]:
+    """The sizes that most families spell as BERT does."""
+    return {
+        "layers": config["num_hidden_layers"],
+        "heads": config["num_attention_heads"],
+        "d_model": config["hidden_size"],
+        "d_ff": config["intermediate_size"],
+        "vocab_size": config["vocab_size"],
+        "max_tokens": config["max_position_embeddings"],
+    }

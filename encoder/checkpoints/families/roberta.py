@@ -1,0 +1,30 @@
+"""RoBERTa and XLM-R: BERT's layers, with positions counted from just above the padding id."""
+
+from dataclasses import replace
+
+from encoder.checkpoints.families import bert
+from encoder.checkpoints.families.family import HeadKeys, Json
+from encoder.config import Blueprint
+
+
+def blueprint(config: Json) -> Blueprint:
+    plain, padding = bert.blueprint(config), config.get("pad_token_id", 1)
+    return replace(plain, positions_after=padding, max_tokens=plain.max_tokens - padding - 1)
+
+
+def heads(config: Json) -> list[HeadKeys]:
+    return [
+        HeadKeys(
+            "fill-mask",
+            dense="lm_head.dense",
+            activation="gelu",
+            norm="lm_head.layer_norm",
+            output="lm_head.decoder",
+            output_bias="lm_head.bias",
+        ),
+        HeadKeys("classifier", dense="classifier.dense", activation="tanh", output="classifier.out_proj"),
+        HeadKeys("tagger", output="classifier"),
+    ]
+
+
+FAMILY = replace(bert.FAMILY, prefix="roberta.", blueprint=blueprint, heads=heads)

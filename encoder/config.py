@@ -1,0 +1,73 @@
+"""The settings from which an encoder is assembled."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from encoder.errors import one_of, quote, refuse, whole_number
+
+ACTIVATIONS = ("relu", "gelu", "gelu_tanh", "silu")
+MAX_SEED = 2**32 - 1
+SIZES = {"layers": 96, "heads": 128, "d_model": 16_384, "d_ff": 65_536, "vocab_size": 2**21, "max_tokens": 2**17}
+
+
+@dataclass(frozen=True)
+class Config:
+    """The tutorial's encoder. The defaults are those of its example."""
+
+    layers: int = 4
+    heads: int = 8
+    d_model: int = 512
+    d_ff: int = 64
+    dropout: float = 0.2
+    norm: str = "pre"  # or "post": where each sublayer normalises
+    activation: str = "relu"
+    positions: bool = True
+    vocab_size: int = 10_000
+    max_tokens: int = 512
+
+    def __post_init__(self) -> None:
+        for name, most in SIZES.items():
+            whole_number(name, getattr(self, name), 1, most)
+        one_of("norm", self.norm, ("pre", "post"))
+        one_of("activation", self.activation, ACTIVATIONS)
+        if not isinstance(self.positions, bool):
+            raise refuse("choice", name="positions", value=quote(self.positions), choices="True, False")
+        if not isinstance(self.dropout, int | float) or not 0 <= self.dropout < 1:
+            raise refuse("dropout", value=quote(self.dropout))
+        if self.d_model % self.heads:
+            raise refuse("divisible", d_model=self.d_model, heads=self.heads)
+
+    @property
+    def parameters(self) -> int:
+        """Roughly how many weights there are, known before any is allocated."""
+        layer = 4 * self.d_model**2 + 2 * self.d_model * self.d_ff
+        return self.layers * layer + (self.vocab_size + self.max_tokens) * self.d_model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blueprint(Config):
+    """What a checkpoint adds. Here `positions` means a learned table of them."""
+
+    dropout: float = 0.0
+    norm: str = "post"
+    eps: float = 1e-12
+    d_embedding: int | None = None  # narrower embeddings, projected up to d_model
+    segments: int = 0
+    positions_after: int | None = None  # positions skip this padding id, and count on from it
+    relative_buckets: int = 0
+    rotary_thetas: tuple[float, ...] = ()  # one for each layer
+    windows: tuple[int | None, ...] = ()  # tokens each way, for each layer; None sees all
+    gated: bool = False
+    shared_layer: bool = False
+    attention_bias: bool = True
+    feed_forward_bias: bool = True
+    norm_bias: bool = True
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a model's head predicts."""
+
+    kind: Literal["fill-mask", "classifier", "tagger"]
+    labels: tuple[str, ...] = ()  # none for fill-mask, which chooses among tokens
+    independent: bool = False  # each label is a yes or no of its own: sigmoid, not softmax

@@ -1,0 +1,42 @@
+"""The one error that users see, and the small checks that raise it."""
+
+import reprlib
+from collections.abc import Collection
+from numbers import Integral
+
+from encoder.catalogue import say
+
+
+class InputError(ValueError):
+    """A refusal of a user's input: one sentence on what was wrong and what to do."""
+
+    def __init__(self, key: str, values: dict[str, object] | None = None) -> None:
+        super().__init__(key, values)  # as arguments, so that the error survives pickling
+        self.key, self.values = key, values or {}
+
+    def message(self, language: str = "en") -> str:
+        return " ".join(say(f"error.{self.key}", language, **self.values).splitlines())
+
+    def __str__(self) -> str:
+        return self.message()
+
+
+def refuse(key: str, /, **values: object) -> InputError:
+    return InputError(key, values)
+
+
+_brief = reprlib.Repr()
+_brief.maxstring = 100
+quote = _brief.repr  # a user's value in a message: on one line, and never a megabyte long
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise refuse("range", name=name, value=quote(value), low=low, high=high)
+    return int(value)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise refuse("choice", name=name, value=quote(value), choices=", ".join(choices))
+    return value

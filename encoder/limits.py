@@ -1,0 +1,54 @@
+"""Every limit, in one place. The table in docs/hosting.md says what each one bounds."""
+
+from dataclasses import dataclass
+
+MB = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The defaults suit one person on their own machine."""
+
+    characters: int = 100_000
+    tokens: int = 8_192
+    trace_bytes: int = 1_000 * MB
+    model_bytes: int = 4_000 * MB
+    interventions: int = 500
+    painted_cells: int = 20_000
+    link_characters: int = 60_000
+    reply_numbers: int = 40_000_000
+    upload_bytes: int = 200 * MB
+    upload_seconds: int = 3_600
+    corpus_sentences: int = 1_000_000
+    training_steps: int = 100_000
+    training_parameters: int = 50_000_000
+    training_characters: int = 20_000_000
+    model_cache_bytes: int = 8_000 * MB
+    trace_cache_bytes: int = 1_000 * MB
+    result_cache_bytes: int = 1_000 * MB
+    requests_waiting: int = 200
+    jobs_running: int = 2
+    jobs_waiting: int = 8
+    visitor_seconds: int = 90
+
+
+LOCAL = Limits()
+PUBLIC = Limits(
+    characters=10_000,
+    tokens=256,
+    trace_bytes=250 * MB,
+    model_bytes=1_500 * MB,
+    interventions=200,
+    painted_cells=5_000,
+    reply_numbers=1_000_000,
+    upload_bytes=10 * MB,
+    upload_seconds=900,
+    corpus_sentences=3_000,
+    training_steps=3_000,
+    training_parameters=1_000_000,
+    training_characters=1_000_000,
+    model_cache_bytes=6_000 * MB,
+    trace_cache_bytes=250 * MB,
+    result_cache_bytes=500 * MB,
+    jobs_waiting=30,
+)

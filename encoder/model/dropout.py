@@ -1,0 +1,25 @@
+"""Dropout that one call can switch on, with its own seed, without touching a shared model."""
+
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor, nn
+
+from encoder.hooks import setting
+
+_generator: ContextVar[torch.Generator | None] = ContextVar("dropout", default=None)
+
+
+def dropping(seed: int | None, device: torch.device) -> AbstractContextManager[None]:
+    """Dropout is on inside the block, unless the seed is None."""
+    return setting(_generator, None if seed is None else torch.Generator(device).manual_seed(seed))
+
+
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        generator = _generator.get()
+        if generator is None or self.p == 0:
+            return super().forward(x) if self.training else x
+        kept = torch.rand(x.shape, generator=generator, device=x.device) >= self.p
+        return x * kept / (1 - self.p)

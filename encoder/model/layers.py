@@ -1,0 +1,65 @@
+"""One layer is attention, then feed-forward. The encoder is a stack of them."""
+
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+
+from torch import Tensor, nn
+
+from encoder.hooks import hook, scope
+from encoder.model.norms import NormalizationLayer, SublayerConnectionWithNormalization
+
+Masks = Tensor | Sequence[Tensor | None] | None  # one for all layers, or one for each
+
+
+def clones(module: nn.Module, n: int) -> nn.ModuleList:
+    """Copies that start equal and share nothing."""
+    return nn.ModuleList(deepcopy(module) for _ in range(n))
+
+
+class EncoderLayer(nn.Module):
+    def __init__(
+        self,
+        embedding_dim: int,
+        self_attention: nn.Module,
+        feed_forward: nn.Module,
+        dropout: float,
+        *,
+        sublayers: Sequence[nn.Module] | None = None,
+    ) -> None:
+        super().__init__()
+        self.embedding_dim, self.self_attention, self.feed_forward = embedding_dim, self_attention, feed_forward
+        self.sublayers = nn.ModuleList(
+            sublayers or clones(SublayerConnectionWithNormalization(embedding_dim, dropout), 2)
+        )
+
+    def forward(self, input_tensor: Tensor, mask: Tensor | None) -> Tensor:
+        x = hook("input", input_tensor)  # [batch, token, d]
+        with scope("attention"):
+            x = self.sublayers[0](x, lambda x: self.self_attention(x, x, x, mask))
+        with scope("feed_forward"):
+            x = self.sublayers[1](x, self.feed_forward)
+        return hook("output", x)
+
+
+class TransformerEncoder(nn.Module):
+    def __init__(self, encoder_layer: EncoderLayer, num_layers: int) -> None:
+        super().__init__()
+        self.encoder_layers = clones(encoder_layer, num_layers)
+        self.norm_layer: nn.Module = NormalizationLayer(encoder_layer.embedding_dim)
+
+    @classmethod
+    def from_layers(cls, layers: Iterable[EncoderLayer], norm_layer: nn.Module | None = None) -> "TransformerEncoder":
+        """A stack of these very layers, which may differ or repeat. It ends with the tutorial's norm unless told."""
+        layers = list(layers)
+        stack = cls(layers[0], 0)
+        stack.encoder_layers.extend(layers)
+        stack.norm_layer = norm_layer or stack.norm_layer
+        return stack
+
+    def forward(self, input_tensor: Tensor, mask: Masks, *, layers: int | None = None, start: int = 0) -> Tensor:
+        """Runs from layer `start` and stops after the first `layers`. The final norm always applies."""
+        x = input_tensor
+        for index in range(len(self.encoder_layers))[start:layers]:
+            with scope(f"layers.{index}"):
+                x = self.encoder_layers[index](x, mask[index] if isinstance(mask, Sequence) else mask)
+        return hook("output", self.norm_layer(x))

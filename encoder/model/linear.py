@@ -1,0 +1,32 @@
+"""A linear layer with a faster path for frozen weights on a CPU. No other part knows about it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Linear(nn.Linear):
+    """`x @ weight.T + bias`."""
+
+    _packed: Tensor | None = None
+    _packed_from: tuple[int, int] | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The packed operator is private and has no gradient, and an edited or moved weight outdates its copy.
+        if self._packed is None or torch.is_grad_enabled() or self._packed_from != self._stamp():
+            return super().forward(x)
+        return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
+
+    def pack(self) -> None:
+        """Lay the weight out once as oneDNN reads it, which a plain product does anew on every call."""
+        supported = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+        if supported and self.weight.is_cpu and self.weight.dtype == torch.float32:
+            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), None)
+            self._packed_from = self._stamp()
+
+    def _stamp(self) -> tuple[int, int]:
+        return self.weight.data_ptr(), self.weight._version
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_packed": None}  # a packed tensor cannot be copied

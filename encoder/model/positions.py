@@ -1,0 +1,79 @@
+"""Attention is blind to order. These are four ways to tell it where each token stands."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from encoder.errors import refuse
+from encoder.hooks import hook
+from encoder.masks import offsets
+from encoder.model.dropout import Dropout
+
+
+def angles(tokens: int, width: int, theta: float, device: torch.device | None = None) -> Tensor:
+    """[token, width / 2]: each pair of dimensions is a clock hand, slower than the pair before it."""
+    speed = 1 / theta ** (torch.arange(0, width, 2, device=device) / width)
+    return torch.arange(tokens, device=device)[:, None] * speed
+
+
+class PositionalEncoding(nn.Module):
+    """Adds fixed waves: sines in the even dimensions, cosines in the odd ones."""
+
+    waves: Tensor
+
+    def __init__(self, embedding_dim: int, dropout: float = 0.1, max_sequence_length: int = 5000) -> None:
+        super().__init__()
+        angle = angles(max_sequence_length, embedding_dim, 10_000)
+        waves = torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1)[:, :embedding_dim]
+        self.register_buffer("waves", waves, persistent=False)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.size(1) > len(self.waves):
+            raise refuse("tokens", count=x.size(1), model="PositionalEncoding", limit=len(self.waves))
+        return self.dropout(x + hook("positions", self.waves[None, : x.size(1)].clone()))
+
+
+class LearnedPositions(nn.Module):
+    """One learned vector for each position. With `after`, the count skips that padding id and starts above it."""
+
+    def __init__(self, table: nn.Embedding, after: int | None = None) -> None:
+        super().__init__()
+        self.table, self.after = table, after
+
+    def forward(self, ids: Tensor) -> Tensor:
+        if self.after is None:
+            return self.table(torch.arange(ids.size(1), device=ids.device))[None]
+        real = ids != self.after
+        return self.table(real.cumsum(1) * real + self.after)
+
+
+class RotaryEmbedding(nn.Module):
+    """Turns q and k by an angle that grows with position, so their product sees only the distance."""
+
+    def __init__(self, theta: float) -> None:
+        super().__init__()
+        self.theta = theta
+
+    def forward(self, x: Tensor) -> Tensor:
+        angle = angles(x.size(-2), x.size(-1), self.theta, x.device)
+        cos, sin = angle.cos().to(x.dtype), angle.sin().to(x.dtype)
+        first, second = x.chunk(2, dim=-1)  # dimension i turns with dimension i + d_head / 2
+        return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
+
+
+class RelativeBias(nn.Module):
+    """A learned score for each head and distance. Near distances have a bucket each; far ones share."""
+
+    def __init__(self, table: nn.Embedding, max_distance: int = 128) -> None:
+        super().__init__()
+        self.table, self.max_distance = table, max_distance
+
+    def forward(self, tokens: int) -> Tensor:
+        offset = offsets(tokens, self.table.weight.device)
+        distance, side = offset.abs(), self.table.num_embeddings // 2
+        near = side // 2
+        far = near + ((distance.clamp(min=near) / near).log() / math.log(self.max_distance / near) * near).long()
+        bucket = torch.where(distance < near, distance, far.clamp(max=side - 1)) + side * (offset > 0)
+        return self.table(bucket).permute(2, 0, 1)[None]  # [1, head, query, key]

@@ -1,0 +1,26 @@
+"""Long work is a generator of small steps, so its caller can show progress, take turns or stop."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Progress(Generic[Result]):
+    done: int
+    total: int
+    result: Result  # what there is so far
+
+
+Steps = Generator[Progress[Result], None, None]
+OnProgress = Callable[[int, int], object]
+
+
+def finish(steps: Steps[Result], on_progress: OnProgress | None = None) -> Result:
+    """Take every step. An exception raised by `on_progress(done, total)` cancels the work."""
+    for step in steps:
+        if on_progress:
+            on_progress(step.done, step.total)
+    return step.result

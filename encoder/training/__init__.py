@@ -1,0 +1,1 @@
+"""Trains the tutorial's encoder, keeping snapshots of its attention as it forms."""
