@@ -131,6 +131,11 @@ class Interventions(tuple[Intervention, ...]):
             raise refuse("intervention", value=quote(items))
         return super().__new__(cls, dict.fromkeys(map(_parse, items)))
 
+    @property
+    def knock_outs(self) -> "Interventions":
+        """These need no token positions, so they apply to any text."""
+        return Interventions(item for item in self if isinstance(item, KnockOut))
+
     def to_json(self) -> list[dict[str, Any]]:
         names = {kind: name for name, kind in KINDS.items()}
         return [{"kind": names[type(item)], **asdict(item)} for item in self]

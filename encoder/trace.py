@@ -25,6 +25,12 @@ class Prediction:
     probabilities: tuple[float, ...]
     indices: tuple[int, ...]  # into the logits
 
+    def describe(self, tokens: list[str]) -> str:
+        guesses = ", ".join(
+            f"{label} {chance:.3f}" for label, chance in zip(self.labels, self.probabilities, strict=True)
+        )
+        return f"→ {guesses}" if self.position is None else f"{tokens[self.position]} → {guesses}"
+
 
 @dataclass(eq=False, repr=False)
 class Trace:
@@ -137,15 +143,21 @@ class Trace:
         return blocked.any(0).nonzero().flatten().tolist()
 
     def to_json(self) -> dict[str, object]:
-        return {"tokens": self.tokens, "ids": self.ids, "attention": self.attention.tolist()}
+        predictions = [
+            {"position": each.position, "labels": list(each.labels), "probabilities": list(each.probabilities)}
+            for each in self.predictions()
+        ]
+        return {
+            "tokens": self.tokens,
+            "ids": self.ids,
+            "attention": self.attention.tolist(),
+            "predictions": predictions,
+        }
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name} {list(getattr(self, name).shape)}" for name in ("attention", "hidden", "output"))
         lines = [f"Trace of {self.model_name}: {shapes}", "  " + " ".join(self.tokens)]
-        for prediction in self.predictions()[:10]:
-            guesses = zip(prediction.labels, prediction.probabilities, strict=True)
-            where = "" if prediction.position is None else f"{self.tokens[prediction.position]} "
-            lines.append(f"  {where}→ " + ", ".join(f"{label} {chance:.3f}" for label, chance in guesses))
+        lines += [f"  {prediction.describe(self.tokens)}" for prediction in self.predictions()[:10]]
         return "\n".join(lines + ["  …"] * (len(self.predictions()) > 10))
 
     def _repr_html_(self) -> str:

@@ -53,7 +53,10 @@ def align(a: Trace, b: Trace) -> tuple[Units, Units]:
     def spellings(trace: Trace, words: Units) -> list[str]:
         roles = [trace.text.tokens[members[0]].role for members in words.members]
         # By role, so that one model's [CLS] meets another's <s>.
-        return [f" {role}" if role in ("special", "mask", "padding") else word.casefold() for word, role in zip(words.labels, roles, strict=True)]
+        return [
+            f" {role}" if role in ("special", "mask", "padding") else word.casefold()
+            for word, role in zip(words.labels, roles, strict=True)
+        ]
 
     first, second = units(a.text, words=True), units(b.text, words=True)
     kept_a: list[int] = []

@@ -95,7 +95,11 @@ def gain_and_deviation(norm: nn.Module, x: Tensor) -> tuple[Tensor, Tensor]:
     return norm.weight.float(), (x.var(-1, correction=0, keepdim=True) + norm.eps).sqrt()
 
 
-LAYER_MAPS: dict[str, Callable[[Trace, int], Tensor]] = {"rollout": rollout_layer, "norm": norm_layer, "alti": alti_layer}
+LAYER_MAPS: dict[str, Callable[[Trace, int], Tensor]] = {
+    "rollout": rollout_layer,
+    "norm": norm_layer,
+    "alti": alti_layer,
+}
 NEEDS = {"rollout": (), "norm": (VALUES,), "alti": (VALUES, SUMS)}
 
 

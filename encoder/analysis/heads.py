@@ -44,7 +44,13 @@ def key_patterns(text: Encoded, device: torch.device) -> Tensor:
         [token.special for token in text.tokens],
         [token.role == "text" and is_punctuation(token.label) for token in text.tokens],
     ]
-    patterns = [offset.abs(), offset == -1, offset == 1, offset == 0, *torch.tensor(keys)[:, None].expand(-1, *offset.shape)]
+    patterns = [
+        offset.abs(),
+        offset == -1,
+        offset == 1,
+        offset == 0,
+        *torch.tensor(keys)[:, None].expand(-1, *offset.shape),
+    ]
     return torch.stack([pattern.float() for pattern in patterns]).to(device)
 
 

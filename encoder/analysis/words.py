@@ -64,7 +64,13 @@ def layer_maps(trace: Trace, layer: int, words: bool, special: bool, weighted: b
 
 
 def attention_map(
-    trace: Trace, layer: int, head: int | None = None, *, words: bool = False, special: bool = True, weighted: bool = False
+    trace: Trace,
+    layer: int,
+    head: int | None = None,
+    *,
+    words: bool = False,
+    special: bool = True,
+    weighted: bool = False,
 ) -> AttentionMap:
     """One head's map as the page draws it, or the mean over heads. Hiding special tokens does not rescale the rest."""
     maps = layer_maps(trace, layer, words, special, weighted)

@@ -102,7 +102,9 @@ def read_zip(source: Path | io.BytesIO, device: torch.device, dtype: torch.dtype
     return read(name, member, device, dtype, limits)
 
 
-def read(name: str, file: Callable[[str], bytes], device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
+def read(
+    name: str, file: Callable[[str], bytes], device: torch.device, dtype: torch.dtype, limits: Limits
+) -> Checkpoint:
     try:
         header = json.loads(file("config.json"))
         if not is_ours(header):
@@ -127,4 +129,6 @@ def read(name: str, file: Callable[[str], bytes], device: torch.device, dtype: t
         raise
     except Exception as error:  # four libraries read these bytes, and one raises nothing narrower
         raise refuse("not_saved_model", model=name, cause=type(error).__name__) from error
-    return Checkpoint(name, config, make_ready(network, device, dtype), tokenizer, task, training=training, limits=limits)
+    return Checkpoint(
+        name, config, make_ready(network, device, dtype), tokenizer, task, training=training, limits=limits
+    )

@@ -88,7 +88,9 @@ class Tokenizer:
 
     def pad(self, text: Encoded, length: int) -> Encoded:
         label, extra = self.backend.id_to_token(self.pad_id), range(length - len(text))
-        padding = [Token(self.pad_id, label, "padding", text.tokens[-1].sentence, 0, len(text.words) + n) for n in extra]
+        padding = [
+            Token(self.pad_id, label, "padding", text.tokens[-1].sentence, 0, len(text.words) + n) for n in extra
+        ]
         return Encoded((*text.tokens, *padding), (*text.words, *[label] * len(padding)))
 
     def _label(self, piece: str, role: str, typed: str) -> str:

@@ -46,7 +46,9 @@ def from_vocabulary(path: Path, settings: dict) -> tokenizers.Tokenizer:
         backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=settings.get("add_prefix_space", False))
         backend.decoder = decoders.ByteLevel()
     if path.name == "vocab.json" or "MPNet" in settings.get("tokenizer_class", ""):
-        backend.add_special_tokens([name for name in (*ROBERTA_TOKENS, "[UNK]") if backend.token_to_id(name) is not None])
+        backend.add_special_tokens(
+            [name for name in (*ROBERTA_TOKENS, "[UNK]") if backend.token_to_id(name) is not None]
+        )
         end, start = ((name, backend.token_to_id(name)) for name in ("</s>", "<s>"))
         backend.post_processor = processors.RobertaProcessing(end, start, add_prefix_space=False)
     else:

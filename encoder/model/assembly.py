@@ -78,7 +78,9 @@ def checkpoint_network(config: Blueprint) -> Network:
     embeddings = CheckpointEmbeddings(
         empty_table(config.vocab_size, d_embedding),
         norm(d_embedding),
-        positions=LearnedPositions(empty_table(rows, d_embedding), config.positions_after) if config.positions else None,
+        positions=LearnedPositions(empty_table(rows, d_embedding), config.positions_after)
+        if config.positions
+        else None,
         segments=empty_table(config.segments, d_embedding) if config.segments else None,
         projection=Linear(d_embedding, d) if config.d_embedding else nn.Identity(),
     )

@@ -110,13 +110,17 @@ def prepare(recipe: Recipe, limits: Limits) -> tuple[Recipe, Exercise]:
     whole_number("seed", recipe.seed, 0, MAX_SEED)
     whole_number("d_model", recipe.config.d_model, 2, 2**21)
     whole_number("max_tokens", recipe.config.max_tokens, PIECE_TOKENS + 2, 2**17)
-    steps = whole_number("steps", DEFAULT_STEPS[recipe.task] if recipe.steps is None else recipe.steps, 1, limits.training_steps)
+    steps = whole_number(
+        "steps", DEFAULT_STEPS[recipe.task] if recipe.steps is None else recipe.steps, 1, limits.training_steps
+    )
     if not isinstance(recipe.mask, str):
         raise refuse("mask_name", value=quote(recipe.mask))
     named_mask(recipe.mask, [0])
     if len(text := recipe.text or "") > limits.training_characters:
         raise refuse("training_characters", count=len(text), limit=limits.training_characters)
-    exercise: Exercise = MaskedWords(text.encode(errors="replace").decode()) if recipe.task == "words" else Digits(recipe.task)
+    exercise: Exercise = (
+        MaskedWords(text.encode(errors="replace").decode()) if recipe.task == "words" else Digits(recipe.task)
+    )
     config = replace(recipe.config, vocab_size=exercise.tokenizer.backend.get_vocab_size())
     if config.parameters > limits.training_parameters:
         raise refuse("training_size", count=config.parameters, limit=limits.training_parameters)
@@ -151,7 +155,9 @@ def training_steps(recipe: Recipe, device: torch.device, limits: Limits) -> Step
             probe = viewer.run(exercise.probe, mask=recipe.mask)
             snapshots = [*snapshots, Snapshot(step, loss, accuracy, probe.attention.cpu())]
             weights = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
-            run = TrainingRun(recipe, exercise.probe, probe.tokens, snapshots, weights, tokenizer, exercise.task, device)
+            run = TrainingRun(
+                recipe, exercise.probe, probe.tokens, snapshots, weights, tokenizer, exercise.task, device
+            )
         yield Progress(step, steps, run)
 
 

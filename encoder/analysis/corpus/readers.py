@@ -120,13 +120,17 @@ def treebank(lines: Lines, column: str | None) -> Iterator[Sentence]:
     for blank, block in groupby(lines, key=lambda numbered: not numbered[1].strip()):
         if not blank and (rows := [(number, line) for number, line in block if not line.lstrip().startswith("#")]):
             # An id such as 3-4 or 3.1 is a multiword range or an empty node, not a word.
-            words = [(number, word) for number, line in rows if isinstance((word := parse_word(number, line))["id"], int)]
+            words = [
+                (number, word) for number, line in rows if isinstance((word := parse_word(number, line))["id"], int)
+            ]
             for position, (number, word) in enumerate(words, 1):
                 if word["id"] != position or word["head"] not in range(len(words) + 1) or word["head"] == position:
                     raise refuse("treebank_word", line=number, expected=position, words=len(words))
             forms = tuple(word["form"] for _, word in words)
             heads = tuple(word["head"] - 1 if word["head"] else None for _, word in words)
-            yield Sentence(rows[0][0], " ".join(forms), forms, heads, tuple(word["deprel"].lower() for _, word in words))
+            yield Sentence(
+                rows[0][0], " ".join(forms), forms, heads, tuple(word["deprel"].lower() for _, word in words)
+            )
 
 
 def parse_word(number: int, line: str) -> conllu.Token:

@@ -17,7 +17,6 @@ from encoder.analysis.corpus.syntax import Relation, SyntaxCounts
 from encoder.analysis.heads import STATISTICS, head_statistics
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import InputError, quote, refuse, whole_number
-from encoder.interventions import Interventions, KnockOut
 from encoder.plan import Plan, make_plan
 from encoder.progress import Progress, Steps
 from encoder.run import batches_by_length, run_together
@@ -84,7 +83,9 @@ class CorpusReport:
     def to_json(self) -> dict[str, Any]:
         counts = {name: getattr(self, name) for name in ("sentences", "tokens", "too_long", "too_long_lines")}
         relations = {name: asdict(relation) for name, relation in self.relations.items()}
-        return {"model": self.model_name, **counts, "heads": self.table()} | ({"relations": relations} if relations else {})
+        return {"model": self.model_name, **counts, "heads": self.table()} | (
+            {"relations": relations} if relations else {}
+        )
 
     def _add(self, sentence: Sentence, trace: Trace, peaks: Tensor, peak_tokens: Tensor) -> None:
         tokens = len(trace.text)
@@ -111,8 +112,9 @@ class CorpusReport:
 
 def survey_steps(checkpoint: Checkpoint, path: Path, column: str | None, settings: Settings) -> Steps[CorpusReport]:
     """The settings' text is not used. Of its interventions only knock-outs apply, since they need no position."""
-    knock_outs = Interventions(item for item in settings.interventions if isinstance(item, KnockOut))
-    settings = Settings("a", mask=settings.mask, layers=settings.layers, interventions=knock_outs)
+    settings = Settings(
+        "a", mask=settings.mask, layers=settings.layers, interventions=settings.interventions.knock_outs
+    )
     config = checkpoint.config
     report = CorpusReport(checkpoint.name, make_plan(checkpoint, settings).layers, config.heads, config.d_ff)
     total = 0
@@ -130,7 +132,9 @@ def survey_steps(checkpoint: Checkpoint, path: Path, column: str | None, setting
         report._heads.forget_unused()
         report._neurons.forget_unused()
     if not report.sentences:
-        raise refuse("corpus_too_long" if report.too_long else "corpus_empty", file=quote(path.name), limit=checkpoint.max_tokens)
+        raise refuse(
+            "corpus_too_long" if report.too_long else "corpus_empty", file=quote(path.name), limit=checkpoint.max_tokens
+        )
     yield Progress(total, total, report)
 
 

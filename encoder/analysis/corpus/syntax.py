@@ -70,5 +70,7 @@ class SyntaxCounts:
             correct, count = self.correct[name], offsets.total()
             direction, layer, head = (correct == correct.max()).nonzero()[0].tolist()
             offset, hits = offsets.most_common(1)[0]
-            found[name] = Relation(layer, head, DIRECTIONS[direction], int(correct.max()) / count, hits / count, offset, count)
+            found[name] = Relation(
+                layer, head, DIRECTIONS[direction], int(correct.max()) / count, hits / count, offset, count
+            )
         return found

@@ -20,7 +20,9 @@ def blueprint(config: Json) -> Blueprint:
 def heads(config: Json) -> list[HeadKeys]:
     act = activation(config, "activation")
     return [
-        HeadKeys("fill-mask", dense="vocab_transform", activation=act, norm="vocab_layer_norm", output="vocab_projector"),
+        HeadKeys(
+            "fill-mask", dense="vocab_transform", activation=act, norm="vocab_layer_norm", output="vocab_projector"
+        ),
         HeadKeys("classifier", dense="pre_classifier", activation="relu", output="classifier"),
         HeadKeys("tagger", output="classifier"),
     ]

@@ -1,0 +1,2 @@
+// Gradio runs this with `element`, `server` and `upload` in scope.
+import(new URL("explorer/web/page.js", document.baseURI)).then((page) => page.start(element.firstElementChild, server, upload));

@@ -1,0 +1,222 @@
+"""The `encoder-explorer` command."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from tqdm import tqdm
+
+import encoder
+from encoder.analysis.corpus.readers import numbered_lines
+from encoder.analysis.heads import head_roles
+from encoder.catalogue import say
+from encoder.checkpoints.saved import check_destination
+from encoder.config import ACTIVATIONS
+from encoder.errors import InputError, quote, refuse
+from encoder.progress import OnProgress
+from encoder.service import work
+from encoder.service.host import Host
+from encoder.service.models import default_model
+from encoder.service.state import Request
+from encoder.storage import write_whole
+from encoder.training.loop import DEFAULT_STEPS, SMALL
+
+ARCHITECTURE = ("layers", "heads", "d_model", "d_ff", "dropout", "norm", "activation", "positions")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise refuse("usage", cause=message, command=self.prog)
+
+
+def parser() -> Parser:
+    top = Parser(prog="encoder-explorer", description="See, change and measure what a Transformer encoder does.")
+    commands = top.add_subparsers(dest="command", required=True)
+    serve, run, corpus, train = (
+        commands.add_parser(name, help=function.__doc__, description=function.__doc__)
+        for name, function in COMMANDS.items()
+    )
+    model_help = "a hub id, a folder, or 'tutorial'"
+    serve.add_argument("--model", action="append", default=[], help=f"{model_help}; repeat it to offer several")
+    serve.add_argument("--host", help="the address to listen on (default: localhost, or all when public)")
+    serve.add_argument("--port", type=int)
+    serve.add_argument("--public", action="store_true", help="only the listed models, and tighter limits")
+    run.add_argument("text")
+    run.add_argument("--pair", help="a second sentence")
+    run.add_argument("--pad-to", type=int)
+    run.add_argument("--interventions", metavar="JSON", help='such as [{"kind": "block_token", "token": 3}]')
+    run.add_argument("--save", metavar="FILE", help="write the trace as safetensors")
+    corpus.add_argument("file", help="plain text, CSV, TSV, JSON Lines or CoNLL-U")
+    corpus.add_argument("--column", help="the column or field that holds the sentences")
+    corpus.add_argument("--csv", metavar="FILE", help="write the table of heads")
+    train.add_argument("task", choices=list(DEFAULT_STEPS))
+    train.add_argument("--out", required=True, metavar="FOLDER")
+    train.add_argument("--text", metavar="FILE", help="for the words task: a sentence on each line")
+    train.add_argument("--seed", type=int, default=0)
+    train.add_argument("--steps", type=int)
+    for name in ("layers", "heads", "d_model", "d_ff", "dropout"):
+        train.add_argument(f"--{name.replace('_', '-')}", type=type(getattr(SMALL, name)), default=getattr(SMALL, name))
+    train.add_argument("--norm", choices=("pre", "post"), default=SMALL.norm)
+    train.add_argument("--activation", choices=ACTIVATIONS, default=SMALL.activation)
+    train.add_argument("--no-positions", dest="positions", action="store_false")
+    for command in (run, corpus):
+        command.add_argument(
+            "--model", help=f"{model_help} (default: bert-base-uncased if cached, else the tutorial's)"
+        )
+        command.add_argument("--layers", type=int, help="stop after this many layers")
+        command.add_argument("--knock-out", type=head, action="append", default=[], metavar="LAYER.HEAD")
+    for command in (run, corpus, train):
+        command.add_argument("--mask", default="full", help="full, causal, self, window:N, segments or blocked")
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+    for command in (serve, run, corpus):
+        command.add_argument("--dtype", help="float32 (the default), bfloat16, float16 or float64")
+    for command in (serve, run, corpus, train):
+        command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
+    return top
+
+
+def head(text: str) -> tuple[int, int]:
+    layer, index = text.replace(",", ".").split(".")
+    return int(layer), int(index)
+
+
+@contextmanager
+def progress_bar(unit: str) -> Iterator[OnProgress]:
+    with tqdm(unit=unit, unit_scale=unit == "B", delay=1, leave=False, mininterval=0.5) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show
+
+
+def load_model(arguments: argparse.Namespace) -> encoder.Model:
+    with progress_bar("B") as show:
+        model = encoder.load(arguments.model or default_model(), arguments.device, arguments.dtype, on_progress=show)
+    if model.unused_head:
+        print(say("unused_head", head=model.unused_head), file=sys.stderr)
+    if model.name == "tutorial" and not arguments.model:
+        print(say("cli.untrained"), file=sys.stderr)
+    return model
+
+
+def serve(arguments: argparse.Namespace) -> None:
+    """Open the page."""
+    from encoder.ui.server import launch  # Gradio takes seconds to import, which the other commands need not pay
+
+    public, on_gpu = arguments.public or "SPACE_ID" in os.environ, None
+    if os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
+        import spaces
+
+        # CUDA works only inside the wrapped function there, though torch reports it everywhere.
+        on_gpu, arguments.device = spaces.GPU(work.elsewhere, duration=60), "cpu"
+    listed = arguments.model or [
+        name.strip() for name in os.environ.get("ENCODER_MODELS", "").split(",") if name.strip()
+    ]
+    host = Host(listed, public=public, device=arguments.device, dtype=arguments.dtype, on_gpu=on_gpu)
+    print(say("loading", model=host.shelf.default), file=sys.stderr)
+    host.model(Request(model=host.shelf.default))
+    address = arguments.host or ("0.0.0.0" if public else "127.0.0.1")
+    try:
+        launch(host, address, arguments.port)
+    except (OSError, OverflowError) as error:
+        raise refuse("listen", address=address, port=arguments.port or 7860) from error
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run one text."""
+    try:
+        interventions = encoder.Interventions(json.loads(arguments.interventions or "[]"))
+    except (json.JSONDecodeError, RecursionError):
+        raise refuse("intervention", value=quote(arguments.interventions)) from None
+    options = {name: getattr(arguments, name) for name in ("pair", "mask", "layers", "knock_out", "pad_to")}
+    trace = load_model(arguments).run(arguments.text, interventions=interventions, **options)
+    if arguments.save:
+        encoder.save_trace(trace, arguments.save)
+    if arguments.json:
+        return print(json.dumps(trace.to_json()))
+    print(say("cli.run", model=trace.model_name, layers=trace.layers, heads=trace.heads, tokens=len(trace.text)))
+    print("  ".join(f"{token.label}:{token.id}" for token in trace.text.tokens))
+    for prediction in trace.predictions():
+        print(prediction.describe(trace.tokens))
+    if rows := trace.blocked_rows():
+        print(say("blocked_rows", count=len(rows), tokens=len(trace.text)))
+    print_heads(encoder.analysis.head_statistics(trace))
+
+
+def print_heads(statistics: dict) -> None:
+    roles = head_roles(statistics)
+    print(f"\n{say('cli.heads')}")
+    for layer, (entropy, distance) in enumerate(zip(statistics["entropy"], statistics["distance"], strict=True)):
+        groups = {
+            role: [str(head) for (at, head), has in roles.items() if (at, has) == (layer, role)]
+            for role in sorted(set(roles.values()))
+        }
+        notable = "; ".join(f"{role}: {' '.join(heads)}" for role, heads in groups.items() if heads)
+        print(f"{layer:5} {entropy.mean():8.2f} {distance.mean():9.2f}  {notable}".rstrip())
+
+
+def corpus(arguments: argparse.Namespace) -> None:
+    """Measure every head over a file of sentences."""
+    model, options = load_model(arguments), {name: getattr(arguments, name) for name in ("mask", "layers", "knock_out")}
+    with progress_bar("") as show:
+        report = model.corpus(arguments.file, arguments.column, on_progress=show, **options)
+    if report.too_long:
+        print(
+            say("corpus.too_long", count=report.too_long, lines=", ".join(map(str, report.too_long_lines))),
+            file=sys.stderr,
+        )
+    if arguments.csv:
+        write_whole(arguments.csv, encoder.views.corpus_csv(report))
+    if arguments.json:
+        return print(json.dumps(report.to_json()))
+    print(
+        say(
+            "corpus.counts", sentences=report.sentences, tokens=report.tokens, mask=arguments.mask, layers=report.layers
+        )
+    )
+    print_heads(report.statistics)
+    if report.relations:
+        print(f"\n{say('cli.relations')}")
+    for name, best in report.relations.items():
+        print(f"{name:14} {best.layer:5} {best.head:5} {best.accuracy:9.3f} {best.baseline:9.3f} {best.count:6}")
+
+
+def train(arguments: argparse.Namespace) -> None:
+    """Train the tutorial's encoder. Ctrl-C stops it and saves what it has learnt."""
+    check_destination(Path(arguments.out))
+    if (arguments.task == "words") != bool(arguments.text):
+        raise refuse("training_file")
+    text = "".join(line for _, line in numbered_lines(Path(arguments.text))) if arguments.text else None
+    config = replace(SMALL, **{name: getattr(arguments, name) for name in ARCHITECTURE})
+
+    def show(snapshot: encoder.Snapshot) -> None:
+        print(say("cli.step", step=snapshot.step, loss=snapshot.loss, accuracy=snapshot.accuracy), file=sys.stderr)
+
+    options = {name: getattr(arguments, name) for name in ("mask", "seed", "steps", "device")}
+    result = encoder.train(arguments.task, config, text=text, on_snapshot=show, **options)
+    result.model.save(arguments.out)
+    summary = {"steps": result.steps, "accuracy": result.accuracy, "loss": result.snapshots[-1].loss}
+    print(json.dumps(summary) if arguments.json else say("cli.trained", out=arguments.out, **summary))
+
+
+COMMANDS = {"serve": serve, "run": run, "corpus": corpus, "train": train}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = parser().parse_args(argv)
+        COMMANDS[arguments.command](arguments)
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,184 @@
+"""What each event does to the state. Nothing here draws."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gradio.utils import get_upload_folder
+
+from encoder.analysis.corpus.readers import numbered_lines
+from encoder.catalogue import ASSETS
+from encoder.errors import InputError, one_of, quote, refuse
+from encoder.interventions import Block, BlockToken, Intervention, Interventions, KnockOut
+from encoder.service import links, work
+from encoder.service.host import TRAINED, Host
+from encoder.service.jobs import Job
+from encoder.service.state import Request
+from encoder.training.loop import SMALL, Recipe
+from encoder.ui.lessons import LESSONS
+from encoder.ui.scene import PageState
+
+SAMPLES = ("treebank.conllu", "sentences.txt")
+Changes = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Actions:
+    """One method for each kind of event. Each returns the changes to make."""
+
+    host: Host
+    visitor: str
+    state: PageState
+
+    def do_set(self, values: Changes) -> Changes:
+        return values
+
+    def do_bind(self, field: str, value: object) -> Changes:
+        return {field: value}
+
+    def do_model(self, value: str) -> Changes:
+        name = value.strip().removeprefix("https://huggingface.co/").strip("/")
+        if name.startswith(TRAINED):
+            notes = self.host.trained(self.visitor, name).training
+            request = Request(model=name).change(
+                {"text": notes.get("probe", self.state.request.text), "mask": notes.get("mask", "full")}
+            )
+            return {
+                "request": request.change({"architecture": self.state.request.architecture}),
+                "view.tab": "attention",
+            }
+        return {"request.model": name, "request.layers": None, "view.target": ""} if name else {}
+
+    def do_window(self, value: int | None) -> Changes:
+        return {"request.mask": f"window:{value or 0}"}
+
+    def do_select_head(self, x: int, y: int) -> Changes:
+        return {"view.head": x, "view.layer": y, "view.mean": False, "view.key": None}
+
+    def do_select_cell(self, x: int, y: int) -> Changes:
+        return {"view.key": x, "view.token": y, "view.mean": False}
+
+    def do_lesson(self, value: str) -> Changes:
+        if not value:
+            return {"view.lesson": ""}
+        lesson = LESSONS[one_of("lesson", value, LESSONS)]
+        return {"request": lesson.request, "view": lesson.view, "dropped": ""}
+
+    def do_link(self, fragment: str) -> Changes:
+        return dict(links.from_fragment(fragment, self.host.limits))
+
+    def do_pin(self) -> Changes:
+        return {"pinned": self.state.request}
+
+    def do_knock_out(self, part: str, layer: int, index: int | None = None) -> Changes:
+        """A second time puts the part back."""
+        item, items = KnockOut(part, layer, index, self.state.view.fill), self.state.request.interventions
+        same = [other for other in items if isinstance(other, KnockOut) and replace(other, fill=item.fill) == item]
+        return self._interventions(remove=same, add=[] if same else [item])
+
+    def do_knock_out_head(self, x: int, y: int) -> Changes:
+        return self.do_knock_out("head", y, x) | self.do_select_head(x, y)
+
+    def do_paint(self, cells: list[list[int]], layer: int | None, head: int | None, first: bool) -> Changes:
+        """A stroke that starts on paint erases; any other paints."""
+        items, stroke = self.state.request.interventions, Block(tuple((y, x) for x, y in cells), layer, head)
+        if self.state.view.brush == "token":
+            tokens: list[Intervention] = [BlockToken(x, layer, head) for x, _ in cells]
+            erasing = tokens[0] in items if first else self.state.erasing
+            return self._interventions(remove=tokens if erasing else [], add=[] if erasing else tokens) | {
+                "erasing": erasing
+            }
+        old = [item for item in items if isinstance(item, Block) and (item.layer, item.head) == (layer, head)]
+        painted = {cell for item in old for cell in item.cells}
+        erasing = (cells[0][1], cells[0][0]) in painted if first else self.state.erasing
+        painted = painted - set(stroke.cells) if erasing else painted | set(stroke.cells)
+        if len(painted) > self.host.limits.painted_cells:
+            raise refuse(
+                "too_many_interventions", limit=self.host.limits.interventions, cells=self.host.limits.painted_cells
+            )
+        new = [replace(stroke, cells=tuple(painted))] if painted else []
+        return self._interventions(remove=old, add=new) | {"erasing": erasing}
+
+    def do_remove(self, item: dict[str, Any]) -> Changes:
+        return self._interventions(remove=Interventions([item]), add=[])
+
+    def _interventions(self, remove: Any, add: Any) -> Changes:
+        kept = [item for item in self.state.request.interventions if item not in remove]
+        return {"request.interventions": [*kept, *add], "dropped": ""}
+
+    def do_stop(self) -> Changes:
+        self.host.jobs.stop(self.visitor)
+        return {}
+
+    def do_sweep(self, position: int | None) -> Changes:
+        return self._start("sweep", work.sweep, self.state.view.target.strip() or None, position)
+
+    def do_gradients(self, position: int | None) -> Changes:
+        return self._start("gradients", work.gradients, self.state.view.target.strip() or None, position)
+
+    def do_alti(self) -> Changes:
+        return self._start("alti", work.alti)
+
+    def do_patch(self, position: int | None) -> Changes:
+        return self._start("patch", work.patch, self.state.view.source, position)
+
+    def do_corpus(self) -> Changes:
+        name = self.state.corpus_file
+        sample = name.startswith("sample:") and one_of("sample", name.removeprefix("sample:"), SAMPLES)
+        path = ASSETS / "samples" / sample if sample else uploaded(name)
+        return self._start("corpus", work.corpus, path, self.state.column.strip() or None) | {
+            "relation": "",
+            "example": 0,
+        }
+
+    def _start(self, slot: str, task: Callable[..., Any], *arguments: object) -> Changes:
+        request = self.state.request
+        request, _ = self.host.runnable(self.host.model(request, self.visitor), request)
+        self.host.start(Job(self.visitor, slot, (request, *arguments)), task, request, request, *arguments)
+        return {}
+
+    def do_train(self) -> Changes:
+        request, view, name = self.state.request, self.state.view, TRAINED + secrets.token_hex(4)
+        text = self.state.training_text.strip() or (ASSETS / "samples" / "sentences.txt").read_text(encoding="utf-8")
+        recipe = Recipe(view.task, request.architecture.over(SMALL), request.mask, request.seed, view.steps, text)
+        self.host.start(Job(self.visitor, name, replace(recipe, text=None)), work.train, request, recipe)
+        return {"run": name, "snapshot": None}
+
+    def do_corpus_file(self, value: str) -> Changes:
+        """An upload is measured at once."""
+        return {"corpus_file": value} | replace(self, state=self.state.change({"corpus_file": value})).do_corpus()
+
+    def do_training_file(self, value: str) -> Changes:
+        text, limit = "".join(line for _, line in numbered_lines(uploaded(value))), self.host.limits.training_characters
+        if len(text) > limit:
+            raise refuse("training_characters", count=len(text), limit=limit)
+        return {"training_text": text}
+
+    def do_model_file(self, value: str) -> Changes:
+        name = TRAINED + secrets.token_hex(4)
+        self.host.adopt(self.visitor, name, uploaded(value))
+        return self.do_model(name)
+
+    def do_too_large(self) -> Changes:
+        raise refuse("upload_size", limit=self.host.limits.upload_bytes // 1_000_000)
+
+
+def uploaded(name: str) -> Path:
+    """Only what a visitor uploaded can be named, never another file on the server."""
+    path = Path(name).resolve()
+    if not path.is_relative_to(Path(get_upload_folder()).resolve()) or not path.is_file():
+        raise refuse("upload_gone")
+    return path
+
+
+def apply(host: Host, visitor: str, state: PageState, event: dict[str, Any]) -> PageState:
+    try:
+        arguments = {**event}
+        action = getattr(Actions(host, visitor, state), f"do_{arguments.pop('do')}")
+        return state.change(action(**arguments))
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError, OSError) as error:
+        raise refuse("event", value=quote(event)) from error

@@ -1,0 +1,107 @@
+"""One round trip: apply the browser's events to its state, find the model, and draw."""
+
+from contextlib import suppress
+from typing import Any
+
+from encoder.catalogue import say
+from encoder.errors import InputError, refuse
+from encoder.service.host import Host
+from encoder.service.models import Loading
+from encoder.service.state import Frozen, Name, Request
+from encoder.ui import actions, frame
+from encoder.ui.lessons import EXAMPLES
+from encoder.ui.scene import POLL_SECONDS, PageState, Scene
+from encoder.ui.tree import Node
+from encoder.views.exports import describe
+
+LOAD_WAIT_SECONDS = 1.5  # a model from the cache is ready within this, with no progress bar flashing by
+HEARTBEAT_SECONDS = 10
+
+
+class Message(Frozen):
+    """What the browser sends."""
+
+    visitor: Name
+    state: dict[str, Any] | None = None
+    events: list[dict[str, Any]] = []  # noqa: RUF012
+    language: Name = "en"  # the browser's own, for a first visit
+    address: str = ""  # the page's, for share links
+
+
+def first_state(host: Host, message: Message) -> PageState:
+    with suppress(InputError):  # a state kept by an older page starts afresh
+        if message.state:
+            return PageState.parse(message.state)
+    request = Request(model=host.shelf.default, text=EXAMPLES[0].text)
+    return PageState(request=request, language="zh" if message.language.lower().startswith("zh") else "en")
+
+
+def update(host: Host, message: Message) -> dict[str, Any]:
+    state = first_state(host, message)
+    host.jobs.seen(message.visitor)
+    if message.events:
+        state = state.change({"error": ""})
+    for event in message.events:
+        try:
+            state = actions.apply(host, message.visitor, state, event)
+        except InputError as error:
+            state = state.change({"error": error.message(state.language)})
+    state, found = find_scene(host, message.visitor, state)
+    if isinstance(found, Loading):
+        return reply(host, state, frame.loading(host, state, found), POLL_SECONDS)
+    tree = host.worker.call(lambda: frame.draw(found, message.address))
+    return reply(host, state, tree, found.poll or (HEARTBEAT_SECONDS if host.jobs.of(message.visitor) else None))
+
+
+def find_scene(host: Host, visitor: str, state: PageState) -> tuple[PageState, Scene | Loading]:
+    """A model that fails to load leaves the last one in place, and says why."""
+    fallbacks = [state.last_model, host.shelf.default, "tutorial"]
+    while True:
+        try:
+            model = host.fetch(state.request, visitor, LOAD_WAIT_SECONDS)
+            break
+        except InputError as error:
+            fallbacks = [name for name in fallbacks if name and name != state.request.model]
+            if not fallbacks and state.request.architecture == Request(model="").architecture:
+                raise
+            back = {"request.model": fallbacks[0]} if fallbacks else {"request.architecture": {}}
+            state = state.change(back | {"error": state.error or error.message(state.language)})
+    if isinstance(model, Loading):
+        return state, model
+    request, dropped = host.runnable(model, state.request)
+    changes: dict[str, Any] = {"last_model": request.model}
+    if dropped:
+        listed = "; ".join(describe(item, [], state.language) for item in dropped)
+        changes |= {
+            "request.interventions": request.interventions,
+            "dropped": f"{state.dropped}; {listed}".lstrip("; "),
+        }
+    state = state.change(changes)
+    scene = Scene(host, visitor, state, model, request)
+    if state.pinned and (state.view.tab, state.view.experiment) == ("experiment", "compare"):
+        try:
+            pinned = host.fetch(state.pinned, visitor, LOAD_WAIT_SECONDS)
+        except InputError as error:
+            scene.pinned_model = error
+        else:
+            if isinstance(pinned, Loading):
+                return state, pinned
+            scene.pinned_model = pinned
+    return state, scene
+
+
+def reply(host: Host, state: PageState, tree: Node, poll: float | None) -> dict[str, Any]:
+    return {
+        "state": state.model_dump(),
+        "tree": tree,
+        "poll": poll,
+        "upload_bytes": host.limits.upload_bytes,
+        "offline": say("offline", state.language),
+    }
+
+
+def ready_scene(host: Host, message: Message) -> Scene:
+    _, scene = find_scene(host, message.visitor, first_state(host, message))
+    if isinstance(scene, Loading):
+        raise refuse("busy")
+    return scene

@@ -1,0 +1,113 @@
+"""Serves the page and the API with Gradio."""
+
+import json
+from importlib.resources import files
+from typing import Any
+
+import gradio as gr
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from encoder import api
+from encoder.catalogue import ASSETS, LANGUAGES
+from encoder.errors import InputError, refuse
+from encoder.limits import MB
+from encoder.service.host import Host
+from encoder.service.worker import contained
+from encoder.ui import downloads, page
+
+HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><script src="explorer/plotly.js"></script>'
+
+
+def as_json(content: object, status: int = 200) -> Response:
+    """Serialised here, because FastAPI would walk the whole tree again."""
+    return Response(json.dumps(content, separators=(",", ":")), status, media_type="application/json")
+
+
+def refusal(error: InputError, message: object) -> dict[str, str]:
+    state = message.get("state") if isinstance(message, dict) else None
+    language = state.get("language") if isinstance(state, dict) else None
+    return {"refused": error.message(language if language in LANGUAGES else "en")}
+
+
+def blocks(host: Host) -> gr.Blocks:
+    def update(message: Any) -> Response:
+        try:
+            with contained():
+                return as_json(page.update(host, page.Message.parse(message)))
+        except InputError as error:
+            return as_json(refusal(error, message))
+
+    expiry = host.limits.upload_seconds
+    with gr.Blocks(
+        title="Encoder Explorer", analytics_enabled=False, fill_width=True, delete_cache=(60, expiry)
+    ) as app:
+        start = (ASSETS / "web" / "start.js").read_text(encoding="utf-8")
+        gr.HTML(
+            html_template="<div></div>",
+            head=HEAD,
+            js_on_load=start,
+            server_functions=[update],
+            apply_default_css=False,
+            elem_id="page",
+        )
+        api.add_endpoints(host)
+    return app.queue(max_size=host.limits.requests_waiting)
+
+
+def routes(host: Host) -> list[BaseRoute]:
+    def make_file(kind: str, body: bytes) -> Response:
+        message = None
+        try:
+            try:
+                message = json.loads(body)
+            except (ValueError, RecursionError):
+                raise refuse("event", value="JSON") from None
+            with contained():
+                scene = page.ready_scene(host, page.Message.parse(message))
+                content = host.worker.call(lambda: downloads.make(scene, kind))
+        except InputError as error:
+            return as_json(refusal(error, message))
+        return Response(content, media_type="application/octet-stream", headers={"X-File-Name": downloads.NAMES[kind]})
+
+    async def download(request: Request) -> Response:
+        return await run_in_threadpool(make_file, request.path_params["kind"], await request.body())
+
+    async def leave(request: Request) -> Response:
+        host.jobs.stop(request.path_params["visitor"])
+        return Response(status_code=204)
+
+    plotly_js = str(files("plotly") / "package_data" / "plotly.min.js")  # the wheel's own, so there is no CDN
+    return [
+        Mount("/explorer/web", StaticFiles(directory=ASSETS / "web")),
+        Route("/explorer/plotly.js", lambda _: FileResponse(plotly_js)),
+        Route("/explorer/download/{kind}", download, methods=["POST"]),
+        Route("/explorer/leave/{visitor}", leave, methods=["POST"]),
+    ]
+
+
+def launch(host: Host, address: str, port: int | None, block: bool = True) -> gr.Blocks:
+    app, limits = blocks(host), host.limits
+    body_limit = Middleware(RequestBodyLimitMiddleware, max_body_size=limits.upload_bytes + MB)
+    app.launch(
+        server_name=address,
+        server_port=port,
+        share=False,
+        prevent_thread_lock=not block,
+        app_kwargs={"routes": routes(host), "middleware": [body_limit]},
+        theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # named fonts would be fetched from Google
+        favicon_path=ASSETS / "web" / "icon.svg",
+        max_threads=limits.requests_waiting + 20,
+        max_file_size=limits.upload_bytes,
+        run_history=False,  # it would write every keystroke to the browser's storage
+        enable_monitoring=False,
+        footer_links=[],
+        ssr_mode=False,
+        pwa=False,
+    )
+    return app

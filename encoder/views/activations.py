@@ -1,0 +1,148 @@
+"""Charts of the vectors themselves."""
+
+import math
+
+import torch
+from plotly.graph_objects import Figure
+from torch import Tensor
+from torch.nn.functional import pad
+
+from encoder.analysis import geometry
+from encoder.catalogue import say
+from encoder.checkpoints.checkpoint import PAIRWISE
+from encoder.errors import whole_number
+from encoder.trace import Trace
+from encoder.views import style
+from encoder.views.style import Spec, array, chart
+
+CELLS, FEWEST_COLUMNS = 32_000, 32
+OUTLIER_SHARE, OUTLIER_RATIO = 0.005, 1.5
+
+
+def colour_limit(values: Tensor) -> tuple[float, float]:
+    """The size at which the scale ends, and the largest size. They differ where a few outliers would wash it out."""
+    sizes = values.nan_to_num().abs().flatten()
+    largest = sizes.topk(max(1, round(len(sizes) * OUTLIER_SHARE))).values
+    usual, most = float(largest[-1]), float(largest[0])
+    return (usual if 0 < usual * OUTLIER_RATIO < most else most), most
+
+
+def pool_columns(values: Tensor) -> tuple[Tensor, int]:
+    """No more columns than a screen shows: each keeps the largest in size of the units that it stands for."""
+    group = math.ceil(values.size(1) / max(FEWEST_COLUMNS, CELLS // values.size(0)))
+    grouped = pad(values, (0, -values.size(1) % group)).unflatten(1, (-1, group))
+    return grouped.gather(2, grouped.abs().argmax(2, keepdim=True))[..., 0], group
+
+
+def value(trace: Trace, name: str, head: int = 0, *, language: str = "en") -> Figure:
+    """Any named value as a heatmap. Where it has a head dimension, `head` is shown."""
+    values, notes = trace[name].float(), []
+    if values.dim() == 3:
+        values = values[whole_number("head", head, 0, trace.heads - 1)]
+        notes.append(say("note.one_head", language, head=head))
+    leaf = name.rpartition(".")[2]
+    extra: Spec = {}
+    if leaf in PAIRWISE:
+        values = values.masked_fill(values <= torch.finfo(trace.output.dtype).min, torch.nan)
+        layout = style.query_key_axes(trace.tokens, language) | {"plot_bgcolor": style.BLOCKED}
+        notes += [say("note.blocked", language)] * bool(values.isnan().any())
+    else:
+        values, group = pool_columns(values)
+        extra = {"x": None, "x0": 0, "dx": group, "hovertemplate": "%{y}, %{x}<br>%{z:.4f}<extra></extra>"}
+        layout = {
+            "xaxis": style.axis(say("axis.unit", language), fixedrange=False, showgrid=False),
+            "yaxis": style.token_axis(say("token", language), trace.tokens, downwards=True),
+        }
+        notes += [say("note.pooled_units", language, count=group)] * (group > 1)
+    top, most = (1.0, 1.0) if leaf == "weights" else colour_limit(values)
+    notes += [say("note.clipped", language, limit=top, most=most)] * (top < most)
+    data = [style.heatmap(values, say("scale.value", language), signed=leaf != "weights", top=top, **extra)]
+    return chart("pairs" if leaf in PAIRWISE else "value", language, data, layout, " ".join(notes), name=name)
+
+
+def token_lines(points: Tensor, labels: list[str], token: int | None, language: str) -> list[Spec]:
+    """From [depth, token, 2]: a faint line for every token, and a strong one for the chosen token."""
+    depths, count = points.shape[:2]
+    broken = pad(points.transpose(0, 1), (0, 0, 0, 1), value=torch.nan).flatten(0, 1)  # NaN lifts the pen
+    x, y = array(broken).T.copy()
+    ends, texts = array(points[-1]).T.copy(), [style.short(label) for label in labels]
+    data: list[Spec] = [
+        {
+            "type": "scatter",
+            "mode": "lines",
+            "x": x,
+            "y": y,
+            "line": {"color": style.FAINT, "width": 1},
+            "hoverinfo": "skip",
+        },
+        {
+            "type": "scatter",
+            "mode": "markers+text" if count <= style.EVERY_TICK else "markers",
+            **{"x": ends[0], "y": ends[1], "text": texts, "textposition": "middle right", "cliponaxis": False},
+            "marker": {"color": style.BLUE, "size": 6},
+            "hovertemplate": "%{text}<br>%{y:.3f}<extra></extra>",
+        },
+    ]
+    if token is not None:
+        own = array(points[:, whole_number("token", token, 0, count - 1)]).T.copy()
+        hover = f"%{{text}}, {say('axis.depth', language)} %{{pointNumber}}<br>%{{y:.3f}}<extra></extra>"
+        line = {"type": "scatter", "mode": "lines+markers", "x": own[0], "y": own[1], "text": [texts[token]] * depths}
+        data.append(line | {"line": {"color": style.RED, "width": 2.5}, "hovertemplate": hover})
+    return data
+
+
+def norms(trace: Trace, token: int | None = None, *, language: str = "en") -> Figure:
+    """The length of each token's vector, by depth."""
+    lengths = trace.hidden.float().norm(dim=-1)
+    depth = torch.arange(len(lengths)).to(lengths)[:, None].expand_as(lengths)
+    data = token_lines(torch.stack([depth, lengths], -1), trace.tokens, token, language)
+    data[1]["mode"] = "markers"  # the ends often coincide, so their labels are left to hovering
+    spread = float(lengths.max() / lengths.min().clamp(min=1e-9))
+    layout = {
+        "xaxis": style.count_axis(say("axis.depth", language), len(lengths)),
+        "yaxis": style.axis(say("axis.length", language), type="log" if spread > 30 else "linear", rangemode="tozero"),
+    }
+    return chart("norms", language, data, layout)
+
+
+def paths(trace: Trace, token: int | None = None, *, language: str = "en") -> Figure:
+    """Each token's path through the layers, on two principal axes."""
+    points, shares = geometry.token_paths(trace)
+    x, y = (say("axis.component", language, number=n + 1, share=float(shares[n])) for n in range(2))
+    layout = {"xaxis": style.axis(x, fixedrange=False), "yaxis": style.axis(y, fixedrange=False)}
+    return chart("paths", language, token_lines(points, trace.tokens, token, language), layout)
+
+
+def similarity(trace: Trace, layer: int, *, language: str = "en") -> Figure:
+    """Cosines between the tokens in `trace.hidden[layer]`."""
+    hover = "%{y} · %{x}<br>%{z:.4f}<extra></extra>"
+    cosines = style.heatmap(
+        geometry.similarity(trace, layer), say("scale.cosine", language), signed=True, top=1, hovertemplate=hover
+    )
+    token = say("token", language)
+    layout = {
+        "xaxis": style.token_axis(token, trace.tokens),
+        "yaxis": style.token_axis(token, trace.tokens, downwards=True),
+    }
+    return chart("similarity", language, [cosines], layout, depth=layer)
+
+
+def layer_writes(trace: Trace, *, language: str = "en") -> Figure:
+    """What attention and the feed-forward part each add to the residual stream."""
+    lengths = geometry.residual_writes(trace)
+    tokens = len(trace.text) - len(trace.text.positions("padding"))
+    data = [
+        {
+            "type": "bar",
+            "name": say(f"part.{part}", language),
+            "y": array((lengths[part] / lengths["stream"].clamp(min=1e-9))[:, :tokens].cpu().quantile(0.5, dim=1)),
+            "marker": {"color": colour},
+            "hovertemplate": "%{y:.3f}",
+        }
+        for part, colour in (("attention", style.BLUE), ("feed_forward", style.ORANGE))
+    ]
+    layout = {
+        "xaxis": style.count_axis(say("layer", language), trace.layers),
+        "yaxis": style.axis(say("axis.added", language)),
+    }
+    return chart("writes", language, data, layout | {"showlegend": True})

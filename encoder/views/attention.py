@@ -1,0 +1,166 @@
+"""Charts of attention: all heads at once, and one head as a heatmap or as lines."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+from plotly.graph_objects import Figure
+from torch import Tensor
+from torch.nn.functional import adaptive_max_pool2d, pad
+
+from encoder.analysis.heads import STATISTICS, head_roles, head_statistics
+from encoder.analysis.words import attention_map, layer_maps
+from encoder.catalogue import say
+from encoder.errors import one_of
+from encoder.trace import Trace
+from encoder.views import style
+from encoder.views.style import Spec, chart
+
+TILE = 24  # cells across one head in the overview: about the pixels that it gets
+LEVELS, BLOCKED_LEVEL, GAP_LEVEL = 250, 252, 255  # the overview is sent as one byte for each cell
+ROLE_MARKS = {"previous": "←", "next": "→", "separator": "S"}
+LINES, FAINTEST_LINE, LINE_SHADES = 1_200, 0.02, 8
+
+
+def overview(
+    trace: Trace, *, words: bool = False, special: bool = True, weighted: bool = False, language: str = "en"
+) -> Figure:
+    """Every head as a tile."""
+    maps = (layer_maps(trace, layer, words, special, weighted) for layer in range(trace.layers))
+    data, layout = tiles((each.weights.masked_fill(each.blocked, -1) for each in maps), weighted, language)
+    roles = head_roles(head_statistics(trace))
+    places = [(layer, head) for layer in range(trace.layers) for head in range(trace.heads)]
+    data[-1]["text"] = [ROLE_MARKS.get(roles.get(place, ""), "") for place in places]
+    data[-1]["hovertext"] = [say(f"role.{roles[place]}", language) if place in roles else "" for place in places]
+    note = say("note.pooled_tiles", language) if len(trace.text) > TILE else ""
+    return chart("overview", language, data, layout, note, count=len(places))
+
+
+def tiles(layers: Iterable[Tensor], weighted: bool, language: str) -> tuple[list[Spec], Spec]:
+    """From each layer's [head, query, key], where -1 is blocked. The axes count heads and layers."""
+    # Max-pooling keeps a sharp head visible.
+    pooled = torch.stack([adaptive_max_pool2d(maps, TILE) if maps.size(-1) > TILE else maps for maps in layers]).cpu()
+    top = (float(pooled.max()) if weighted else 1.0) or 1.0
+    levels = (pooled / abs(top) * LEVELS).round().masked_fill(pooled < 0, BLOCKED_LEVEL).to(torch.uint8)
+    zoom = math.ceil(TILE * 0.7 / levels.size(-1))
+    levels = pad(levels.repeat_interleave(zoom, -1).repeat_interleave(zoom, -2), (1, 1, 1, 1), value=GAP_LEVEL)
+    layer_count, heads, size, _ = levels.shape
+    scale = [[stop * LEVELS / GAP_LEVEL, colour] for stop, colour in style.SEQUENTIAL]
+    layer, head = say("layer", language), say("head", language)
+    picture = {
+        "type": "heatmap",
+        "z": levels.permute(0, 2, 1, 3).reshape(layer_count * size, heads * size).numpy(),
+        **{
+            "x0": 0.5 / size - 0.5,
+            "dx": 1 / size,
+            "y0": 0.5 / size - 0.5,
+            "dy": 1 / size,
+            "zmin": 0,
+            "zmax": GAP_LEVEL,
+        },
+        "colorscale": [*scale, [BLOCKED_LEVEL / GAP_LEVEL, style.BLOCKED], [1, "rgba(0,0,0,0)"]],
+        "showscale": False,
+        "hoverinfo": "skip",
+    }
+    bar = {"colorscale": style.SEQUENTIAL, "cmin": 0, "cmax": top, "color": [0], "showscale": True}
+    bar["colorbar"] = style.colour_bar(say("scale.weighted" if weighted else "scale.weight", language))
+    centres = {
+        "type": "scatter",
+        "mode": "text",
+        "x": list(range(heads)) * layer_count,
+        "y": [row for row in range(layer_count) for _ in range(heads)],
+        "hovertext": [""] * (layer_count * heads),
+        "textposition": "bottom left",
+        "textfont": {"color": "white", "size": 13, "weight": 700},
+        "hovertemplate": f"{layer} %{{y}}, {head} %{{x}} %{{hovertext}}<extra></extra>",
+    }
+    layout = {"xaxis": style.count_axis(head, heads), "yaxis": style.count_axis(layer, layer_count, downwards=True)}
+    key = {"type": "scatter", "mode": "markers", "x": [None], "y": [None], "marker": bar, "hoverinfo": "skip"}
+    return [picture, key, centres], layout | {"hovermode": "closest", "hoverdistance": -1}
+
+
+def head_name(layer: int, head: int | None, language: str) -> str:
+    return say("name.mean" if head is None else "name.head", language, layer=layer, head=head)
+
+
+def head(
+    trace: Trace,
+    layer: int,
+    head: int | None = None,
+    *,
+    words: bool = False,
+    special: bool = True,
+    weighted: bool = False,
+    language: str = "en",
+) -> Figure:
+    """One head at full resolution, or with `head=None` the mean over the layer's heads."""
+    shown = attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
+    top = max(float(shown.weights.max()), 0 if weighted else min(1, 3 / len(shown.labels)))  # uniform should look dim
+    scale = say("scale.weighted" if weighted else "scale.weight", language)
+    data = [style.heatmap(shown.weights.masked_fill(shown.blocked, torch.nan), scale, top=top)]
+    layout = style.query_key_axes(shown.labels, language) | {"plot_bgcolor": style.BLOCKED}
+    note = say("note.blocked", language) if shown.blocked.any() else ""
+    return chart(
+        "weighted" if weighted else "head", language, data, layout, note, name=head_name(layer, head, language)
+    )
+
+
+def lines(
+    trace: Trace,
+    layer: int,
+    head: int | None = None,
+    *,
+    words: bool = False,
+    special: bool = True,
+    weighted: bool = False,
+    language: str = "en",
+) -> Figure:
+    """The same map, as lines from each query to its keys."""
+    shown = attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
+    count, top = len(shown.labels), float(shown.weights.max()) or 1.0
+    each = min(count, max(1, LINES // count))
+    weights, keys = (tensor.cpu() for tensor in shown.weights.topk(each))
+    shades = (weights / top * LINE_SHADES).ceil().masked_fill(weights < FAINTEST_LINE * top, 0)
+    data: list[Spec] = []
+    for shade in range(1, LINE_SHADES + 1):
+        queries, ranks = (shades == shade).nonzero().T
+        ends = zip(queries.tolist(), keys[queries, ranks].tolist(), strict=True)
+        share = (shade - 0.4) / LINE_SHADES
+        data.append(
+            {
+                "type": "scatter",
+                "mode": "lines",
+                "x": [0, 1, None] * len(queries),
+                "y": [end for pair in ends for end in (*pair, None)],
+                "line": {"color": f"rgba(43,131,198,{0.08 + 0.92 * share:.2f})", "width": 1 + 2.5 * share},
+                "hoverinfo": "skip",
+            }
+        )
+    key = {
+        "colorscale": [[0, "rgba(43,131,198,0.08)"], [1, style.BLUE]],
+        "cmin": 0,
+        "cmax": top,
+        "color": [0],
+        "size": 0,
+    }
+    bar = style.colour_bar(say("scale.weighted" if weighted else "scale.weight", language))
+    key |= {"showscale": True, "colorbar": bar | {"orientation": "h", "y": 0, "yanchor": "top", "len": 0.9}}
+    data.append(
+        {"type": "scatter", "mode": "markers", "x": [1], "y": [0], "yaxis": "y2", "marker": key, "hoverinfo": "skip"}
+    )
+    layout = {
+        "xaxis": {"range": [-0.02, 1.02], "visible": False, "fixedrange": True},
+        "yaxis": style.token_axis(say("axis.query", language), shown.labels, downwards=True),
+        "yaxis2": style.token_axis(say("axis.key", language), shown.labels, downwards=True)
+        | {"side": "right", "overlaying": "y", "matches": "y"},
+    }
+    note = say("note.strongest_lines", language, count=each) if each < count else ""
+    return chart("lines", language, data, layout, note, name=head_name(layer, head, language))
+
+
+def statistic(statistics: dict[str, Tensor], name: str, *, language: str = "en") -> Figure:
+    """One of `head_statistics(trace)` or of a corpus report's `statistics`, for every head."""
+    unit = name if name in ("entropy", "distance") else "share"
+    one_of("statistic", name, STATISTICS)
+    words = {"name": say(f"statistic.{name}", language), "about": say(f"statistic.{name}.about", language)}
+    return style.head_grid("statistic", statistics[name], say(f"scale.{unit}", language), language, False, **words)

@@ -1,0 +1,82 @@
+"""Charts of a whole corpus."""
+
+import numpy as np
+from plotly.graph_objects import Figure
+
+from encoder.analysis.corpus.clusters import flatten_to_plane
+from encoder.analysis.corpus.readers import Sentence
+from encoder.analysis.corpus.survey import CorpusReport
+from encoder.analysis.corpus.syntax import DIRECTIONS, Relation, most_attended
+from encoder.catalogue import say
+from encoder.trace import Trace
+from encoder.views import style
+from encoder.views.attention import head_name
+from encoder.views.style import Spec, array, chart
+
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
+
+
+def clusters(report: CorpusReport, *, language: str = "en") -> Figure:
+    """The heads as points: near where their attention is alike."""
+    points, groups = array(flatten_to_plane(report.distances)), report.clusters(len(SYMBOLS)).flatten()
+    hover = f"{say('layer', language)} %{{customdata[1]}}, {say('head', language)} %{{customdata[0]}}<extra></extra>"
+    data = []
+    for group in groups.unique().tolist():
+        members = (groups == group).nonzero().flatten().tolist()
+        data.append(
+            {
+                "type": "scatter",
+                "mode": "markers",
+                "name": str(group),
+                **{"x": points[members, 0], "y": points[members, 1], "hovertemplate": hover},
+                "customdata": [[index % report.heads, index // report.heads] for index in members],
+                "marker": {"color": style.PALETTE[group], "symbol": SYMBOLS[group], "size": 8, "opacity": 0.85},
+            }
+        )
+    x, y = (style.axis(say("axis.plane", language, number=number)) for number in (1, 2))
+    return chart("clusters", language, data, {"xaxis": x, "yaxis": y, "showlegend": True})
+
+
+def arcs(trace: Trace, sentence: Sentence, name: str, relation: Relation, *, language: str = "en") -> Figure:
+    """A relation's true arcs above the words, and below them where its best head looks from the same words."""
+    choice = most_attended(trace, sentence)[relation.layer, relation.head].tolist()
+    found: dict[str, list[tuple[int, int]]] = {"true": [], "right": [], "wrong": []}
+    for dependent, head in enumerate(sentence.heads):
+        if head is not None and sentence.relations[dependent] == name:
+            start, end = (dependent, head) if relation.direction == DIRECTIONS[0] else (head, dependent)
+            found["true"].append((start, end))
+            if choice[start] >= 0:
+                found["right" if choice[start] == end else "wrong"].append((start, choice[start]))
+    looks = {"true": (style.BLUE, "solid", 1), "right": (style.GREEN, "solid", -1), "wrong": (style.RED, "dot", -1)}
+    data = [arc_trace(found[kind], say(f"arc.{kind}", language), *look) for kind, look in looks.items()]
+    words = {
+        "x": list(range(len(sentence.words))),
+        "y": [0] * len(sentence.words),
+        "text": [*map(style.short, sentence.words)],
+    }
+    data.append({"type": "scatter", "mode": "text", "showlegend": False, "hoverinfo": "skip", **words})
+    layout = {
+        "xaxis": style.count_axis(say("axis.word", language), len(sentence.words)) | {"fixedrange": False},
+        "yaxis": style.axis("", range=[-1.25, 1.25], showgrid=False, tickvals=[-0.7, 0.7])
+        | {"ticktext": [say("head", language), say("arc.true", language)], "tickangle": -90},
+        "showlegend": True,
+    }
+    return chart("arcs", language, data, layout, relation=name, name=head_name(relation.layer, relation.head, language))
+
+
+def arc_trace(pairs: list[tuple[int, int]], name: str, colour: str, dash: str, side: int) -> Spec:
+    turn = np.append(np.linspace(0, np.pi, 20), np.nan)  # NaN lifts the pen
+    x = [start + (end - start) * (1 - np.cos(turn)) / 2 for start, end in pairs]
+    y = [side * (0.15 + np.sin(turn) * min(1, 0.35 + abs(end - start) / 10)) for start, end in pairs]
+    tips = {
+        "symbol": "triangle-down" if side > 0 else "triangle-up",
+        "size": ([0] * 19 + [11, 0]) * len(pairs),
+        "opacity": 1,
+    }
+    return {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "name": name,
+        **{"x": np.ravel(x), "y": np.ravel(y), "marker": tips, "hoverinfo": "skip"},
+        "line": {"color": colour, "dash": dash, "width": 2},
+    }

@@ -1,0 +1,83 @@
+"""Charts that explain one number: an attention cell, or a prediction."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from plotly.graph_objects import Figure
+from torch import Tensor
+
+from encoder.analysis.arithmetic import Cell
+from encoder.analysis.lens import Lens
+from encoder.catalogue import say
+from encoder.views import style
+from encoder.views.style import array, chart
+
+
+def cell_products(cell: Cell, *, language: str = "en") -> Figure:
+    """q, k and their product, dimension by dimension."""
+    rows = torch.stack([cell.q, cell.k, cell.products])
+    hover = "%{y} [%{x}]<br>%{z:.4f}<extra></extra>"
+    layout = {
+        "xaxis": style.axis(say("axis.dimension", language), showgrid=False),
+        "yaxis": style.token_axis(say("axis.vector", language), ["q", "k", "q × k"], downwards=True)
+        | {"fixedrange": True},
+    }
+    data = [style.heatmap(rows, say("scale.value", language), signed=True, hovertemplate=hover, ygap=3)]
+    return chart("products", language, data, layout, dot=cell.dot)
+
+
+def cell_values(cell: Cell, labels: Sequence[str], language: str = "en") -> Figure:
+    """Each key's value times its weight, and their sum."""
+    rows = torch.cat([cell.weighted_values, cell.weighted_values.sum(0, keepdim=True)])
+    layout = {
+        "xaxis": style.axis(say("axis.dimension", language), showgrid=False),
+        "yaxis": style.token_axis(say("axis.key", language), [*labels, say("sum", language)], downwards=True),
+    }
+    hover = "%{y} [%{x}]<br>%{z:.4f}<extra></extra>"
+    return chart(
+        "values",
+        language,
+        [style.heatmap(rows, say("scale.value", language), signed=True, hovertemplate=hover)],
+        layout,
+    )
+
+
+def lens(result: Lens, *, language: str = "en") -> Figure:
+    """The target's probability and rank at each depth."""
+    chance, rank = say("axis.probability", language), say("axis.rank", language)
+    line = {"type": "scatter", "mode": "lines+markers"}
+    data = [
+        line
+        | {"name": chance, "y": array(result.probability), "line": {"color": style.BLUE}, "hovertemplate": "%{y:.4f}"},
+        line | {"name": rank, "y": result.rank.tolist(), "yaxis": "y2", "line": {"color": style.ORANGE, "dash": "dot"}},
+    ]
+    layout = {
+        "xaxis": style.count_axis(say("axis.depth", language), len(result.rank)),
+        "yaxis": style.axis(chance, range=[-0.03, 1.03]),
+        "yaxis2": style.axis(
+            rank, type="log", dtick=1, autorange="reversed", side="right", overlaying="y", showgrid=False
+        ),
+        "showlegend": True,
+        "hovermode": "x unified",
+    }
+    return chart("lens", language, data, layout, target=result.target.label)
+
+
+def attribution(tokens: Sequence[str], scores: Mapping[str, Tensor], *, language: str = "en") -> Figure:
+    """Results of `model.attribute` by method, side by side. Each is scaled so that its sizes sum to 1."""
+    data = [
+        {
+            "type": "bar",
+            "name": say(f"method.{method}", language),
+            "x": list(range(len(tokens))),
+            "y": array(values / values.abs().sum().clamp(min=1e-30)),
+            "marker": {"color": colour},
+            "hovertemplate": "%{x}<br>%{y:.3f}",
+        }
+        for (method, values), colour in zip(scores.items(), style.PALETTE, strict=False)
+    ]
+    layout = {
+        "xaxis": style.token_axis(say("token", language), tokens),
+        "yaxis": style.axis(say("axis.share", language)),
+    }
+    return chart("attribution", language, data, layout | {"showlegend": True})

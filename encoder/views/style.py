@@ -1,0 +1,113 @@
+"""What all charts share: colours, axes, and a title with one sentence on how to read the chart."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from plotly.colors import diverging, sequential
+from plotly.graph_objects import Figure
+from torch import Tensor
+
+from encoder.catalogue import say
+
+Spec = dict[str, Any]
+
+# Okabe and Ito's colours and the two scales stay distinct for colour-blind readers.
+BLUE, ORANGE, GREEN, RED, SKY, PINK = "#2b83c6", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY)
+FAINT, BLOCKED = "rgba(128,136,150,0.35)", "#b4b9c2"
+# Most weights are small, so the stops crowd towards zero. The colour bar shows the same spacing.
+SEQUENTIAL = [[(n / 9) ** 1.5, colour] for n, colour in enumerate(sequential.Viridis)]
+DIVERGING = [[n / 10, colour] for n, colour in enumerate(diverging.RdBu_r)]
+EVERY_TICK, LABEL_CHARACTERS = 32, 24
+
+
+def literal(text: str) -> str:
+    """Plotly reads labels as HTML, LaTeX and templates. This keeps a user's text as text."""
+    return html.escape(text, quote=False).replace("$", "&#36;").replace("%", "&#37;")
+
+
+def short(label: str) -> str:
+    return literal(label if len(label) <= LABEL_CHARACTERS else label[: LABEL_CHARACTERS - 1] + "…")
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    """The one place where numbers leave the device."""
+    return tensor.detach().float().cpu().numpy()
+
+
+def axis(title: str, **more: Any) -> Spec:
+    return {"title": {"text": title, "standoff": 8}, "automargin": True, "fixedrange": True, "zeroline": False} | more
+
+
+def count_axis(title: str, count: int, downwards: bool = False) -> Spec:
+    span = [-0.5, count - 0.5]
+    return axis(
+        title, range=span[::-1] if downwards else span, dtick=max(1, round(count / 16)), tick0=0, showgrid=False
+    )
+
+
+def token_axis(title: str, labels: Sequence[str], downwards: bool = False) -> Spec:
+    """Positions are integers, so equal tokens keep separate rows. A long axis thins its labels until zoomed."""
+    span, positions = [-0.5, len(labels) - 0.5], list(range(len(labels)))
+    base = axis(title, range=span[::-1] if downwards else span, showgrid=False, fixedrange=False)
+    base["tickangle"] = 0 if downwards else -50
+    if len(labels) <= EVERY_TICK:
+        return base | {"type": "linear", "tickmode": "array", "tickvals": positions, "ticktext": [*map(short, labels)]}
+    aliases = {str(position): short(label) for position, label in enumerate(labels)}
+    return base | {"type": "category", "categoryarray": positions, "labelalias": aliases, "nticks": 24}
+
+
+def colour_bar(title: str) -> Spec:
+    return {"title": {"text": title, "side": "right"}, "thickness": 10, "outlinewidth": 0, "xpad": 6}
+
+
+def heatmap(values: Tensor, scale: str, *, signed: bool = False, top: float | None = None, **more: Any) -> Spec:
+    """Signed values get the diverging scale, centred on zero. NaN leaves a cell empty."""
+    top = top or float(values.nan_to_num().abs().max()) or 1.0
+    return {
+        "type": "heatmap",
+        "z": array(values),
+        "x": list(range(values.size(1))),
+        "y": list(range(values.size(0))),
+        "zmin": -top if signed else 0,
+        "zmax": top,
+        "colorscale": DIVERGING if signed else SEQUENTIAL,
+        "colorbar": colour_bar(scale),
+        "hovertemplate": "%{y} → %{x}<br>%{z:.4f}<extra></extra>",
+        "hoverongaps": False,
+    } | more
+
+
+def chart(key: str, language: str, data: list[Spec], layout: Spec, note: str = "", **values: object) -> Figure:
+    """The catalogue holds the title as `chart.<key>`, and how to read it as `chart.<key>.read`."""
+    title = say(f"chart.{key}", language, **values)
+    caption = f"{say(f'chart.{key}.read', language, **values)} {note}".strip()
+    base = {
+        "title": {"text": literal(title), "subtitle": {"text": literal(caption)}, "x": 0.01, "xanchor": "left"},
+        "meta": {"title": title, "caption": caption},  # unescaped, for the page to set as text
+        "template": {},
+        "font": {"family": "Inter, system-ui, sans-serif", "size": 12},
+        "margin": {"l": 10, "r": 10, "t": 80, "b": 10},
+        "showlegend": False,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+    }
+    return Figure({"data": data, "layout": base | layout})
+
+
+def head_grid(key: str, values: Tensor, scale: str, language: str, signed: bool = False, **words: object) -> Figure:
+    """One number for each [layer, head]."""
+    layer, head = say("layer", language), say("head", language)
+    hover = f"{layer} %{{y}}, {head} %{{x}}<br>%{{z:.4f}}<extra></extra>"
+    layout = {"xaxis": count_axis(head, values.size(1)), "yaxis": count_axis(layer, values.size(0), downwards=True)}
+    return chart(
+        key, language, [heatmap(values, scale, signed=signed, hovertemplate=hover, xgap=1, ygap=1)], layout, "", **words
+    )
+
+
+def query_key_axes(labels: Sequence[str], language: str) -> Spec:
+    return {
+        "xaxis": token_axis(say("axis.key", language), labels),
+        "yaxis": token_axis(say("axis.query", language), labels, downwards=True),
+    }

@@ -1,0 +1,47 @@
+"""Charts of learning."""
+
+from collections.abc import Mapping
+from itertools import cycle
+
+from plotly.graph_objects import Figure
+
+from encoder.catalogue import say
+from encoder.errors import one_of
+from encoder.training.loop import TrainingRun
+from encoder.views import style
+from encoder.views.attention import head_name, tiles
+from encoder.views.style import chart
+
+
+def curves(runs: Mapping[str, TrainingRun], measure: str = "accuracy", *, language: str = "en") -> Figure:
+    """`"accuracy"` or `"loss"` by step, a line for each named run."""
+    one_of("measure", measure, ("accuracy", "loss"))
+    data = [
+        {
+            "type": "scatter",
+            "mode": "lines",
+            "name": style.literal(name),
+            "x": [snapshot.step for snapshot in run.snapshots],
+            "y": [getattr(snapshot, measure) for snapshot in run.snapshots],
+            "line": {"color": colour},
+            "hovertemplate": "%{y:.3f}",
+        }
+        for (name, run), colour in zip(runs.items(), cycle(style.PALETTE))
+    ]
+    span = {"range": [-0.02, 1.02], "tickformat": ".0%"} if measure == "accuracy" else {"rangemode": "tozero"}
+    layout = {
+        "xaxis": style.axis(say("axis.step", language)),
+        "yaxis": style.axis(say(f"axis.{measure}", language), **span),
+    }
+    return chart(measure, language, data, layout | {"showlegend": True, "hovermode": "x"})
+
+
+def snapshot(run: TrainingRun, index: int = -1, head: tuple[int, int] | None = None, *, language: str = "en") -> Figure:
+    """All heads at one snapshot, or one `(layer, head)` with its tokens."""
+    taken = run.snapshots[index]
+    if head is None:
+        return chart("snapshot", language, *tiles(taken.attention, False, language), step=taken.step, probe=run.probe)
+    data = [style.heatmap(taken.attention[head], say("scale.weight", language), top=1)]
+    return chart(
+        "head", language, data, style.query_key_axes(run.probe_tokens, language), name=head_name(*head, language)
+    )
