@@ -17,7 +17,7 @@ def answer(host: Host, model: str | None, mask: object, **fields: Any) -> dict[s
     given = {name: value for name, value in fields.items() if value is not None}
     request = Request.parse({"model": model or host.shelf.default, **given})
     found = host.model(request)
-    options = request.options() | {"mask": "full" if mask is None else mask}
+    options: dict[str, Any] = request.options() | {"mask": "full" if mask is None else mask}
 
     def run() -> dict[str, Any]:
         plan = found._plan(request.text, **options)

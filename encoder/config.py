@@ -63,6 +63,13 @@ class Blueprint(Config):
     feed_forward_bias: bool = True
     norm_bias: bool = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("segments", "d_embedding", "positions_after"):
+            whole_number(name, getattr(self, name) or 0, 0, SIZES["vocab_size"])
+        if not isinstance(self.eps, int | float) or self.eps <= 0:
+            raise refuse("option", option="eps", value=quote(self.eps))
+
 
 @dataclass(frozen=True)
 class Task:

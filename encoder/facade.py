@@ -125,7 +125,8 @@ class Model:
 
     def similarity(self, first: str, second: str, **options: Any) -> float:
         """The cosine between two sentences, each encoded alone."""
-        return float(torch.cosine_similarity(*(self.embed(text, **options).float() for text in (first, second)), dim=0))
+        one, other = (self.embed(text, **options).float() for text in (first, second))
+        return float(torch.cosine_similarity(one, other, dim=0))
 
     def attribute(
         self,

@@ -158,11 +158,11 @@ class Interventions(tuple[Intervention, ...]):
         return Interventions(kept), Interventions(dropped)
 
 
-def _parse(item: object) -> Intervention:
+def _parse(item: Any) -> Intervention:
     if isinstance(item, Intervention):
         return item
     try:
-        fields = {**item}  # type: ignore[dict-item]
+        fields = {**item}
         return KINDS[fields.pop("kind")](**fields)
     except (TypeError, KeyError):
         raise refuse("intervention", value=quote(item)) from None

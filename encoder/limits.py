@@ -16,9 +16,11 @@ class Limits:
     interventions: int = 500
     painted_cells: int = 20_000
     link_characters: int = 60_000
+    unpacked_link_bytes: int = 2 * MB
     reply_numbers: int = 40_000_000
     upload_bytes: int = 200 * MB
     upload_seconds: int = 3_600
+    line_characters: int = 5_000_000
     corpus_sentences: int = 1_000_000
     training_steps: int = 100_000
     training_parameters: int = 50_000_000
@@ -26,6 +28,7 @@ class Limits:
     model_cache_bytes: int = 8_000 * MB
     trace_cache_bytes: int = 1_000 * MB
     result_cache_bytes: int = 1_000 * MB
+    loads_at_once: int = 4
     requests_waiting: int = 200
     jobs_running: int = 2
     jobs_waiting: int = 8

@@ -30,6 +30,8 @@ export async function draw(box, send) {
     dragmode: pick?.paint || matchMedia("(pointer: coarse)").matches && !(pick?.size[0] > 32) ? false : "zoom",
     uirevision: JSON.stringify([layout.xaxis?.range, layout.yaxis?.range]), // the zoom lasts while the tokens do
   });
+  if (layout.xaxis.tickangle && box.clientWidth < 22 * (layout.xaxis.range[1] + 8)) layout.xaxis.tickangle = -90;
+  if (box.clientWidth < 400) data.forEach((trace) => trace.textfont && (trace.textfont.size = 9));
   const zoomByWheel = Boolean(pick?.paint && pick.size[0] > 32);
   await Plotly.react(box.firstChild, data, layout, { displayModeBar: false, showTips: false, scrollZoom: zoomByWheel });
   box.allLines = box.spec.isolate && data.filter((trace) => trace.mode === "lines").map((trace) => trace.y);
@@ -68,22 +70,25 @@ function listen(box, send) {
     pressed = { x: event.clientX, y: event.clientY, cell: cell(locate(box, event)) };
     if (box.spec.pick.paint) choose(pressed.cell);
     // On the window, because Plotly covers the page while a button is down.
+    const held = new AbortController();
+    const { signal } = held;
+    if (box.spec.pick.paint) addEventListener("pointermove", stroke, { signal });
+    addEventListener("pointercancel", () => held.abort(), { signal });
     addEventListener("pointerup", (up) => {
-      const clicked = pressed && Math.hypot(up.clientX - pressed.x, up.clientY - pressed.y) < 6;
+      const clicked = Math.hypot(up.clientX - pressed.x, up.clientY - pressed.y) < 6;
       if (clicked && !box.spec.pick.paint && !box.spec.pick.points) choose(pressed.cell);
-      pressed = null;
-    }, { once: true });
+      held.abort();
+    }, { signal });
   }, true);
   box.firstChild.on("plotly_click", ({ points }) => box.spec.pick?.points && choose(points[0].customdata));
-  box.addEventListener("pointermove", (event) => {
-    if (box.allLines) isolate(box, locate(box, event));
-    if (!pressed || !box.spec.pick.paint || !event.buttons) return;
+  function stroke(event) {
     const [from, to] = [pressed.cell, cell(locate(box, event))];
     const steps = Math.max(Math.abs(to[0] - from[0]), Math.abs(to[1] - from[1]));
     const cells = Array.from({ length: steps }, (_, n) => from.map((start, axis) => Math.round(start + (to[axis] - start) * (n + 1) / steps)));
     pressed.cell = to;
     if (steps) send({ ...box.spec.pick.event, cells, first: false });
-  });
+  }
+  box.addEventListener("pointermove", (event) => box.allLines && isolate(box, locate(box, event)));
   box.addEventListener("pointerleave", () => box.allLines && isolate(box, null));
   box.addEventListener("keydown", (event) => {
     const move = ARROWS[event.key];

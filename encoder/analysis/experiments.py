@@ -48,7 +48,7 @@ def sweep_steps(trace: Trace, target: Target | None) -> Steps[Tensor]:
     """[layer, head], NaN until reached: the change in the target's probability, or else in the output's length."""
     plain = trace.output.float()
     with torch.no_grad():
-        before = target.probability(trace.plan, trace.output) if target else None
+        before = target.probability(trace.plan, trace.output) if target else 0
 
     def measure(output: Tensor) -> Tensor:
         if target:

@@ -17,7 +17,7 @@ def similarity(trace: Trace, layer: int) -> Tensor:
 
 
 def token_paths(trace: Trace) -> tuple[Tensor, Tensor]:
-    """[layer + 1, token, 2] on the two principal axes of all layers' unit vectors, and each axis's share of variance."""
+    """[layer + 1, token, 2] on the principal axes of all layers' unit vectors, and each axis's share of variance."""
     points = normalize(trace.hidden.float(), dim=-1).flatten(0, 1)
     points = points - points.mean(0)
     axes = principal_axes(points)

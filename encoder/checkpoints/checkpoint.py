@@ -85,16 +85,17 @@ class Checkpoint:
 
 
 def choose_device(device: Device) -> torch.device:
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    present = [kind for kind, is_present in found.items() if is_present]
     if device == "auto":
-        return torch.device(next(kind for kind, is_present in present.items() if is_present()))
+        return torch.device(present[0])
     try:
         chosen = torch.device(device)
-        if present[chosen.type]() and (chosen.type != "cuda" or (chosen.index or 0) < torch.cuda.device_count()):
+        if chosen.type in present and (chosen.type != "cuda" or (chosen.index or 0) < torch.cuda.device_count()):
             return chosen
-    except (RuntimeError, TypeError, KeyError):
+    except (RuntimeError, TypeError):
         pass
-    choices = ", ".join(["auto", *(kind for kind, is_present in present.items() if is_present())])
+    choices = ", ".join(["auto", *present])
     raise refuse("choice", name="device", value=quote(str(device)), choices=choices)
 
 

@@ -62,7 +62,7 @@ class Tokenizer:
                 sentence.encode()
         except UnicodeEncodeError:
             raise refuse("surrogate") from None
-        return self.backend.encode(*sentences), sentences
+        return self.backend.encode(sentences[0], None if pair is None else sentences[1]), sentences
 
     def describe(self, encoding: tokenizers.Encoding, sentences: list[str]) -> Encoded:
         tokens: list[Token] = []
@@ -75,7 +75,7 @@ class Tokenizer:
             sentence = sentence if source is None else source
             role = "special" if source is None else self.roles.get(id_, "text")
             text = sentences[sentence]
-            piece = piece if role == "text" else self.backend.id_to_token(id_)
+            piece = piece if role == "text" else self.name(id_)
             if source is None or (source, word) != previous:
                 words.append(piece)
                 start = span[0]
@@ -87,7 +87,7 @@ class Tokenizer:
         return Encoded(tuple(tokens if self.word_pieces else number_shared_characters(tokens)), tuple(words))
 
     def pad(self, text: Encoded, length: int) -> Encoded:
-        label, extra = self.backend.id_to_token(self.pad_id), range(length - len(text))
+        label, extra = self.name(self.pad_id), range(length - len(text))
         padding = [
             Token(self.pad_id, label, "padding", text.tokens[-1].sentence, 0, len(text.words) + n) for n in extra
         ]

@@ -49,7 +49,7 @@ def from_vocabulary(path: Path, settings: dict) -> tokenizers.Tokenizer:
         backend.add_special_tokens(
             [name for name in (*ROBERTA_TOKENS, "[UNK]") if backend.token_to_id(name) is not None]
         )
-        end, start = ((name, backend.token_to_id(name)) for name in ("</s>", "<s>"))
+        end, start = ((name, backend.get_vocab()[name]) for name in ("</s>", "<s>"))
         backend.post_processor = processors.RobertaProcessing(end, start, add_prefix_space=False)
     else:
         wrap_like_bert(backend)
@@ -62,7 +62,7 @@ def from_vocabulary(path: Path, settings: dict) -> tokenizers.Tokenizer:
 def wrap_like_bert(backend: tokenizers.Tokenizer) -> None:
     """`[CLS] first [SEP] second [SEP]`."""
     backend.add_special_tokens(SPECIAL_TOKENS)
-    end, start = ((name, backend.token_to_id(name)) for name in ("[SEP]", "[CLS]"))
+    end, start = ((name, backend.get_vocab()[name]) for name in ("[SEP]", "[CLS]"))
     backend.post_processor = processors.BertProcessing(end, start)
 
 

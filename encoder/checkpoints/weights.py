@@ -123,7 +123,7 @@ def load_head(keys: HeadKeys, weights: Weights, network: Network, config: Json, 
 
     weights.fill(head, their_key)
     if keys.kind == "fill-mask" and config.get("tie_word_embeddings", True):
-        head.output.weight = table.weight  # type: ignore[assignment]
+        head.output.weight = table.weight
     return head, task
 
 

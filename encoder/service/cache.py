@@ -45,7 +45,7 @@ class ByteCache:
         if evicted:
             self.on_evict()
 
-    def keys(self) -> list[Any]:
+    def stored(self) -> list[Any]:
         with self._lock:
             return list(self._entries)
 

@@ -92,9 +92,8 @@ class Host:
 
     def runs(self, visitor: str) -> dict[str, Job]:
         """A visitor's training jobs by the name of their model, the oldest first."""
-        slots = {key[1] for key in self.results.keys() if key[0] == visitor} | {
-            job.slot for job in self.jobs.of(visitor)
-        }
+        slots = {slot for owner, slot in self.results.stored() if owner == visitor}
+        slots |= {job.slot for job in self.jobs.of(visitor)}
         jobs = [job for slot in slots if slot.startswith(TRAINED) and (job := self.jobs.find(visitor, slot))]
         return {job.slot: job for job in sorted(jobs, key=lambda job: job.started or float("inf"))}
 

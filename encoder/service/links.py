@@ -5,19 +5,18 @@ import json
 import zlib
 
 from encoder.errors import InputError, refuse
-from encoder.limits import MB, Limits
+from encoder.limits import Limits
 from encoder.service.state import Shared
 from encoder.storage import check_version
 
 PREFIX, VERSION = "state=", 1
-UNPACKED_BYTES = 2 * MB
 
 
 def to_fragment(shared: Shared, limits: Limits) -> str:
     # Defaults are written out too, so that a link keeps its meaning if a default changes.
     content = json.dumps(shared.model_dump(), separators=(",", ":")).encode()
     fragment = f"{PREFIX}{VERSION}.{base64.urlsafe_b64encode(zlib.compress(content, 9)).decode().rstrip('=')}"
-    if len(fragment) > limits.link_characters or len(content) > UNPACKED_BYTES:
+    if len(fragment) > limits.link_characters or len(content) > limits.unpacked_link_bytes:
         raise refuse("link_size", limit=limits.link_characters)
     return fragment
 
@@ -29,7 +28,7 @@ def from_fragment(fragment: str, limits: Limits) -> Shared:
     try:
         check_version(int(version), VERSION)
         inflater = zlib.decompressobj()
-        content = inflater.decompress(base64.urlsafe_b64decode(packed + "=="), UNPACKED_BYTES)
+        content = inflater.decompress(base64.urlsafe_b64decode(packed + "=="), limits.unpacked_link_bytes)
         if inflater.unconsumed_tail:
             raise refuse("link_size", limit=limits.link_characters)
         if not inflater.eof:  # cut short, so its checksum was never reached

@@ -32,7 +32,6 @@ PRESETS = (
     "sentence-transformers/all-MiniLM-L6-v2",
     "sentence-transformers/all-mpnet-base-v2",
 )
-LOADS_AT_ONCE = 4
 
 
 def default_model() -> str:
@@ -88,7 +87,9 @@ class Shelf:
                 return Model(model)
             if key not in self._loading:
                 self._loading = {other: load for other, load in self._loading.items() if not load.future.done()}
-                if len(self._loading) >= (self.limits.requests_waiting if name == loading.TUTORIAL else LOADS_AT_ONCE):
+                if len(self._loading) >= (
+                    self.limits.requests_waiting if name == loading.TUTORIAL else self.limits.loads_at_once
+                ):
                     raise refuse("busy")
                 self._loading[key] = load = Loading()
                 threading.Thread(target=settle, args=(lambda: self._load(key, load), load.future), daemon=True).start()

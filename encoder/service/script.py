@@ -47,10 +47,8 @@ def tab_lines(view: View, position: int | None) -> list[str]:
     target = view.target.strip() or None
     match view.experiment if view.tab == "experiment" else view.tab:
         case "inside":
-            whole = view.stage.startswith("embeddings.") or view.stage == "final"
-            return [
-                f"print(trace[{view.stage.replace('final', 'output') if whole else f'layers.{view.layer}.{view.stage}'!r}])"
-            ]
+            name = view.stage if view.stage.startswith("embeddings.") else f"layers.{view.layer}.{view.stage}"
+            return [f"print(trace[{'output' if view.stage == 'final' else name!r}])"]
         case "activations":
             return [f"print(trace.hidden[{view.layer + 1}], trace['layers.{view.layer}.feed_forward.activations'])"]
         case "explain":

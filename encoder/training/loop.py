@@ -23,7 +23,7 @@ from encoder.model.network import Network
 from encoder.progress import Progress, Steps
 from encoder.training.tasks import PIECE_TOKENS, UNSCORED, Batch, Digits, Exercise, MaskedWords
 
-DEFAULT_STEPS = {"reverse": 1_500, "sort": 1_500, "copy": 300, "words": 1_500}
+DEFAULT_STEPS = {"reverse": 1_000, "sort": 1_000, "copy": 300, "words": 1_500}
 SMALL = Config(layers=2, heads=4, d_model=64, d_ff=128, dropout=0.0)
 LEARNING_RATE, WARM_UP_STEPS, SNAPSHOTS, HELD_OUT_INPUTS = 2e-3, 50, 40, 512
 

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Protocol
 
 import torch
@@ -45,7 +46,7 @@ class Digits:
     def __init__(self, name: str) -> None:
         self.name = name
         self.tokenizer = Tokenizer(train_tokenizer([DIGITS], 15))
-        self.zero, self.start, self.end = map(self.tokenizer.backend.token_to_id, ("0", "[CLS]", "[SEP]"))
+        self.zero, self.start, self.end = itemgetter("0", "[CLS]", "[SEP]")(self.tokenizer.backend.get_vocab())
 
     def draw(self, count: int, generator: torch.Generator, held_out: bool = False) -> Batch:
         spare, position = count * (2 * HELD_OUT if held_out else 2) + 100, torch.arange(LONGEST)
@@ -77,7 +78,7 @@ class MaskedWords:
         if len(lines) < FEWEST_LINES:
             raise refuse("training_text", count=len(lines), fewest=FEWEST_LINES)
         self.tokenizer = Tokenizer(train_tokenizer(lines, VOCABULARY))
-        self.start, self.end, self.mask = map(self.tokenizer.backend.token_to_id, ("[CLS]", "[SEP]", "[MASK]"))
+        self.start, self.end, self.mask = itemgetter("[CLS]", "[SEP]", "[MASK]")(self.tokenizer.backend.get_vocab())
         unseen = len(lines) // HELD_OUT
         self.pieces = {True: self.cut(lines[:unseen]), False: self.cut(lines[unseen:])}
         if not all(self.pieces.values()):

@@ -1,1 +1,1 @@
-"""The page. The browser holds the state and sends it with each event; Python answers with the new state and what to show."""
+"""The page. The browser sends its state with each event; Python answers with the new state and what to show."""

@@ -48,7 +48,11 @@ def draw(scene: Scene, address: str) -> Node:
     elif trace:
         body = scene.attempt(lambda: tab.draw(scene, trace))
     # On the Experiment tab the outcome stands beside the painter, where it cannot push it about.
-    above = trace and scene.view.tab not in ("experiment", *WITHOUT_SENTENCE) and outcome.draw(scene, trace)
+    above = (
+        trace
+        and scene.view.tab not in ("experiment", *WITHOUT_SENTENCE)
+        and scene.attempt(lambda: outcome.draw(scene, trace))
+    )
     results = [
         el("#tokens", token_chips(scene, trace) if trace else None),
         problem,

@@ -64,7 +64,7 @@ def find_scene(host: Host, visitor: str, state: PageState) -> tuple[PageState, S
             fallbacks = [name for name in fallbacks if name and name != state.request.model]
             if not fallbacks and state.request.architecture == Request(model="").architecture:
                 raise
-            back = {"request.model": fallbacks[0]} if fallbacks else {"request.architecture": {}}
+            back: dict[str, Any] = {"request.model": fallbacks[0]} if fallbacks else {"request.architecture": {}}
             state = state.change(back | {"error": state.error or error.message(state.language)})
     if isinstance(model, Loading):
         return state, model

@@ -15,6 +15,7 @@ from encoder.facade import Model
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.state import Index, Name, Request, Shared, View
+from encoder.service.worker import contained
 from encoder.trace import Trace
 from encoder.ui.tree import Event, Node, button, el, notice
 
@@ -170,7 +171,8 @@ class Scene:
     def attempt(self, draw: Callable[[], Any]) -> Any:
         """A part that is refused shows why, and the rest of the page stands."""
         try:
-            return draw()
+            with contained():
+                return draw()
         except InputError as error:
             return notice(error.message(self.language), "error")
 
@@ -178,4 +180,4 @@ class Scene:
 def describe(figure: Figure) -> tuple[str, str, str]:
     spec = figure.to_dict()
     words = spec["layout"].pop("meta")
-    return words["title"], words["caption"], json.dumps(spec, separators=(",", ":"), ensure_ascii=False)
+    return words["title"], words["caption"], json.dumps(spec, separators=(",", ":"), ensure_ascii=False, default=list)

@@ -100,6 +100,11 @@ def strip(tokens: Sequence[str], values: Sequence[float], marks: str = "", digit
     def tinted(token: str, value: float) -> Node:
         colour = "230,120,20" if value >= 0 else "43,131,198"
         style = f"background: rgba({colour},{0.5 * abs(value) / top:.2f})"
-        return el("span.token", el("span", token), digits and el("small", format(value, digits)), style=style)
+        return el(
+            "span.token",
+            el("span", token),
+            digits and el("small", re.sub(r"^-(?=[0.]+$)", "", format(value, digits))),
+            style=style,
+        )
 
     return el(f".strip{marks}", [tinted(token, value) for token, value in zip(tokens, values, strict=True)])

@@ -15,21 +15,13 @@ from encoder.trace import Trace
 from encoder.views import style
 from encoder.views.style import Spec, array, chart
 
-CELLS, FEWEST_COLUMNS = 32_000, 32
-OUTLIER_SHARE, OUTLIER_RATIO = 0.005, 1.5
-
-
-def colour_limit(values: Tensor) -> tuple[float, float]:
-    """The size at which the scale ends, and the largest size. They differ where a few outliers would wash it out."""
-    sizes = values.nan_to_num().abs().flatten()
-    largest = sizes.topk(max(1, round(len(sizes) * OUTLIER_SHARE))).values
-    usual, most = float(largest[-1]), float(largest[0])
-    return (usual if 0 < usual * OUTLIER_RATIO < most else most), most
+CELLS, FEWEST_COLUMNS, MOST_COLUMNS = 32_000, 32, 768
+TITLES = {"output": "name.hidden", "feed_forward.activations": "name.neurons"}
 
 
 def pool_columns(values: Tensor) -> tuple[Tensor, int]:
     """No more columns than a screen shows: each keeps the largest in size of the units that it stands for."""
-    group = math.ceil(values.size(1) / max(FEWEST_COLUMNS, CELLS // values.size(0)))
+    group = math.ceil(values.size(1) / min(max(FEWEST_COLUMNS, CELLS // values.size(0)), MOST_COLUMNS))
     grouped = pad(values, (0, -values.size(1) % group)).unflatten(1, (-1, group))
     return grouped.gather(2, grouped.abs().argmax(2, keepdim=True))[..., 0], group
 
@@ -54,10 +46,12 @@ def value(trace: Trace, name: str, head: int = 0, *, language: str = "en") -> Fi
             "yaxis": style.token_axis(say("token", language), trace.tokens, downwards=True),
         }
         notes += [say("note.pooled_units", language, count=group)] * (group > 1)
-    top, most = (1.0, 1.0) if leaf == "weights" else colour_limit(values)
+    top, most = (1.0, 1.0) if leaf == "weights" else style.colour_limit(values)
     notes += [say("note.clipped", language, limit=top, most=most)] * (top < most)
     data = [style.heatmap(values, say("scale.value", language), signed=leaf != "weights", top=top, **extra)]
-    return chart("pairs" if leaf in PAIRWISE else "value", language, data, layout, " ".join(notes), name=name)
+    known = TITLES.get(name.split(".", 2)[-1]) if name.startswith("layers.") else None
+    title = f"{say(known, language)} · {name}" if known else name
+    return chart("pairs" if leaf in PAIRWISE else "value", language, data, layout, " ".join(notes), name=title)
 
 
 def token_lines(points: Tensor, labels: list[str], token: int | None, language: str) -> list[Spec]:

@@ -20,6 +20,7 @@ TILE = 24  # cells across one head in the overview: about the pixels that it get
 LEVELS, BLOCKED_LEVEL, GAP_LEVEL = 250, 252, 255  # the overview is sent as one byte for each cell
 ROLE_MARKS = {"previous": "←", "next": "→", "separator": "S"}
 LINES, FAINTEST_LINE, LINE_SHADES = 1_200, 0.02, 8
+LONG_TEXT = 64  # tokens; beyond it a few large weights would leave all the rest dark
 
 
 def overview(
@@ -96,12 +97,20 @@ def head(
     """One head at full resolution, or with `head=None` the mean over the layer's heads."""
     shown = attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
     top = max(float(shown.weights.max()), 0 if weighted else min(1, 3 / len(shown.labels)))  # uniform should look dim
+    notes = [say("note.blocked", language)] * bool(shown.blocked.any())
+    if len(shown.labels) > LONG_TEXT and (usual := style.colour_limit(shown.weights)[0]) < shown.weights.max():
+        top = max(usual, 10 / len(shown.labels))
+        notes.append(say("note.clipped_weights", language, limit=top))
     scale = say("scale.weighted" if weighted else "scale.weight", language)
     data = [style.heatmap(shown.weights.masked_fill(shown.blocked, torch.nan), scale, top=top)]
     layout = style.query_key_axes(shown.labels, language) | {"plot_bgcolor": style.BLOCKED}
-    note = say("note.blocked", language) if shown.blocked.any() else ""
     return chart(
-        "weighted" if weighted else "head", language, data, layout, note, name=head_name(layer, head, language)
+        "weighted" if weighted else "head",
+        language,
+        data,
+        layout,
+        " ".join(notes),
+        name=head_name(layer, head, language),
     )
 
 
@@ -120,7 +129,7 @@ def lines(
     count, top = len(shown.labels), float(shown.weights.max()) or 1.0
     each = min(count, max(1, LINES // count))
     weights, keys = (tensor.cpu() for tensor in shown.weights.topk(each))
-    shades = (weights / top * LINE_SHADES).ceil().masked_fill(weights < FAINTEST_LINE * top, 0)
+    shades = (weights / top * LINE_SHADES).ceil().masked_fill(weights < FAINTEST_LINE * weights[:, :1], 0)
     data: list[Spec] = []
     for shade in range(1, LINE_SHADES + 1):
         queries, ranks = (shades == shade).nonzero().T

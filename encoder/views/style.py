@@ -16,11 +16,12 @@ Spec = dict[str, Any]
 # Okabe and Ito's colours and the two scales stay distinct for colour-blind readers.
 BLUE, ORANGE, GREEN, RED, SKY, PINK = "#2b83c6", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY)
-FAINT, BLOCKED = "rgba(128,136,150,0.35)", "#b4b9c2"
+FAINT, BLOCKED = "rgba(128,136,150,0.5)", "#b4b9c2"
 # Most weights are small, so the stops crowd towards zero. The colour bar shows the same spacing.
 SEQUENTIAL = [[(n / 9) ** 1.5, colour] for n, colour in enumerate(sequential.Viridis)]
 DIVERGING = [[n / 10, colour] for n, colour in enumerate(diverging.RdBu_r)]
 EVERY_TICK, LABEL_CHARACTERS = 32, 24
+OUTLIER_SHARE, OUTLIER_RATIO = 0.005, 1.5
 
 
 def literal(text: str) -> str:
@@ -38,7 +39,14 @@ def array(tensor: Tensor) -> np.ndarray:
 
 
 def axis(title: str, **more: Any) -> Spec:
-    return {"title": {"text": title, "standoff": 8}, "automargin": True, "fixedrange": True, "zeroline": False} | more
+    return {
+        "title": {"text": title, "standoff": 8},
+        "automargin": True,
+        "ticklabelstandoff": 3,
+        "fixedrange": True,
+        "zeroline": False,
+        "ticks": "",
+    } | more
 
 
 def count_axis(title: str, count: int, downwards: bool = False) -> Spec:
@@ -61,6 +69,14 @@ def token_axis(title: str, labels: Sequence[str], downwards: bool = False) -> Sp
 
 def colour_bar(title: str) -> Spec:
     return {"title": {"text": title, "side": "right"}, "thickness": 10, "outlinewidth": 0, "xpad": 6}
+
+
+def colour_limit(values: Tensor) -> tuple[float, float]:
+    """The size at which the scale ends, and the largest size. They differ where a few outliers would wash it out."""
+    sizes = values.nan_to_num().abs().flatten()
+    largest = sizes.topk(max(1, round(len(sizes) * OUTLIER_SHARE))).values
+    usual, most = float(largest[-1]), float(largest[0])
+    return (usual if 0 < usual * OUTLIER_RATIO < most else most), most
 
 
 def heatmap(values: Tensor, scale: str, *, signed: bool = False, top: float | None = None, **more: Any) -> Spec:

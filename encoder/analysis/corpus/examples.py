@@ -42,5 +42,5 @@ class Strongest:
         return [
             Example(self.texts[line], strength, token, key)
             for strength, (line, token, key) in sorted(found, reverse=True)
-            if strength > -torch.inf
+            if strength > 0
         ]

@@ -12,10 +12,10 @@ import conllu
 from conllu.exceptions import ParseException
 
 from encoder.errors import quote, refuse
+from encoder.limits import LOCAL, Limits
 
 USUAL_COLUMNS = ("text", "sentence", "文本", "句子")
 HEADER_LINES = 30  # how far down a title and blank rows may push the header
-LINE_CHARACTERS = 5_000_000
 Lines = Iterator[tuple[int, str]]
 
 
@@ -28,19 +28,19 @@ class Sentence:
     relations: tuple[str, ...] = ()
 
 
-def read_sentences(path: Path, column: str | None = None) -> Iterator[Sentence]:
+def read_sentences(path: Path, column: str | None = None, limits: Limits = LOCAL) -> Iterator[Sentence]:
     reader = READERS.get(path.suffix.lower())
     if reader is None:
         raise refuse("file_kind", file=quote(path.name), kinds=", ".join(filter(None, READERS)))
-    return (sentence for sentence in reader(numbered_lines(path), column) if sentence.text)
+    return (sentence for sentence in reader(numbered_lines(path, limits.line_characters), column) if sentence.text)
 
 
-def numbered_lines(path: Path) -> Lines:
+def numbered_lines(path: Path, longest: int = LOCAL.line_characters) -> Lines:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(lambda: file.readline(LINE_CHARACTERS), ""), 1):
-                if len(line) == LINE_CHARACTERS:
-                    raise refuse("line_length", line=number, limit=LINE_CHARACTERS)
+            for number, line in enumerate(iter(lambda: file.readline(longest), ""), 1):
+                if len(line) == longest:
+                    raise refuse("line_length", line=number, limit=longest)
                 if "\0" in line:
                     raise refuse("encoding", file=quote(path.name))
                 yield number, line

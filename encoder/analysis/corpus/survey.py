@@ -118,12 +118,14 @@ def survey_steps(checkpoint: Checkpoint, path: Path, column: str | None, setting
     config = checkpoint.config
     report = CorpusReport(checkpoint.name, make_plan(checkpoint, settings).layers, config.heads, config.d_ff)
     total = 0
-    for total, _ in enumerate(read_sentences(path, column), 1):  # a first pass finds any fault before the long wait
+    for total, _ in enumerate(
+        read_sentences(path, column, checkpoint.limits), 1
+    ):  # a first pass finds any fault before the long wait
         if total > checkpoint.limits.corpus_sentences:
             raise refuse("corpus_size", limit=checkpoint.limits.corpus_sentences)
         if total % WINDOW == 0:
             yield Progress(0, total, report)
-    sentences = read_sentences(path, column)
+    sentences = read_sentences(path, column, checkpoint.limits)
     while window := list(islice(sentences, WINDOW)):
         kept = list(plans_for(window, checkpoint, settings, report))
         for batch in batches_by_length([plan for _, plan in kept]):

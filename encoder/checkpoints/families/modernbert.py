@@ -11,7 +11,7 @@ def theta(config: Json, local: bool) -> float:
     older = config.get("local_rope_theta", 10_000) if local else config.get("global_rope_theta", 160_000)
     newer = (config.get("rope_parameters") or {}).get("sliding_attention" if local else "full_attention") or {}
     require(newer, rope_type="default")
-    return float(newer.get("rope_theta", older))
+    return float(newer.get("rope_theta") or older)
 
 
 def blueprint(config: Json) -> Blueprint:

@@ -23,8 +23,10 @@ def draw(scene: Scene, trace: Trace) -> Node:
     similarity["children"].append(slider(scene.say("axis.depth"), bind("view.depth"), depth, 0, trace.layers, "#depth"))
     return el(
         ".grid",
-        scene.chart("hidden", lambda: views.value(trace, hidden, language=language), hidden),
-        scene.chart("feed-forward", lambda: views.value(trace, neurons_name(scene), language=language), scene.layer),
+        scene.chart("hidden", lambda: views.value(trace, hidden, language=language), hidden, ".wide"),
+        scene.chart(
+            "feed-forward", lambda: views.value(trace, neurons_name(scene), language=language), scene.layer, ".wide"
+        ),
         similarity,
         scene.chart("paths", lambda: views.paths(trace, token, language=language), token, ".square"),
         scene.chart("norms", lambda: views.norms(trace, token, language=language), token),

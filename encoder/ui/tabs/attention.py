@@ -47,7 +47,7 @@ def draw(scene: Scene, trace: Trace) -> list[Node | bool]:
                     lambda: views.head(trace, layer, head, **how, language=scene.language),
                     key,
                     ".square",
-                    pick=cell.picker(scene, members),
+                    pick=cell.picker(members, None if view.key is None else cell.chosen(scene, trace)),
                 ),
                 facts(scene, trace, statistics, head),
                 view.key is not None and cell.draw(scene, trace),

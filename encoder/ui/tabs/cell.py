@@ -16,10 +16,18 @@ def captures(scene: Scene) -> list[str]:
     return [name for name in names if name in scene.checkpoint.stages]
 
 
-def picker(scene: Scene, members: list[list[int]]) -> dict[str, Any]:
+def chosen(scene: Scene, trace: Trace) -> tuple[int, int]:
+    """(query, key). Until a key is chosen, it is the one that the query attends to most."""
+    query = scene.token(trace)
+    if scene.view.key is None:
+        return query, int(trace.attention[scene.layer, scene.head, query].argmax())
+    return query, min(scene.view.key, len(trace.text) - 1)
+
+
+def picker(members: list[list[int]], marked: tuple[int, int] | None) -> dict[str, Any]:
     """Makes a head's map clickable. A merged word stands for its first piece."""
     unit_of = {token: unit for unit, tokens in enumerate(members) for token in tokens}
-    at = [unit_of.get(-1 if token is None else token) for token in (scene.view.key, scene.view.token)]
+    at = [unit_of.get(token) for token in reversed(marked)] if marked else [None]
     firsts = [tokens[0] for tokens in members]
     return {
         "event": {"do": "select_cell"},
@@ -30,9 +38,7 @@ def picker(scene: Scene, members: list[list[int]]) -> dict[str, Any]:
 
 
 def draw(scene: Scene, trace: Trace) -> Node:
-    query, tokens, language = scene.token(trace), trace.tokens, scene.language
-    strongest = int(trace.attention[scene.layer, scene.head, query].argmax())
-    key = strongest if scene.view.key is None else min(scene.view.key, len(tokens) - 1)
+    (query, key), tokens, language = chosen(scene, trace), trace.tokens, scene.language
     cell = cell_arithmetic(trace, scene.layer, scene.head, query, key)
     total, anything = float(cell.exponentials.sum()), bool(cell.allowed.any())
     mask = "cell.allowed" if cell.allowed[key] else "cell.blocked" if anything else "cell.row_blocked"

@@ -21,11 +21,8 @@ def draw(scene: Scene, b: Trace) -> tuple[list, list]:
         return controls, []
     if isinstance(model, InputError):
         return controls, [notice(model.message(scene.language), "error")]
-    return controls, [
-        scene.attempt(
-            lambda: el(".wide.grid", results(scene, scene.host.trace(model, scene.host.runnable(model, pinned)[0]), b))
-        )
-    ]
+    parts = scene.attempt(lambda: results(scene, scene.host.trace(model, scene.host.runnable(model, pinned)[0]), b))
+    return controls, parts if isinstance(parts, list) else [parts]
 
 
 def summary(scene: Scene, name: str, trace: Trace) -> Node:

@@ -112,11 +112,11 @@ def example_list(scene: Scene, examples: list[Example], view: dict[str, object])
                 on=event,
             )
         )
-    return el(".stack.tight", entries)
+    return el(".stack.tight", entries or el("p.muted", scene.say("none")))
 
 
 def neurons(scene: Scene, report: CorpusReport, layer: int) -> Node:
-    strongest, last = report.top_neurons(layer, 6), scene.model.config.d_ff - 1
+    strongest, last = report.top_neurons(layer, 4), scene.model.config.d_ff - 1
     chosen = strongest[0] if scene.view.neuron is None else min(scene.view.neuron, last)
     choices = [
         button(f"#{neuron}", setting(neuron=neuron), aria_pressed=str(neuron == chosen).lower()) for neuron in strongest

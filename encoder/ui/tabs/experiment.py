@@ -33,7 +33,7 @@ def draw(scene: Scene, trace: Trace) -> list[Node]:
         el(".segments", switch),
         el("p.muted", scene.say(f"experiment.{chosen}.about")),
         el(".row", controls),
-        el(".grid", charts[:1], effect, charts[1:]),
+        el(".grid", charts or [None], effect),
     ]
 
 
@@ -187,6 +187,6 @@ def patch(scene: Scene, trace: Trace) -> tuple[list, list]:
     )
     charts = [
         scene.chart("patch-tokens", lambda: by_token, None, ".square"),
-        scene.chart("patch-heads", lambda: by_head, pick=scene.pick_head()),
+        scene.chart("patch-heads", lambda: by_head, None, ".square", pick=scene.pick_head()),
     ]
     return [*controls, notice(measure)], charts

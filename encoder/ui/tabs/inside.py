@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from encoder import views
+from encoder.analysis.words import units
 from encoder.checkpoints.checkpoint import Stage
 from encoder.trace import Trace
 from encoder.ui.scene import Scene
@@ -64,7 +65,7 @@ def draw(scene: Scene, trace: Trace) -> Node:
     tensor = trace[stage.name]
     axes = ("head", "query", "key") if stage.pairwise else ("head", "token", "unit")[3 - tensor.dim() :]
     shape = " × ".join(scene.say(f"shape.{axis}", count=size) for axis, size in zip(axes, tensor.shape, strict=True))
-    pick = {"pick": cell.picker(scene, [[token] for token in range(len(trace.text))])} if stage.pairwise else {}
+    pick = {"pick": cell.picker(units(trace.text).members, cell.chosen(scene, trace))} if stage.pairwise else {}
     return el(
         ".inside",
         card(scene.say("diagram", layer=scene.layer), diagram(scene, name), marks="#diagram"),

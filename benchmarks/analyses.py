@@ -1,0 +1,87 @@
+"""Each tab's time, integrated gradients, the sweep, and their memory at 512 tokens: `python -m benchmarks.analyses`."""
+
+import torch
+from captum.attr import LayerIntegratedGradients
+
+from benchmarks.common import BERT, describe_machine, in_new_process, interleaved, quiet_transformers, sentence, verdict
+from encoder.service.host import Host
+from encoder.service.state import Request
+from encoder.ui import page
+
+VIEWS = {
+    "attention": {"tab": "attention"},
+    "value-weighted": {"tab": "attention", "weighted": True},
+    "inside": {"tab": "inside"},
+    "activations": {"tab": "activations"},
+    "explain": {"tab": "explain"},
+}
+
+
+def show(host, tokens, view):
+    """A whole tab from nothing: the run, its analyses and its figures."""
+    host.traces.clear()
+    return page.update(
+        host, page.Message(visitor="", state={"request": {"model": BERT, "text": sentence(tokens)}, "view": view})
+    )
+
+
+def views(host, model):
+    for name, view in VIEWS.items():
+        plain, whole = interleaved(
+            15, lambda: host.worker.call(lambda: model.run(sentence(16))), lambda view=view: show(host, 16, view)
+        )
+        print(f"{name:15} {whole * 1e3:4.0f} ms; in plain runs {verdict(whole / plain, 4)}")
+
+
+def gradients(model, theirs):
+    ids = torch.tensor([model.run(sentence(16)).ids])
+    baseline = ids.clone()
+    baseline[0, 1:-2] = 0
+    # captum too applies the head at the mask only.
+    captum = LayerIntegratedGradients(
+        lambda ids: theirs.cls(theirs.bert(ids)[0][:, -2])[:, 3000], theirs.get_input_embeddings()
+    )
+    ours, their_time = interleaved(
+        5, lambda: model.attribute(sentence(16), "paris"), lambda: captum.attribute(ids, baseline, n_steps=64)
+    )
+    print(
+        f"integrated gradients: {ours:.2f} s against captum's {their_time:.2f}; ratio {verdict(ours / their_time, 1)}"
+    )
+
+
+@torch.no_grad()
+def sweep(model, theirs):
+    ids = torch.tensor([model.run(sentence(12)).ids])
+    ours, their_time = interleaved(
+        3, lambda: model.sweep(sentence(12), "paris"), lambda: [theirs(ids) for _ in range(144)]
+    )
+    print(
+        f"sweep: {ours:.2f} s against {their_time:.1f} for 144 passes; times faster {verdict(their_time / ours, least=6)}"
+    )
+
+
+def memory():
+    start = "from benchmarks.analyses import *\nhost = Host([BERT], device='cpu')\nmodel = host.model(Request(model=BERT))\nmark()\n"
+    jobs = {f"{name} tab": f"show(host, 512, {view})" for name, view in VIEWS.items()} | {
+        "ALTI": "model.attribute(sentence(512), method='alti')",
+        "integrated gradients": "model.attribute(sentence(512), steps=6)",  # a step at a time, so more cost no more
+        "sweep": "model.sweep(sentence(512))",
+    }
+    for name, code in jobs.items():
+        _, (loaded, peak) = in_new_process(start + code)
+        print(f"{name:22} at 512 tokens, GB above the model: {verdict((peak - loaded) / 1e3, 2)}")
+
+
+if __name__ == "__main__":
+    describe_machine()
+    host = Host([BERT], device="cpu")
+    model = host.model(Request(model=BERT))
+    views(host, model)
+    theirs = (
+        quiet_transformers()
+        .AutoModelForMaskedLM.from_pretrained(BERT, attn_implementation="eager")
+        .requires_grad_(False)
+    )
+    host.worker.call(lambda: gradients(model, theirs))
+    host.worker.call(lambda: sweep(model, theirs))
+    memory()

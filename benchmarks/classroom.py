@@ -1,0 +1,114 @@
+"""Thirty visitors on one public server: `python -m benchmarks.classroom [seconds]`.
+
+Each sends the page's own request every five seconds, first in a quiet room and then while someone trains.
+"""
+
+import hashlib
+import json
+import random
+import sys
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median, quantiles
+
+import psutil
+
+from benchmarks.common import BERT, WORDS, describe_machine, verdict
+from tests.live import serving
+
+VISITORS, PERIOD = 30, 5
+
+
+class Server:
+    def __init__(self, url):
+        with urllib.request.urlopen(f"{url}config") as config:
+            self.component = next(each["id"] for each in json.load(config)["components"] if each["type"] == "html")
+        self.url = f"{url}gradio_api/component_server/"
+
+    def ask(self, visitor, state, events=()):
+        """Seconds, and the reply."""
+        data = {"visitor": visitor, "state": state, "events": events}
+        body = json.dumps({"session_hash": visitor, "component_id": self.component, "fn_name": "update", "data": data})
+        start = time.perf_counter()
+        with urllib.request.urlopen(
+            urllib.request.Request(self.url, body.encode(), {"Content-Type": "application/json"})
+        ) as reply:
+            content = reply.read()
+        return time.perf_counter() - start, content
+
+    def answer(self, name, turn):
+        """Seconds, a digest of the whole reply, and whether it is an error."""
+        luck = random.Random(f"{name} {turn}")
+        heads = [
+            {"kind": "knock_out", "part": "head", "layer": luck.randrange(12), "index": luck.randrange(12)}
+            for _ in range(luck.randrange(3))
+        ]
+        text = " ".join(luck.choices(WORDS, k=luck.randint(11, 15))) + " [MASK]"
+        request = {
+            "model": BERT,
+            "text": text,
+            "mask": luck.choice(["full", "causal", "self", "window:2"]),
+            "interventions": heads,
+        }
+        took, content = self.ask(name, {"request": request})
+        return took, hashlib.sha256(content).digest(), b'"overview"' not in content or b'"alert"' in content
+
+
+def visit(server, name, start, duration):
+    # Each request comes at a random moment of its five seconds, so they bunch as people's do.
+    luck, answers = random.Random(name), {}
+    for turn in range(duration // PERIOD):
+        time.sleep(max(0, start + (turn + luck.random()) * PERIOD - time.monotonic()))
+        answers[name, turn] = server.answer(name, turn)
+    return answers
+
+
+def keep_training(server, end):
+    state, running = {"request": {"model": BERT, "text": "a"}, "view": {"tab": "train"}}, False
+    while time.monotonic() < end:
+        reply = json.loads(server.ask("trainer", state, [] if running else [{"do": "train"}])[1])
+        state, running = reply["state"], bool(reply["poll"])
+        time.sleep(reply["poll"] or 0.5)
+    server.ask("trainer", state, [{"do": "stop"}])
+
+
+def lesson(server, process, name, duration, training):
+    start, memory = time.monotonic(), []
+    with ThreadPoolExecutor(VISITORS + 1) as pool:
+        visits = [pool.submit(visit, server, f"{name} {n}", start, duration) for n in range(VISITORS)]
+        trainer = pool.submit(keep_training, server, start + duration * training)
+        for part in range(1, 6):
+            time.sleep(max(0, start + part * duration / 5 - time.monotonic()))
+            memory.append(round(process.memory_info().rss / 1e6))
+        trainer.result()
+    return {key: answer for each in visits for key, answer in each.result().items()}, memory
+
+
+def main(duration=300):
+    describe_machine()
+    with (
+        serving("--public", "--model", BERT, "--device", "cpu") as process,
+        serving("--public", "--model", BERT, "--device", "cpu") as second,
+    ):
+        server, quiet = Server(process.url), Server(second.url)
+        for name, training, target in (("quiet room", False, 10), ("someone training", True, 20)):
+            answers, memory = lesson(server, psutil.Process(process.pid), name, int(duration), training)
+            alone = {key: quiet.answer(*key) for key in answers}  # on another server, so that no cache can answer
+            lone, slow = (
+                median(each[0] for each in alone.values()),
+                quantiles((each[0] for each in answers.values()), n=20)[-1],
+            )
+            errors, unequal = (
+                sum(each[2] for each in answers.values()),
+                sum(answers[key][1] != alone[key][1] for key in answers),
+            )
+            print(f"{name}: {len(answers)} requests, {errors} errors, {unequal} unlike the same request alone")
+            print(
+                f"  95th percentile {slow * 1e3:.0f} ms, alone {lone * 1e3:.0f}; ratio {verdict(slow / lone, target)}"
+            )
+            print(f"  MB after each fifth of the time: {memory}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,173 @@
+import itertools
+import os
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import conllu
+import pytest
+import torch
+from scipy.spatial.distance import jensenshannon
+
+import encoder
+from encoder.analysis.corpus import survey
+from encoder.analysis.corpus.readers import read_sentences
+from encoder.catalogue import ASSETS
+from tests import oracle
+from tests.oracle import assert_close
+
+TREEBANK = ASSETS / "samples" / "treebank.conllu"
+WEB_TREEBANK = Path(os.environ.get("TREEBANK") or Path(__file__).parents[3] / "shared/data/en_ewt-ud-dev.conllu")
+TEXTS = ["One, two.", 'She said "猫"; yes']
+WORD = "{}\t{}\t_\t_\t_\t_\t{}\t{}\t_\t_\n".format
+
+
+def read(tmp_path, name, content, column=None):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return list(read_sentences(tmp_path / name, column))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        str,
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", "\r\n"),
+        str.rstrip,
+        lambda text: "\n" + text.replace("\n", "\n\n"),
+    ],
+    ids=["clean", "bom", "crlf", "no final newline", "empty rows"],
+)
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.TXT", 'One, two.\n  She said "猫"; yes\n'),
+        ("a.csv", 'id,text\n1,"One, two."\n2,"She said ""猫""; yes"\n'),
+        ("a.csv", 'My sentences, 2026;;\n;;\nID; Text ;\n1;One, two.;\n;;\n2;"She said ""猫""; yes";\n'),
+        ("a.csv", 'sep=;\nsentence\nOne, two.\n"She said ""猫""; yes"\n'),
+        ("a.tsv", 'label\t句子\n1\tOne, two.\n0\tShe said "猫"; yes\n'),
+        ("a.jsonl", '{"id": 1, "Text": "One, two."}\n"She said \\"猫\\"; yes"\n'),
+    ],
+)
+def test_a_file_reads_alike_however_it_was_saved(tmp_path, name, content, save):
+    assert [sentence.text for sentence in read(tmp_path, name, save(content))] == TEXTS
+
+
+def test_the_column_can_be_chosen(tmp_path):
+    assert [each.text for each in read(tmp_path, "a.csv", "text,Review\nno,yes\n", "review")] == ["yes"]
+
+
+def test_a_treebank_skips_ranges_and_empty_nodes(tmp_path):
+    content = (
+        "# text = x\n"
+        + WORD("1-2", "don't", "_", "_")
+        + WORD(1, "do", 0, "root")
+        + WORD(2, "n't", 1, "advmod")
+        + WORD("2.1", "go", "_", "_")
+    )
+    for saved in (content, "\ufeff\n" + content.replace("\n", "\r\n").rstrip()):
+        (sentence,) = read(tmp_path, "a.conllu", saved)
+        assert (sentence.words, sentence.heads, sentence.relations) == (("do", "n't"), (None, 0), ("root", "advmod"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "id,text\n1,fine\n2,one, two\n", "Line 3 has 3 fields"),
+        ("a.csv", 'id,text\n1,"a\nb"\n2,"never closed\n3,x\n', "Line 4 is malformed"),
+        ("a.csv", "Title\nid,review\n1,x\n", "id, review"),
+        ("a.jsonl", '{"text": "a"}\n\n{"text": \n', "Line 3 is malformed"),
+        ("a.jsonl", '{"body": "a"}\n', "Line 1 has no field 'text'"),
+        ("a.jsonl", '{"text": 3}\n', "Line 1 holds 3"),
+        ("a.conllu", WORD(1, "a", 0, "root") + "2\tb\n", "Line 2 has 2 fields"),
+        ("a.conllu", WORD(1, "a", 0, "root") + WORD(2, "b", 9, "det"), "Line 2 should be"),
+        ("a.conllu", WORD(1, "a", 0, "root") + WORD(1, "b", 0, "root"), "Line 2 should be"),
+        ("a.conllu", WORD(1, "a", "x", "root"), "Line 1 is malformed"),
+        ("a.txt", "我喜欢猫".encode("gbk"), "UTF-8"),
+        ("a.txt", "cat".encode("utf-16-le"), "UTF-8"),
+        ("a.xlsx", "", r"\.csv"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(tmp_path, name, content, cause):
+    with pytest.raises(encoder.InputError, match=cause):
+        read(tmp_path, name, content)
+
+
+def test_sentences_that_are_too_long_are_counted(tiny, tmp_path):
+    (tmp_path / "a.txt").write_text("a cat\n\n" + "a " * 300 + "\na dog\n")
+    report = tiny().ours.corpus(tmp_path / "a.txt")
+    assert (report.sentences, report.too_long, report.too_long_lines) == (2, 1, [3])
+
+
+def test_statistics_distances_and_examples_equal_a_sentence_at_a_time(tiny, monkeypatch):
+    monkeypatch.setattr(survey, "WINDOW", 25)
+    model = tiny().ours
+    report, traces = model.corpus(ASSETS / "samples" / "sentences.txt"), [model.run(line) for line in oracle.LINES]
+    for name, found in report.statistics.items():
+        total = sum(encoder.analysis.head_statistics(trace)[name] * len(trace.ids) for trace in traces)
+        assert_close(found, total / sum(len(trace.ids) for trace in traces), 1e-5)
+
+    squares = []
+    for line, trace in zip(oracle.LINES, traces, strict=True):
+        for query in (zlib.crc32(line.encode()) + step for step in (0, len(trace.ids) // 2)):
+            rows = trace.attention[:, :, query % len(trace.ids)].double()
+            squares.append(jensenshannon(rows[0, 1], rows[2, 3]) ** 2)
+    assert float(report.distances[11, 1]) == pytest.approx((sum(squares) / len(squares)) ** 0.5, abs=1e-5)
+    assert len(report.clusters(3).unique()) == 3
+
+    peaks = [
+        (float(trace["layers.1.feed_forward.activations"][1:-1, 7].max()), trace.settings.text) for trace in traces
+    ]
+    assert [example.text for example in report.neuron_examples(1, 7)] == [text for _, text in sorted(peaks)[:-6:-1]]
+    best = report.head_examples(2, 0)[0]
+    assert best.strength == pytest.approx(float(model.run(best.text).attention[2, 0, best.token, best.key]), abs=1e-5)
+    others = max(float(trace.attention[2, 0, 1:-1, 1:-1].clone().fill_diagonal_(0).max()) for trace in traces)
+    assert best.strength == pytest.approx(others, abs=1e-5)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_syntax_heads_equal_a_plain_loop(tiny, family):
+    model, hits, counts = tiny(family).ours, Counter(), Counter()
+    for sentence in conllu.parse(TREEBANK.read_text()):
+        words = [word["form"] for word in sentence]
+        attention = model.run(" ".join(words)).attention
+        ends = [1] + [len(model.run(" ".join(words[: n + 1]), layers=1).ids) - 1 for n in range(len(words))]
+        spans = [slice(*pair) for pair in itertools.pairwise(ends)]
+        counts.update(word["deprel"] for word in sentence if word["head"])
+        for layer, head in itertools.product(range(3), range(4)):
+            weights = attention[layer, head]
+            choice = [
+                max(set(range(len(words))) - {q}, key=lambda k: weights[spans[q], spans[k]].sum())
+                for q in range(len(words))
+            ]
+            for dependent, word in enumerate(sentence):
+                if word["head"]:
+                    hits[word["deprel"], layer, head, "dependent_to_head"] += choice[dependent] == word["head"] - 1
+                    hits[word["deprel"], layer, head, "head_to_dependent"] += choice[word["head"] - 1] == dependent
+    relations = model.corpus(TREEBANK).relations
+    assert {name: best.count for name, best in relations.items()} == counts
+    for name, best in relations.items():
+        most = max(count for key, count in hits.items() if key[0] == name)
+        assert (hits[name, best.layer, best.head, best.direction], best.accuracy) == (most, most / best.count)
+    assert (relations["det"].offset, relations["det"].baseline) == (1, 17 / 24)
+
+
+@pytest.mark.skipif(not WEB_TREEBANK.exists(), reason="the English Web Treebank is absent; set $TREEBANK")
+def test_berts_syntax_heads_on_the_english_web_treebank(bert):
+    report = bert.corpus(WEB_TREEBANK)
+    found = report.relations
+    expected = {
+        "det": (7, 10, 0.939),
+        "obj": (7, 9, 0.828),
+        "nmod:poss": (6, 5, 0.801),
+        "aux:pass": (3, 9, 0.920),
+        "case": (7, 10, 0.829),
+    }
+    for name, (layer, head, accuracy) in expected.items():
+        assert (found[name].layer, found[name].head, found[name].accuracy) == (
+            layer,
+            head,
+            pytest.approx(accuracy, abs=0.01),
+        )
+    assert (report.sentences, found["det"].count, found["obj"].count) == (2001, 1817, 1211)
+    assert_close(torch.tensor([found["det"].baseline, found["obj"].baseline]), torch.tensor([0.596, 0.358]), 0.001)

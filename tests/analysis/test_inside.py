@@ -1,0 +1,120 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import encoder
+from encoder import analysis
+from encoder.analysis.heads import head_roles
+from encoder.analysis.words import special_share
+from tests import oracle
+from tests.oracle import assert_close
+
+TEXT = "The animal did not cross the street, zebra [MASK]."
+
+
+@pytest.mark.parametrize("mask", ["full", "causal", "blocked"])
+@pytest.mark.parametrize("family", oracle.FAMILIES)
+def test_a_cells_arithmetic_reproduces_the_traced_weight(tiny, family, mask):
+    trace = tiny(family).ours.run(TEXT, mask=mask)
+    for layer, head, query, key in [(0, 0, 1, 1), (1, 3, 2, 12), (2, 1, 9, 7)]:
+        cell = analysis.cell_arithmetic(trace, layer, head, query, key)
+        assert cell.weight == pytest.approx(float(trace.attention[layer, head, query, key]), abs=1e-5)
+        assert float(cell.products.sum()) / cell.scale + (cell.bias or 0) == pytest.approx(cell.score)
+        assert cell.score == pytest.approx(float(trace[f"layers.{layer}.attention.scores"][head, query, key]), abs=1e-5)
+        assert_close(cell.weighted_values.sum(0).float(), trace[f"layers.{layer}.attention.mixed"][head, query], 1e-5)
+
+
+@pytest.mark.parametrize("head", ["MaskedLM", "SequenceClassification", "TokenClassification"])
+@pytest.mark.parametrize("family", oracle.FAMILIES)
+def test_the_lens_at_each_depth_is_the_model_stopped_there(tiny, family, head):
+    model = tiny(family, head).ours
+    lens = analysis.lens(model.run(TEXT))
+    for depth in (1, 3):
+        logits = model.run(TEXT, layers=depth).logits
+        logits = logits if logits.dim() == 1 else logits[lens.target.position]
+        assert_close(lens.logits[depth], logits, 1e-5)
+        assert lens.rank[depth] == logits.argsort(descending=True).tolist().index(lens.target.index) + 1
+    assert lens.top[-1].labels[0] == lens.target.label
+
+
+def test_head_statistics_equal_a_plain_loop(tiny):
+    trace = tiny().ours.run("the cat , sat", pad_to=9)
+    weights, found = trace.attention[1, 2].tolist(), analysis.head_statistics(trace)
+    rules = {
+        "entropy": lambda q, k: -math.log(weights[q][k] or 1),
+        "distance": lambda q, k: abs(q - k),
+        "previous": lambda q, k: k == q - 1,
+        "next": lambda q, k: k == q + 1,
+        "same": lambda q, k: k == q,
+        "separator": lambda q, k: k == 5,
+        "special": lambda q, k: k in (0, 5),
+        "punctuation": lambda q, k: k == 3,
+    }
+    for name, rule in rules.items():
+        expected = sum(weights[q][k] * rule(q, k) for q in range(6) for k in range(9)) / 6
+        assert float(found[name][1, 2]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_heads_are_labelled_by_where_they_mostly_look(small):
+    mask = torch.ones(4, 8, 8)
+    mask[0], mask[1], mask[2] = torch.ones(7).diag(-1), torch.ones(7).diag(1), torch.arange(8) == 7
+    roles = head_roles(analysis.head_statistics(small.run("the cat saw the other cat", mask=mask, layers=1)))
+    assert roles == {(0, 0): "previous", (0, 1): "next", (0, 2): "separator"}
+
+
+def test_pieces_merge_by_summing_keys_and_averaging_queries(bert):
+    trace = bert.run("so unaffable")
+    merged, pieces = analysis.attention_map(trace, 3, 4, words=True), trace.attention[3, 4]
+    assert merged.labels == ["[CLS]", "so", "unaffable", "[SEP]"]
+    assert_close(merged.weights.sum(-1), torch.ones(4), 1e-6)
+    assert_close(merged.weights[1, 2], pieces[1, 2:5].sum(), 1e-6)
+    assert_close(merged.weights[2, 1], pieces[2:5, 1].mean(), 1e-6)
+
+
+def test_what_hidden_special_tokens_held_is_what_the_map_lacks(small):
+    trace = small.run(TEXT)
+    shown = analysis.attention_map(trace, 1, special=False)
+    assert_close(shown.weights, trace.attention[1].mean(0)[1:-1, 1:-1], 1e-6)
+    assert special_share(trace, 1, None) == pytest.approx(1 - float(shown.weights.sum(-1).mean()), abs=1e-6)
+
+
+@pytest.mark.parametrize("text", ["a cat", TEXT])  # fewer points than dimensions, and more
+def test_token_paths_are_the_principal_components_with_depth_running_rightwards(small, text):
+    trace = small.run(text)
+    paths, shares = analysis.token_paths(trace)
+    points = (trace.hidden / trace.hidden.norm(dim=-1, keepdim=True)).flatten(0, 1).double().numpy()
+    left, sizes, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
+    assert_close(paths.flatten(0, 1).abs(), torch.tensor(abs(left * sizes)[:, :2]).float(), 1e-4)
+    assert_close(shares, torch.tensor(sizes[:2] ** 2 / (sizes**2).sum()).float(), 1e-4)
+    assert paths[-1, :, 0].sum() > paths[0, :, 0].sum()
+
+
+def test_what_the_sublayers_write_adds_up_to_the_stream(small):
+    trace = small.run(TEXT)
+    attention, feed_forward = trace["layers.1.attention.output"], trace["layers.1.feed_forward.output"]
+    assert_close(trace.hidden[1] + attention + feed_forward, trace.hidden[2], 1e-5)
+    assert_close(analysis.residual_writes(trace)["attention"][1], attention.norm(dim=-1), 1e-6)
+    assert analysis.top_neurons(trace, 1, 2)[0][1] == trace["layers.1.feed_forward.activations"][2].max()
+
+
+def test_comparison_ranks_the_changed_head_first(small):
+    result = analysis.compare(small.run(TEXT), small.run(TEXT, interventions=[encoder.BlockToken(1, 2, 3)]))
+    expected = float(small.run(TEXT).attention[2, 3, :, 1].mean())  # all that went to the token had to move
+    assert result.ranking(2)[0] == (2, 3, pytest.approx(expected, abs=1e-6))
+    assert result.ranking(2)[1][2] == 0
+
+
+def test_different_tokens_are_lined_up_by_words(tiny):
+    result = analysis.compare(
+        tiny().ours.run("the cat saw a zebra"), tiny("roberta").ours.run("the dog saw a big zebra")
+    )
+    assert result.labels == ["[CLS] → <s>", "the", "cat → dog", "saw", "a", "zebra", "[SEP] → </s>"]
+
+
+def test_runs_that_cannot_be_subtracted_say_why(small):
+    with pytest.raises(encoder.InputError, match="4 heads in a layer and B has 2"):
+        analysis.compare(small.run(TEXT), encoder.build(encoder.Config(1, 2, 8, 8)).run(TEXT))
+    with pytest.raises(encoder.InputError, match="no words"):
+        analysis.compare(small.run("cat"), small.run("the dog"))

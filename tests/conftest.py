@@ -1,0 +1,48 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import encoder
+from tests import oracle
+
+# Seeded and quick by default. `FUZZ=5000 pytest tests/test_fuzz.py` draws that many fresh examples for each test.
+EXAMPLES = int(os.environ.get("FUZZ", 0))
+settings.register_profile(
+    "project",
+    max_examples=EXAMPLES or 60,
+    derandomize=not EXAMPLES,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("project")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-checkpoints", action="store_true", help="download every listed checkpoint (6 GB)")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """`tiny(family, head)` gives our model and the oracle's, on the same random weights, and their folder."""
+    made = {}
+
+    def make(family="bert", head="MaskedLM"):
+        if (family, head) not in made:
+            folder = tmp_path_factory.mktemp(f"{family}-{head}")
+            theirs = oracle.save_tiny(folder, family, head)
+            made[family, head] = oracle.Pair(encoder.load(folder, "cpu"), theirs, folder)
+        return made[family, head]
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def bert():
+    return oracle.load_or_skip(oracle.BERT)
+
+
+@pytest.fixture(scope="session")
+def small():
+    return encoder.build(encoder.Config(layers=3, heads=4, d_model=32, d_ff=48), device="cpu")

@@ -1,0 +1,109 @@
+"""A real server and a real browser. The tests, the benchmarks and the screenshots all use these."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+
+
+@contextmanager
+def serving(*flags, command=(sys.executable, str(ROOT / "app.py")), env=None):
+    """Yields the server's process, with its `url` and its `log` file."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "w") as log:
+        arguments = [*command, "--host", "127.0.0.1", "--port", str(port), *flags]
+        environment = os.environ | {"GRADIO_TEMP_DIR": folder, "PYTHONUNBUFFERED": "1"} | (env or {})
+        process = subprocess.Popen(arguments, stdout=log, stderr=log, env=environment, cwd=folder)
+        process.url, process.log = f"http://127.0.0.1:{port}/", Path(log.name)
+        try:
+            for _ in range(1200):
+                assert process.poll() is None, process.log.read_text()
+                with suppress(OSError), urllib.request.urlopen(process.url):
+                    break
+                time.sleep(0.25)
+            yield process
+        finally:
+            process.kill()
+            process.wait()
+
+
+class Page:
+    """A browser tab whose actions wait until the page has caught up."""
+
+    def __init__(self, browser, url, width=1440, height=900, **options):
+        self.context = browser.new_context(viewport={"width": width, "height": height}, **options)
+        self.tab, self.complaints, self.requested = self.context.new_page(), [], []
+        self.tab.on("console", lambda message: message.type == "error" and self.complaints.append(message.text))
+        self.tab.on("pageerror", lambda error: self.complaints.append(str(error)))
+        self.tab.on("request", lambda request: self.requested.append(request.url))
+        self.tab.goto(url)
+        self.settle()
+
+    def settle(self):
+        self.tab.wait_for_function(
+            "document.querySelector('[data-busy=false]') && !document.querySelector('#loading')", timeout=120_000
+        )
+        return self
+
+    def click(self, selector):
+        self.tab.click(selector)
+        return self.settle()
+
+    def fill(self, selector, text):
+        self.tab.fill(selector, text)
+        return self.settle()
+
+    def type(self, text):
+        return self.fill("#sentence textarea", text)
+
+    def choose(self, selector, label):
+        self.tab.select_option(selector, label=label)
+        return self.settle()
+
+    def text(self, selector):
+        return self.tab.inner_text(selector)
+
+    def run_job(self, name):
+        self.click(f"#{name} button").tab.wait_for_selector(f"#{name}[data-status=done]", timeout=120_000)
+        return self.settle()
+
+    def drawn(self, chart):
+        """The numbers that Plotly holds for a heatmap, with None for an empty cell."""
+        return self.tab.eval_on_selector(
+            f"#{chart} .js-plotly-plot",
+            "plot => plot._fullData[0].z.map(row => Array.from(row, z => Number.isNaN(z) ? null : z))",
+        )
+
+    def point(self, chart, x, y, columns, rows):
+        """The middle of a cell, on the screen."""
+        area = self.tab.locator(f"#{chart} .nsewdrag").first
+        area.scroll_into_view_if_needed()
+        box = area.bounding_box()
+        return box["x"] + box["width"] * (x + 0.5) / columns, box["y"] + box["height"] * (y + 0.5) / rows
+
+    def click_cell(self, *place):
+        self.tab.mouse.click(*self.point(*place))
+        return self.settle()
+
+    def drag(self, chart, start, end, size):
+        self.tab.mouse.move(*self.point(chart, *start, size, size))
+        self.tab.mouse.down()
+        self.tab.mouse.move(*self.point(chart, *end, size, size), steps=6)
+        self.tab.mouse.up()
+        return self.settle()
+
+    def download(self, selector):
+        with self.tab.expect_download() as started:
+            self.tab.click(selector)
+        return Path(started.value.path())

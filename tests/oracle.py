@@ -1,0 +1,124 @@
+"""The independent side of the tests: `transformers`, on tiny random models or on real ones."""
+
+import copy
+from pathlib import Path
+from string import ascii_lowercase, digits, punctuation
+from typing import NamedTuple
+
+import pytest
+import tokenizers
+import torch
+import transformers
+
+import encoder
+from encoder.catalogue import ASSETS
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+BERT = "google-bert/bert-base-uncased"
+CAPITAL = "The capital of France is [MASK]."
+LINES = (ASSETS / "samples" / "sentences.txt").read_text().splitlines()
+SIZES = {"num_hidden_layers": 3, "num_attention_heads": 4, "hidden_size": 32, "intermediate_size": 48}
+CONFIGS = {
+    "bert": SIZES,
+    "distilbert": {"n_layers": 3, "n_heads": 4, "dim": 32, "hidden_dim": 48},
+    "roberta": SIZES | {"type_vocab_size": 1, "layer_norm_eps": 1e-5},
+    "xlm-roberta": SIZES | {"type_vocab_size": 1, "layer_norm_eps": 1e-5},
+    "mpnet": SIZES,
+    "albert": SIZES | {"embedding_size": 16},
+    "modernbert": SIZES
+    | {"local_attention": 8, "global_attn_every_n_layers": 2, "classifier_pooling": "mean", "pad_token_id": 0}
+    | dict.fromkeys(["bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 2),
+}
+FAMILIES = list(CONFIGS)
+
+
+class Pair(NamedTuple):
+    ours: encoder.Model
+    theirs: torch.nn.Module
+    folder: Path | None = None
+
+
+def load_or_skip(name):
+    try:
+        return encoder.load(name, "cpu")
+    except encoder.InputError as error:
+        if error.key not in ("download", "hub_refused"):
+            raise
+        pytest.skip(f"{name} cannot be downloaded here")
+
+
+def save_tokenizer(folder, family):
+    if family in ("roberta", "xlm-roberta", "mpnet"):
+        tokenizer = tokenizers.ByteLevelBPETokenizer()
+        special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+        tokenizer.train_from_iterator(LINES, 500, special_tokens=special, show_progress=False)
+        tokenizer.save_model(str(folder))
+        return tokenizer.get_vocab_size()
+    words = sorted({word.strip(punctuation) for line in LINES for word in line.lower().split()})
+    letters = [*ascii_lowercase, *digits, *punctuation, *(f"##{letter}" for letter in ascii_lowercase + digits)]
+    pieces = list(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *words]))
+    (folder / "vocab.txt").write_text("\n".join(pieces) + "\n")
+    return len(pieces)
+
+
+def save_tiny(folder, family="bert", head="MaskedLM", **options):
+    options = {"max_position_embeddings": 260, "id2label": dict(enumerate(["red", "green", "blue"]))} | options
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=save_tokenizer(folder, family), **CONFIGS[family] | options
+    )
+    torch.manual_seed(0)
+    maker = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
+    model = maker.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
+    for name, weight in model.named_parameters():  # biases and norms too, or a dropped one would go unseen
+        weight.normal_(1 if "norm" in name.lower() and name.endswith("weight") else 0, 0.2)
+    model.save_pretrained(folder)
+    return model
+
+
+def inputs(theirs, trace):
+    """Both sides get the same ids and segments."""
+    found = {"input_ids": torch.tensor([trace.ids])}
+    if getattr(theirs.config, "type_vocab_size", 1) > 1:
+        found["token_type_ids"] = torch.tensor([[token.segment for token in trace.text.tokens]])
+    return found
+
+
+def additive(allowed):
+    allowed = allowed.reshape((1,) * (4 - allowed.dim()) + allowed.shape)
+    return torch.zeros(allowed.shape).masked_fill(allowed == 0, torch.finfo(torch.float32).min)
+
+
+@torch.no_grad()
+def run(theirs, trace, mask=None):
+    return theirs(**inputs(theirs, trace), attention_mask=mask, output_attentions=True, output_hidden_states=True)
+
+
+def without_heads(theirs, heads):
+    """A copy of a BERT with these heads' columns of the output projection zeroed."""
+    edited = copy.deepcopy(theirs)
+    width = edited.config.hidden_size // edited.config.num_attention_heads
+    for layer, head in heads:
+        edited.base_model.encoder.layer[layer].attention.output.dense.weight.data[
+            :, head * width : (head + 1) * width
+        ] = 0
+    return edited
+
+
+def assert_close(ours, theirs, within):
+    torch.testing.assert_close(ours, theirs, atol=within, rtol=0)
+
+
+def assert_parity(trace, expected, rows=slice(None)):
+    """Attention within 1e-4 (2e-4 past 128 tokens), states within 1e-4 of the layer's largest, logits within 1e-3."""
+    attention = torch.cat(expected.attentions)
+    assert_close(trace.attention[:, :, rows], attention[:, :, rows], 1e-4 if len(trace.ids) <= 128 else 2e-4)
+    # The oracle's last state is taken after any final norm.
+    for ours, theirs in zip([*trace.hidden[:-1], trace.output], expected.hidden_states, strict=True):
+        assert_close(ours[rows], theirs[0, rows], 1e-4 * float(theirs.abs().max()))
+    if "logits" in expected:
+        rows = rows if trace.logits.dim() == 2 else slice(None)
+        assert_close(trace.logits[rows], expected.logits[0][rows], 1e-3)
+    else:
+        assert trace.logits is None

@@ -1,0 +1,67 @@
+"""Drives the page's Python side without a browser."""
+
+import base64
+import json
+import time
+
+import numpy as np
+
+from encoder.ui import page
+
+
+def walk(node):
+    if isinstance(node, dict):
+        yield node
+        for child in node["children"]:
+            yield from walk(child)
+
+
+def text_of(node):
+    return node if isinstance(node, str) else " ".join(filter(None, map(text_of, node["children"])))
+
+
+def numbers(packed):
+    """An array as Plotly sends it."""
+    values = np.frombuffer(base64.b64decode(packed["bdata"]), packed["dtype"])
+    return values.reshape([int(size) for size in packed.get("shape", "-1").split(",")])
+
+
+class Visitor:
+    def __init__(self, host, name="someone", **state):
+        self.host, self.name, self.state = host, name, None
+        self.set(**state)
+
+    def message(self, *events):
+        sent = {"visitor": self.name, "state": self.state, "events": events, "address": "http://localhost/"}
+        return page.Message.parse(json.loads(json.dumps(sent)))
+
+    def send(self, *events):
+        reply = json.loads(json.dumps(page.update(self.host, self.message(*events)), allow_nan=False))
+        self.state, self.tree, self.poll = reply["state"], reply["tree"], reply["poll"]
+        return self
+
+    def set(self, **values):
+        """`set(request__text=...)` changes `request.text`."""
+        return self.send({"do": "set", "values": {name.replace("__", "."): value for name, value in values.items()}})
+
+    def wait(self):
+        for _ in range(3000):
+            if not self.send().poll:
+                return self
+            time.sleep(0.02)
+        raise TimeoutError
+
+    def find(self, id_):
+        return next((node for node in walk(self.tree) if node["attributes"].get("id") == id_), None)
+
+    def click(self, id_):
+        return self.send(next(node["attributes"]["on"] for node in walk(self.find(id_)) if node["tag"] == "button"))
+
+    def figure(self, id_):
+        return json.loads(
+            next(node["attributes"]["figure"] for node in walk(self.find(id_)) if "figure" in node["attributes"])
+        )
+
+    @property
+    def errors(self):
+        return [text_of(node) for node in walk(self.tree) if node["attributes"].get("role") == "alert"]

@@ -1,0 +1,191 @@
+import pickle
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+
+import encoder
+from encoder.checkpoints import loading
+from encoder.limits import LOCAL
+from encoder.progress import Progress
+from encoder.service import work
+from encoder.service.cache import ENTRY_BYTES, ByteCache
+from encoder.service.host import Host
+from encoder.service.jobs import Job
+from encoder.service.models import BERT, CHINESE_BERT, Shelf
+from encoder.service.state import Request
+from encoder.service.worker import Worker
+from encoder.ui import downloads, page
+from tests.pages import Visitor, text_of
+
+
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def endless(*_):
+    while True:
+        time.sleep(0.005)
+        yield Progress(1, 2, None)
+
+
+def start_endless(host, visitor):
+    job = Job(visitor, "sweep", None)
+    host.start(job, endless, Request(model=host.shelf.default))
+    return job
+
+
+@pytest.fixture
+def host(tiny):
+    return Host([str(tiny().folder)], device="cpu", limits=replace(LOCAL, jobs_running=1, jobs_waiting=1))
+
+
+def test_a_cache_evicts_the_least_recently_used_by_bytes():
+    cache = ByteCache(2 * (ENTRY_BYTES + 400))
+    for key in "ab":
+        cache.put(key, torch.zeros(100))
+    cache.get("a")
+    cache.put("c", [torch.zeros(100)])
+    assert (cache.stored(), cache.used) == (["a", "c"], cache.limit)
+
+
+def test_traces_and_models_stay_within_their_bytes():
+    host = Host(["tutorial"], limits=replace(LOCAL, trace_cache_bytes=1_000_000, model_cache_bytes=3_000_000))
+    visitor = Visitor(host, request__architecture={"d_model": 16})
+    for n in range(12):
+        visitor.set(request__text=f"sentence {n}", request__seed=n)
+        assert host.traces.used <= 1_000_000
+    assert 0 < host.shelf.cache.used <= 3_000_000
+    assert not visitor.set(request__seed=0).errors  # an evicted model costs only time
+
+
+def test_two_visitors_asking_for_one_model_load_it_once(host, monkeypatch):
+    loads, real = [], loading.open_path
+    monkeypatch.setattr(loading, "open_path", lambda *arguments: loads.append(time.sleep(0.2)) or real(*arguments))
+    with ThreadPoolExecutor(4) as pool:
+        models = list(pool.map(host.model, [Request(model=host.shelf.default)] * 4))
+    assert len(loads) == len({id(model.network) for model in models}) == 1
+
+
+def test_a_download_shows_progress_and_its_failure_leaves_the_last_model(host, monkeypatch):
+    fail = threading.Event()
+
+    def download(*arguments):
+        arguments[-1](5_000_000, 20_000_000)
+        fail.wait(30)
+        raise encoder.InputError("gated", {"model": "some/model"})
+
+    monkeypatch.setattr(loading, "open_hub", download)
+    monkeypatch.setattr(page, "LOAD_WAIT_SECONDS", 0.2)
+    visitor = Visitor(host, request__text="my text").wait().send({"do": "model", "value": "some/model"})
+    assert "5 of 20 MB" in text_of(visitor.find("loading"))
+    fail.set()
+    assert "some/model is gated" in visitor.wait().errors[0]
+    assert (visitor.state["request"]["model"], visitor.state["request"]["text"]) == (host.shelf.default, "my text")
+    assert visitor.find("overview")
+
+
+def test_running_out_of_memory_costs_that_request_only(host, monkeypatch, caplog):
+    visitor = Visitor(host)
+    with monkeypatch.context() as patch:
+        patch.setattr(encoder.Model, "run", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+        assert "not enough memory" in visitor.set(request__text="one").errors[0]
+        patch.setattr(encoder.Model, "run", lambda _, text, **__: {}[text])
+        assert "KeyError" in visitor.set(request__text="my " + "secret").errors[0]
+    assert "KeyError" in caplog.text
+    assert "my secret" not in caplog.text
+    assert not visitor.set(request__text="two").errors
+
+
+def test_a_public_host_offers_only_its_list_and_shows_no_path(tiny, tmp_path):
+    host = Host([str(tiny().folder)], public=True)
+    for name in (BERT, str(tiny().folder), "local:other"):
+        with pytest.raises(encoder.InputError, match="not offered"):
+            host.model(Request(model=name))
+    visitor = Visitor(host, panel="python")
+    assert visitor.find("hub-id") is None
+    assert str(tiny().folder.parent) not in str(visitor.tree)
+    assert Shelf([], True, "cpu", None, LOCAL, ByteCache(0)).offered == [BERT, CHINESE_BERT, "tutorial"]
+    (tmp_path / "private.txt").write_text("a cat")
+    assert "upload" in visitor.send({"do": "corpus_file", "value": str(tmp_path / "private.txt")}).errors[0]
+
+
+def test_a_folder_cannot_be_named_from_the_page(host, tiny):
+    with pytest.raises(encoder.InputError, match="No model named"):
+        host.model(Request(model=str(tiny("albert").folder)))
+
+
+def test_typing_goes_ahead_of_a_long_jobs_step():
+    worker, order, release = Worker(10), [], threading.Event()
+    with ThreadPoolExecutor(3) as pool:
+        pool.submit(worker.call, lambda: order.append("first") or release.wait(30))
+        until(lambda: order)
+        for count, (name, background) in enumerate([("job", True), ("typing", False)], 1):
+            pool.submit(worker.call, lambda name=name: order.append(name), background)
+            until(lambda count=count: worker._tasks.qsize() == count)
+        release.set()
+    assert order == ["first", "typing", "job"]
+
+
+def test_jobs_wait_their_turn_and_a_full_queue_says_so(host):
+    first, second = start_endless(host, "a"), start_endless(host, "b")
+    until(lambda: first.progress)
+    assert second.status == "waiting"
+    assert "queue for long jobs is full" in Visitor(host, "c").send({"do": "train"}).errors[0]
+    host.jobs.stop("a")
+    until(lambda: second.progress)
+    host.jobs.stop("b")
+    until(lambda: first.status == second.status == "stopped")
+
+
+def test_a_job_stops_when_its_visitor_is_no_longer_heard_from(host):
+    job = start_endless(host, "a")
+    until(lambda: job.progress)
+    job.seen -= LOCAL.visitor_seconds + 1
+    until(lambda: not job.active)
+    assert job.status == "stopped"
+
+
+def test_a_trained_model_is_its_visitors_alone_until_it_is_evicted(host):
+    owner = Visitor(host, "owner", view__tab="train", view__steps=3).click("train-job").wait().click("open-model")
+    name = owner.state["request"]["model"]
+    assert name.startswith("trained:")
+    assert not owner.errors
+    assert "not yours" in Visitor(host, "other", request__model=name).errors[0]
+    assert "belongs to you alone" in owner.set(panel="link").errors[0]
+    host.results.clear()
+    assert "not here" in owner.send().errors[0]
+
+
+@pytest.mark.parametrize("model", ["checkpoint", "tutorial"])
+def test_every_gpu_jobs_arguments_and_results_survive_pickling(tiny, model):
+    sent = []
+
+    def through_pickle(*arguments):
+        sent.append(arguments[0])
+        for step in work.elsewhere(*pickle.loads(pickle.dumps(arguments))):
+            yield pickle.loads(pickle.dumps(step))
+
+    host = Host([str(tiny().folder) if model == "checkpoint" else model], device="cpu", on_gpu=through_pickle)
+    visitor = Visitor(
+        host, request__architecture={"d_model": 16}, view__source="The capital of Italy is [MASK].", view__steps=3
+    )
+    visitor.send({"do": "knock_out", "part": "head", "layer": 0, "index": 1})
+    for view, job, chart in [
+        ({"view__tab": "experiment", "view__experiment": "sweep"}, "sweep-job", "sweep"),
+        ({"view__experiment": "patch"}, "patch-job", "patch-heads"),
+        ({"view__tab": "corpus"}, "corpus-job", "arcs"),
+        ({"view__tab": "train"}, "train-job", "snapshot-heads"),
+    ]:
+        assert visitor.set(**view).click(job).wait().figure(chart)["data"]
+    assert tuple(sent) == work.GPU_WORK
+    assert downloads.make(page.ready_scene(host, visitor.message()), "model").startswith(b"PK")
+    assert (
+        "different lines" in visitor.set(view__task="words", training_text="short").click("train-job").wait().errors[0]
+    )

@@ -1,0 +1,97 @@
+import json
+import sys
+import types
+
+import pytest
+import torch
+
+import encoder
+from encoder.catalogue import ASSETS
+from encoder.cli import main
+from tests import oracle
+
+
+def printed(capsys, *arguments):
+    assert main([*map(str, arguments)]) == 0
+    return capsys.readouterr().out
+
+
+def test_run_prints_the_trace_as_json(tiny, capsys, tmp_path):
+    ours, _, folder = tiny()
+    flags = ["--pair", "a dog", "--mask", "causal", "--layers", 2, "--knock-out", "0.1", "--save", tmp_path / "trace"]
+    flags += ["--interventions", '[{"kind": "block_token", "token": 1}]', "--device", "cpu"]
+    found = json.loads(printed(capsys, "run", "a cat", "--model", folder, "--json", *flags))
+    expected = ours.run("a cat", "a dog", "causal", 2, [(0, 1)], interventions=[encoder.BlockToken(1)])
+    assert (found["tokens"], found["ids"], found["attention"]) == (
+        expected.tokens,
+        expected.ids,
+        expected.attention.tolist(),
+    )
+    assert torch.equal(encoder.load_trace(tmp_path / "trace").output, expected.output)
+
+
+def test_run_prints_a_readable_summary(bert, capsys):
+    summary = printed(capsys, "run", oracle.CAPITAL)
+    assert "[MASK] → paris 0.417" in summary
+    assert "next: 0 9" in summary
+
+
+def test_corpus_prints_relations_and_writes_the_table(tiny, capsys, tmp_path):
+    command = ["corpus", ASSETS / "samples" / "treebank.conllu", "--model", tiny().folder]
+    found = json.loads(printed(capsys, *command, "--json", "--csv", tmp_path / "heads.csv"))
+    assert found["sentences"] == 16
+    assert {"layer", "head", "accuracy", "baseline", "count"} <= set(found["relations"]["det"])
+    assert len((tmp_path / "heads.csv").read_text().splitlines()) == 13
+    assert "nmod:poss" in printed(capsys, *command)
+
+
+def test_train_saves_a_model_that_opens(capsys, tmp_path):
+    found = json.loads(
+        printed(
+            capsys, "train", "copy", "--out", tmp_path / "m", "--steps", 4, "--layers", 1, "--no-positions", "--json"
+        )
+    )
+    config = encoder.load(tmp_path / "m").config
+    assert (found["steps"], 0 <= found["accuracy"] <= 1, config.layers, config.positions) == (4, True, 1, False)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["run", " ", "--model", "tutorial"],
+        ["run", "a", "--model", "tutorial", "--layers", "x"],
+        ["run", "a", "--model", "tutorial", "--mask", "a\nb"],
+        ["run", "a", "--model", "tutorial", "--device", "tpu"],
+        ["run", "a", "--model", "tutorial", "--interventions", "{"],
+        ["run", "a", "--model", "./nowhere"],
+        ["corpus", "nowhere.txt", "--model", "tutorial"],
+        ["train", "words", "--out", "nowhere"],
+        ["train", "copy", "--out", str(ASSETS)],
+    ],
+)
+def test_a_refusal_is_one_line_on_stderr_and_exit_2(capsys, arguments):
+    assert main(arguments) == 2
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "environment", "public"),
+    [
+        ([], {}, False),
+        (["--public"], {}, True),
+        ([], {"SPACE_ID": "a/b"}, True),
+        ([], {"SPACE_ID": "a/b", "SPACES_ZERO_GPU": "true"}, True),
+    ],
+)
+def test_serve_is_local_unless_it_is_public(monkeypatch, flags, environment, public):
+    launched = []
+    monkeypatch.setattr("encoder.ui.server.launch", lambda *arguments: launched.extend(arguments))
+    monkeypatch.setitem(sys.modules, "spaces", types.SimpleNamespace(GPU=lambda function, duration: function))
+    for name, value in (environment | {"ENCODER_MODELS": "tutorial"}).items():
+        monkeypatch.setenv(name, value)
+    assert main(["serve", *flags]) == 0
+    host, address, _ = launched
+    assert (host.public, address, host.shelf.default) == (public, "0.0.0.0" if public else "127.0.0.1", "tutorial")
+    assert (host.on_gpu is not None) == ("SPACES_ZERO_GPU" in environment)

@@ -1,0 +1,89 @@
+"""What users stored with a release opens in every later one. Never regenerate the files in tests/frozen."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+import encoder
+from encoder import Block, BlockToken, KnockOut
+from encoder.limits import LOCAL
+from encoder.service.links import from_fragment
+from tests import oracle
+
+FROZEN = Path(__file__).parent / "frozen"
+INTERVENTIONS = (KnockOut("head", 0, 1, "mean"), Block([(1, 2), (3, 0)], 0), BlockToken(2, 0, 1))
+
+
+def thaw_model(folder):
+    """The frozen model, with its weights' names and shapes as saved, and their values from a formula."""
+    shutil.copytree(FROZEN / "model-1", folder)
+    shapes = json.loads((folder / "shapes.json").read_text())
+    weights = {
+        name: (torch.arange(torch.Size(shape).numel()) * 1.7 + n).sin().view(shape)
+        for n, (name, shape) in enumerate(shapes.items())
+    }
+    save_file(weights, folder / "model.safetensors")
+    return folder
+
+
+def test_a_version_1_trace_opens_whole():
+    trace = encoder.load_trace(FROZEN / "trace-1.safetensors")
+    assert (trace.tokens, trace.ids) == (["[CLS]", "3", "1", "[SEP]", "4", "[SEP]", "[PAD]"], [2, 8, 6, 3, 9, 3, 0])
+    assert (trace.settings.text, trace.settings.pair, trace.settings.interventions) == ("3 1", "4", INTERVENTIONS)
+    assert torch.equal(trace.attention[0] > 0, trace.allowed(0))
+    assert trace["layers.0.attention.q"].shape == (2, 7, 2)
+    assert trace.predictions()[0].labels[0] == str(int(trace.logits[1].argmax()))
+
+
+def test_a_version_1_model_opens_and_computes_what_it_did(tmp_path):
+    model, then = (
+        encoder.load(thaw_model(tmp_path / "model"), "cpu"),
+        encoder.load_trace(FROZEN / "trace-1.safetensors"),
+    )
+    oracle.assert_close(model.run(**vars(then.settings)).logits, then.logits, 1e-5)
+    assert model.labels == list("0123456789")
+
+
+def test_a_version_1_link_opens_whole():
+    shared = from_fragment((FROZEN / "link-1.txt").read_text().strip(), LOCAL)
+    request, view = shared.request, shared.view
+    assert (request.model, request.text, request.pair, request.mask) == ("tutorial", '猫 "sat"\n', "b", "window:2")
+    assert (request.interventions, request.architecture.heads, request.seed, request.pad_to) == (
+        INTERVENTIONS,
+        2,
+        7,
+        12,
+    )
+    assert (view.tab, view.experiment, view.layer, view.words, shared.pinned.layers) == (
+        "experiment",
+        "compare",
+        1,
+        True,
+        3,
+    )
+
+
+def test_a_newer_model_asks_for_an_update(tmp_path):
+    config = thaw_model(tmp_path / "model") / "config.json"
+    config.write_text(config.read_text().replace('"version": 1', '"version": 2'))
+    with pytest.raises(encoder.InputError, match=r"version 2.*update"):
+        encoder.load(config.parent)
+
+
+def test_a_trace_survives_saving_twice_and_says_what_needs_the_model(tiny, tmp_path):
+    trace = tiny("modernbert").ours.run(oracle.CAPITAL, capture="*.v")
+    encoder.save_trace(trace, tmp_path / "first")
+    encoder.save_trace(encoder.load_trace(tmp_path / "first"), tmp_path / "second")
+    again = encoder.load_trace(tmp_path / "second")
+    assert all(torch.equal(again[name], trace[name]) for name in again.names)
+    assert torch.equal(again.logits, trace.logits)
+    assert torch.equal(again.allowed(1), trace.allowed(1))
+    assert (repr(again), again.text) == (repr(trace), trace.text)
+    with pytest.raises(encoder.InputError, match="no model behind it"):
+        encoder.analysis.lens(again)
+    with pytest.raises(encoder.InputError, match="not a whole saved trace"):
+        encoder.load_trace(tiny().folder / "model.safetensors")

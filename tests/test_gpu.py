@@ -1,0 +1,52 @@
+"""These run wherever CUDA does. They import the core alone, and need no network."""
+
+import pytest
+import torch
+
+import encoder
+from encoder.catalogue import ASSETS
+from tests import oracle
+from tests.oracle import CAPITAL, assert_close
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+@pytest.mark.parametrize("family", oracle.FAMILIES)
+def test_float32_equals_the_cpu_and_stays_on_the_device(tiny, family):
+    cpu, _, folder = tiny(family)
+    options = {
+        "mask": "causal",
+        "pad_to": 40,
+        "interventions": [encoder.KnockOut("head", 1, 0, "mean"), encoder.BlockToken(2)],
+    }
+    trace, expected = encoder.load(folder).run(CAPITAL, **options), cpu.run(CAPITAL, **options)
+    assert trace.attention.is_cuda
+    assert encoder.analysis.head_statistics(trace)["entropy"].is_cuda
+    assert_close(trace.attention.cpu(), expected.attention, 1e-4)
+    assert_close(trace.logits.cpu(), expected.logits, 1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("family", oracle.FAMILIES)
+def test_half_precision_has_no_nan(tiny, family, dtype):
+    for mask in ("full", "blocked"):
+        assert (
+            encoder.load(tiny(family).folder, "cuda", dtype).run(CAPITAL, mask=mask, pad_to=40).logits.isfinite().all()
+        )
+
+
+def test_analyses_equal_the_cpu(tiny):
+    cpu, gpu = tiny().ours, encoder.load(tiny().folder, "cuda")
+    for method in ("rollout", "norm", "alti", "integrated_gradients"):
+        assert_close(gpu.attribute(CAPITAL, "paris", method).cpu(), cpu.attribute(CAPITAL, "paris", method), 1e-3)
+    assert_close(gpu.sweep(CAPITAL, "paris"), cpu.sweep(CAPITAL, "paris"), 1e-4)
+    patches = (model.patch("the cat [MASK]", "the dog [MASK]").by_token for model in (gpu, cpu))
+    assert_close(*patches, 1e-2)
+    reports = (model.corpus(ASSETS / "samples" / "sentences.txt").statistics["entropy"] for model in (gpu, cpu))
+    assert_close(*reports, 1e-4)
+
+
+def test_training_uses_the_gpu():
+    run = encoder.train("copy")
+    assert run.model.device.type == "cuda"
+    assert run.accuracy > 0.98
