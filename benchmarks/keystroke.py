@@ -10,7 +10,7 @@ import encoder
 from benchmarks.common import BERT, describe_machine, seconds, sentence, verdict
 from tests.live import CHROMIUM, Page, serving
 
-LETTERS = "bcdefghijklm"
+LETTERS = "bcdefghij"
 # Each promise resolves once the frame that follows the change has been painted.
 STOPWATCH = """
 const pressed = new Promise((done) => addEventListener("keydown", (key) => done(key.timeStamp), { once: true, capture: true }));

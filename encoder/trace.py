@@ -132,14 +132,18 @@ class Trace:
 
     def allowed(self, layer: int) -> Tensor:
         """Booleans [head, query, key]: who may see whom in this layer, with the model's own window."""
+        return self._allowed(layer).expand(self.heads, -1, -1)
+
+    def _allowed(self, layer: int) -> Tensor:
+        """[1, query, key] where the heads share one mask."""
         layer = whole_number("layer", layer, 0, self.layers - 1)
         masks = self._plan.masks if self._plan else layer_masks(self.settings, self.text, self.layers, self.heads)
         mask, reach = masks[layer], self.windows[layer] if self.windows else None
-        return (mask if reach is None else mask & (offsets(len(self.text)).abs() <= reach)).expand(self.heads, -1, -1)
+        return mask if reach is None else mask & (offsets(len(self.text)).abs() <= reach)
 
     def blocked_rows(self) -> list[int]:
         """The tokens that may see nothing in some head, and so attend there to everything equally."""
-        blocked = torch.stack([(~self.allowed(layer).any(-1)).any(0) for layer in range(self.layers)])
+        blocked = torch.stack([(~self._allowed(layer).any(-1)).any(0) for layer in range(self.layers)])
         return blocked.any(0).nonzero().flatten().tolist()
 
     def to_json(self) -> dict[str, object]:

@@ -20,7 +20,6 @@ export async function draw(box, send) {
     title: undefined, // the page sets it as text, which can wrap
     width: box.clientWidth,
     height: box.clientHeight,
-    margin: { l: 6, r: 6, t: 8, b: 6 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: layout.plot_bgcolor ?? "rgba(0,0,0,0)",
     font: { ...layout.font, color: dark ? "#c9d1de" : "#3b4456" },
@@ -32,11 +31,29 @@ export async function draw(box, send) {
   });
   if (layout.xaxis.tickangle && box.clientWidth < 22 * (layout.xaxis.range[1] + 8)) layout.xaxis.tickangle = -90;
   if (box.clientWidth < 400) data.forEach((trace) => trace.textfont && (trace.textfont.size = 9));
+  layout.margin = margins(layout, data);
   const zoomByWheel = Boolean(pick?.paint && pick.size[0] > 32);
   await Plotly.react(box.firstChild, data, layout, { displayModeBar: false, showTips: false, scrollZoom: zoomByWheel });
   box.allLines = box.spec.isolate && data.filter((trace) => trace.mode === "lines").map((trace) => trace.y);
   box.isolated = null;
   if (first) listen(box, send);
+}
+
+// Plotly finds its margins by drawing a chart again and again. Measuring the labels first lets it draw once.
+const ruler = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { font: "12px Inter, system-ui, sans-serif" });
+
+function margins(layout, data) {
+  const room = (axis, slant = 1) => {
+    if (!axis || axis.visible === false) return 8;
+    const labels = axis.ticktext ?? Object.values(axis.labelalias ?? [axis.showgrid === false ? "00" : "−0.000"]);
+    const widest = Math.max(...[...new Set(labels)].map((label) => ruler.measureText(label.replace(/&[#\w]+;/g, "x")).width));
+    axis.automargin = false;
+    return Math.ceil((Math.min(widest, 130) * slant + 44) / 4) * 4;
+  };
+  const bar = data.map((trace) => trace.colorbar ?? trace.marker?.colorbar).find(Boolean);
+  const slant = Math.abs(Math.sin(((layout.xaxis.tickangle ?? 0) * Math.PI) / 180));
+  const below = Math.max(room(layout.xaxis, slant) + 8, bar?.orientation ? 56 : 0);
+  return { l: room(layout.yaxis), r: bar && !bar.orientation ? 84 : room(layout.yaxis2), t: layout.showlegend ? 34 : 8, b: below };
 }
 
 function shapes(box) {

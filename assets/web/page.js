@@ -85,7 +85,7 @@ async function drawCharts() {
   for (const box of now) await draw(box, send);
   root.dispatchEvent(new Event("painted", { bubbles: true }));
   for (const box of boxes.filter((box) => !now.includes(box))) {
-    await new Promise((resume) => setTimeout(resume));
+    await new Promise((resume) => setTimeout(resume, 30));
     if (waiting.length) return;
     if (box.isConnected) await draw(box, send);
   }

@@ -5,13 +5,13 @@ import unicodedata
 import torch
 from torch import Tensor
 
-from encoder.checkpoints.tokenizer import Encoded
 from encoder.masks import offsets
 from encoder.trace import Trace
 
 STATISTICS = ("entropy", "distance", "previous", "next", "same", "separator", "special", "punctuation")
 ROLES = ("previous", "next", "separator")
 ROLE_SHARE = 0.5
+CHUNK_NUMBERS = 2**19
 
 
 def x_log_x(x: Tensor) -> Tensor:
@@ -22,36 +22,39 @@ def is_punctuation(label: str) -> bool:
     return all(unicodedata.category(character).startswith("P") for character in label)
 
 
+def real_queries(trace: Trace) -> Tensor:
+    return trace.attention[:, :, : len(trace.text) - len(trace.text.positions("padding"))]
+
+
+def attention_shares(trace: Trace) -> dict[str, Tensor]:
+    """The statistics that are shares of attention, which are quick to find."""
+    weights, tokens = real_queries(trace), trace.text.tokens
+    diagonals = {"previous": -1, "next": 1, "same": 0}
+    totals = {name: weights.diagonal(offset, -2, -1).float().sum(-1) for name, offset in diagonals.items()}
+    keys = {
+        "separator": [token.role == "special" and index > 0 for index, token in enumerate(tokens)],
+        "special": [token.special for token in tokens],
+        "punctuation": [token.role == "text" and is_punctuation(token.label) for token in tokens],
+    }
+    received = weights.sum(-2, dtype=torch.float32)
+    totals |= {name: received @ received.new_tensor(chosen) for name, chosen in keys.items()}
+    return {name: total / weights.size(-2) for name, total in totals.items()}
+
+
 def head_statistics(trace: Trace) -> dict[str, Tensor]:
     """Each of STATISTICS as [layer, head], averaged over the queries that are not padding.
 
     Entropy is in nats and distance in tokens; the others are shares of attention.
     """
-    queries = len(trace.text) - len(trace.text.positions("padding"))
-    patterns = key_patterns(trace.text, trace.attention.device)[:, :queries].flatten(1).T / queries
-    by_layer = []
-    for layer in trace.attention:  # a layer at a time keeps the temporaries small
-        weights = layer[:, :queries].float().flatten(1)
-        by_layer.append(torch.cat([-x_log_x(weights).sum(1, keepdim=True) / queries, weights @ patterns], dim=1))
-    return dict(zip(STATISTICS, torch.stack(by_layer).unbind(-1), strict=True))
-
-
-def key_patterns(text: Encoded, device: torch.device) -> Tensor:
-    """[statistic, query, key]: what a unit of attention in each cell adds to each statistic after entropy."""
-    offset = offsets(len(text))
-    keys = [
-        [token.role == "special" and index > 0 for index, token in enumerate(text.tokens)],
-        [token.special for token in text.tokens],
-        [token.role == "text" and is_punctuation(token.label) for token in text.tokens],
-    ]
-    patterns = [
-        offset.abs(),
-        offset == -1,
-        offset == 1,
-        offset == 0,
-        *torch.tensor(keys)[:, None].expand(-1, *offset.shape),
-    ]
-    return torch.stack([pattern.float() for pattern in patterns]).to(device)
+    weights = real_queries(trace)
+    queries, maps = weights.size(-2), weights.flatten(0, 1)
+    steps = offsets(len(trace.text), weights.device)[:queries].abs().float().flatten()
+    sums = []
+    for chunk in maps.split(max(1, CHUNK_NUMBERS // len(steps))):  # small enough to stay in cache
+        flat = chunk.float().flatten(1)
+        sums.append(torch.stack([-x_log_x(flat).sum(1), flat @ steps]))
+    entropy, distance = torch.cat(sums, dim=1).unflatten(1, weights.shape[:2]) / queries
+    return {"entropy": entropy, "distance": distance} | attention_shares(trace)
 
 
 def head_roles(statistics: dict[str, Tensor]) -> dict[tuple[int, int], str]:

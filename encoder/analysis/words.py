@@ -48,19 +48,20 @@ def units(text: Encoded, words: bool = False, special: bool = True) -> Units:
 @dataclass(frozen=True)
 class AttentionMap:
     labels: list[str]
-    weights: Tensor  # [head, query, key], or [query, key] for one head or their mean
+    weights: Tensor  # [query, key]
     blocked: Tensor  # booleans of the same shape: cells that the mask keeps at zero
 
 
-def layer_maps(trace: Trace, layer: int, words: bool, special: bool, weighted: bool) -> AttentionMap:
-    allowed, shown = trace.allowed(layer), units(trace.text, words, special)
+def layer_maps(trace: Trace, layer: int, shown: Units, weighted: bool) -> tuple[Tensor, Tensor | None]:
+    """[head, query, key] weights, and which are blocked, if any are."""
+    allowed = trace._allowed(layer)
     if not shown.members:
         raise refuse("only_special")
     weights = shown.merge(value_weighted(trace, layer) if weighted else trace.attention[layer].float())
     if allowed.all():
-        return AttentionMap(shown.labels, weights, weights.new_zeros((), dtype=torch.bool).expand_as(weights))
+        return weights, None
     # A wholly blocked row is uniform, and is shown so.
-    return AttentionMap(shown.labels, weights, (shown.merge(allowed.to(weights)) == 0) & (weights == 0))
+    return weights, (shown.merge(allowed.to(weights)) == 0) & (weights == 0)
 
 
 def attention_map(
@@ -73,11 +74,13 @@ def attention_map(
     weighted: bool = False,
 ) -> AttentionMap:
     """One head's map as the page draws it, or the mean over heads. Hiding special tokens does not rescale the rest."""
-    maps = layer_maps(trace, layer, words, special, weighted)
+    shown = units(trace.text, words, special)
+    weights, blocked = layer_maps(trace, layer, shown, weighted)
+    blocked = torch.zeros_like(weights, dtype=torch.bool) if blocked is None else blocked
     if head is None:
-        return AttentionMap(maps.labels, maps.weights.mean(0), maps.blocked.all(0))
+        return AttentionMap(shown.labels, weights.mean(0), blocked.all(0))
     head = whole_number("head", head, 0, trace.heads - 1)
-    return AttentionMap(maps.labels, maps.weights[head], maps.blocked[head])
+    return AttentionMap(shown.labels, weights[head], blocked[head])
 
 
 def special_share(trace: Trace, layer: int, head: int | None) -> float:

@@ -19,7 +19,8 @@ def draw(scene: Scene, trace: Trace) -> Node:
         changed and chips(scene, trace),
         scene.state.dropped and notice(scene.say("dropped", items=scene.state.dropped), "info", dismiss),
         notice(scene.say("blocked_rows", count=len(rows), tokens=len(trace.text))) if rows else None,
-        el(
+        bool(trace.predictions())
+        and el(
             ".answers",
             plain and answers(scene, plain, "plain", "#before"),
             answers(scene, trace, "changed" if changed else "predictions", "#predictions"),
@@ -47,9 +48,7 @@ def answers(scene: Scene, trace: Trace, title: str, marks: str) -> Node | None:
     if not predictions:
         return None
     if trace.plan.checkpoint.task and trace.plan.checkpoint.task.kind == "tagger":
-        return el(
-            f"{marks}.tagged", el("h3", scene.say(title)), el(".strip", [tag(trace, each) for each in predictions])
-        )
+        return el(marks, el("h3", scene.say(title)), el(".strip", [tag(trace, each) for each in predictions]))
     hidden = len(predictions) - MOST_MASKS
     more = hidden > 0 and el("p.muted", scene.say("more_masks", count=hidden))
     return el(

@@ -12,12 +12,14 @@ from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import InputError
 from encoder.facade import Model
+from encoder.hooks import setting
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.state import Index, Name, Request, Shared, View
 from encoder.service.worker import contained
 from encoder.trace import Trace
 from encoder.ui.tree import Event, Node, button, el, notice
+from encoder.views.style import validating
 
 POLL_SECONDS = 0.5
 
@@ -103,9 +105,7 @@ class Scene:
         self, name: str, build: Callable[[], Figure], key: Hashable = None, marks: str = "", **attributes: Any
     ) -> Node:
         """A figure under its title. With a key, it is built once for this request."""
-        title, caption, spec = (
-            describe(build()) if key is None else self.remember((name, key), lambda: describe(build()))
-        )
+        title, caption, spec = describe(build) if key is None else self.remember((name, key), lambda: describe(build))
         self.figures.append((title, caption, spec))
         saves = [
             button(
@@ -177,7 +177,8 @@ class Scene:
             return notice(error.message(self.language), "error")
 
 
-def describe(figure: Figure) -> tuple[str, str, str]:
-    spec = figure.to_dict()
+def describe(build: Callable[[], Figure]) -> tuple[str, str, str]:
+    with setting(validating, False):
+        spec = build().to_dict()
     words = spec["layout"].pop("meta")
     return words["title"], words["caption"], json.dumps(spec, separators=(",", ":"), ensure_ascii=False, default=list)

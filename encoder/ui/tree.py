@@ -2,22 +2,27 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 Node = dict[str, Any]
 Event = dict[str, Any]
 
 
+@cache
+def parse(selector: str) -> tuple[str, str | None, str | None]:
+    tag, *marks = re.split(r"(?=[.#])", selector)
+    id_ = next((mark[1:] for mark in marks if mark[0] == "#"), None)
+    return tag or "div", id_, " ".join(mark[1:] for mark in marks if mark[0] == ".") or None
+
+
 def el(selector: str, *children: Any, **attributes: Any) -> Node:
     """`el("p.note#hint", "text", aria_label=...)`. A child of None or False keeps its place, and so its siblings'."""
-    tag, *marks = re.split(r"(?=[.#])", selector)
-    named = {
-        "id": next((mark[1:] for mark in marks if mark[0] == "#"), None),
-        "class": " ".join(mark[1:] for mark in marks if mark[0] == ".") or None,
-    } | {name.replace("_", "-"): value for name, value in attributes.items()}
+    tag, id_, classes = parse(selector)
+    named = {"id": id_, "class": classes} | {name.replace("_", "-"): value for name, value in attributes.items()}
     flat = [item for child in children for item in (child if isinstance(child, list) else [child])]
     return {
-        "tag": tag or "div",
+        "tag": tag,
         "attributes": {name: value for name, value in named.items() if value is not None},
         "children": [
             child if isinstance(child, dict) else "" if child is None or child is False else str(child)

@@ -40,7 +40,10 @@ def value(trace: Trace, name: str, head: int = 0, *, language: str = "en") -> Fi
         notes += [say("note.blocked", language)] * bool(values.isnan().any())
     else:
         values, group = pool_columns(values)
-        extra = {"x": None, "x0": 0, "dx": group, "hovertemplate": "%{y}, %{x}<br>%{z:.4f}<extra></extra>"}
+        extra = {
+            "x": list(range(0, values.size(1) * group, group)),
+            "hovertemplate": "%{y}, %{x}<br>%{z:.4f}<extra></extra>",
+        }
         layout = {
             "xaxis": style.axis(say("axis.unit", language), fixedrange=False, showgrid=False),
             "yaxis": style.token_axis(say("token", language), trace.tokens, downwards=True),

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable
+from itertools import pairwise
 
 import torch
 from plotly.graph_objects import Figure
 from torch import Tensor
-from torch.nn.functional import adaptive_max_pool2d, pad
+from torch.nn.functional import pad
 
-from encoder.analysis.heads import STATISTICS, head_roles, head_statistics
-from encoder.analysis.words import attention_map, layer_maps
+from encoder.analysis.heads import STATISTICS, attention_shares, head_roles
+from encoder.analysis.words import attention_map, layer_maps, units
 from encoder.catalogue import say
 from encoder.errors import one_of
 from encoder.trace import Trace
@@ -19,7 +20,7 @@ from encoder.views.style import Spec, chart
 TILE = 24  # cells across one head in the overview: about the pixels that it gets
 LEVELS, BLOCKED_LEVEL, GAP_LEVEL = 250, 252, 255  # the overview is sent as one byte for each cell
 ROLE_MARKS = {"previous": "←", "next": "→", "separator": "S"}
-LINES, FAINTEST_LINE, LINE_SHADES = 1_200, 0.02, 8
+LINES, FAINTEST_LINE, LINE_SHADES = 640, 0.02, 8
 LONG_TEXT = 64  # tokens; beyond it a few large weights would leave all the rest dark
 
 
@@ -27,9 +28,12 @@ def overview(
     trace: Trace, *, words: bool = False, special: bool = True, weighted: bool = False, language: str = "en"
 ) -> Figure:
     """Every head as a tile."""
-    maps = (layer_maps(trace, layer, words, special, weighted) for layer in range(trace.layers))
-    data, layout = tiles((each.weights.masked_fill(each.blocked, -1) for each in maps), weighted, language)
-    roles = head_roles(head_statistics(trace))
+    shown = units(trace.text, words, special)
+    maps = (layer_maps(trace, layer, shown, weighted) for layer in range(trace.layers))
+    data, layout = tiles(
+        (weights if out is None else weights.masked_fill(out, -1) for weights, out in maps), weighted, language
+    )
+    roles = head_roles(attention_shares(trace))
     places = [(layer, head) for layer in range(trace.layers) for head in range(trace.heads)]
     data[-1]["text"] = [ROLE_MARKS.get(roles.get(place, ""), "") for place in places]
     data[-1]["hovertext"] = [say(f"role.{roles[place]}", language) if place in roles else "" for place in places]
@@ -37,14 +41,23 @@ def overview(
     return chart("overview", language, data, layout, note, count=len(places))
 
 
+def shrink(maps: Tensor) -> Tensor:
+    """To at most TILE cells each way. Taking the largest keeps a sharp head visible."""
+    if maps.size(-1) <= TILE:
+        return maps
+    edges = [n * maps.size(-1) // TILE for n in range(TILE + 1)]
+    for _ in ("rows", "columns"):  # whole rows at a time is several times quicker than torch's pooling
+        maps = torch.stack([maps[:, start:end].amax(1) for start, end in pairwise(edges)], dim=-1)
+    return maps
+
+
 def tiles(layers: Iterable[Tensor], weighted: bool, language: str) -> tuple[list[Spec], Spec]:
     """From each layer's [head, query, key], where -1 is blocked. The axes count heads and layers."""
-    # Max-pooling keeps a sharp head visible.
-    pooled = torch.stack([adaptive_max_pool2d(maps, TILE) if maps.size(-1) > TILE else maps for maps in layers]).cpu()
+    pooled = torch.stack([shrink(maps) for maps in layers]).cpu()
     top = (float(pooled.max()) if weighted else 1.0) or 1.0
     levels = (pooled / abs(top) * LEVELS).round().masked_fill(pooled < 0, BLOCKED_LEVEL).to(torch.uint8)
-    zoom = math.ceil(TILE * 0.7 / levels.size(-1))
-    levels = pad(levels.repeat_interleave(zoom, -1).repeat_interleave(zoom, -2), (1, 1, 1, 1), value=GAP_LEVEL)
+    zoom = math.ceil(TILE / 2 / levels.size(-1))  # so that the gaps stay thin beside a short text
+    levels = pad(levels.repeat_interleave(zoom, -1).repeat_interleave(zoom, -2), (0, 1, 0, 1), value=GAP_LEVEL)
     layer_count, heads, size, _ = levels.shape
     scale = [[stop * LEVELS / GAP_LEVEL, colour] for stop, colour in style.SEQUENTIAL]
     layer, head = say("layer", language), say("head", language)
@@ -52,9 +65,9 @@ def tiles(layers: Iterable[Tensor], weighted: bool, language: str) -> tuple[list
         "type": "heatmap",
         "z": levels.permute(0, 2, 1, 3).reshape(layer_count * size, heads * size).numpy(),
         **{
-            "x0": 0.5 / size - 0.5,
+            "x0": 1 / size - 0.5,
             "dx": 1 / size,
-            "y0": 0.5 / size - 0.5,
+            "y0": 1 / size - 0.5,
             "dy": 1 / size,
             "zmin": 0,
             "zmax": GAP_LEVEL,

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from torch import Tensor
 from encoder.catalogue import say
 
 Spec = dict[str, Any]
+# Plotly's checks cost as much as a run of BERT. The page, which only serialises its figures, switches them off.
+validating: ContextVar[bool] = ContextVar("validating", default=True)
 
 # Okabe and Ito's colours and the two scales stay distinct for colour-blind readers.
 BLUE, ORANGE, GREEN, RED, SKY, PINK = "#2b83c6", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7"
@@ -43,6 +46,7 @@ def axis(title: str, **more: Any) -> Spec:
         "title": {"text": title, "standoff": 8},
         "automargin": True,
         "ticklabelstandoff": 3,
+        "ticklabeloverflow": "allow",  # or Plotly measures every label, a third of its time
         "fixedrange": True,
         "zeroline": False,
         "ticks": "",
@@ -68,7 +72,13 @@ def token_axis(title: str, labels: Sequence[str], downwards: bool = False) -> Sp
 
 
 def colour_bar(title: str) -> Spec:
-    return {"title": {"text": title, "side": "right"}, "thickness": 10, "outlinewidth": 0, "xpad": 6}
+    return {
+        "title": {"text": title, "side": "right"},
+        "thickness": 10,
+        "outlinewidth": 0,
+        "ticklabeloverflow": "allow",
+        "xpad": 6,
+    }
 
 
 def colour_limit(values: Tensor) -> tuple[float, float]:
@@ -109,7 +119,7 @@ def chart(key: str, language: str, data: list[Spec], layout: Spec, note: str = "
         "showlegend": False,
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
     }
-    return Figure({"data": data, "layout": base | layout})
+    return Figure({"data": data, "layout": base | layout}, _validate=validating.get())
 
 
 def head_grid(key: str, values: Tensor, scale: str, language: str, signed: bool = False, **words: object) -> Figure:

@@ -20,7 +20,7 @@ HEADS = dict.fromkeys(BERTS, "AutoModelForMaskedLM") | {
     "albert/albert-base-v2": "AutoModelForMaskedLM",
     "answerdotai/ModernBERT-base": "AutoModelForMaskedLM",
 }
-TEXTS = [oracle.CAPITAL, "Naïve café 🙂, 我喜欢猫; unaffable!", " ".join(oracle.LINES[:15])]
+TEXTS = [oracle.CAPITAL, "Naïve café 🙂, 我喜欢猫; unaffable!", " ".join(oracle.LINES[:18])]
 
 
 def pytest_generate_tests(metafunc):
@@ -69,7 +69,7 @@ def test_berts_under_masks_knock_outs_and_at_512_tokens(real):
         oracle.assert_parity(trace, oracle.run(theirs, trace, oracle.additive(allowed)))
     trace = ours.run(oracle.CAPITAL, knock_out=[(0, 1), (1, 0)])
     oracle.assert_parity(trace, oracle.run(oracle.without_heads(theirs, [(0, 1), (1, 0)]), trace))
-    trace = ours.run("the cat on a hat . " * 85)
+    trace = ours.run("the cat on a car . " * 85)
     assert len(trace.ids) == 512
     oracle.assert_parity(trace, oracle.run(theirs, trace))
 

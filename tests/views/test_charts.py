@@ -58,7 +58,7 @@ def test_a_head_is_drawn_exactly_with_equal_tokens_apart_and_blocked_cells_empty
 
 def test_the_overview_pools_long_text_and_keeps_the_peaks(small):
     trace = small.run("a " * 238, mask="self")
-    tile = views.overview(trace).data[0].z[27:51, 53:77]  # layer 1, head 2, inside its gaps
+    tile = views.overview(trace).data[0].z[25:49, 50:74]  # layer 1, head 2, inside its gaps
     np.testing.assert_array_equal(tile, np.where(np.eye(24), LEVELS, BLOCKED_LEVEL))
 
 
