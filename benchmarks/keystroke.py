@@ -57,6 +57,7 @@ def main(*lengths):
             for letter in LETTERS:
                 in_sight, everything = press(page.tab, "#sentence textarea", letter, OURS)
                 (empty,) = press(plain, "#box textarea", letter, EMPTY)
+                plain.wait_for_timeout(300)  # so that the model is timed on a quiet machine
                 rows.append(
                     (in_sight, everything, empty, 1e3 * seconds(lambda text=text: model.run(text).predictions()))
                 )

@@ -52,9 +52,8 @@ class KnockOut:
         if self.index is not None:
             whole_number(self.part, self.index, 0, (config.heads if self.part == "head" else config.d_ff) - 1)
 
-    def apply(self, value: Tensor, real: Tensor) -> Tensor:
-        """`real` is [batch, token]: the tokens that are not padding."""
-        value = value.clone()
+    def apply(self, value: Tensor, real: Tensor) -> None:
+        """In place. `real` is [batch, token]: the tokens that are not padding."""
         if self.index is None:
             part = value
         else:
@@ -64,7 +63,6 @@ class KnockOut:
         else:
             share = (real / real.sum(1, keepdim=True)).to(value.dtype)
             part.copy_(share[:, None, :] @ part.clone())  # [batch, 1, width], for every token
-        return value
 
 
 @dataclass(frozen=True)

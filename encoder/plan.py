@@ -115,7 +115,7 @@ def make_plan(checkpoint: Checkpoint, settings: Settings) -> Plan:
 
 
 def forward(plans: Sequence[Plan], *listeners: Listener, resume: tuple[int, Tensor] | None = None) -> Tensor:
-    """The output [batch, token, d] for plans that differ only in their text.
+    """The output [batch, token, d] for plans with the same model, layer count and dropout.
 
     With `resume=(layer, x)` the layers below are skipped, and `x` may be a batch of variants of one plan.
     """
@@ -129,8 +129,12 @@ def forward(plans: Sequence[Plan], *listeners: Listener, resume: tuple[int, Tens
     real = column(([token.role != "padding" for token in row] for row in tokens), False)
     filler = column(([False] * len(row) for row in tokens), True)
     has_filler = any(len(row) < length for row in tokens)
-    knock_outs = [item for item in first.settings.interventions if isinstance(item, KnockOut)]
-    knocked = {item.hook_name for item in knock_outs}
+    knock_outs: dict[str, list[tuple[slice, KnockOut]]] = {}
+    for index, plan in enumerate(plans):
+        for item in plan.settings.interventions:
+            if isinstance(item, KnockOut):
+                rows = slice(index, index + 1) if len(plans) > 1 else slice(None)
+                knock_outs.setdefault(item.hook_name, []).append((rows, item))
 
     def intervene(name: str, value: Tensor) -> Tensor:
         if name in first.hooked:
@@ -138,9 +142,10 @@ def forward(plans: Sequence[Plan], *listeners: Listener, resume: tuple[int, Tens
         if has_filler and name.endswith(".masked"):
             # Lower than any blocked score, so that even a wholly blocked row leaves the filler out.
             return value.masked_fill(filler[:, None, None, :], -torch.inf)
-        if name in knocked:
-            for item in knock_outs:
-                value = item.apply(value, real) if item.hook_name == name else value
+        if name in knock_outs:
+            value = value.clone()
+            for rows, item in knock_outs[name]:
+                item.apply(value[rows], real[rows])
         return value
 
     masks = batch_masks(plans, length, device)
@@ -164,5 +169,5 @@ def batch_masks(plans: Sequence[Plan], length: int, device: torch.device) -> lis
             batched.append(None)
         else:
             padded = [pad(mask, (0, length - mask.size(-1)) * 2, value=True) for mask in masks]
-            batched.append(torch.stack(padded).to(device))
+            batched.append(torch.stack(torch.broadcast_tensors(*padded)).to(device))
     return batched

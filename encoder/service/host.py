@@ -15,6 +15,7 @@ from encoder.plan import encode
 from encoder.progress import Progress, Steps
 from encoder.service import work
 from encoder.service.cache import ByteCache
+from encoder.service.carpool import Carpool
 from encoder.service.jobs import Job, Jobs
 from encoder.service.models import Loading, Shelf
 from encoder.service.state import Request
@@ -47,6 +48,7 @@ class Host:
         self.shelf = Shelf(
             list(models), public, device, dtype, limits, ByteCache(limits.model_cache_bytes, self.traces.clear)
         )
+        self.carpool = Carpool(self.traces)
         self.jobs = Jobs(limits, self.results)
 
     def fetch(self, request: Request, visitor: str, timeout: float | None) -> Model | Loading:
@@ -68,6 +70,8 @@ class Host:
         return request.change({"layers": layers, "pad_to": pad_to, "interventions": kept}), dropped
 
     def trace(self, model: Model, request: Request, capture: Iterable[str] = ()) -> Trace:
+        if not capture:
+            self.carpool.run(request)
         trace = self.traces.get(request) or model.run(request.text, capture=capture, **request.options())
         if capture:
             trace.read(capture)

@@ -49,7 +49,8 @@ def update(host: Host, message: Message) -> dict[str, Any]:
     state, found = find_scene(host, message.visitor, state)
     if isinstance(found, Loading):
         return reply(host, state, frame.loading(host, state, found), POLL_SECONDS)
-    tree = host.worker.call(lambda: frame.draw(found, message.address))
+    with host.carpool.waiting(found.model, found.request):
+        tree = host.worker.call(lambda: frame.draw(found, message.address))
     return reply(host, state, tree, found.poll or (HEARTBEAT_SECONDS if host.jobs.of(message.visitor) else None))
 
 

@@ -2,6 +2,7 @@ import pickle
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ import torch
 import encoder
 from encoder.checkpoints import loading
 from encoder.limits import LOCAL
+from encoder.model.network import Network
 from encoder.progress import Progress
 from encoder.service import work
 from encoder.service.cache import ENTRY_BYTES, ByteCache
@@ -94,9 +96,9 @@ def test_a_download_shows_progress_and_its_failure_leaves_the_last_model(host, m
 def test_running_out_of_memory_costs_that_request_only(host, monkeypatch, caplog):
     visitor = Visitor(host)
     with monkeypatch.context() as patch:
-        patch.setattr(encoder.Model, "run", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+        patch.setattr(Network, "forward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
         assert "not enough memory" in visitor.set(request__text="one").errors[0]
-        patch.setattr(encoder.Model, "run", lambda _, text, **__: {}[text])
+        patch.setattr(Network, "forward", lambda *_: {}["my " + "secret"])
         assert "KeyError" in visitor.set(request__text="my " + "secret").errors[0]
     assert "KeyError" in caplog.text
     assert "my secret" not in caplog.text
@@ -119,6 +121,25 @@ def test_a_public_host_offers_only_its_list_and_shows_no_path(tiny, tmp_path):
 def test_a_folder_cannot_be_named_from_the_page(host, tiny):
     with pytest.raises(encoder.InputError, match="No model named"):
         host.model(Request(model=str(tiny("albert").folder)))
+
+
+def test_waiting_requests_of_one_length_share_a_pass_and_get_what_they_would_get_alone(host, monkeypatch):
+    model, name = host.model(Request(model=host.shelf.default)), host.shelf.default
+    requests = [
+        Request(model=name, text="the cat sat", interventions=[encoder.KnockOut("head", 1, 2, "mean")]),
+        Request(model=name, text="a dog sat", mask="causal", interventions=[encoder.BlockToken(1, 0, 3)]),
+        Request(model=name, text="a longer cat sat"),
+    ]
+    model.run("a")
+    batches, real = [], Network.forward
+    monkeypatch.setattr(Network, "forward", lambda *arguments: batches.append(len(arguments[1])) or real(*arguments))
+    with ExitStack() as queue:
+        for request in requests:
+            queue.enter_context(host.carpool.waiting(model, request))
+        traces = [host.trace(model, request) for request in requests]
+    assert batches == [4, 1]  # the first two, each with its plain run
+    for request, trace in zip(requests, traces, strict=True):
+        torch.testing.assert_close(trace.output, model.run(request.text, **request.options()).output)
 
 
 def test_typing_goes_ahead_of_a_long_jobs_step():
