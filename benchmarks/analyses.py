@@ -55,13 +55,12 @@ def sweep(model, theirs):
     ours, their_time = interleaved(
         3, lambda: model.sweep(sentence(12), "paris"), lambda: [theirs(ids) for _ in range(144)]
     )
-    print(
-        f"sweep: {ours:.2f} s against {their_time:.1f} for 144 passes; times faster {verdict(their_time / ours, least=6)}"
-    )
+    print(f"sweep: {ours:.2f} s against {their_time:.1f}; times faster {verdict(their_time / ours, least=6)}")
 
 
 def memory():
-    start = "from benchmarks.analyses import *\nhost = Host([BERT], device='cpu')\nmodel = host.model(Request(model=BERT))\nmark()\n"
+    start = "from benchmarks.analyses import *\nhost = Host([BERT], device='cpu')\n"
+    start += "model = host.model(Request(model=BERT))\nmark()\n"
     jobs = {f"{name} tab": f"show(host, 512, {view})" for name, view in VIEWS.items()} | {
         "ALTI": "model.attribute(sentence(512), method='alti')",
         "integrated gradients": "model.attribute(sentence(512), steps=6)",  # a step at a time, so more cost no more

@@ -73,10 +73,10 @@ def keep_training(server, end):
     server.ask("trainer", state, [{"do": "stop"}])
 
 
-def lesson(server, process, name, duration, training):
+def lesson(server, process, duration, training):
     start, memory = time.monotonic(), []
     with ThreadPoolExecutor(VISITORS + 1) as pool:
-        visits = [pool.submit(visit, server, f"{name} {n}", start, duration) for n in range(VISITORS)]
+        visits = [pool.submit(visit, server, f"visitor {n}", start, duration) for n in range(VISITORS)]
         trainer = pool.submit(keep_training, server, start + duration * training)
         for part in range(1, 6):
             time.sleep(max(0, start + part * duration / 5 - time.monotonic()))
@@ -92,9 +92,11 @@ def main(duration=300):
         serving("--public", "--model", BERT, "--device", "cpu") as second,
     ):
         server, quiet = Server(process.url), Server(second.url)
+        alone = {}
         for name, training, target in (("quiet room", False, 10), ("someone training", True, 20)):
-            answers, memory = lesson(server, psutil.Process(process.pid), name, int(duration), training)
-            alone = {key: quiet.answer(*key) for key in answers}  # on another server, so that no cache can answer
+            # Both lessons send the same requests. The cache holds under a minute of them, so it answers none.
+            answers, memory = lesson(server, psutil.Process(process.pid), int(duration), training)
+            alone = alone or {key: quiet.answer(*key) for key in answers}
             lone, slow = (
                 median(each[0] for each in alone.values()),
                 quantiles((each[0] for each in answers.values()), n=20)[-1],

@@ -50,7 +50,8 @@ def in_new_process(code):
     """Seconds, and peak megabytes at each `mark()` and at the end. Linux only."""
     # VmHWM starts afresh in a new program, which getrusage's peak does not.
     peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) * 1024 / 1e6"
-    script = f"import os\npeaks = []\ndef mark(): peaks.append({peak})\n{code}\nmark()\nprint(peaks, flush=True)\nos._exit(0)"
+    script = f"import os\npeaks = []\ndef mark(): peaks.append({peak})\n{code}\n"
+    script += "mark()\nprint(peaks, flush=True)\nos._exit(0)"  # without the time that Python takes to shut down
     start = time.perf_counter()
     output = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, check=True).stdout
     return time.perf_counter() - start, json.loads(output.splitlines()[-1])

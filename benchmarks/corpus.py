@@ -43,9 +43,8 @@ def speed(path):
     our_time = (before + seconds(lambda: ours.corpus(path))) / 2
     report, correct = found
     gap = max(abs(best.accuracy - int(correct[name].max()) / best.count) for name, best in report.relations.items())
-    print(
-        f"{report.sentences} sentences: {our_time:.0f} s against {their_time:.0f}; times faster {verdict(their_time / our_time, least=2.5)}"
-    )
+    print(f"{report.sentences} sentences: {our_time:.0f} s against {their_time:.0f}")
+    print(f"times faster: {verdict(their_time / our_time, least=2.5)}")
     print(f"largest difference in any relation's accuracy: {gap:.4f}")
 
 

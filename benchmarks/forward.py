@@ -42,7 +42,8 @@ def compare(ours, theirs, tokens, target, peak):
     )
     work = 12 * 2 * tokens * (4 * 768**2 + 2 * 768 * 3072 + 2 * tokens * 768) / 1e9
     print(
-        f"{tokens:4} tokens: {our_time * 1e3:6.1f} ms against {their_time * 1e3:6.1f}; ratio {verdict(our_time / their_time, target)};",
+        f"{tokens:4} tokens: {our_time * 1e3:6.1f} ms against {their_time * 1e3:6.1f};",
+        f"ratio {verdict(our_time / their_time, target)};",
         f"{work / our_time:.0f} GFLOP/s; the ratio at the matmul peak would be {work / peak / their_time:.2f}",
     )
 

@@ -13,8 +13,9 @@ from tests.live import CHROMIUM, Page, serving
 LETTERS = "bcdefghij"
 # Each promise resolves once the frame that follows the change has been painted.
 STOPWATCH = """
-const pressed = new Promise((done) => addEventListener("keydown", (key) => done(key.timeStamp), { once: true, capture: true }));
-const shown = (wait) => new Promise(wait).then(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))))
+const pressed = new Promise((done) => addEventListener("keydown", (key) => done(key.timeStamp), true));
+const shown = (wait) => new Promise(wait)
+  .then(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))))
   .then(async () => performance.now() - await pressed);
 const when = (holds) => shown((done) => new MutationObserver(() => holds() && done())
   .observe(document.body, { subtree: true, childList: true, characterData: true, attributeFilter: ["data-busy"] }));
@@ -62,13 +63,10 @@ def main(*lengths):
                     (in_sight, everything, empty, 1e3 * seconds(lambda text=text: model.run(text).predictions()))
                 )
             in_sight, everything, empty, own = (median(column) for column in zip(*rows[2:], strict=True))
-            print(
-                f"{tokens} tokens: painted in {in_sight:.0f} ms ({everything:.0f} with the charts out of sight); model {own:.0f}; empty event {empty:.0f}"
-            )
+            print(f"{tokens} tokens: painted in {in_sight:.0f} ms ({everything:.0f} with the charts out of sight)")
+            print(f"  the model alone {own:.0f} ms; an empty event {empty:.0f}")
             print(f"  beyond the model, in empty events: {verdict((in_sight - own) / empty, 2.5)}")
-            print(
-                f"  MB in an update, before compression: {verdict(len(replies[-1].body()) / 1e6, 0.5 if tokens <= 128 else 2)}"
-            )
+            print(f"  MB before compression: {verdict(len(replies[-1].body()) / 1e6, 0.5 if tokens <= 128 else 2)}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 import encoder
-from encoder.analysis.corpus.readers import numbered_lines
+from encoder.analysis.corpus.readers import read_text
 from encoder.analysis.heads import head_roles
 from encoder.catalogue import say
 from encoder.checkpoints.saved import check_destination
@@ -179,7 +179,12 @@ def corpus(arguments: argparse.Namespace) -> None:
         return print(json.dumps(report.to_json()))
     print(
         say(
-            "corpus.counts", sentences=report.sentences, tokens=report.tokens, mask=arguments.mask, layers=report.layers
+            "corpus.counts",
+            sentences=report.sentences,
+            tokens=report.tokens,
+            mask=arguments.mask,
+            layers=report.layers,
+            count=len(arguments.knock_out),
         )
     )
     print_heads(report.statistics)
@@ -194,7 +199,7 @@ def train(arguments: argparse.Namespace) -> None:
     check_destination(Path(arguments.out))
     if (arguments.task == "words") != bool(arguments.text):
         raise refuse("training_file")
-    text = "".join(line for _, line in numbered_lines(Path(arguments.text))) if arguments.text else None
+    text = read_text(Path(arguments.text)) if arguments.text else None
     config = replace(SMALL, **{name: getattr(arguments, name) for name in ARCHITECTURE})
 
     def show(snapshot: encoder.Snapshot) -> None:

@@ -144,7 +144,7 @@ class Model:
         trace = self.run(text, capture=NEEDS.get(method, ()), **options)
         if method == "integrated_gradients":
             found = require_target(trace, target, position)
-            return finish(gradient_steps(trace.plan, found, steps), on_progress).scores
+            return finish(gradient_steps(trace, found, steps), on_progress).scores
         find_target(trace, target, position)  # a mistyped target is refused whatever the method
         return read_out(trace, finish(flow_steps(trace, method), on_progress), reading_position(trace, position))
 
@@ -199,6 +199,7 @@ class Model:
         return make_plan(self._checkpoint, Settings.of(text, **options))
 
 
+@torch.inference_mode(False)  # weights made in inference mode could never take part in a gradient
 def load(
     source: str | os.PathLike[str],
     device: Device = "auto",
@@ -220,6 +221,7 @@ def is_path(source: str | os.PathLike[str]) -> bool:
     return not isinstance(source, str) or os.path.exists(source) or source.startswith((".", "/", "~"))
 
 
+@torch.inference_mode(False)
 def build(
     config: Config | None = None, seed: int = 0, device: Device = "auto", dtype: DType = None, *, limits: Limits = LOCAL
 ) -> Model:

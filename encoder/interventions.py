@@ -9,6 +9,7 @@ from torch import Tensor
 
 from encoder.config import Config
 from encoder.errors import InputError, one_of, quote, refuse, whole_number
+from encoder.limits import Limits
 
 LARGE = 2**20
 PARTS = {  # the value that each knock-out replaces
@@ -133,6 +134,11 @@ class Interventions(tuple[Intervention, ...]):
     def knock_outs(self) -> "Interventions":
         """These need no token positions, so they apply to any text."""
         return Interventions(item for item in self if isinstance(item, KnockOut))
+
+    def check_count(self, limits: Limits) -> None:
+        cells = sum(len(item.cells) for item in self if isinstance(item, Block))
+        if len(self) > limits.interventions or cells > limits.painted_cells:
+            raise refuse("too_many_interventions", limit=limits.interventions, cells=limits.painted_cells)
 
     def to_json(self) -> list[dict[str, Any]]:
         names = {kind: name for name, kind in KINDS.items()}

@@ -14,7 +14,7 @@ from encoder.checkpoints.tokenizer import Encoded
 from encoder.config import MAX_SEED
 from encoder.errors import quote, refuse, whole_number
 from encoder.hooks import Listener, listen
-from encoder.interventions import Block, KnockOut
+from encoder.interventions import KnockOut
 from encoder.limits import MB
 from encoder.masks import custom_mask
 from encoder.model.dropout import dropping
@@ -97,9 +97,7 @@ def make_plan(checkpoint: Checkpoint, settings: Settings) -> Plan:
     config, limits = checkpoint.config, checkpoint.limits
     text = encode(checkpoint, settings.text, settings.pair, settings.pad_to)
     layers = config.layers if settings.layers is None else whole_number("layers", settings.layers, 1, config.layers)
-    cells = sum(len(item.cells) for item in settings.interventions if isinstance(item, Block))
-    if len(settings.interventions) > limits.interventions or cells > limits.painted_cells:
-        raise refuse("too_many_interventions", limit=limits.interventions, cells=limits.painted_cells)
+    settings.interventions.check_count(limits)
     for item in settings.interventions:
         item.check(config, len(text))
     if settings.dropout_seed is not None:

@@ -207,3 +207,9 @@ def test_a_trace_describes_itself_as_text(tiny):
     assert "attention [3, 4, 6, 6]" in repr(trace)
     assert trace.predictions()[0].labels[0] in repr(trace)
     assert "&lt; b &gt;" in trace._repr_html_()
+
+
+def test_a_model_loaded_in_inference_mode_runs_and_explains(tiny):
+    with torch.inference_mode():
+        model = encoder.load(tiny().folder, "cpu")
+    assert torch.equal(model.attribute(oracle.CAPITAL, steps=2), tiny().ours.attribute(oracle.CAPITAL, steps=2))

@@ -56,13 +56,13 @@ function margins(layout, data) {
   return { l: room(layout.yaxis), r: bar && !bar.orientation ? 84 : room(layout.yaxis2), t: layout.showlegend ? 34 : 8, b: below };
 }
 
-function shapes(box) {
+function shapes(box, withCursor = true) {
   const pick = box.spec.pick;
   if (!pick || pick.points) return [];
   const around = ([x, y]) => ({ x0: x - 0.5, x1: x + 0.5, y0: y - 0.5, y1: y + 0.5 });
   const line = { color: "#ff5c39", width: 2.5 };
   const crosses = (pick.crossed ?? []).map(around).flatMap((cell) => [cell, { ...cell, y0: cell.y1, y1: cell.y0 }]);
-  return [...crosses.map((cell) => ({ type: "line", line, ...cell })), ...(box.cursor ? [{ type: "rect", line, ...around(box.cursor) }] : [])];
+  return [...crosses.map((cell) => ({ type: "line", line, ...cell })), ...(box.cursor && withCursor ? [{ type: "rect", line, ...around(box.cursor) }] : [])];
 }
 
 // Where the pointer is, in the axes' own units.
@@ -133,7 +133,7 @@ export function saveImage(box, format) {
   for (const name of ["xaxis", "yaxis"]) Object.assign(layout[name], { range: box.firstChild.layout[name].range, autorange: false });
   const subtitle = layout.title.subtitle;
   subtitle.text = subtitle.text.replace(/(.{60,105}) |([^\x00-\xff].{45,60}?[，；。：])/g, "$1$2<br>").replace(/<br>$/, "");
-  Object.assign(layout, { margin: { l: 20, r: 20, t: 120, b: 20 }, title: { ...layout.title, y: 0.96, yanchor: "top" } });
+  Object.assign(layout, { shapes: shapes(box, false), margin: { l: 20, r: 20, t: 120, b: 20 }, title: { ...layout.title, y: 0.96, yanchor: "top" } });
   const size = { width: 900, height: Math.round((900 * box.clientHeight) / box.clientWidth) + 120 };
   return Plotly.downloadImage({ data, layout }, { format, ...size, scale: format === "png" ? 2 : 1, filename: box.parentNode.id });
 }

@@ -32,7 +32,8 @@ function element(old, { tag, attributes, children }, typing) {
     if (!BEHAVIOUR.has(name) && before[name] !== value) node.setAttribute(name, value);
   }
   if (!attributes.figure) patch(node, children, typing);
-  if (same && typing && node.matches("input, textarea, select")) return node; // what the user did since is newer
+  // What the user did since is newer, and setting a value would break off pinyin in mid-word.
+  if (node.composing || (same && typing && node.matches("input, textarea, select"))) return node;
   if ("checked" in attributes) node.checked = attributes.checked;
   if ("value" in attributes) {
     const unsent = node === document.activeElement && node.shown === attributes.value && tag !== "select";

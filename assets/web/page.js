@@ -18,6 +18,9 @@ export function start(element, gradioServer, gradioUpload) {
   element.append((trouble = document.createElement("div")), (root = document.createElement("div")));
   Object.assign(trouble, { id: "trouble", role: "alert" });
   for (const type of ["click", "input", "change", "compositionend", "submit"]) root.addEventListener(type, handle);
+  for (const type of ["compositionstart", "compositionend"]) {
+    root.addEventListener(type, (event) => (event.target.composing = type === "compositionstart"));
+  }
   root.addEventListener("keydown", shortcut);
   new ResizeObserver(() => requestAnimationFrame(drawCharts)).observe(root);
   new MutationObserver(drawCharts).observe(document.body, { attributeFilter: ["class"] });

@@ -23,6 +23,7 @@ def effect(plain: Trace, changed: Trace) -> Tensor:
 class Comparison:
     a: Tensor  # [layer, head, unit, unit], over the layers that both ran
     b: Tensor
+    blocked: tuple[Tensor, Tensor]  # booleans shaped like a and b: cells that the mask keeps at zero
     labels: list[str]
     by_words: bool
     change: Tensor  # [layer, head]: the share of attention that moved, averaged over the queries
@@ -43,8 +44,15 @@ def compare(a: Trace, b: Trace) -> Comparison:
     first, second = (row.merge(trace.attention[:layers].float()) for row, trace in zip(rows, (a, b), strict=True))
     second = second.to(first.device)
     change = torch.stack([(x - y).abs().sum(-1).mean(-1) / 2 for x, y in zip(first, second, strict=True)])
+    blocked = [
+        (torch.stack([row.merge(trace.allowed(layer).float()) == 0 for layer in range(layers)]).to(first.device))
+        & (maps == 0)
+        for row, trace, maps in zip(rows, (a, b), (first, second), strict=True)
+    ]
     pairs = zip(rows[0].labels, rows[1].labels, strict=True)
-    return Comparison(first, second, [x if x == y else f"{x} → {y}" for x, y in pairs], by_words, change)
+    return Comparison(
+        first, second, (blocked[0], blocked[1]), [x if x == y else f"{x} → {y}" for x, y in pairs], by_words, change
+    )
 
 
 def align(a: Trace, b: Trace) -> tuple[Units, Units]:

@@ -74,10 +74,11 @@ class Patching:
 
 
 def check_same_length(source: Trace, destination: Trace) -> None:
-    if len(source.text) != len(destination.text):
+    lengths = [len(trace.text) - len(trace.text.positions("padding")) for trace in (source, destination)]
+    if lengths[0] != lengths[1]:
         pairs = enumerate(zip_longest(source.tokens, destination.tokens, fillvalue=""))
         position, (first, second) = next((at, pair) for at, pair in pairs if pair[0] != pair[1])
-        counts = {"source": len(source.text), "destination": len(destination.text)}
+        counts = {"source": lengths[0], "destination": lengths[1]}
         raise refuse("patch_length", **counts, position=position, first=quote(first), second=quote(second))
 
 
@@ -112,6 +113,8 @@ def contrast(
         return lambda output: ((output - destination.output) * direction).sum((1, 2)), None
     theirs, ours = answers or (None, None)
     other = require_target(destination, ours, position)
+    if other.position in destination.text.positions("mask") and other.position not in source.text.positions("mask"):
+        raise refuse("patch_mask", position=other.position)
     wanted = require_target(source, theirs, other.position)
     logits = plan.logits(destination.output, other.position)
     if len(logits) == 1:

@@ -9,9 +9,10 @@ from torch import Tensor
 from encoder.analysis.target import Target
 from encoder.errors import refuse, whole_number
 from encoder.hooks import on
-from encoder.plan import Plan, forward
+from encoder.plan import forward
 from encoder.progress import Progress, Steps
 from encoder.run import batch_size
+from encoder.trace import Trace
 
 STEPS = 64
 
@@ -27,8 +28,9 @@ class Gradients:
         return abs(float(self.scores.sum()) - self.change) / max(abs(self.change), 1e-9)
 
 
-def gradient_steps(plan: Plan, target: Target, steps: int = STEPS) -> Steps[Gradients]:
+def gradient_steps(trace: Trace, target: Target, steps: int = STEPS) -> Steps[Gradients]:
     """Along the straight line from the baseline's word embeddings, at Gauss-Legendre points."""
+    plan = trace.plan
     if plan.settings.dropout_seed is not None:
         raise refuse("needs_no_dropout")
     checkpoint, steps = plan.checkpoint, whole_number("steps", steps, 1, 1024)
@@ -42,7 +44,7 @@ def gradient_steps(plan: Plan, target: Target, steps: int = STEPS) -> Steps[Grad
         return target.logit(plan, forward([plan], on("embeddings.tokens", lambda _: embeddings)))
 
     with torch.no_grad():
-        change = float(logits((start + path)[None]) - logits(start[None]))
+        change = float(target.logit(plan, trace.output) - logits(start[None]))
     nodes, widths = (torch.tensor(values).to(path) for values in leggauss(steps))
     scores = torch.zeros(len(ids), device=ids.device)
     for batch in torch.arange(steps).split(batch_size(plan)):

@@ -1,6 +1,7 @@
 """A network that is ready to run, with all that is needed to read its input and output."""
 
 import inspect
+from contextvars import Context
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import CodeType
@@ -78,9 +79,12 @@ class Checkpoint:
             caller = frame.f_back.f_back
             stages[name] = Stage(name, tensor.numel(), caller.f_code, caller.f_lineno)
 
-        ids = torch.zeros(1, 1, dtype=torch.long, device=self.device)
-        with torch.no_grad(), listen(note):
-            self.network(ids, ids)
+        def run() -> None:
+            ids = torch.zeros(1, 1, dtype=torch.long, device=self.device)
+            with torch.no_grad(), listen(note):
+                self.network(ids, ids)
+
+        Context().run(run)  # out of hearing of the caller's own listeners
         return stages
 
 

@@ -25,6 +25,7 @@ from encoder.training.loop import TrainingRun
 
 Value = TypeVar("Value")
 TRAINED = "trained:"  # names that start so belong to one visitor
+OPENED = "opened "  # before such a name, the slot of the model itself rather than of its training
 
 
 class Host:
@@ -101,8 +102,13 @@ class Host:
         jobs = [job for slot in slots if slot.startswith(TRAINED) and (job := self.jobs.find(visitor, slot))]
         return {job.slot: job for job in sorted(jobs, key=lambda job: job.started or float("inf"))}
 
+    def opened(self, visitor: str) -> list[str]:
+        """The names of a visitor's own models that are ready, uploaded ones among them."""
+        slots = [slot for owner, slot in self.results.stored() if owner == visitor and slot.startswith(OPENED)]
+        return sorted(slot.removeprefix(OPENED) for slot in slots)
+
     def trained(self, visitor: str, name: str) -> Checkpoint:
-        key = (visitor, f"model of {name}")
+        key = (visitor, OPENED + name)
         if checkpoint := self.results.get(key):
             return checkpoint
         job = self.jobs.find(visitor, name)
@@ -117,7 +123,7 @@ class Host:
         shelf, limits = self.shelf, self.limits
         small = replace(limits, model_bytes=min(limits.model_bytes, 8 * limits.training_parameters))
         checkpoint = self.worker.call(lambda: saved.read_zip(path, shelf.device, shelf.dtype, small))
-        self.results.put((visitor, f"model of {name}"), checkpoint)
+        self.results.put((visitor, OPENED + name), checkpoint)
         return checkpoint
 
 

@@ -81,7 +81,7 @@ class Shelf:
         name = request.model
         if name not in self.offered and (self.public or name.startswith("local:")):
             raise refuse("not_offered", model=quote(name), offered=", ".join(self.offered))
-        key = (request.architecture.over(Config()), request.seed) if name == loading.TUTORIAL else name
+        key = request.model_key
         with self._lock:
             if model := self.cache.get(key):
                 return Model(model)

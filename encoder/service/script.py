@@ -4,23 +4,21 @@ from dataclasses import asdict
 
 from encoder.config import Config
 from encoder.service.host import TRAINED, Host
-from encoder.service.state import Request, View
+from encoder.service.state import Request, Shared, View
 
 DEFAULTS = Request(model="").options()
 
 
-def python_script(host: Host, request: Request, view: View, position: int | None) -> str:
+def python_script(host: Host, shared: Shared, position: int | None) -> str:
     """Every value is written with `repr`, so that any sentence stays a string."""
-    options = {name: repr(value) for name, value in request.options().items() if value != DEFAULTS[name]}
-    if request.interventions:
-        options["interventions"] = "[" + ", ".join(f"encoder.{item!r}" for item in request.interventions) + "]"
+    request, view = shared.request, shared.view
     shown = f"{view.layer}, {None if view.mean else view.head}, words={view.words}, special={not view.hide_special}"
     lines = [
         "import encoder",
         "",
         f"model = {model_expression(host, request)}",
         f"text = {request.text!r}",
-        f"options = dict({', '.join(f'{name}={value}' for name, value in options.items())})",
+        f"options = dict({keywords(request)})",
         "trace = model.run(text, **options)",
         "print(trace)",
         "",
@@ -28,7 +26,25 @@ def python_script(host: Host, request: Request, view: View, position: int | None
         "print(head.labels, head.weights, sep='\\n')",
         *tab_lines(view, position),
     ]
+    if request.interventions:
+        lines += [
+            "plain = model.run(text, **options | {'interventions': []})",
+            "print(plain, encoder.analysis.effect(plain, trace))",
+        ]
+    if (pinned := shared.pinned) and (view.tab, view.experiment) == ("experiment", "compare"):
+        lines += [
+            f"pinned_model = {model_expression(host, pinned)}",
+            f"pinned = pinned_model.run({pinned.text!r}, {keywords(pinned)})",
+            "print(pinned, encoder.analysis.compare(pinned, trace).ranking())",
+        ]
     return "\n".join(lines) + "\n"
+
+
+def keywords(request: Request) -> str:
+    options = {name: repr(value) for name, value in request.options().items() if value != DEFAULTS[name]}
+    if request.interventions:
+        options["interventions"] = "[" + ", ".join(f"encoder.{item!r}" for item in request.interventions) + "]"
+    return ", ".join(f"{name}={value}" for name, value in options.items())
 
 
 def model_expression(host: Host, request: Request) -> str:
@@ -53,6 +69,8 @@ def tab_lines(view: View, position: int | None) -> list[str]:
             return [f"print(trace.hidden[{view.layer + 1}], trace['layers.{view.layer}.feed_forward.activations'])"]
         case "explain":
             return [
+                "if model.task:",
+                f"    print(encoder.analysis.lens(trace, {target!r}, {position}).probability)",
                 "for method in ['rollout', 'norm', 'alti'] + ['integrated_gradients'] * bool(model.task):",
                 f"    print(method, model.attribute(text, {target!r}, method, position={position}, **options))",
             ]

@@ -71,6 +71,11 @@ class Request(Frozen):
     architecture: Architecture = Architecture()
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)] = 0
 
+    @property
+    def model_key(self) -> str | tuple[Config, int]:
+        """Equal for requests that run the same weights."""
+        return (self.architecture.over(Config()), self.seed) if self.model == "tutorial" else self.model
+
     def options(self) -> dict[str, Any]:
         """The keywords for `Model.run`. Choosing a dropout rate for the tutorial's encoder switches dropout on."""
         return {

@@ -1,6 +1,7 @@
 """The long jobs. Their arguments and results can all be pickled, because ZeroGPU runs them in another process."""
 
 import io
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from encoder.settings import Settings
 from encoder.training.loop import Recipe, training_steps
 
 Work = Callable[..., Steps[Any]]
+REPORT_SECONDS = 0.25
 
 
 def sweep(model: Model, request: Request, label: str | None, position: int | None) -> Steps[Any]:
@@ -41,7 +43,7 @@ def patch(model: Model, request: Request, source: str, position: int | None) -> 
 
 def gradients(model: Model, request: Request, label: str | None, position: int | None) -> Steps[Any]:
     trace = model.run(request.text, **request.options())
-    yield from gradient_steps(trace.plan, require_target(trace, label, position))
+    yield from gradient_steps(trace, require_target(trace, label, position))
 
 
 def alti(model: Model, request: Request) -> Steps[Any]:
@@ -82,6 +84,10 @@ class Parcel:
 def elsewhere(work: Work, parcel: Parcel, *arguments: object) -> Steps[Any]:
     """What runs inside ZeroGPU. A refusal comes back as a result, since an exception would lose its message."""
     try:
-        yield from work(parcel.open(), *arguments)
+        sent = 0.0
+        for step in work(parcel.open(), *arguments):
+            if step.done == step.total or time.monotonic() - sent > REPORT_SECONDS:  # each report is pickled whole
+                sent = time.monotonic()
+                yield step
     except InputError as error:
         yield Progress(0, 0, InputError(error.key, error.values))

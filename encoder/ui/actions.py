@@ -1,21 +1,20 @@
 """What each event does to the state. Nothing here draws."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gradio.utils import get_upload_folder
 
-from encoder.analysis.corpus.readers import numbered_lines
+from encoder.analysis.corpus.readers import read_text
 from encoder.catalogue import ASSETS
 from encoder.errors import InputError, one_of, quote, refuse
 from encoder.interventions import Block, BlockToken, Intervention, Interventions, KnockOut
 from encoder.service import links, work
 from encoder.service.host import TRAINED, Host
 from encoder.service.jobs import Job
-from encoder.service.state import Request
 from encoder.training.loop import SMALL, Recipe
 from encoder.ui.lessons import LESSONS
 from encoder.ui.scene import PageState
@@ -40,16 +39,13 @@ class Actions:
 
     def do_model(self, value: str) -> Changes:
         name = value.strip().removeprefix("https://huggingface.co/").strip("/")
-        if name.startswith(TRAINED):
-            notes = self.host.trained(self.visitor, name).training
-            request = Request(model=name).change(
-                {"text": notes.get("probe", self.state.request.text), "mask": notes.get("mask", "full")}
-            )
-            return {
-                "request": request.change({"architecture": self.state.request.architecture}),
-                "view.tab": "attention",
-            }
-        return {"request.model": name, "request.layers": None, "view.target": ""} if name else {}
+        return {"request.model": name, "picked": True} if name else {}
+
+    def do_open_trained(self, name: str) -> Changes:
+        """On the input and under the mask that it was watched with."""
+        notes = self.host.trained(self.visitor, name).training
+        changes = {"request.text": notes.get("probe", self.state.request.text), "request.pair": ""}
+        return self.do_model(name) | changes | {"request.mask": notes.get("mask", "full"), "view.tab": "attention"}
 
     def do_window(self, value: int | None) -> Changes:
         return {"request.mask": f"window:{value or 0}"}
@@ -74,7 +70,9 @@ class Actions:
 
     def do_knock_out(self, part: str, layer: int, index: int | None = None) -> Changes:
         """A second time puts the part back."""
-        item, items = KnockOut(part, layer, index, self.state.view.fill), self.state.request.interventions
+        view, items = self.state.view, self.state.request.interventions
+        measured = (view.tab, view.experiment) == ("experiment", "sweep")  # a sweep measures zeroing
+        item = KnockOut(part, layer, index, "zero" if measured else view.fill)
         same = [other for other in items if isinstance(other, KnockOut) and replace(other, fill=item.fill) == item]
         return self._interventions(remove=same, add=[] if same else [item])
 
@@ -94,19 +92,18 @@ class Actions:
         painted = {cell for item in old for cell in item.cells}
         erasing = (cells[0][1], cells[0][0]) in painted if first else self.state.erasing
         painted = painted - set(stroke.cells) if erasing else painted | set(stroke.cells)
-        if len(painted) > self.host.limits.painted_cells:
-            raise refuse(
-                "too_many_interventions", limit=self.host.limits.interventions, cells=self.host.limits.painted_cells
-            )
         new = [replace(stroke, cells=tuple(painted))] if painted else []
         return self._interventions(remove=old, add=new) | {"erasing": erasing}
 
     def do_remove(self, item: dict[str, Any]) -> Changes:
         return self._interventions(remove=Interventions([item]), add=[])
 
-    def _interventions(self, remove: Any, add: Any) -> Changes:
+    def _interventions(self, remove: Sequence[Intervention], add: Sequence[Intervention]) -> Changes:
         kept = [item for item in self.state.request.interventions if item not in remove]
-        return {"request.interventions": [*kept, *add], "dropped": ""}
+        items = Interventions([*kept, *add])
+        if add:
+            items.check_count(self.host.limits)
+        return {"request.interventions": items, "dropped": ""}
 
     def do_stop(self) -> Changes:
         self.host.jobs.stop(self.visitor)
@@ -141,7 +138,10 @@ class Actions:
 
     def do_train(self) -> Changes:
         request, view, name = self.state.request, self.state.view, TRAINED + secrets.token_hex(4)
-        text = self.state.training_text.strip() or (ASSETS / "samples" / "sentences.txt").read_text(encoding="utf-8")
+        text = self.state.training_text.strip()
+        if view.task == "words" and not text:
+            file = self.state.training_file
+            text = read_text(uploaded(file) if file else ASSETS / "samples" / "sentences.txt")
         recipe = Recipe(view.task, request.architecture.over(SMALL), request.mask, request.seed, view.steps, text)
         self.host.start(Job(self.visitor, name, replace(recipe, text=None)), work.train, request, recipe)
         return {"run": name, "snapshot": None}
@@ -151,15 +151,12 @@ class Actions:
         return {"corpus_file": value} | replace(self, state=self.state.change({"corpus_file": value})).do_corpus()
 
     def do_training_file(self, value: str) -> Changes:
-        text, limit = "".join(line for _, line in numbered_lines(uploaded(value))), self.host.limits.training_characters
-        if len(text) > limit:
-            raise refuse("training_characters", count=len(text), limit=limit)
-        return {"training_text": text}
+        return {"training_file": value, "training_text": ""}
 
     def do_model_file(self, value: str) -> Changes:
         name = TRAINED + secrets.token_hex(4)
         self.host.adopt(self.visitor, name, uploaded(value))
-        return self.do_model(name)
+        return self.do_open_trained(name)
 
     def do_too_large(self) -> Changes:
         raise refuse("upload_size", limit=self.host.limits.upload_bytes // 1_000_000)

@@ -16,7 +16,7 @@ def draw(scene: Scene, trace: Trace) -> Node:
     dismiss = button("×", {"do": "bind", "field": "dropped", "value": ""}, ".quiet", aria_label=scene.say("dismiss"))
     return el(
         "#outcome",
-        changed and chips(scene, trace),
+        changed and chips(scene, trace.tokens),
         scene.state.dropped and notice(scene.say("dropped", items=scene.state.dropped), "info", dismiss),
         notice(scene.say("blocked_rows", count=len(rows), tokens=len(trace.text))) if rows else None,
         bool(trace.predictions())
@@ -31,9 +31,9 @@ def draw(scene: Scene, trace: Trace) -> Node:
     )
 
 
-def chips(scene: Scene, trace: Trace) -> Node:
+def chips(scene: Scene, tokens: list[str]) -> Node:
     items = scene.request.interventions
-    labels = [describe(item, trace.tokens, scene.language) for item in items]
+    labels = [describe(item, tokens, scene.language) for item in items]
     return el(
         ".row#interventions",
         [

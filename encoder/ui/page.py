@@ -29,11 +29,18 @@ class Message(Frozen):
 
 
 def first_state(host: Host, message: Message) -> PageState:
+    default = host.shelf.default
     with suppress(InputError):  # a state kept by an older page starts afresh
         if message.state:
-            return PageState.parse(message.state)
-    request = Request(model=host.shelf.default, text=EXAMPLES[0].text)
-    return PageState(request=request, language="zh" if message.language.lower().startswith("zh") else "en")
+            state = PageState.parse(message.state)
+            if state.default_model in ("", default):
+                return state
+            # The server was restarted on another model, which is then the one wanted.
+            return state.change({"default_model": default, "request.model": default, "picked": True})
+    request = Request(model=default, text=EXAMPLES[0].text)
+    return PageState(
+        request=request, default_model=default, language="zh" if message.language.lower().startswith("zh") else "en"
+    )
 
 
 def update(host: Host, message: Message) -> dict[str, Any]:
@@ -66,11 +73,14 @@ def find_scene(host: Host, visitor: str, state: PageState) -> tuple[PageState, S
             if not fallbacks and state.request.architecture == Request(model="").architecture:
                 raise
             back: dict[str, Any] = {"request.model": fallbacks[0]} if fallbacks else {"request.architecture": {}}
+            back |= {"picked": False, "view.lesson": ""}  # a lesson's claims are about its own model
             state = state.change(back | {"error": state.error or error.message(state.language)})
     if isinstance(model, Loading):
         return state, model
+    if state.picked and state.request.model != state.last_model:
+        state = state.change({"request.layers": None, "view.target": ""})
     request, dropped = host.runnable(model, state.request)
-    changes: dict[str, Any] = {"last_model": request.model}
+    changes: dict[str, Any] = {"last_model": request.model, "picked": False}
     if dropped:
         listed = "; ".join(describe(item, [], state.language) for item in dropped)
         changes |= {
@@ -81,13 +91,9 @@ def find_scene(host: Host, visitor: str, state: PageState) -> tuple[PageState, S
     scene = Scene(host, visitor, state, model, request)
     if state.pinned and (state.view.tab, state.view.experiment) == ("experiment", "compare"):
         try:
-            pinned = host.fetch(state.pinned, visitor, LOAD_WAIT_SECONDS)
+            scene.pinned_model = host.fetch(state.pinned, visitor, LOAD_WAIT_SECONDS)
         except InputError as error:
             scene.pinned_model = error
-        else:
-            if isinstance(pinned, Loading):
-                return state, pinned
-            scene.pinned_model = pinned
     return state, scene
 
 

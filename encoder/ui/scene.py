@@ -15,6 +15,7 @@ from encoder.facade import Model
 from encoder.hooks import setting
 from encoder.service.host import Host
 from encoder.service.jobs import Job
+from encoder.service.models import Loading
 from encoder.service.state import Index, Name, Request, Shared, View
 from encoder.service.worker import contained
 from encoder.trace import Trace
@@ -29,11 +30,14 @@ class PageState(Shared):
 
     language: Literal["en", "zh"] = "en"
     last_model: Name = ""  # to go back to, if the chosen one fails to load
+    picked: bool = False  # a model was chosen, and has not loaded yet
+    default_model: Name = ""  # the server's, when this state was made
     error: str = ""
     dropped: str = ""
     panel: Literal["", "link", "python"] = ""
     erasing: bool = False
     training_text: str = ""
+    training_file: Name = ""
     run: Name = ""
     snapshot: Index | None = None
     corpus_file: Name = "sample:treebank.conllu"
@@ -49,7 +53,7 @@ class Scene:
     state: PageState
     model: Model
     request: Request  # as it runs: the state's, less what this text or model cannot use
-    pinned_model: Model | InputError | None = None
+    pinned_model: Model | Loading | InputError | None = None
     poll: float | None = None
     figures: list[tuple[str, str, str]] = field(default_factory=list)  # those drawn so far, for a report
 

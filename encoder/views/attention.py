@@ -105,17 +105,22 @@ def head(
     words: bool = False,
     special: bool = True,
     weighted: bool = False,
+    top: float | None = None,
     language: str = "en",
 ) -> Figure:
-    """One head at full resolution, or with `head=None` the mean over the layer's heads."""
+    """One head at full resolution, or with `head=None` the mean over heads. `top` fixes where the scale ends."""
     shown = attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
-    top = max(float(shown.weights.max()), 0 if weighted else min(1, 3 / len(shown.labels)))  # uniform should look dim
+    end = max(float(shown.weights.max()), 0 if weighted else min(1, 3 / len(shown.labels)))  # uniform should look dim
     notes = [say("note.blocked", language)] * bool(shown.blocked.any())
-    if len(shown.labels) > LONG_TEXT and (usual := style.colour_limit(shown.weights)[0]) < shown.weights.max():
-        top = max(usual, 10 / len(shown.labels))
-        notes.append(say("note.clipped_weights", language, limit=top))
+    if (
+        not top
+        and len(shown.labels) > LONG_TEXT
+        and (usual := style.colour_limit(shown.weights)[0]) < shown.weights.max()
+    ):
+        end = max(usual, 10 / len(shown.labels))
+        notes.append(say("note.clipped_weights", language, limit=end))
     scale = say("scale.weighted" if weighted else "scale.weight", language)
-    data = [style.heatmap(shown.weights.masked_fill(shown.blocked, torch.nan), scale, top=top)]
+    data = [style.heatmap(shown.weights.masked_fill(shown.blocked, torch.nan), scale, top=top or end)]
     layout = style.query_key_axes(shown.labels, language) | {"plot_bgcolor": style.BLOCKED}
     return chart(
         "weighted" if weighted else "head",

@@ -44,9 +44,15 @@ def comparison(
     a, b = result.a[place], result.b[place]
     layout, top = style.query_key_axes(result.labels, language), float(torch.maximum(a, b).max())
     name, weight = head_name(layer, head, language), say("scale.weight", language)
+
+    def run(letter: str, weights: Tensor, blocked: Tensor) -> Figure:
+        data = [style.heatmap(weights.masked_fill(blocked, torch.nan), weight, top=top)]
+        note = say("note.blocked", language) if blocked.any() else ""
+        return chart("head", language, data, layout | {"plot_bgcolor": style.BLOCKED}, note, name=f"{letter} · {name}")
+
     return (
-        chart("head", language, [style.heatmap(a, weight, top=top)], layout, name=f"A · {name}"),
-        chart("head", language, [style.heatmap(b, weight, top=top)], layout, name=f"B · {name}"),
+        run("A", a, result.blocked[0][place]),
+        run("B", b, result.blocked[1][place]),
         chart("difference", language, [style.heatmap(b - a, "B − A", signed=True)], layout, name=name),
         style.head_grid("changed_heads", result.change, say("scale.share", language), language),
     )

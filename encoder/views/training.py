@@ -6,7 +6,7 @@ from itertools import cycle
 from plotly.graph_objects import Figure
 
 from encoder.catalogue import say
-from encoder.errors import one_of
+from encoder.errors import one_of, whole_number
 from encoder.training.loop import TrainingRun
 from encoder.views import style
 from encoder.views.attention import head_name, tiles
@@ -38,7 +38,7 @@ def curves(runs: Mapping[str, TrainingRun], measure: str = "accuracy", *, langua
 
 def snapshot(run: TrainingRun, index: int = -1, head: tuple[int, int] | None = None, *, language: str = "en") -> Figure:
     """All heads at one snapshot, or one `(layer, head)` with its tokens."""
-    taken = run.snapshots[index]
+    taken = run.snapshots[whole_number("index", index, -len(run.snapshots), len(run.snapshots) - 1)]
     if head is None:
         return chart("snapshot", language, *tiles(taken.attention, False, language), step=taken.step, probe=run.probe)
     data = [style.heatmap(taken.attention[head], say("scale.weight", language), top=1)]

@@ -112,7 +112,7 @@ def test_integrated_gradients_equal_captums_on_bert(bert):
 def test_the_completeness_error_is_under_five_percent_on_the_examples(bert, example):
     model = bert if example.text.isascii() else oracle.load_or_skip("google-bert/bert-base-chinese")
     trace = model.run(example.text)
-    assert finish(gradient_steps(trace.plan, require_target(trace))).error < 0.05
+    assert finish(gradient_steps(trace, require_target(trace))).error < 0.05
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

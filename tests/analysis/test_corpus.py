@@ -53,6 +53,11 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, name, content, save):
     assert [sentence.text for sentence in read(tmp_path, name, save(content))] == TEXTS
 
 
+def test_quotation_marks_in_unquoted_tsv_are_text(tmp_path):
+    found = read(tmp_path, "a.tsv", 'id\ttext\n1\t"Hello," she said.\n2\t"She said ""hi"" twice"\n')
+    assert [each.text for each in found] == ['"Hello," she said.', 'She said "hi" twice']
+
+
 def test_the_column_can_be_chosen(tmp_path):
     assert [each.text for each in read(tmp_path, "a.csv", "text,Review\nno,yes\n", "review")] == ["yes"]
 

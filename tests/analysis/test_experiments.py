@@ -94,3 +94,10 @@ def test_patching_finds_the_two_answers_by_itself(bert):
 def test_unequal_lengths_are_refused_with_the_place_where_they_differ(tiny):
     with pytest.raises(encoder.InputError, match=r"9 tokens.* 10, .* token 4 \('capital' and 'old'\)"):
         tiny().ours.patch(SOURCE, "Paris is the old capital of [MASK].")
+
+
+def test_padding_or_a_moved_mask_does_not_make_two_sentences_patchable(tiny):
+    with pytest.raises(encoder.InputError, match=r"9 tokens.* 10,"):
+        tiny().ours.patch(SOURCE, "Paris is the old capital of [MASK].", pad_to=16)
+    with pytest.raises(encoder.InputError, match="same place"):
+        tiny().ours.patch(SOURCE, "[MASK] is the capital of Italy.")

@@ -77,6 +77,17 @@ def test_after_fast_typing_the_view_shows_the_last_text(open_page, bert):
     assert page.tab.input_value("#sentence textarea") == text
 
 
+def test_a_reply_does_not_break_off_pinyin_in_mid_word(open_page):
+    page = open_page().type("")
+    keyboard = page.context.new_cdp_session(page.tab)
+    keyboard.send("Input.insertText", {"text": "我"})
+    keyboard.send("Input.imeSetComposition", {"text": "xi", "selectionStart": 2, "selectionEnd": 2})
+    assert page.settle().tab.input_value("#sentence textarea") == "我xi"
+    keyboard.send("Input.insertText", {"text": "喜"})
+    assert "bert-base-chinese" in page.settle().text("#input .notice")
+    assert page.tab.input_value("#sentence textarea") == "我喜"
+
+
 def test_bad_input_gets_one_sentence_and_the_page_keeps_its_state(open_page):
     page = open_page().choose("#mask", say("mask.self"))
     for text, cause in (("a " * 511, "513 tokens"), ("a " * 500_000, "1,000,000 characters")):
@@ -101,7 +112,7 @@ def test_markup_is_shown_letter_for_letter(open_page):
     page = open_page()
     figure = encoder.views.attribution(words, {"alti": torch.ones(6)})
     page.tab.evaluate(
-        "figure => Plotly.newPlot(document.body.appendChild(Object.assign(document.createElement('div'), {id: 'own'})), figure)",
+        "f => Plotly.newPlot(document.body.appendChild(Object.assign(document.createElement('div'), {id: 'own'})), f)",
         json.loads(figure.to_json()),
     )
     assert page.tab.locator("#own .xtick").all_text_contents() == words
@@ -121,7 +132,8 @@ def test_markup_is_shown_letter_for_letter(open_page):
 
 def test_hovering_a_token_isolates_its_lines(open_page):
     page = open_page()
-    starts = "plot => [...new Set(plot.data.flatMap(trace => trace.mode === 'lines' ? trace.y.filter((y, n) => n % 3 === 0 && y !== null) : []))]"
+    starts = """plot => [...new Set(plot.data.filter(trace => trace.mode === 'lines')
+        .flatMap(trace => trace.y.filter((y, n) => n % 3 === 0 && y !== null)))]"""
     assert len(page.tab.eval_on_selector("#lines .js-plotly-plot", starts)) == 9
     x, y = page.point("lines", 0, 4, 50, 9)
     page.tab.mouse.move(x - 25, y)

@@ -121,3 +121,45 @@ def test_the_copied_python_reproduces_the_numbers_on_the_screen(tiny, model, vie
     assert names["text"] == text
     oracle.assert_close(names["head"].weights.cpu(), drawn, 1e-5)
     assert "Trace of" in capsys.readouterr().out
+
+
+def test_a_stroke_past_the_limit_is_refused_and_the_page_stands(tiny):
+    host = Host([str(tiny().folder)], limits=encoder.Limits(interventions=2))
+    stroke = {"do": "paint", "cells": [[0, 0], [1, 0], [2, 0]], "layer": None, "head": None, "first": True}
+    visitor = Visitor(host, view__brush="token").send(stroke)
+    assert "limit is 2" in visitor.errors[0]
+    assert visitor.find("overview")
+
+
+def test_a_click_on_the_sweep_applies_the_knock_out_that_was_measured(tiny):
+    visitor = visit(tiny, view={"tab": "experiment", "experiment": "sweep", "fill": "mean"})
+    assert visitor.send({"do": "knock_out_head", "x": 1, "y": 0}).state["request"]["interventions"][0]["fill"] == "zero"
+
+
+def test_the_layer_count_is_reset_only_once_another_model_has_loaded(tiny):
+    visitor = visit(tiny, request__layers=2).send({"do": "model", "value": "not an id"}).wait()
+    assert (visitor.state["request"]["layers"], len(visitor.errors)) == (2, 1)
+    assert visitor.send({"do": "model", "value": "tutorial"}).wait().state["request"]["layers"] is None
+
+
+def test_a_tab_left_open_follows_a_restart_on_another_model(tiny):
+    visitor = visit(tiny, request__text="mine")
+    visitor.host = Host([str(tiny("albert").folder)])
+    request = visitor.wait().state["request"]
+    assert (request["model"], request["text"]) == (visitor.host.shelf.default, "mine")
+
+
+def test_a_failed_training_run_does_not_hide_the_earlier_ones(tiny):
+    visitor = visit(tiny, view__tab="train", view__steps=2).click("train-job").wait()
+    assert visitor.set(view__task="words", training_text="short").click("train-job").wait().errors
+    assert visitor.find("download-model")
+
+
+def test_a_comparison_shows_blocked_cells_and_its_script_runs_both_sides(tiny):
+    visitor = visit(tiny, view__tab="experiment", view__experiment="compare", panel="python").click("pin")
+    visitor.set(request__mask="causal")
+    a, b = (torch.tensor(numbers(visitor.figure(name)["data"][0]["z"])) for name in ("run-a", "run-b"))
+    assert (a.isnan().sum(), b.isnan().sum()) == (0, 36)
+    names = {}
+    exec(visitor.find("copied")["attributes"]["value"], names)
+    oracle.assert_close(names["pinned"].attention[0, 0].cpu(), a, 1e-5)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from encoder.errors import whole_number
+
 KEPT = 5
 
 
@@ -38,6 +40,8 @@ class Strongest:
         self.texts = {line: self.texts[line] for line in self.where[..., 0].unique().tolist() if line in self.texts}
 
     def examples(self, layer: int, unit: int) -> list[Example]:
+        layer = whole_number("layer", layer, 0, self.strength.size(1) - 1)
+        unit = whole_number("index", unit, 0, self.strength.size(2) - 1)
         found = zip(self.strength[:, layer, unit].tolist(), self.where[:, layer, unit].tolist(), strict=True)
         return [
             Example(self.texts[line], strength, token, key)

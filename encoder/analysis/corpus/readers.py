@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,6 +51,10 @@ def numbered_lines(path: Path, longest: int = LOCAL.line_characters) -> Lines:
         raise refuse("read", file=quote(path.name), cause=error.strerror) from error
 
 
+def read_text(path: Path) -> str:
+    return "".join(line for _, line in numbered_lines(path))
+
+
 def plain_text(lines: Lines, column: str | None) -> Iterator[Sentence]:
     return (Sentence(number, line.strip()) for number, line in lines)
 
@@ -66,7 +71,9 @@ def table(lines: Lines, column: str | None) -> Iterator[Sentence]:
     top = [line for _, line in islice(lines, HEADER_LINES)]
     above, delimiter, index, width = find_header(top, column)
     below = chain(top[above + 1 :], (line for _, line in lines))
-    rows = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows = csv.reader(
+        map(requote, below) if delimiter == "\t" else below, delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     line = above + 2
     try:
         for row in rows:
@@ -79,6 +86,13 @@ def table(lines: Lines, column: str | None) -> Iterator[Sentence]:
             line = above + 2 + rows.line_num
     except csv.Error as error:
         raise refuse("malformed", line=line, cause=error) from None
+
+
+def requote(line: str) -> str:
+    """Most TSV is never quoted, so in `"Hello," she said` the marks are part of the text."""
+    if not re.search(r'(^|\t)"[^"\t]+"[^"\t\n]', line):
+        return line
+    return "\t".join('"{}"'.format(cell.replace('"', '""')) for cell in line.rstrip("\n").split("\t")) + "\n"
 
 
 def find_header(top: list[str], column: str | None) -> tuple[int, str, int, int]:

@@ -16,7 +16,7 @@ from encoder.analysis.corpus.readers import Sentence, read_sentences
 from encoder.analysis.corpus.syntax import Relation, SyntaxCounts
 from encoder.analysis.heads import STATISTICS, head_statistics
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.errors import InputError, quote, refuse, whole_number
+from encoder.errors import InputError, one_of, quote, refuse, whole_number
 from encoder.plan import Plan, make_plan
 from encoder.progress import Progress, Steps
 from encoder.run import batches_by_length, run_together
@@ -69,6 +69,7 @@ class CorpusReport:
         return peaks.topk(min(count, len(peaks))).indices.tolist()
 
     def relation_examples(self, relation: str) -> list[Sentence]:
+        one_of("relation", relation, self._syntax.examples)
         return sorted(self._syntax.examples[relation], key=lambda sentence: abs(len(sentence.words) - 10))
 
     def table(self) -> list[dict[str, Any]]:

@@ -5,9 +5,10 @@ from functools import partial
 from encoder import views
 from encoder.analysis.comparison import compare
 from encoder.errors import InputError
+from encoder.service.models import Loading
 from encoder.trace import Trace
 from encoder.ui import outcome
-from encoder.ui.scene import Scene
+from encoder.ui.scene import POLL_SECONDS, Scene
 from encoder.ui.tree import Node, button, card, el, notice, setting, table
 
 
@@ -19,6 +20,9 @@ def draw(scene: Scene, b: Trace) -> tuple[list, list]:
     ]
     if pinned is None or model is None:
         return controls, []
+    if isinstance(model, Loading):
+        scene.poll = POLL_SECONDS
+        return controls, [notice(scene.say("loading", model=pinned.model))]
     if isinstance(model, InputError):
         return controls, [notice(model.message(scene.language), "error")]
     parts = scene.attempt(lambda: results(scene, scene.host.trace(model, scene.host.runnable(model, pinned)[0]), b))
@@ -50,7 +54,7 @@ def results(scene: Scene, a: Trace, b: Trace) -> list[Node | bool]:
             *(
                 scene.chart(
                     name,
-                    partial(views.head, run, layer, min(scene.view.head, run.heads - 1), language=language),
+                    partial(views.head, run, layer, min(scene.view.head, run.heads - 1), top=1, language=language),
                     None,
                     ".square",
                 )

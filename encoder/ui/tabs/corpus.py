@@ -31,11 +31,7 @@ def draw(scene: Scene) -> list[Node | None]:
     if job is None or job.active or not job.result or not job.result.sentences:
         return parts
     request = job.about[0]
-    if (request.model, request.architecture, request.seed) != (
-        scene.request.model,
-        scene.request.architecture,
-        scene.request.seed,
-    ):
+    if request.model_key != scene.request.model_key:
         return [*parts, notice(scene.say("corpus.other_model", model=request.model))]
     return [*parts, *results(scene, job.result, request, job.started)]
 
@@ -50,7 +46,12 @@ def results(scene: Scene, report: CorpusReport, request: Request, stamp: float) 
     kinds = ["corpus_csv", "corpus_json", *(["relations_csv"] if report.relations else [])]
     lines = ", ".join(map(str, report.too_long_lines)) + (", …" if report.too_long > len(report.too_long_lines) else "")
     counts = scene.say(
-        "corpus.counts", sentences=report.sentences, tokens=report.tokens, mask=request.mask, layers=report.layers
+        "corpus.counts",
+        sentences=report.sentences,
+        tokens=report.tokens,
+        mask=request.mask,
+        layers=report.layers,
+        count=len(request.interventions.knock_outs),
     )
     examples = example_list(scene, report.head_examples(layer, scene.head), {"tab": "attention"})
     return [

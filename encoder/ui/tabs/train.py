@@ -1,6 +1,7 @@
 """Watch the tutorial's encoder learn."""
 
 from functools import partial
+from pathlib import Path
 
 from encoder import views
 from encoder.service.jobs import Job
@@ -12,7 +13,7 @@ SHOWN_RUNS = 6
 
 
 def chosen_run(scene: Scene) -> str:
-    runs = scene.host.runs(scene.visitor)
+    runs = [name for name, job in scene.host.runs(scene.visitor).items() if job.result]
     return scene.state.run if scene.state.run in runs else next(reversed(runs), "")
 
 
@@ -29,15 +30,15 @@ def titles(scene: Scene, runs: dict[str, Job]) -> dict[str, str]:
 
 def draw(scene: Scene) -> list[Node | bool]:
     view, runs, name = scene.view, scene.host.runs(scene.visitor), chosen_run(scene)
-    latest = next((job for job in runs.values() if job.active), runs.get(name))
-    usual = DEFAULT_STEPS[view.task]
+    latest = next((job for job in runs.values() if job.active), runs.get(scene.state.run))
+    usual, file = DEFAULT_STEPS[view.task], scene.state.training_file
     text = el(
         "textarea#training-text",
         rows=5,
         dir="auto",
         on=bind("training_text"),
         value=scene.state.training_text,
-        placeholder=scene.say("train.text.hint"),
+        placeholder=scene.say("train.text.file" if file else "train.text.hint", file=Path(file).name),
     )
     return [
         el("p.muted", scene.say("train.about")),
@@ -68,7 +69,7 @@ def draw(scene: Scene) -> list[Node | bool]:
             field(scene.say("train.text"), text, ".grow"),
             upload(scene.say("train.text.upload"), {"do": "training_file"}, ".txt", "#text-upload"),
         ),
-        *(results(scene, runs, name) if name and runs[name].result else []),
+        *(results(scene, runs, name) if name else []),
     ]
 
 
@@ -88,7 +89,7 @@ def results(scene: Scene, runs: dict[str, Job], name: str) -> list[Node]:
             ".row#run",
             select(scene.say("train.run"), bind("run"), name, {each: names[each] for each in started}, "#runs"),
             el("b#accuracy", scene.say("train.result", accuracy=run.accuracy, steps=run.steps)),
-            finished and button(scene.say("train.open"), {"do": "model", "value": name}, ".primary#open-model"),
+            finished and button(scene.say("train.open"), {"do": "open_trained", "name": name}, ".primary#open-model"),
             finished and button(scene.say("download.model"), {"do": "download", "kind": "model"}, "#download-model"),
         ),
         el(
