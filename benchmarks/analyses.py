@@ -63,7 +63,7 @@ def memory():
     start += "model = host.model(Request(model=BERT))\nmark()\n"
     jobs = {f"{name} tab": f"show(host, 512, {view})" for name, view in VIEWS.items()} | {
         "ALTI": "model.attribute(sentence(512), method='alti')",
-        "integrated gradients": "model.attribute(sentence(512), steps=6)",  # a step at a time, so more cost no more
+        "integrated gradients": "model.attribute(sentence(512), steps=6)",  # two steps at a time, so more cost no more
         "sweep": "model.sweep(sentence(512))",
     }
     for name, code in jobs.items():

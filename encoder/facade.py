@@ -12,7 +12,7 @@ from torch import Tensor
 from encoder.analysis.corpus.survey import CorpusReport, survey_steps
 from encoder.analysis.experiments import Patching, patch_steps, sweep_steps
 from encoder.analysis.flow import LAYER_MAPS, NEEDS, flow_steps, read_out
-from encoder.analysis.gradients import STEPS, gradient_steps
+from encoder.analysis.gradients import LARGE_BATCH_TOKENS, STEPS, gradient_steps
 from encoder.analysis.target import find_target, reading_position, require_target
 from encoder.checkpoints import loading, saved
 from encoder.checkpoints.checkpoint import Checkpoint, Device, DType, choose_device, choose_dtype
@@ -144,7 +144,7 @@ class Model:
         trace = self.run(text, capture=NEEDS.get(method, ()), **options)
         if method == "integrated_gradients":
             found = require_target(trace, target, position)
-            return finish(gradient_steps(trace, found, steps), on_progress).scores
+            return finish(gradient_steps(trace, found, steps, LARGE_BATCH_TOKENS), on_progress).scores
         find_target(trace, target, position)  # a mistyped target is refused whatever the method
         return read_out(trace, finish(flow_steps(trace, method), on_progress), reading_position(trace, position))
 

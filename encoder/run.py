@@ -85,11 +85,11 @@ def allocate(shape: tuple[int, ...], device: torch.device, dtype: torch.dtype) -
     return torch.empty(shape, device=device, dtype=dtype)
 
 
-def batch_size(plan: Plan) -> int:
+def batch_size(plan: Plan, cpu_tokens: int | None = None) -> int:
     """How many inputs of this length go in one pass."""
     if plan.settings.dropout_seed is not None:
         return 1  # what is dropped depends on the batch's shape
-    budget = BATCH_TOKENS if plan.checkpoint.device.type == "cpu" else GPU_BATCH_TOKENS
+    budget = (cpu_tokens or BATCH_TOKENS) if plan.checkpoint.device.type == "cpu" else GPU_BATCH_TOKENS
     return max(1, min(budget // len(plan.text), plan.checkpoint.limits.trace_bytes // plan.bytes_needed()))
 
 

@@ -1,6 +1,5 @@
 """Regenerates docs/images: `python -m scripts.screenshots`. It needs Chromium and the two BERTs."""
 
-from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from encoder.service.models import BERT, CHINESE_BERT
@@ -17,9 +16,6 @@ def save(page, name, top=None, height=940):
     box = page.tab.locator(top or "#page").bounding_box()
     clip = {"x": max(0, box["x"] - 8), "y": box["y"], "width": box["width"] + 16, "height": min(height, box["height"])}
     page.tab.screenshot(path=FOLDER / f"{name}.png", clip=clip, full_page=True)
-    Image.open(FOLDER / f"{name}.png").convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(
-        FOLDER / f"{name}.png", optimize=True
-    )
 
 
 def main():

@@ -132,8 +132,8 @@ export function saveImage(box, format) {
   const { data, layout } = JSON.parse(box.spec.figure);
   for (const name of ["xaxis", "yaxis"]) Object.assign(layout[name], { range: box.firstChild.layout[name].range, autorange: false });
   const subtitle = layout.title.subtitle;
-  subtitle.text = subtitle.text.replace(/(.{60,105}) |([^\x00-\xff].{45,60}?[，；。：])/g, "$1$2<br>").replace(/<br>$/, "");
+  subtitle.text = subtitle.text.replace(/(.{60,92}) |([^\x00-\xff].{28,50}?[，；。：])/g, "$1$2<br>").replace(/<br>$/, "");
   Object.assign(layout, { shapes: shapes(box, false), margin: { l: 20, r: 20, t: 120, b: 20 }, title: { ...layout.title, y: 0.96, yanchor: "top" } });
-  const size = { width: 900, height: Math.round((900 * box.clientHeight) / box.clientWidth) + 120 };
-  return Plotly.downloadImage({ data, layout }, { format, ...size, scale: format === "png" ? 2 : 1, filename: box.parentNode.id });
+  const size = { width: 720, height: Math.round((720 * box.clientHeight) / box.clientWidth) + 120 };
+  return Plotly.downloadImage({ data, layout }, { format, ...size, scale: format === "png" ? 3 : 1, filename: box.parentNode.id });
 }

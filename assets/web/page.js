@@ -136,6 +136,7 @@ async function sendFile(input) {
 
 const IN_BROWSER = {
   theme: () => document.body.classList.toggle("dark"),
+  scroll: ({ to }) => document.getElementById(to)?.scrollIntoView({ behavior: "smooth" }),
   undo: () => travel("undo"),
   redo: () => travel("redo"),
   image: ({ format }, node) => saveImage(node.closest("figure").querySelector(".plot"), format),

@@ -6,19 +6,6 @@ import torch
 from torch import Tensor, nn
 
 
-class PackedProduct(torch.autograd.Function):
-    """oneDNN's operator is private, and has no gradient of its own."""
-
-    @staticmethod
-    def forward(context: Any, x: Tensor, layer: "Linear") -> Tensor:
-        context.weight = layer.weight
-        return torch.ops.mkldnn._linear_pointwise(x, layer._packed, layer.bias, "none", [], "")
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient @ context.weight, None
-
-
 class Linear(nn.Linear):
     """`x @ weight.T + bias`."""
 
@@ -26,10 +13,10 @@ class Linear(nn.Linear):
     _packed_from: tuple[int, int] | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        # An edited or moved weight outdates its packed copy, and one that is being trained needs its own gradient.
-        if self._packed is None or self._packed_from != self._stamp() or self._learning():
+        # The packed operator is private and has no gradient, and an edited or moved weight outdates its copy.
+        if self._packed is None or torch.is_grad_enabled() or self._packed_from != self._stamp():
             return super().forward(x)
-        return PackedProduct.apply(x, self)
+        return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
 
     def pack(self) -> None:
         """Lay the weight out once as oneDNN reads it, which a plain product does anew on every call."""
@@ -37,9 +24,6 @@ class Linear(nn.Linear):
         if supported and self.weight.is_cpu and self.weight.dtype == torch.float32:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), None)
             self._packed_from = self._stamp()
-
-    def _learning(self) -> bool:
-        return self.weight.requires_grad or (self.bias is not None and self.bias.requires_grad)
 
     def _stamp(self) -> tuple[int, int]:
         return self.weight.data_ptr(), self.weight._version

@@ -2,7 +2,7 @@
 
 from encoder.catalogue import say
 from encoder.service.host import Host
-from encoder.ui.lessons import LESSONS, lessons_for
+from encoder.ui.lessons import LESSONS, SUBJECTS, lessons_for
 from encoder.ui.scene import PageState
 from encoder.ui.tree import Node, button, el, select
 
@@ -40,9 +40,8 @@ def lesson(host: Host, state: PageState) -> Node | None:
         el("p", say(f"lesson.{name}.text", language)),
         el(
             ".row",
-            button(say("lessons.next", language), {"do": "lesson", "value": following[0]}, ".primary")
-            if following
-            else None,
+            button(say("lessons.show", language), {"do": "scroll", "to": SUBJECTS[name]}, ".primary#show-me"),
+            button(say("lessons.next", language), {"do": "lesson", "value": following[0]}) if following else None,
             button(say("lessons.close", language), {"do": "lesson", "value": ""}),
         ),
     )

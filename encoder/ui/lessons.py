@@ -23,6 +23,7 @@ LESSONS = {
     name: Shared(request=Request.parse(lesson["request"]), view=View.parse(lesson["view"] | {"lesson": name}))
     for name, lesson in read("lessons.json").items()
 }
+SUBJECTS = {name: lesson["about"] for name, lesson in read("lessons.json").items()}  # the id of what to look at
 
 
 def lessons_for(models: list[str]) -> list[str]:

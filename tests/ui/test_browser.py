@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 import encoder
 from encoder.catalogue import say
 from encoder.ui.frame import TABS
+from encoder.ui.lessons import LESSONS, SUBJECTS
 from tests import oracle
 from tests.live import CHROMIUM, Page, serving
 
@@ -128,6 +129,15 @@ def test_markup_is_shown_letter_for_letter(open_page):
         == page.tab.locator("#tokens .token > span").all_text_contents()
     )
     assert typed in page.text("#panel")
+
+
+def test_each_lesson_sets_the_controls_and_leads_to_its_chart(open_page):
+    page = open_page(locale="zh-CN")
+    for number, (name, lesson) in enumerate(LESSONS.items(), 1):
+        page.choose("#lessons", f"{number}. {say(f'lesson.{name}', 'zh')}").click("#show-me")
+        assert page.tab.input_value("#sentence textarea") == lesson.request.text
+        expect(page.tab.locator(f"#{SUBJECTS[name]}")).to_be_in_viewport()
+        expect(page.tab.locator("#lesson")).to_be_in_viewport()
 
 
 def test_hovering_a_token_isolates_its_lines(open_page):

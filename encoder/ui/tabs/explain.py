@@ -92,7 +92,7 @@ def attributions(scene: Scene, trace: Trace, position: int | None) -> Node:
             words = scene.say(
                 "completeness", total=float(job.result.scores.sum()), change=job.result.change, error=job.result.error
             )
-            extras["integrated_gradients"] = [el("p.muted#completeness", words)]
+            extras["integrated_gradients"].insert(0, el("p.muted#completeness", words))
     methods = [
         el(
             f".method#method-{method}",
