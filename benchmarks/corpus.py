@@ -22,12 +22,11 @@ def one_at_a_time(model, tokenizer, path):
         attention = torch.cat(model(**inputs, output_attentions=True).attentions)
         member = torch.tensor([[owner == word for owner in inputs.word_ids()] for word in range(len(words))]).float()
         merged = (member / member.sum(1, keepdim=True)) @ attention @ member.T
-        choice = merged.masked_fill(torch.eye(len(words), dtype=torch.bool), -1).argmax(-1)
+        merged = merged.masked_fill(torch.eye(len(words), dtype=torch.bool), -1)
+        choice = torch.stack([merged.argmax(-1), merged.argmax(-2)])
         for index, word in enumerate(words):
             if head := word["head"]:
-                correct[word["deprel"]] += torch.stack(
-                    [choice[..., index] == head - 1, choice[..., head - 1] == index]
-                ).long()
+                correct[word["deprel"]] += (choice[..., index] == head - 1).long()
     return correct
 
 
@@ -46,6 +45,8 @@ def speed(path):
     print(f"{report.sentences} sentences: {our_time:.0f} s against {their_time:.0f}")
     print(f"times faster: {verdict(their_time / our_time, least=2.5)}")
     print(f"largest difference in any relation's accuracy: {gap:.4f}")
+    for name in report.relations.keys() & {"det", "obj", "nmod:poss", "aux:pass", "case"}:
+        print(name, report.relations[name])
 
 
 def growth(path):

@@ -38,15 +38,16 @@ def clusters(report: CorpusReport, *, language: str = "en") -> Figure:
 
 
 def arcs(trace: Trace, sentence: Sentence, name: str, relation: Relation, *, language: str = "en") -> Figure:
-    """A relation's true arcs above the words, and below them where its best head looks from the same words."""
-    choice = most_attended(trace, sentence)[relation.layer, relation.head].tolist()
-    found: dict[str, list[tuple[int, int]]] = {"true": [], "right": [], "wrong": []}
+    """A relation's true arcs above the words, and below them its best head's guesses."""
+    direction = DIRECTIONS.index(relation.direction)
+    order = slice(None, None, -1 if direction else 1)  # arrows point the way that attention goes
+    choice = most_attended(trace, sentence)[direction, relation.layer, relation.head].tolist()
+    found: dict[str, list[list[int]]] = {"true": [], "right": [], "wrong": []}
     for dependent, head in enumerate(sentence.heads):
         if head is not None and sentence.relations[dependent] == name:
-            start, end = (dependent, head) if relation.direction == DIRECTIONS[0] else (head, dependent)
-            found["true"].append((start, end))
-            if choice[start] >= 0:
-                found["right" if choice[start] == end else "wrong"].append((start, choice[start]))
+            found["true"].append([dependent, head][order])
+            if (guess := choice[dependent]) >= 0:
+                found["right" if guess == head else "wrong"].append([dependent, guess][order])
     looks = {"true": (style.BLUE, "solid", 1), "right": (style.GREEN, "solid", -1), "wrong": (style.RED, "dot", -1)}
     data = [arc_trace(found[kind], say(f"arc.{kind}", language), *look) for kind, look in looks.items()]
     words = {
@@ -64,7 +65,7 @@ def arcs(trace: Trace, sentence: Sentence, name: str, relation: Relation, *, lan
     return chart("arcs", language, data, layout, relation=name, name=head_name(relation.layer, relation.head, language))
 
 
-def arc_trace(pairs: list[tuple[int, int]], name: str, colour: str, dash: str, side: int) -> Spec:
+def arc_trace(pairs: list[list[int]], name: str, colour: str, dash: str, side: int) -> Spec:
     turn = np.append(np.linspace(0, np.pi, 20), np.nan)  # NaN lifts the pen
     x = [start + (end - start) * (1 - np.cos(turn)) / 2 for start, end in pairs]
     y = [side * (0.15 + np.sin(turn) * min(1, 0.35 + abs(end - start) / 10)) for start, end in pairs]

@@ -141,14 +141,15 @@ def test_syntax_heads_equal_a_plain_loop(tiny, family):
         counts.update(word["deprel"] for word in sentence if word["head"])
         for layer, head in itertools.product(range(3), range(4)):
             weights = attention[layer, head]
-            choice = [
-                max(set(range(len(words))) - {q}, key=lambda k: weights[spans[q], spans[k]].sum())
-                for q in range(len(words))
-            ]
+            choice, chosen_by = [], []
+            for own in range(len(words)):
+                others = set(range(len(words))) - {own}
+                choice.append(max(others, key=lambda k: weights[spans[own], spans[k]].sum(1).mean()))
+                chosen_by.append(max(others, key=lambda q: weights[spans[q], spans[own]].sum(1).mean()))
             for dependent, word in enumerate(sentence):
                 if word["head"]:
                     hits[word["deprel"], layer, head, "dependent_to_head"] += choice[dependent] == word["head"] - 1
-                    hits[word["deprel"], layer, head, "head_to_dependent"] += choice[word["head"] - 1] == dependent
+                    hits[word["deprel"], layer, head, "head_to_dependent"] += chosen_by[dependent] == word["head"] - 1
     relations = model.corpus(TREEBANK).relations
     assert {name: best.count for name, best in relations.items()} == counts
     for name, best in relations.items():

@@ -1,4 +1,4 @@
-"""Heads as dependency parsers, as in Clark et al. (2019): each word points at the word that it attends to most."""
+"""Heads as dependency parsers, as in Clark et al. (2019): attention picks a governor for each word."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -30,7 +30,10 @@ class Relation:
 
 
 def most_attended(trace: Trace, sentence: Sentence) -> Tensor:
-    """[layer, head, word]: the other word that each attends to most, or -1 where it has no tokens or no other."""
+    """[direction, layer, head, word]: the other word that each attends to most, and the one that attends to it most.
+
+    It is -1 for a word that has no tokens, or no other word.
+    """
     starts = list(accumulate((len(word) + 1 for word in sentence.words), initial=0))
     members: list[list[int]] = [[] for _ in sentence.words]
     for index, token in enumerate(trace.text.tokens):
@@ -39,7 +42,8 @@ def most_attended(trace: Trace, sentence: Sentence) -> Tensor:
     attention = Units(list(sentence.words), members).merge(trace.attention.float())
     absent = torch.tensor([not tokens for tokens in members], device=attention.device)
     itself = torch.eye(len(members), dtype=torch.bool, device=attention.device)
-    weight, word = attention.masked_fill(itself | absent | absent[:, None], -1).max(-1)
+    attention = attention.masked_fill(itself | absent | absent[:, None], -1)
+    weight, word = torch.stack([attention, attention.mT]).max(-1)
     return word.masked_fill(weight < 0, -1).cpu()
 
 
@@ -54,7 +58,7 @@ class SyntaxCounts:
         if not arcs:
             return
         choice, (dependents, heads) = most_attended(trace, sentence), torch.tensor(arcs).T
-        hits = torch.stack([choice[..., dependents] == heads, choice[..., heads] == dependents]).long()
+        hits = (choice[..., dependents] == heads).long()
         for (dependent, head), hit in zip(arcs, hits.unbind(-1), strict=True):
             relation = sentence.relations[dependent]
             self.correct[relation] = self.correct.get(relation, 0) + hit
