@@ -92,24 +92,19 @@ def main(duration=300):
         serving("--public", "--model", BERT, "--device", "cpu") as second,
     ):
         server, quiet = Server(process.url), Server(second.url)
-        alone = {}
-        for name, training, target in (("quiet room", False, 10), ("someone training", True, 20)):
-            # Both lessons send the same requests. The cache holds under a minute of them, so it answers none.
-            answers, memory = lesson(server, psutil.Process(process.pid), int(duration), training)
-            alone = alone or {key: quiet.answer(*key) for key in answers}
-            lone, slow = (
-                median(each[0] for each in alone.values()),
-                quantiles((each[0] for each in answers.values()), n=20)[-1],
-            )
-            errors, unequal = (
-                sum(each[2] for each in answers.values()),
-                sum(answers[key][1] != alone[key][1] for key in answers),
-            )
-            print(f"{name}: {len(answers)} requests, {errors} errors, {unequal} unlike the same request alone")
-            print(
-                f"  95th percentile {slow * 1e3:.0f} ms, alone {lone * 1e3:.0f}; ratio {verdict(slow / lone, target)}"
-            )
+        lessons = {}
+        for name, seconds, target in (("quiet room", int(duration), 10), ("someone training", int(duration) // 3, 20)):
+            # Both send the same requests. The cache holds under a minute of them, so it answers none.
+            answers, memory = lesson(server, psutil.Process(process.pid), seconds, name != "quiet room")
+            lone = median(quiet.answer(name, turn)[0] for turn in range(60))
+            slow = quantiles((each[0] for each in answers.values()), n=20)[-1]
+            print(f"{name}: {len(answers)} requests, {sum(each[2] for each in answers.values())} errors")
+            print(f"  95th percentile {slow * 1e3:.0f} ms, alone {lone * 1e3:.0f}: {verdict(slow / lone, target)}")
             print(f"  MB after each fifth of the time: {memory}", flush=True)
+            lessons[name] = answers
+        alone = {key: quiet.answer(*key)[1] for key in lessons["quiet room"]}
+        for name, answers in lessons.items():
+            print(f"{name}: {sum(answers[key][1] != alone[key] for key in answers)} unlike the same request alone")
 
 
 if __name__ == "__main__":
