@@ -4,22 +4,22 @@ from importlib import import_module
 from types import ModuleType
 
 from encoder import analysis
-from encoder.analysis.corpus.survey import CorpusReport
+from encoder.analysis.datasets.survey import CorpusReport
 from encoder.analysis.experiments import Patching
-from encoder.config import Config
 from encoder.errors import InputError
 from encoder.facade import Model, build, load
-from encoder.hooks import listen
-from encoder.interventions import Block, BlockToken, Interventions, KnockOut
 from encoder.limits import Limits
 from encoder.model.attention import MultiHeadedAttention
+from encoder.model.config import Config
 from encoder.model.embeddings import TextEmbeddings
 from encoder.model.feed_forward import FeedForwardLayer
+from encoder.model.hooks import listen
 from encoder.model.layers import EncoderLayer, TransformerEncoder, clones
 from encoder.model.norms import NormalizationLayer, SublayerConnectionWithNormalization
 from encoder.model.positions import PositionalEncoding
-from encoder.trace import Prediction, Trace
-from encoder.trace_file import load_trace, save_trace
+from encoder.runs.interventions import Block, BlockToken, Interventions, KnockOut
+from encoder.runs.trace import Prediction, Trace
+from encoder.runs.trace_file import load_trace, save_trace
 from encoder.training.loop import Snapshot, TrainingRun, train
 
 __all__ = [

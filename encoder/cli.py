@@ -13,12 +13,12 @@ from typing import NoReturn
 from tqdm import tqdm
 
 import encoder
-from encoder.analysis.corpus.readers import read_text
-from encoder.analysis.heads import head_roles
+from encoder.analysis.one_trace.heads import head_roles
 from encoder.catalogue import say
 from encoder.checkpoints.saved import check_destination
-from encoder.config import ACTIVATIONS
+from encoder.data.readers import read_text
 from encoder.errors import InputError, quote, refuse
+from encoder.model.config import ACTIVATIONS
 from encoder.progress import OnProgress
 from encoder.service import work
 from encoder.service.host import Host

@@ -9,24 +9,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from encoder.analysis.corpus.survey import CorpusReport, survey_steps
+from encoder.analysis.attribution.flow import LAYER_MAPS, NEEDS, flow_steps, read_out
+from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS, STEPS, gradient_steps
+from encoder.analysis.datasets.survey import CorpusReport, survey_steps
 from encoder.analysis.experiments import Patching, patch_steps, sweep_steps
-from encoder.analysis.flow import LAYER_MAPS, NEEDS, flow_steps, read_out
-from encoder.analysis.gradients import LARGE_BATCH_TOKENS, STEPS, gradient_steps
 from encoder.analysis.target import find_target, reading_position, require_target
 from encoder.checkpoints import loading, saved
 from encoder.checkpoints.checkpoint import Checkpoint, Device, DType, choose_device, choose_dtype
-from encoder.config import Config
 from encoder.errors import one_of, quote, refuse
-from encoder.hooks import Hook
-from encoder.interventions import Intervention
 from encoder.limits import LOCAL, Limits
+from encoder.model.config import Config
+from encoder.model.hooks import Hook
 from encoder.model.network import Network
-from encoder.plan import Plan, make_plan
 from encoder.progress import OnProgress, finish
-from encoder.run import run, run_batch
-from encoder.settings import Settings
-from encoder.trace import Trace
+from encoder.runs.interventions import Intervention
+from encoder.runs.options import Settings
+from encoder.runs.plan import Plan, make_plan
+from encoder.runs.trace import Trace
+from encoder.runs.tracing import run, run_batch
 
 METHODS = ("integrated_gradients", *LAYER_MAPS)
 

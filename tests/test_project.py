@@ -12,11 +12,12 @@ from tests.live import ROOT
 SOURCES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "encoder").rglob("*.py")}
 # Each row may import from itself and from the rows above it, and may use its own libraries and theirs.
 ROWS = [
-    ("catalogue errors limits progress storage hooks config masks", "torch"),
-    ("model", ""),
+    ("catalogue errors limits progress storage", ""),
+    ("model", "torch"),
     ("checkpoints", "tokenizers safetensors huggingface_hub tqdm"),
-    ("interventions settings plan trace trace_file run", "numpy"),
-    ("analysis", "scipy conllu"),
+    ("runs", "numpy"),
+    ("data", "conllu"),
+    ("analysis", "scipy"),
     ("facade", ""),
     ("training", ""),
     ("service", "pydantic"),

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from encoder.analysis.target import Target, require_target
 from encoder.errors import quote, refuse
-from encoder.hooks import on
-from encoder.plan import forward
+from encoder.model.hooks import on
 from encoder.progress import Progress, Steps
-from encoder.run import batch_size
-from encoder.trace import Trace, label_of
+from encoder.runs.plan import forward
+from encoder.runs.trace import Trace, label_of
+from encoder.runs.tracing import batch_size
 
 Measure = Callable[[Tensor], Tensor]  # outputs [variant, token, d] to a number for each
 

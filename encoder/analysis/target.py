@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from encoder.errors import quote, refuse, whole_number
-from encoder.plan import Plan
-from encoder.trace import Trace, label_of, probabilities
+from encoder.runs.plan import Plan
+from encoder.runs.trace import Trace, label_of, probabilities
 
 
 @dataclass(frozen=True)

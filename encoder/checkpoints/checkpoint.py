@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.config import Config, Task
 from encoder.errors import one_of, quote, refuse
-from encoder.hooks import hook, listen
 from encoder.limits import LOCAL, MB, Limits
+from encoder.model.config import Config, Task
+from encoder.model.hooks import hook, listen
 from encoder.model.linear import Linear
 from encoder.model.network import Network
 

@@ -15,10 +15,10 @@ from encoder.checkpoints.families.family import Family, Json, require
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.vocabulary import from_json, read_tokenizer
 from encoder.checkpoints.weights import Weights, fill_body, find_head, load_head, unused_head
-from encoder.config import MAX_SEED, Blueprint, Config
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.limits import Limits
 from encoder.model.assembly import checkpoint_network, tutorial_network
+from encoder.model.config import MAX_SEED, Blueprint, Config
 from encoder.progress import OnProgress
 
 TUTORIAL = "tutorial"

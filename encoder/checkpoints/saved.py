@@ -18,10 +18,10 @@ from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.files import WEIGHTS, read_json
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.weights import Weights
-from encoder.config import Blueprint, Config, Task
 from encoder.errors import InputError, one_of, refuse
 from encoder.limits import MB, Limits
 from encoder.model.assembly import tutorial_network
+from encoder.model.config import Blueprint, Config, Task
 from encoder.storage import check_version, hidden_sibling, write_whole
 
 FORMAT, VERSION = "encoder-explorer-model", 1

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, Slice
 from encoder.checkpoints.files import weight_files
-from encoder.config import Blueprint, Task
 from encoder.errors import refuse
+from encoder.model.config import Blueprint, Task
 from encoder.model.feed_forward import ACTIVATIONS
 from encoder.model.linear import Linear
 from encoder.model.network import Head, Network

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
-from encoder.config import Blueprint, Config
 from encoder.model.attention import LocalWindow, MultiHeadedAttention
+from encoder.model.config import Blueprint, Config
 from encoder.model.dropout import Dropout
 from encoder.model.embeddings import CheckpointEmbeddings, TextEmbeddings, TutorialEmbeddings
 from encoder.model.feed_forward import ACTIVATIONS, FeedForwardLayer

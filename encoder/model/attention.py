@@ -5,10 +5,10 @@ import math
 from torch import Tensor, nn
 
 from encoder.errors import refuse
-from encoder.hooks import hook
-from encoder.masks import block, offsets
 from encoder.model.dropout import Dropout
+from encoder.model.hooks import hook
 from encoder.model.linear import Linear
+from encoder.model.masks import block, offsets
 
 
 class LocalWindow(nn.Module):

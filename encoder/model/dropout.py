@@ -6,7 +6,7 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor, nn
 
-from encoder.hooks import setting
+from encoder.model.hooks import setting
 
 _generator: ContextVar[torch.Generator | None] = ContextVar("dropout", default=None)
 

@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor, nn
 
-from encoder.hooks import hook
+from encoder.model.hooks import hook
 
 
 class TextEmbeddings(nn.Module):

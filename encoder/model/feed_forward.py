@@ -5,8 +5,8 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from encoder.hooks import hook
 from encoder.model.dropout import Dropout
+from encoder.model.hooks import hook
 from encoder.model.linear import Linear
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {

@@ -5,7 +5,7 @@ from copy import deepcopy
 
 from torch import Tensor, nn
 
-from encoder.hooks import hook, scope
+from encoder.model.hooks import hook, scope
 from encoder.model.norms import NormalizationLayer, SublayerConnectionWithNormalization
 
 Masks = Tensor | Sequence[Tensor | None] | None  # one for all layers, or one for each

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from encoder.hooks import scope
 from encoder.model.embeddings import CheckpointEmbeddings, TutorialEmbeddings
+from encoder.model.hooks import scope
 from encoder.model.layers import Masks, TransformerEncoder
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from encoder.hooks import hook
 from encoder.model.dropout import Dropout
+from encoder.model.hooks import hook
 
 
 class NormalizationLayer(nn.Module):

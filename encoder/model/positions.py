@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from encoder.errors import refuse
-from encoder.hooks import hook
-from encoder.masks import offsets
 from encoder.model.dropout import Dropout
+from encoder.model.hooks import hook
+from encoder.model.masks import offsets
 
 
 def angles(tokens: int, width: int, theta: float, device: torch.device | None = None) -> Tensor:

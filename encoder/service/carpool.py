@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 
 from encoder.errors import InputError
 from encoder.facade import Model
-from encoder.plan import Plan
-from encoder.run import batch_size, run_together
+from encoder.runs.plan import Plan
+from encoder.runs.tracing import batch_size, run_together
 from encoder.service.cache import ByteCache
 from encoder.service.state import Request
 

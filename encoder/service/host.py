@@ -9,10 +9,11 @@ from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint, Device, DType
 from encoder.errors import InputError, refuse
 from encoder.facade import Model
-from encoder.interventions import LARGE, Interventions
 from encoder.limits import LOCAL, PUBLIC, Limits
-from encoder.plan import encode
 from encoder.progress import Progress, Steps
+from encoder.runs.interventions import LARGE, Interventions
+from encoder.runs.plan import encode
+from encoder.runs.trace import Trace
 from encoder.service import work
 from encoder.service.cache import ByteCache
 from encoder.service.carpool import Carpool
@@ -20,7 +21,6 @@ from encoder.service.jobs import Job, Jobs
 from encoder.service.models import Loading, Shelf
 from encoder.service.state import Request
 from encoder.service.worker import Worker
-from encoder.trace import Trace
 from encoder.training.loop import TrainingRun
 
 Value = TypeVar("Value")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from encoder.checkpoints import files, loading
 from encoder.checkpoints.checkpoint import Device, DType, choose_device, choose_dtype
-from encoder.config import Config
 from encoder.errors import quote, refuse
 from encoder.facade import Model, build, is_path
 from encoder.limits import Limits
+from encoder.model.config import Config
 from encoder.service.cache import ByteCache
 from encoder.service.state import Request
 from encoder.service.worker import settle

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from encoder.config import Config
+from encoder.model.config import Config
 from encoder.service.host import TRAINED, Host
 from encoder.service.state import Request, Shared, View
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
 
-from encoder.config import MAX_SEED, Config
 from encoder.errors import InputError, quote, refuse
-from encoder.interventions import Interventions
+from encoder.model.config import MAX_SEED, Config
+from encoder.runs.interventions import Interventions
 
 Index = Annotated[int, Field(ge=0, le=2**20)]
 Name = Annotated[str, Field(max_length=300)]

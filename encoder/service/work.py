@@ -9,20 +9,20 @@ from typing import Any
 
 import torch
 
-from encoder.analysis.corpus.survey import survey_steps
+from encoder.analysis.attribution.flow import NEEDS, flow_steps
+from encoder.analysis.attribution.gradients import gradient_steps
+from encoder.analysis.datasets.survey import survey_steps
 from encoder.analysis.experiments import patch_steps, sweep_steps
-from encoder.analysis.flow import NEEDS, flow_steps
-from encoder.analysis.gradients import gradient_steps
 from encoder.analysis.target import find_target, require_target
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import choose_device
-from encoder.config import Blueprint
 from encoder.errors import InputError
 from encoder.facade import Model, load
 from encoder.limits import Limits
+from encoder.model.config import Blueprint
 from encoder.progress import Progress, Steps
+from encoder.runs.options import Settings
 from encoder.service.state import Request
-from encoder.settings import Settings
 from encoder.training.loop import Recipe, training_steps
 
 Work = Callable[..., Steps[Any]]

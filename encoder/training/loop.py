@@ -12,13 +12,13 @@ from torch.nn.functional import cross_entropy
 
 from encoder.checkpoints.checkpoint import Checkpoint, Device, choose_device, make_ready
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.config import MAX_SEED, Config, Task
 from encoder.errors import one_of, quote, refuse, whole_number
 from encoder.facade import Model
 from encoder.limits import LOCAL, Limits
-from encoder.masks import named_mask
 from encoder.model.assembly import tutorial_network
+from encoder.model.config import MAX_SEED, Config, Task
 from encoder.model.dropout import dropping
+from encoder.model.masks import named_mask
 from encoder.model.network import Network
 from encoder.progress import Progress, Steps
 from encoder.training.tasks import PIECE_TOKENS, UNSCORED, Batch, Digits, Exercise, MaskedWords

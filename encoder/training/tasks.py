@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.vocabulary import train_tokenizer
-from encoder.config import Task
 from encoder.errors import refuse
+from encoder.model.config import Task
 
 DIGITS = "0123456789"
 SHORTEST, LONGEST = 3, 10

@@ -8,10 +8,10 @@ from typing import Any
 
 from gradio.utils import get_upload_folder
 
-from encoder.analysis.corpus.readers import read_text
 from encoder.catalogue import ASSETS
+from encoder.data.readers import read_text
 from encoder.errors import InputError, one_of, quote, refuse
-from encoder.interventions import Block, BlockToken, Intervention, Interventions, KnockOut
+from encoder.runs.interventions import Block, BlockToken, Intervention, Interventions, KnockOut
 from encoder.service import links, work
 from encoder.service.host import TRAINED, Host
 from encoder.service.jobs import Job

@@ -6,7 +6,7 @@ import plotly.io
 
 from encoder.checkpoints import saved
 from encoder.errors import one_of, refuse
-from encoder.trace_file import trace_bytes
+from encoder.runs.trace_file import trace_bytes
 from encoder.ui import frame
 from encoder.ui.scene import Scene
 from encoder.ui.tabs import attention, train

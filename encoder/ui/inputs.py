@@ -1,9 +1,9 @@
 """The model picker, the sentences, their tokens, and hints about them."""
 
 from encoder.catalogue import say
+from encoder.runs.trace import Trace
 from encoder.service.host import TRAINED, Host
 from encoder.service.models import BERT, CHINESE_BERT
-from encoder.trace import Trace
 from encoder.ui.lessons import EXAMPLES
 from encoder.ui.scene import PageState, Scene
 from encoder.ui.tabs import train

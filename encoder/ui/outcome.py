@@ -1,7 +1,7 @@
 """What the model answers, and what the interventions did to it."""
 
-from encoder.analysis.comparison import effect
-from encoder.trace import Prediction, Trace
+from encoder.analysis.one_trace.comparison import effect
+from encoder.runs.trace import Prediction, Trace
 from encoder.ui.scene import Scene
 from encoder.ui.tree import Node, button, el, notice, strip
 from encoder.views.exports import describe

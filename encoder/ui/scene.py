@@ -12,13 +12,13 @@ from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import InputError
 from encoder.facade import Model
-from encoder.hooks import setting
+from encoder.model.hooks import setting
+from encoder.runs.trace import Trace
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.models import Loading
 from encoder.service.state import Index, Name, Request, Shared, View
 from encoder.service.worker import contained
-from encoder.trace import Trace
 from encoder.ui.tree import Event, Node, button, el, notice
 from encoder.views.style import validating
 

@@ -4,9 +4,9 @@ from urllib.parse import quote
 
 from torch.nn.functional import adaptive_max_pool2d
 
-from encoder.config import ACTIVATIONS, MAX_SEED, Config
-from encoder.masks import NAMES
-from encoder.trace import Trace
+from encoder.model.config import ACTIVATIONS, MAX_SEED, Config
+from encoder.model.masks import NAMES
+from encoder.runs.trace import Trace
 from encoder.training.loop import SMALL
 from encoder.ui.scene import Scene
 from encoder.ui.tree import Node, bind, checkbox, el, number, numbers, select, slider

@@ -1,11 +1,11 @@
 """The share link, the Python script and the download buttons."""
 
 from encoder.errors import refuse
+from encoder.runs.trace import Trace
 from encoder.service import links
 from encoder.service.host import TRAINED
 from encoder.service.script import python_script
 from encoder.service.state import Shared
-from encoder.trace import Trace
 from encoder.ui.scene import Scene
 from encoder.ui.tabs import inside
 from encoder.ui.tree import Node, button, el, field

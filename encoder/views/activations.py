@@ -7,11 +7,11 @@ from plotly.graph_objects import Figure
 from torch import Tensor
 from torch.nn.functional import pad
 
-from encoder.analysis import geometry
+from encoder.analysis.one_trace import geometry
 from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import PAIRWISE
 from encoder.errors import whole_number
-from encoder.trace import Trace
+from encoder.runs.trace import Trace
 from encoder.views import style
 from encoder.views.style import Spec, array, chart
 

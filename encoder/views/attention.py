@@ -9,11 +9,11 @@ from plotly.graph_objects import Figure
 from torch import Tensor
 from torch.nn.functional import pad
 
-from encoder.analysis.heads import STATISTICS, attention_shares, head_roles
-from encoder.analysis.words import attention_map, layer_maps, units
+from encoder.analysis.one_trace.heads import STATISTICS, attention_shares, head_roles
+from encoder.analysis.one_trace.words import attention_map, layer_maps, units
 from encoder.catalogue import say
 from encoder.errors import one_of
-from encoder.trace import Trace
+from encoder.runs.trace import Trace
 from encoder.views import style
 from encoder.views.style import Spec, chart
 

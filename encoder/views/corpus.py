@@ -3,12 +3,12 @@
 import numpy as np
 from plotly.graph_objects import Figure
 
-from encoder.analysis.corpus.clusters import flatten_to_plane
-from encoder.analysis.corpus.readers import Sentence
-from encoder.analysis.corpus.survey import CorpusReport
-from encoder.analysis.corpus.syntax import DIRECTIONS, Relation, most_attended
+from encoder.analysis.datasets.clusters import flatten_to_plane
+from encoder.analysis.datasets.survey import CorpusReport
+from encoder.analysis.datasets.syntax import DIRECTIONS, Relation, most_attended
 from encoder.catalogue import say
-from encoder.trace import Trace
+from encoder.data.readers import Sentence
+from encoder.runs.trace import Trace
 from encoder.views import style
 from encoder.views.attention import head_name
 from encoder.views.style import Spec, array, chart

@@ -4,8 +4,8 @@ import torch
 from plotly.graph_objects import Figure
 from torch import Tensor
 
-from encoder.analysis.comparison import Comparison
 from encoder.analysis.experiments import Patching
+from encoder.analysis.one_trace.comparison import Comparison
 from encoder.catalogue import say
 from encoder.errors import whole_number
 from encoder.views import style

@@ -6,8 +6,8 @@ import torch
 from plotly.graph_objects import Figure
 from torch import Tensor
 
-from encoder.analysis.arithmetic import Cell
-from encoder.analysis.lens import Lens
+from encoder.analysis.one_trace.arithmetic import Cell
+from encoder.analysis.one_trace.lens import Lens
 from encoder.catalogue import say
 from encoder.views import style
 from encoder.views.style import array, chart

@@ -7,11 +7,11 @@ from html import escape
 
 from plotly.graph_objects import Figure
 
-from encoder.analysis.corpus.survey import CorpusReport
-from encoder.analysis.words import attention_map
+from encoder.analysis.datasets.survey import CorpusReport
+from encoder.analysis.one_trace.words import attention_map
 from encoder.catalogue import ASSETS, say
-from encoder.interventions import Block, Intervention, KnockOut
-from encoder.trace import Trace
+from encoder.runs.interventions import Block, Intervention, KnockOut
+from encoder.runs.trace import Trace
 from encoder.views import activations, attention
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")

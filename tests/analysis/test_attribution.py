@@ -5,8 +5,8 @@ from captum.attr import LayerIntegratedGradients
 
 import encoder
 from encoder import analysis
-from encoder.analysis import flow
-from encoder.analysis.gradients import gradient_steps
+from encoder.analysis.attribution import flow
+from encoder.analysis.attribution.gradients import gradient_steps
 from encoder.analysis.target import require_target
 from encoder.progress import finish
 from encoder.ui.lessons import EXAMPLES

@@ -10,9 +10,9 @@ import torch
 from scipy.spatial.distance import jensenshannon
 
 import encoder
-from encoder.analysis.corpus import survey
-from encoder.analysis.corpus.readers import read_sentences
+from encoder.analysis.datasets import survey
 from encoder.catalogue import ASSETS
+from encoder.data.readers import read_sentences
 from tests import oracle
 from tests.oracle import assert_close
 

@@ -21,7 +21,7 @@ def test_the_sweep_equals_144_separate_runs(bert):
 
 
 def test_the_sweep_equals_the_oracle_with_edited_weights_on_top_of_other_knock_outs(tiny, monkeypatch):
-    monkeypatch.setattr(encoder.run, "BATCH_TOKENS", 30)  # a layer's heads in two batches, as on a long text
+    monkeypatch.setattr(encoder.runs.tracing, "BATCH_TOKENS", 30)  # a layer's heads in two batches, as on a long text
     ours, theirs, _ = tiny("bert", "SequenceClassification")
     trace, scores = ours.run(CAPITAL), ours.sweep(CAPITAL, "Green", knock_out=[(1, 1)])
 

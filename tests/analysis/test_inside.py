@@ -6,8 +6,8 @@ import torch
 
 import encoder
 from encoder import analysis
-from encoder.analysis.heads import head_roles
-from encoder.analysis.words import special_share
+from encoder.analysis.one_trace.heads import head_roles
+from encoder.analysis.one_trace.words import special_share
 from tests import oracle
 from tests.oracle import assert_close
 

@@ -5,7 +5,7 @@ import torch
 
 import encoder
 from encoder import analysis
-from encoder.analysis.heads import head_roles
+from encoder.analysis.one_trace.heads import head_roles
 from encoder.service.host import Host
 from encoder.training.loop import SMALL
 from encoder.ui.lessons import LESSONS

@@ -1,7 +1,7 @@
 """BERT, and the models stored in its shape, such as MiniLM and E5."""
 
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation, require, sizes
-from encoder.config import Blueprint
+from encoder.model.config import Blueprint
 
 
 def blueprint(config: Json) -> Blueprint:

@@ -2,7 +2,7 @@
 
 from encoder.checkpoints.families import bert
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation
-from encoder.config import Blueprint
+from encoder.model.config import Blueprint
 
 
 def blueprint(config: Json) -> Blueprint:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from encoder.config import Blueprint
 from encoder.errors import quote, refuse
+from encoder.model.config import Blueprint
 
 Json = Mapping[str, Any]
 ACTIVATION_NAMES = {

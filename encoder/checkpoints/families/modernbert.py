@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, Slice, activation, require, sizes
-from encoder.config import Blueprint
+from encoder.model.config import Blueprint
 
 
 def theta(config: Json, local: bool) -> float:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from encoder.checkpoints.families import bert
 from encoder.checkpoints.families.family import HeadKeys, Json
-from encoder.config import Blueprint
+from encoder.model.config import Blueprint
 
 
 def blueprint(config: Json) -> Blueprint:

@@ -1,8 +1,8 @@
 """The vectors: their values, lengths and directions, and the neurons that write to them."""
 
 from encoder import views
-from encoder.analysis.geometry import WRITES, top_neurons
-from encoder.trace import Trace
+from encoder.analysis.one_trace.geometry import WRITES, top_neurons
+from encoder.runs.trace import Trace
 from encoder.ui.scene import Scene
 from encoder.ui.tree import Node, bind, button, card, el, setting, slider, strip
 

@@ -3,10 +3,10 @@
 from functools import partial
 
 from encoder import views
-from encoder.analysis.flow import VALUES
-from encoder.analysis.heads import head_roles, head_statistics
-from encoder.analysis.words import special_share, units
-from encoder.trace import Trace
+from encoder.analysis.attribution.flow import VALUES
+from encoder.analysis.one_trace.heads import head_roles, head_statistics
+from encoder.analysis.one_trace.words import special_share, units
+from encoder.runs.trace import Trace
 from encoder.ui.scene import Scene
 from encoder.ui.tabs import cell
 from encoder.ui.tree import Node, bind, button, checkbox, el, setting

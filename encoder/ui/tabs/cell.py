@@ -3,8 +3,8 @@
 from typing import Any
 
 from encoder import views
-from encoder.analysis.arithmetic import cell_arithmetic
-from encoder.trace import Trace
+from encoder.analysis.one_trace.arithmetic import cell_arithmetic
+from encoder.runs.trace import Trace
 from encoder.ui.scene import Scene
 from encoder.ui.tree import Node, card, el, table
 from encoder.views.explain import cell_values

@@ -3,10 +3,10 @@
 from functools import partial
 
 from encoder import views
-from encoder.analysis.comparison import compare
+from encoder.analysis.one_trace.comparison import compare
 from encoder.errors import InputError
+from encoder.runs.trace import Trace
 from encoder.service.models import Loading
-from encoder.trace import Trace
 from encoder.ui import outcome
 from encoder.ui.scene import POLL_SECONDS, Scene
 from encoder.ui.tree import Node, button, card, el, notice, setting, table

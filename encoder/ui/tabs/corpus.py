@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from encoder import views
-from encoder.analysis.corpus.examples import Example
-from encoder.analysis.corpus.readers import READERS
-from encoder.analysis.corpus.survey import CorpusReport
-from encoder.analysis.heads import STATISTICS
-from encoder.plan import encode
+from encoder.analysis.datasets.examples import Example
+from encoder.analysis.datasets.survey import CorpusReport
+from encoder.analysis.one_trace.heads import STATISTICS
+from encoder.data.readers import READERS
+from encoder.runs.plan import encode
 from encoder.service.state import Request
 from encoder.ui.scene import Scene
 from encoder.ui.tree import Node, bind, button, card, el, field, notice, number, select, setting, slider, table, upload

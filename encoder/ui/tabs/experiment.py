@@ -2,9 +2,9 @@
 
 from encoder import views
 from encoder.analysis.experiments import check_same_length
-from encoder.interventions import KnockOut
+from encoder.runs.interventions import KnockOut
+from encoder.runs.trace import Trace
 from encoder.service.jobs import Job
-from encoder.trace import Trace
 from encoder.ui import outcome
 from encoder.ui.scene import Scene
 from encoder.ui.tabs import compare

@@ -5,10 +5,10 @@ from functools import partial
 from torch import Tensor
 
 from encoder import views
-from encoder.analysis.flow import LAYER_MAPS, NEEDS, flow_steps, read_out
-from encoder.analysis.lens import lens
+from encoder.analysis.attribution.flow import LAYER_MAPS, NEEDS, flow_steps, read_out
+from encoder.analysis.one_trace.lens import lens
 from encoder.progress import finish
-from encoder.trace import Trace
+from encoder.runs.trace import Trace
 from encoder.ui.scene import Scene
 from encoder.ui.tree import Node, bind, card, el, field, notice, select, strip, table
 

@@ -6,9 +6,9 @@ from itertools import groupby
 from pathlib import Path
 
 from encoder import views
-from encoder.analysis.words import units
+from encoder.analysis.one_trace.words import units
 from encoder.checkpoints.checkpoint import Stage
-from encoder.trace import Trace
+from encoder.runs.trace import Trace
 from encoder.ui.scene import Scene
 from encoder.ui.tabs import cell
 from encoder.ui.tree import Node, button, card, el, setting

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from encoder.checkpoints.checkpoint import PAIRWISE, Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.config import Task
 from encoder.errors import quote, refuse, whole_number
-from encoder.hooks import expand
 from encoder.limits import MB
-from encoder.masks import offsets
-from encoder.plan import Plan, forward
-from encoder.settings import Settings, layer_masks
+from encoder.model.config import Task
+from encoder.model.hooks import expand
+from encoder.model.masks import offsets
+from encoder.runs.options import Settings, layer_masks
+from encoder.runs.plan import Plan, forward
 
 
 @dataclass(frozen=True)

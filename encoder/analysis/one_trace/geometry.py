@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from encoder.errors import whole_number
-from encoder.trace import Trace
+from encoder.runs.trace import Trace
 
 WRITES = ("layers.*.attention.output", "layers.*.feed_forward.output")
 

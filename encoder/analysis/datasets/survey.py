@@ -10,18 +10,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from encoder.analysis.corpus.clusters import cluster, divergence_sums
-from encoder.analysis.corpus.examples import Example, Strongest
-from encoder.analysis.corpus.readers import Sentence, read_sentences
-from encoder.analysis.corpus.syntax import Relation, SyntaxCounts
-from encoder.analysis.heads import STATISTICS, head_statistics
+from encoder.analysis.datasets.clusters import cluster, divergence_sums
+from encoder.analysis.datasets.examples import Example, Strongest
+from encoder.analysis.datasets.syntax import Relation, SyntaxCounts
+from encoder.analysis.one_trace.heads import STATISTICS, head_statistics
 from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.data.readers import Sentence, read_sentences
 from encoder.errors import InputError, one_of, quote, refuse, whole_number
-from encoder.plan import Plan, make_plan
 from encoder.progress import Progress, Steps
-from encoder.run import batches_by_length, run_together
-from encoder.settings import Settings
-from encoder.trace import Trace
+from encoder.runs.options import Settings
+from encoder.runs.plan import Plan, make_plan
+from encoder.runs.trace import Trace
+from encoder.runs.tracing import batches_by_length, run_together
 
 WINDOW = 512  # sentences sorted by length at a time
 SAMPLED_QUERIES = 2  # of each sentence, for the distances between heads: all pairs of heads is the costly part

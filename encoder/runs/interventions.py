@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from encoder.config import Config
 from encoder.errors import InputError, one_of, quote, refuse, whole_number
 from encoder.limits import Limits
+from encoder.model.config import Config
 
 LARGE = 2**20
 PARTS = {  # the value that each knock-out replaces

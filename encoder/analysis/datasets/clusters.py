@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from encoder.analysis.heads import x_log_x
+from encoder.analysis.one_trace.heads import x_log_x
 
 CHUNK_NUMBERS = 2**19
 

@@ -9,10 +9,10 @@ from safetensors import SafetensorError, safe_open
 
 from encoder.checkpoints.tokenizer import Encoded, Token
 from encoder.errors import InputError, refuse
-from encoder.interventions import Interventions
-from encoder.settings import Settings
+from encoder.runs.interventions import Interventions
+from encoder.runs.options import Settings
+from encoder.runs.trace import Prediction, Trace
 from encoder.storage import check_version, write_whole
-from encoder.trace import Prediction, Trace
 
 FORMAT, VERSION = "encoder-explorer-trace", 1
 

@@ -8,9 +8,9 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from encoder.analysis.corpus.readers import Sentence
-from encoder.analysis.words import Units
-from encoder.trace import Trace
+from encoder.analysis.one_trace.words import Units
+from encoder.data.readers import Sentence
+from encoder.runs.trace import Trace
 
 DIRECTIONS = ("dependent_to_head", "head_to_dependent")
 EXAMPLES, EXAMPLE_WORDS = 5, range(4, 19)  # short enough to draw

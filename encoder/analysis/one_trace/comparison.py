@@ -6,9 +6,9 @@ from difflib import SequenceMatcher
 import torch
 from torch import Tensor
 
-from encoder.analysis.words import Units, units
+from encoder.analysis.one_trace.words import Units, units
 from encoder.errors import refuse
-from encoder.trace import Trace
+from encoder.runs.trace import Trace
 
 
 def effect(plain: Trace, changed: Trace) -> Tensor:

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from encoder.analysis.target import Target
 from encoder.errors import refuse, whole_number
-from encoder.hooks import Listener, on
-from encoder.plan import Plan, forward
+from encoder.model.hooks import Listener, on
 from encoder.progress import Progress, Steps
-from encoder.run import batch_size
-from encoder.trace import Trace
+from encoder.runs.plan import Plan, forward
+from encoder.runs.trace import Trace
+from encoder.runs.tracing import batch_size
 
 STEPS = 64
 LARGE_BATCH_TOKENS = 1_024  # quicker in all, where nobody is waiting for a turn between batches

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from encoder.errors import refuse
-from encoder.hooks import Hook, Listener, expand
-from encoder.plan import Plan, forward
-from encoder.trace import Trace, standard_values, without_filler
+from encoder.model.hooks import Hook, Listener, expand
+from encoder.runs.plan import Plan, forward
+from encoder.runs.trace import Trace, standard_values, without_filler
 
 BATCH_TOKENS = 384  # enough rows to keep a CPU's multipliers busy, and few enough to take turns with typing
 GPU_BATCH_TOKENS = 8_192

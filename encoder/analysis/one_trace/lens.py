@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from encoder.analysis.target import Target, require_target
-from encoder.trace import Prediction, Trace, probabilities, rank
+from encoder.runs.trace import Prediction, Trace, probabilities, rank
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ from torch.nn.functional import pad
 
 from encoder.checkpoints.checkpoint import Checkpoint, Stage
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.config import MAX_SEED
 from encoder.errors import quote, refuse, whole_number
-from encoder.hooks import Listener, listen
-from encoder.interventions import KnockOut
 from encoder.limits import MB
-from encoder.masks import custom_mask
+from encoder.model.config import MAX_SEED
 from encoder.model.dropout import dropping
+from encoder.model.hooks import Listener, listen
+from encoder.model.masks import custom_mask
 from encoder.model.network import pool
-from encoder.settings import Settings, layer_masks
+from encoder.runs.interventions import KnockOut
+from encoder.runs.options import Settings, layer_masks
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import quote, refuse
-from encoder.interventions import Intervention, Interventions, KnockOut
-from encoder.masks import named_mask
+from encoder.model.masks import named_mask
+from encoder.runs.interventions import Intervention, Interventions, KnockOut
 
 
 @dataclass(frozen=True, eq=False)

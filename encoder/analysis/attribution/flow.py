@@ -6,12 +6,12 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from encoder.interventions import KnockOut
 from encoder.model.attention import MultiHeadedAttention
 from encoder.model.layers import EncoderLayer
 from encoder.model.norms import NormalizationLayer
 from encoder.progress import Progress, Steps
-from encoder.trace import Trace
+from encoder.runs.interventions import KnockOut
+from encoder.runs.trace import Trace
 
 VALUES, SUMS = "layers.*.attention.v", "layers.*.attention.residual"
 CHUNK_NUMBERS = 2**20  # ALTI's [query, key, d] would be 805 MB at 512 tokens; a few queries at a time stay in cache

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from encoder.analysis.flow import value_weighted
+from encoder.analysis.attribution.flow import value_weighted
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import refuse, whole_number
-from encoder.trace import Trace
+from encoder.runs.trace import Trace
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import unicodedata
 import torch
 from torch import Tensor
 
-from encoder.masks import offsets
-from encoder.trace import Trace
+from encoder.model.masks import offsets
+from encoder.runs.trace import Trace
 
 STATISTICS = ("entropy", "distance", "previous", "next", "same", "separator", "special", "punctuation")
 ROLES = ("previous", "next", "separator")

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from encoder.errors import whole_number
-from encoder.masks import block
-from encoder.trace import Trace
+from encoder.model.masks import block
+from encoder.runs.trace import Trace
 
 
 @dataclass(frozen=True)

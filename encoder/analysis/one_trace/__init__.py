@@ -1,0 +1,1 @@
+"""What can be read from one trace, or from two side by side."""
