@@ -28,7 +28,7 @@ def show(host, tokens, view):
 def views(host, model):
     for name, view in VIEWS.items():
         plain, whole = interleaved(
-            15, lambda: host.worker.call(lambda: model.run(sentence(16))), lambda view=view: show(host, 16, view)
+            15, lambda: host.arithmetic.call(lambda: model.run(sentence(16))), lambda view=view: show(host, 16, view)
         )
         print(f"{name:15} {whole * 1e3:4.0f} ms; in plain runs {verdict(whole / plain, 4)}")
 
@@ -81,6 +81,6 @@ if __name__ == "__main__":
         .AutoModelForMaskedLM.from_pretrained(BERT, attn_implementation="eager")
         .requires_grad_(False)
     )
-    host.worker.call(lambda: gradients(model, theirs))
-    host.worker.call(lambda: sweep(model, theirs))
+    host.arithmetic.call(lambda: gradients(model, theirs))
+    host.arithmetic.call(lambda: sweep(model, theirs))
     memory()

@@ -17,7 +17,8 @@ import psutil
 from benchmarks.common import BERT, WORDS, describe_machine, verdict
 from tests.live import serving
 
-VISITORS, PERIOD = 30, 5
+VISITORS = 30
+PERIOD = 5
 
 
 class Server:
@@ -39,16 +40,16 @@ class Server:
 
     def answer(self, name, turn):
         """Seconds, a digest of the whole reply, and whether it is an error."""
-        luck = random.Random(f"{name} {turn}")
+        chance = random.Random(f"{name} {turn}")
         heads = [
-            {"kind": "knock_out", "part": "head", "layer": luck.randrange(12), "index": luck.randrange(12)}
-            for _ in range(luck.randrange(3))
+            {"kind": "knock_out", "part": "head", "layer": chance.randrange(12), "index": chance.randrange(12)}
+            for _ in range(chance.randrange(3))
         ]
-        text = " ".join(luck.choices(WORDS, k=luck.randint(11, 15))) + " [MASK]"
+        text = " ".join(chance.choices(WORDS, k=chance.randint(11, 15))) + " [MASK]"
         request = {
             "model": BERT,
             "text": text,
-            "mask": luck.choice(["full", "causal", "self", "window:2"]),
+            "mask": chance.choice(["full", "causal", "self", "window:2"]),
             "interventions": heads,
         }
         took, content = self.ask(name, {"request": request})
@@ -57,24 +58,28 @@ class Server:
 
 def visit(server, name, start, duration):
     # Each request comes at a random moment of its five seconds, so they bunch as people's do.
-    luck, answers = random.Random(name), {}
+    chance = random.Random(name)
+    answers = {}
     for turn in range(duration // PERIOD):
-        time.sleep(max(0, start + (turn + luck.random()) * PERIOD - time.monotonic()))
+        time.sleep(max(0, start + (turn + chance.random()) * PERIOD - time.monotonic()))
         answers[name, turn] = server.answer(name, turn)
     return answers
 
 
 def keep_training(server, end):
-    state, running = {"request": {"model": BERT, "text": "a"}, "view": {"tab": "train"}}, False
+    state = {"request": {"model": BERT, "text": "a"}, "view": {"tab": "train"}}
+    running = False
     while time.monotonic() < end:
         reply = json.loads(server.ask("trainer", state, [] if running else [{"do": "train"}])[1])
-        state, running = reply["state"], bool(reply["poll"])
+        state = reply["state"]
+        running = bool(reply["poll"])
         time.sleep(reply["poll"] or 0.5)
     server.ask("trainer", state, [{"do": "stop"}])
 
 
 def lesson(server, process, duration, training):
-    start, memory = time.monotonic(), []
+    start = time.monotonic()
+    memory = []
     with ThreadPoolExecutor(VISITORS + 1) as pool:
         visits = [pool.submit(visit, server, f"visitor {n}", start, duration) for n in range(VISITORS)]
         trainer = pool.submit(keep_training, server, start + duration * training)
@@ -91,7 +96,8 @@ def main(duration=300):
         serving("--public", "--model", BERT, "--device", "cpu") as process,
         serving("--public", "--model", BERT, "--device", "cpu") as second,
     ):
-        server, quiet = Server(process.url), Server(second.url)
+        server = Server(process.url)
+        quiet = Server(second.url)
         lessons = {}
         for name, seconds, target in (("quiet room", int(duration), 10), ("someone training", int(duration) // 3, 20)):
             # Both send the same requests. The cache holds under a minute of them, so it answers none.

@@ -36,7 +36,8 @@ def speed(path):
         transformers.AutoModel.from_pretrained(BERT, attn_implementation="eager"),
         transformers.AutoTokenizer.from_pretrained(BERT),
     )
-    ours, found = encoder.load(BERT, "cpu"), []
+    ours = encoder.load(BERT, "cpu")
+    found = []
     before = seconds(lambda: found.append(ours.corpus(path)))
     their_time = seconds(lambda: found.append(one_at_a_time(*theirs, path)))
     our_time = (before + seconds(lambda: ours.corpus(path))) / 2

@@ -16,7 +16,8 @@ TARGETS = {16: 0.7, 64: 0.7, 128: 0.7, 512: 0.9}
 
 
 def main(device="cpu", dtype="float32"):
-    transformers, source = quiet_transformers(), BERT
+    transformers = quiet_transformers()
+    source = BERT
     describe_machine()
     with tempfile.TemporaryDirectory() as folder, torch.inference_mode(False), torch.no_grad():
         if device != "cpu":

@@ -49,11 +49,14 @@ def main(*lengths):
     model = encoder.load(BERT, "cpu")
     with serving("--model", BERT, "--device", "cpu") as server, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page, plain, replies = Page(browser, server.url), browser.new_page(), []
+        page = Page(browser, server.url)
+        plain = browser.new_page()
+        replies = []
         plain.goto(empty_event())
         page.tab.on("response", lambda response: "component_server" in response.url and replies.append(response))
         for tokens in map(int, lengths or (16, 128, 512)):
-            text, rows = "a " + sentence(tokens - 1), []
+            text = "a " + sentence(tokens - 1)
+            rows = []
             page.type(text)
             for letter in LETTERS:
                 in_sight, everything = press(page.tab, "#sentence textarea", letter, OURS)

@@ -3,26 +3,33 @@
 from importlib import import_module
 from types import ModuleType
 
-from encoder import analysis
-from encoder.analysis.datasets.survey import CorpusReport
-from encoder.analysis.experiments import Patching
+from encoder import analysis, data
+from encoder.analysis.datasets.report import CorpusReport
+from encoder.analysis.experiments.patching import Patching
 from encoder.errors import InputError
-from encoder.facade import Model, build, load
+from encoder.facade import Model, build, check_save, is_cached, load
 from encoder.limits import Limits
 from encoder.model.attention import MultiHeadedAttention
 from encoder.model.config import Config
 from encoder.model.embeddings import TextEmbeddings
 from encoder.model.feed_forward import FeedForwardLayer
-from encoder.model.hooks import listen
+from encoder.model.hooks import NamedValue, listen
 from encoder.model.layers import EncoderLayer, TransformerEncoder, clones
 from encoder.model.norms import NormalizationLayer, SublayerConnectionWithNormalization
 from encoder.model.positions import PositionalEncoding
 from encoder.runs.interventions import Block, BlockToken, Interventions, KnockOut
-from encoder.runs.trace import Prediction, Trace
+from encoder.runs.options import Options
+from encoder.runs.plan import Plan
+from encoder.runs.trace import Trace
 from encoder.runs.trace_file import load_trace, save_trace
-from encoder.training.loop import Snapshot, TrainingRun, train
+from encoder.runs.tracing import run_plans
+from encoder.tasks.metrics import Logit, LogitDifference, LogProbability, Metric, Probability, Similarity
+from encoder.tasks.output import BatchOutput
+from encoder.tasks.readouts import Prediction
+from encoder.training.loop import Recipe, Snapshot, TrainingRun, train, training_steps
 
 __all__ = [
+    "BatchOutput",
     "Block",
     "BlockToken",
     "Config",
@@ -33,12 +40,22 @@ __all__ = [
     "Interventions",
     "KnockOut",
     "Limits",
+    "LogProbability",
+    "Logit",
+    "LogitDifference",
+    "Metric",
     "Model",
     "MultiHeadedAttention",
+    "NamedValue",
     "NormalizationLayer",
+    "Options",
     "Patching",
+    "Plan",
     "PositionalEncoding",
     "Prediction",
+    "Probability",
+    "Recipe",
+    "Similarity",
     "Snapshot",
     "SublayerConnectionWithNormalization",
     "TextEmbeddings",
@@ -47,12 +64,17 @@ __all__ = [
     "TransformerEncoder",
     "analysis",
     "build",
+    "check_save",
     "clones",
+    "data",
+    "is_cached",
     "listen",
     "load",
     "load_trace",
+    "run_plans",
     "save_trace",
     "train",
+    "training_steps",
 ]
 
 

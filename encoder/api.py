@@ -1,51 +1,70 @@
 """The HTTP endpoint."""
 
+import inspect
+from dataclasses import fields
 from typing import Any
 
 import gradio as gr
 
-from encoder.errors import InputError, refuse
+import encoder
+from encoder import InputError, Options, Trace
+from encoder.errors import refuse
+from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.state import Request
-from encoder.service.worker import contained
 
 AT_ONCE = 4
+# In the order in which a caller may give them by position. All but the text may be left out or null.
+OPTIONAL_FIELDS = [("model", str), *((option.name, option.metadata["kind"]) for option in fields(Options))]
+OPTIONAL_FIELDS.insert(6, ("knock_out", list))  # after `pad_to`, and before any option that is yet to come
+SIGNATURE = inspect.Signature(
+    [
+        inspect.Parameter("text", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=str),
+        *(
+            inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=kind | None)
+            for name, kind in OPTIONAL_FIELDS
+        ),
+    ],
+    return_annotation=dict,
+)
 
 
-def answer(host: Host, model: str | None, mask: object, **fields: Any) -> dict[str, Any]:
-    """The object that `run --json` prints. A mask is a name, or nested lists of 0 and 1."""
-    given = {name: value for name, value in fields.items() if value is not None}
-    request = Request.parse({"model": model or host.shelf.default, **given})
-    found = host.model(request)
-    options: dict[str, Any] = request.options() | {"mask": "full" if mask is None else mask}
+def answer(host: Host, **arguments: Any) -> dict[str, Any]:
+    """The object that `run --json` prints."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    # A share link cannot hold these two, so the model checks them and not the request.
+    unshared = {name: given.pop(name) for name in ("mask", "knock_out") if name in given}
+    request = Request.parse(given | {"model": given.get("model") or host.models.default})
+    model = host.model(request)
+    plan = model.plan(request.text, **request.options() | unshared)
+    maps = plan.layers * model.config.heads
+    if maps * len(plan.tokens) ** 2 > host.limits.reply_numbers:
+        raise refuse("reply_size", count=len(plan.tokens), fits=int((host.limits.reply_numbers / maps) ** 0.5))
 
-    def run() -> dict[str, Any]:
-        plan = found._plan(request.text, **options)
-        per_pair, limit = plan.layers * found.config.heads, host.limits.reply_numbers
-        if per_pair * len(plan.text) ** 2 > limit:
-            raise refuse("reply_size", count=len(plan.text), fits=int((limit / per_pair) ** 0.5))
-        return found.run(request.text, **options).to_json()
+    def run() -> Trace:
+        (trace,) = encoder.run_plans([plan])
+        trace.predictions()
+        return trace
 
-    return host.worker.call(run)
+    return host.arithmetic.call(run).to_json()
 
 
-def add_endpoints(host: Host) -> None:
-    def explore(
-        text: str,
-        model: str | None = None,
-        pair: str | None = None,
-        mask: str | list | None = None,
-        layers: int | None = None,
-        interventions: list | None = None,
-        pad_to: int | None = None,
-    ) -> dict:
+def add_endpoints(app: gr.Blocks, host: Host) -> None:
+    def explore(*values: Any) -> dict:
         """Tokens, ids, attention [layer][head][query][key] and predictions for one text."""
         try:
-            with contained():
-                return answer(
-                    host, model, mask, text=text, pair=pair, layers=layers, interventions=interventions, pad_to=pad_to
-                )
+            with reporting_faults():
+                return answer(host, **SIGNATURE.bind(*values).arguments)
         except InputError as error:
             raise gr.Error(str(error), print_exception=False) from None
 
+    # Gradio reads the endpoint's fields from these two.
+    explore.__signature__ = SIGNATURE  # type: ignore[attr-defined]
+    explore.__annotations__ = {name: each.annotation for name, each in SIGNATURE.parameters.items()} | {"return": dict}
     gr.api(explore, api_name="explore", concurrency_limit=AT_ONCE)
+    app.validate_inputs = fill_missing_values  # type: ignore[method-assign]
+
+
+def fill_missing_values(block_fn: Any, inputs: list[Any]) -> None:
+    """Gradio refuses a list of values that is shorter than the fields, so each new option would break old callers."""
+    inputs.extend(None for _ in range(len(inputs), len(block_fn.inputs)))

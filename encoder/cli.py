@@ -4,29 +4,26 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
-from typing import NoReturn
+from dataclasses import fields, replace
+from typing import Any, NoReturn
 
 from tqdm import tqdm
 
 import encoder
-from encoder.analysis.one_trace.heads import head_roles
+from encoder import InputError, Options, Recipe
 from encoder.catalogue import say
-from encoder.checkpoints.saved import check_destination
-from encoder.data.readers import read_text
-from encoder.errors import InputError, quote, refuse
-from encoder.model.config import ACTIVATIONS
+from encoder.errors import quote, refuse
 from encoder.progress import OnProgress
 from encoder.service import work
 from encoder.service.host import Host
 from encoder.service.models import default_model
 from encoder.service.state import Request
-from encoder.storage import write_whole
-from encoder.training.loop import DEFAULT_STEPS, SMALL
 
+SMALL = Recipe.config
+OPTIONS = {option.name: option for option in fields(Options)}
+CORPUS_OPTIONS = ("mask", "layers", "interventions")
 ARCHITECTURE = ("layers", "heads", "d_model", "d_ff", "dropout", "norm", "activation", "positions")
 
 
@@ -48,37 +45,61 @@ def parser() -> Parser:
     serve.add_argument("--port", type=int)
     serve.add_argument("--public", action="store_true", help="only the listed models, and tighter limits")
     run.add_argument("text")
-    run.add_argument("--pair", help="a second sentence")
-    run.add_argument("--pad-to", type=int)
-    run.add_argument("--interventions", metavar="JSON", help='such as [{"kind": "block_token", "token": 3}]')
+    add_options(run, OPTIONS)
     run.add_argument("--save", metavar="FILE", help="write the trace as safetensors")
     corpus.add_argument("file", help="plain text, CSV, TSV, JSON Lines or CoNLL-U")
     corpus.add_argument("--column", help="the column or field that holds the sentences")
+    add_options(corpus, CORPUS_OPTIONS)
     corpus.add_argument("--csv", metavar="FILE", help="write the table of heads")
-    train.add_argument("task", choices=list(DEFAULT_STEPS))
+    train.add_argument("task", choices=list(Recipe.TASKS))
     train.add_argument("--out", required=True, metavar="FOLDER")
     train.add_argument("--text", metavar="FILE", help="for the words task: a sentence on each line")
+    add_options(train, ["mask"])
     train.add_argument("--seed", type=int, default=0)
     train.add_argument("--steps", type=int)
     for name in ("layers", "heads", "d_model", "d_ff", "dropout"):
         train.add_argument(f"--{name.replace('_', '-')}", type=type(getattr(SMALL, name)), default=getattr(SMALL, name))
     train.add_argument("--norm", choices=("pre", "post"), default=SMALL.norm)
-    train.add_argument("--activation", choices=ACTIVATIONS, default=SMALL.activation)
+    train.add_argument("--activation", choices=SMALL.ACTIVATIONS, default=SMALL.activation)
     train.add_argument("--no-positions", dest="positions", action="store_false")
     for command in (run, corpus):
         command.add_argument(
             "--model", help=f"{model_help} (default: bert-base-uncased if cached, else the tutorial's)"
         )
-        command.add_argument("--layers", type=int, help="stop after this many layers")
         command.add_argument("--knock-out", type=head, action="append", default=[], metavar="LAYER.HEAD")
     for command in (run, corpus, train):
-        command.add_argument("--mask", default="full", help="full, causal, self, window:N, segments or blocked")
         command.add_argument("--json", action="store_true", help="print one JSON object")
     for command in (serve, run, corpus):
         command.add_argument("--dtype", help="float32 (the default), bfloat16, float16 or float64")
     for command in (serve, run, corpus, train):
         command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
     return top
+
+
+def add_options(command: Parser, names: Iterable[str]) -> None:
+    """A flag for each of these options of a run."""
+    for name in names:
+        option = OPTIONS[name]
+        ways_to_read: dict[object, dict[str, Any]] = {
+            bool: {"action": argparse.BooleanOptionalAction},
+            int: {"type": int},
+            list: {"type": json_list, "metavar": "JSON"},
+        }
+        reading = ways_to_read.get(option.metadata["kind"], {})
+        command.add_argument(
+            f"--{name.replace('_', '-')}", default=option.default, help=option.metadata["about"], **reading
+        )
+
+
+def run_options(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in (*names, "knock_out")}
+
+
+def json_list(text: str) -> Any:
+    try:
+        return json.loads(text or "[]")
+    except (json.JSONDecodeError, RecursionError):
+        raise argparse.ArgumentTypeError(f"{quote(text)} is not JSON") from None
 
 
 def head(text: str) -> tuple[int, int]:
@@ -111,18 +132,20 @@ def serve(arguments: argparse.Namespace) -> None:
     """Open the page."""
     from encoder.ui.server import launch  # Gradio takes seconds to import, which the other commands need not pay
 
-    public, on_gpu = arguments.public or "SPACE_ID" in os.environ, None
+    public = arguments.public or "SPACE_ID" in os.environ
+    on_gpu = None
     if os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
         import spaces
 
         # CUDA works only inside the wrapped function there, though torch reports it everywhere.
-        on_gpu, arguments.device = spaces.GPU(work.elsewhere, duration=60), "cpu"
+        on_gpu = spaces.GPU(work.run_in_gpu_process, duration=60)
+        arguments.device = "cpu"
     listed = arguments.model or [
         name.strip() for name in os.environ.get("ENCODER_MODELS", "").split(",") if name.strip()
     ]
     host = Host(listed, public=public, device=arguments.device, dtype=arguments.dtype, on_gpu=on_gpu)
-    print(say("loading", model=host.shelf.default), file=sys.stderr)
-    host.model(Request(model=host.shelf.default))
+    print(say("loading", model=host.models.default), file=sys.stderr)
+    host.model(Request(model=host.models.default))
     address = arguments.host or ("0.0.0.0" if public else "127.0.0.1")
     try:
         launch(host, address, arguments.port)
@@ -132,27 +155,24 @@ def serve(arguments: argparse.Namespace) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Run one text."""
-    try:
-        interventions = encoder.Interventions(json.loads(arguments.interventions or "[]"))
-    except (json.JSONDecodeError, RecursionError):
-        raise refuse("intervention", value=quote(arguments.interventions)) from None
-    options = {name: getattr(arguments, name) for name in ("pair", "mask", "layers", "knock_out", "pad_to")}
-    trace = load_model(arguments).run(arguments.text, interventions=interventions, **options)
+    if arguments.save:
+        encoder.check_save(arguments.save, "trace")
+    trace = load_model(arguments).run(arguments.text, **run_options(arguments, OPTIONS))
     if arguments.save:
         encoder.save_trace(trace, arguments.save)
     if arguments.json:
         return print(json.dumps(trace.to_json()))
-    print(say("cli.run", model=trace.model_name, layers=trace.layers, heads=trace.heads, tokens=len(trace.text)))
-    print("  ".join(f"{token.label}:{token.id}" for token in trace.text.tokens))
+    print(say("cli.run", model=trace.model_name, layers=trace.layers, heads=trace.heads, tokens=len(trace.tokens)))
+    print("  ".join(f"{token}:{id_}" for token, id_ in zip(trace.tokens, trace.ids, strict=True)))
     for prediction in trace.predictions():
         print(prediction.describe(trace.tokens))
     if rows := trace.blocked_rows():
-        print(say("blocked_rows", count=len(rows), tokens=len(trace.text)))
+        print(say("blocked_rows", count=len(rows), tokens=len(trace.tokens)))
     print_heads(encoder.analysis.head_statistics(trace))
 
 
 def print_heads(statistics: dict) -> None:
-    roles = head_roles(statistics)
+    roles = encoder.analysis.head_roles(statistics)
     print(f"\n{say('cli.heads')}")
     for layer, (entropy, distance) in enumerate(zip(statistics["entropy"], statistics["distance"], strict=True)):
         groups = {
@@ -165,7 +185,10 @@ def print_heads(statistics: dict) -> None:
 
 def corpus(arguments: argparse.Namespace) -> None:
     """Measure every head over a file of sentences."""
-    model, options = load_model(arguments), {name: getattr(arguments, name) for name in ("mask", "layers", "knock_out")}
+    if arguments.csv:
+        encoder.check_save(arguments.csv, "table", inputs=[arguments.file])
+    model = load_model(arguments)
+    options = run_options(arguments, CORPUS_OPTIONS)
     with progress_bar("") as show:
         report = model.corpus(arguments.file, arguments.column, on_progress=show, **options)
     if report.too_long:
@@ -174,7 +197,7 @@ def corpus(arguments: argparse.Namespace) -> None:
             file=sys.stderr,
         )
     if arguments.csv:
-        write_whole(arguments.csv, encoder.views.corpus_csv(report))
+        report.save_csv(arguments.csv)
     if arguments.json:
         return print(json.dumps(report.to_json()))
     print(
@@ -184,7 +207,7 @@ def corpus(arguments: argparse.Namespace) -> None:
             tokens=report.tokens,
             mask=arguments.mask,
             layers=report.layers,
-            count=len(arguments.knock_out),
+            count=len(arguments.knock_out) + len(arguments.interventions or ()),
         )
     )
     print_heads(report.statistics)
@@ -196,10 +219,10 @@ def corpus(arguments: argparse.Namespace) -> None:
 
 def train(arguments: argparse.Namespace) -> None:
     """Train the tutorial's encoder. Ctrl-C stops it and saves what it has learnt."""
-    check_destination(Path(arguments.out))
+    encoder.check_save(arguments.out, "model", inputs=[arguments.text] if arguments.text else [])
     if (arguments.task == "words") != bool(arguments.text):
         raise refuse("training_file")
-    text = read_text(Path(arguments.text)) if arguments.text else None
+    text = encoder.data.read_text(arguments.text) if arguments.text else None
     config = replace(SMALL, **{name: getattr(arguments, name) for name in ARCHITECTURE})
 
     def show(snapshot: encoder.Snapshot) -> None:

@@ -12,10 +12,15 @@ class InputError(ValueError):
 
     def __init__(self, key: str, values: dict[str, object] | None = None) -> None:
         super().__init__(key, values)  # as arguments, so that the error survives pickling
-        self.key, self.values = key, values or {}
+        self.key = key
+        self.values = values or {}
 
     def message(self, language: str = "en") -> str:
         return " ".join(say(f"error.{self.key}", language, **self.values).splitlines())
+
+    def without_traceback(self) -> "InputError":
+        """A copy to keep or to send. A traceback would keep its frames' tensors alive."""
+        return InputError(self.key, self.values)
 
     def __str__(self) -> str:
         return self.message()

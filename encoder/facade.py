@@ -1,40 +1,60 @@
 """`load`, `build` and `Model`: the front door of the Python API."""
 
+import inspect
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
 import torch
 from torch import Tensor
 
-from encoder.analysis.attribution.flow import LAYER_MAPS, NEEDS, flow_steps, read_out
+from encoder.analysis.attribution.flow import LAYER_MAPS, NEEDS, flow_steps, read_flow
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS, STEPS, gradient_steps
-from encoder.analysis.datasets.survey import CorpusReport, survey_steps
-from encoder.analysis.experiments import Patching, patch_steps, sweep_steps
-from encoder.analysis.target import find_target, reading_position, require_target
-from encoder.checkpoints import loading, saved
+from encoder.analysis.datasets import report
+from encoder.analysis.datasets.report import CorpusReport
+from encoder.analysis.datasets.survey import survey_steps
+from encoder.analysis.experiments.patching import HEAD_OUTPUTS, Patching, patch_steps
+from encoder.analysis.experiments.sweep import sweep_steps
+from encoder.checkpoints import files, loading, saved
 from encoder.checkpoints.checkpoint import Checkpoint, Device, DType, choose_device, choose_dtype
 from encoder.errors import one_of, quote, refuse
 from encoder.limits import LOCAL, Limits
 from encoder.model.config import Config
-from encoder.model.hooks import Hook
+from encoder.model.hooks import NamedValue
 from encoder.model.network import Network
-from encoder.progress import OnProgress, finish
-from encoder.runs.interventions import Intervention
-from encoder.runs.options import Settings
+from encoder.progress import OnProgress, Steps, finish
+from encoder.runs import trace_file
+from encoder.runs.edits import Hooks
+from encoder.runs.forward import computing
+from encoder.runs.options import Options, Settings
 from encoder.runs.plan import Plan, make_plan
 from encoder.runs.trace import Trace
-from encoder.runs.tracing import run, run_batch
+from encoder.runs.tracing import Patterns, as_list, run_plans
+from encoder.storage import FilePath, is_path
+from encoder.tasks.metrics import AnyMetric, check_not_both, measure, prepare
+from encoder.tasks.readouts import readout_for
 
 METHODS = ("integrated_gradients", *LAYER_MAPS)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def listing_options(method: Method) -> Method:
+    """Makes `help` and a notebook's hints show each of the run's options, in place of `**options`."""
+    signature = inspect.signature(method)
+    parameters = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}
+    for option in fields(Options):
+        keyword = inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+        parameters.setdefault(option.name, keyword.replace(annotation=option.type))
+    method.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
+    return method
 
 
 class Model:
     """An encoder with its tokenizer. It keeps nothing between calls, so threads may share it.
 
-    Where a method takes `**options`, they are the keywords of `run`, from `pair` to `dropout_seed`.
+    Where a method takes `**options`, they are the keywords of `run`, `hooks` among them.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -50,6 +70,9 @@ class Model:
 
     @property
     def network(self) -> Network:
+        """From now on the model reads these very weights, so any edit takes effect. Runs on a CPU are slower for it."""
+        for layer in self._checkpoint.linear_layers:
+            layer.unpack()
         return self._checkpoint.network
 
     @property
@@ -57,13 +80,35 @@ class Model:
         return self._checkpoint.device
 
     @property
+    def dtype(self) -> torch.dtype:
+        return self._checkpoint.dtype
+
+    @property
+    def limits(self) -> Limits:
+        return self._checkpoint.limits
+
+    @property
+    def nbytes(self) -> int:
+        return self._checkpoint.nbytes
+
+    @property
     def task(self) -> str | None:
         """`"fill-mask"`, `"classifier"`, `"tagger"`, or None with no head."""
-        return self._checkpoint.task.kind if self._checkpoint.task else None
+        return readout_for(self._checkpoint).task
 
     @property
     def labels(self) -> list[str]:
-        return list(self._checkpoint.task.labels) if self._checkpoint.task else []
+        return list(readout_for(self._checkpoint).labels)
+
+    @property
+    def gives_score(self) -> bool:
+        """Whether the answer is the head's raw output, as a reranker's or a regression head's is."""
+        return readout_for(self._checkpoint).is_score
+
+    @property
+    def pooling(self) -> str | None:
+        """`"first"`, `"mean"` or `"max"`, where the checkpoint says how its tokens become one vector."""
+        return self._checkpoint.pooling
 
     @property
     def unused_head(self) -> str | None:
@@ -71,62 +116,77 @@ class Model:
         return self._checkpoint.unused_head
 
     @property
+    def training_notes(self) -> dict[str, Any]:
+        """How it was trained, if that was done by `train`."""
+        return dict(self._checkpoint.training)
+
+    @property
     def hook_names(self) -> list[str]:
-        return list(self._checkpoint.stages)
+        return list(self._checkpoint.named_values)
+
+    @property
+    def named_values(self) -> dict[str, NamedValue]:
+        """What each name's part declares about it, in the order computed."""
+        return dict(self._checkpoint.named_values)
 
     def __repr__(self) -> str:
         shape = f"{self.config.layers} layers, {self.config.heads} heads, width {self.config.d_model}"
         return f"Model({self.name}: {shape}, {self.task or 'no head'}, on {self.device})"
 
+    @listing_options
+    def plan(self, text: str, *, hooks: Hooks | None = None, **options: Any) -> Plan:
+        """The text tokenised and its options checked, ready for `run_plans`. Nothing is computed."""
+        return make_plan(self._checkpoint, Settings.of(text, **options), hooks)
+
+    @listing_options
     def run(
         self,
         text: str,
-        pair: str | None = None,
-        mask: str | Tensor = "full",
-        layers: int | None = None,
+        pair: str | None = Options.pair,
+        mask: str | Tensor = Options.mask,
+        layers: int | None = Options.layers,
         knock_out: Iterable[tuple[int, int]] = (),
         *,
-        interventions: Iterable[Intervention] = (),
-        pad_to: int | None = None,
-        mask_padding: bool = True,
-        dropout_seed: int | None = None,
-        capture: str | Iterable[str] = (),
-        hooks: Mapping[str, Hook] | None = None,
+        capture: Patterns = (),
+        hooks: Hooks | None = None,
+        **options: Any,
     ) -> Trace:
         """One pass. `capture` keeps further named values now; `hooks` read or replace them as they are made."""
-        plan = self._plan(
-            text,
-            pair=pair,
-            mask="full" if mask is None else mask,
-            layers=layers,
-            knock_out=knock_out,
-            interventions=interventions,
-            pad_to=pad_to,
-            mask_padding=mask_padding,
-            dropout_seed=dropout_seed,
-        )
-        return run(plan, capture, hooks)
+        plan = self.plan(text, pair=pair, mask=mask, layers=layers, knock_out=knock_out, hooks=hooks, **options)
+        return run_plans([plan], capture)[0]
 
     def run_batch(
-        self, texts: Iterable[str | tuple[str, str]], *, capture: str | Iterable[str] = (), **options: Any
+        self,
+        texts: Iterable[str | tuple[str, str]],
+        *,
+        capture: Patterns = (),
+        hooks: Hooks | None = None,
+        **options: Any,
     ) -> list[Trace]:
         """A trace for each text or pair of texts, in order, each as `run` would give it."""
         if isinstance(texts, str):
             raise refuse("not_list", value=quote(texts))
-        settings = Settings.of("", **options)
-        pairs = (item if isinstance(item, tuple | list) and len(item) == 2 else (item, settings.pair) for item in texts)
-        plans = [make_plan(self._checkpoint, replace(settings, text=text, pair=pair)) for text, pair in pairs]
-        return run_batch(plans, capture)
+        shared = Settings.of("", **options)
+        plans = []
+        for item in texts:
+            text, pair = item if isinstance(item, tuple | list) and len(item) == 2 else (item, shared.pair)
+            plans.append(make_plan(self._checkpoint, replace(shared, text=text, pair=pair), hooks))
+        return run_plans(plans, capture)
 
     def embed(self, text: str, **options: Any) -> Tensor:
         """[d]: the checkpoint's own pooling of the output, or its mean where the checkpoint names none."""
-        trace = self.run(text, **options)
-        return trace.plan.pooled(trace.output)
+        return self.run(text, **options).batch_output.embedding()[0]
 
     def similarity(self, first: str, second: str, **options: Any) -> float:
         """The cosine between two sentences, each encoded alone."""
         one, other = (self.embed(text, **options).float() for text in (first, second))
         return float(torch.cosine_similarity(one, other, dim=0))
+
+    def score(self, text: str, metric: AnyMetric, **options: Any) -> float:
+        """The metric's number for one run."""
+        trace = self.run(text, **options)
+        with computing():
+            return float(measure(prepare(metric, trace), trace.batch_output))
 
     def attribute(
         self,
@@ -135,18 +195,26 @@ class Model:
         method: str = "integrated_gradients",
         *,
         position: int | None = None,
+        metric: AnyMetric | None = None,
         steps: int = STEPS,
         on_progress: OnProgress | None = None,
         **options: Any,
     ) -> Tensor:
-        """[token]: each token's part in the prediction. Only integrated gradients depends on which target it is."""
+        """[token]: each token's part in the metric, which is the target's logit unless another is given.
+
+        Only integrated gradients depends on the number itself. The other methods depend on where it is read.
+        """
         one_of("method", method, METHODS)
-        trace = self.run(text, capture=NEEDS.get(method, ()), **options)
+        check_not_both(metric, target=target, position=position)
+        trace = self._run_keeping(NEEDS.get(method, ()), text, **options)
         if method == "integrated_gradients":
-            found = require_target(trace, target, position)
-            return finish(gradient_steps(trace, found, steps, LARGE_BATCH_TOKENS), on_progress).scores
-        find_target(trace, target, position)  # a mistyped target is refused whatever the method
-        return read_out(trace, finish(flow_steps(trace, method), on_progress), reading_position(trace, position))
+            gradients = gradient_steps(
+                trace, target, position=position, metric=metric, steps=steps, batch_tokens=LARGE_BATCH_TOKENS
+            )
+            return finish(gradients, on_progress).scores
+        if target is not None:
+            trace.batch_output.target(target, position)  # a mistyped target is refused whatever the method
+        return read_flow(trace, finish(flow_steps(trace, method), on_progress), position, metric=metric)
 
     def sweep(
         self,
@@ -154,15 +222,16 @@ class Model:
         target: str | None = None,
         *,
         position: int | None = None,
+        metric: AnyMetric | None = None,
         on_progress: OnProgress | None = None,
         **options: Any,
     ) -> Tensor:
-        """[layer, head]: the target's probability with that head knocked out, minus its probability with it.
+        """[layer, head]: the metric with that head knocked out, minus the metric with it.
 
-        Where there is no prediction: how far the output moves, as a share of its length.
+        Without a metric it is the target's probability or, where there is no prediction, how far the output moves.
         """
-        trace = self.run(text, **options)
-        return finish(sweep_steps(trace, find_target(trace, target, position)), on_progress)
+        steps = sweep_steps(self.run(text, **options), target, position=position, metric=metric)
+        return finish(steps, on_progress).scores
 
     def patch(
         self,
@@ -171,54 +240,62 @@ class Model:
         answers: tuple[str, str] | None = None,
         *,
         position: int | None = None,
+        metric: AnyMetric | None = None,
         on_progress: OnProgress | None = None,
         **options: Any,
     ) -> Patching:
         """Copies values from the source's run into the destination's, one token or head at a time."""
-        traces = self.run(source, capture="layers.*.attention.mixed", **options), self.run(destination, **options)
-        return finish(patch_steps(*traces, answers, position), on_progress)
+        source_trace = self._run_keeping([HEAD_OUTPUTS], source, **options)
+        steps = patch_steps(source_trace, self.run(destination, **options), answers, position=position, metric=metric)
+        return finish(steps, on_progress)
 
     def corpus(
-        self,
-        path: str | os.PathLike[str],
-        column: str | None = None,
-        *,
-        mask: str = "full",
-        layers: int | None = None,
-        knock_out: Iterable[tuple[int, int]] = (),
-        on_progress: OnProgress | None = None,
+        self, path: FilePath, column: str | None = None, *, on_progress: OnProgress | None = None, **options: Any
     ) -> CorpusReport:
-        settings = Settings.of("", knock_out, mask=mask, layers=layers)
-        return finish(survey_steps(self._checkpoint, Path(path), column, settings), on_progress)
+        """What every head does over a file. Options that belong to one text, such as `pair`, are refused."""
+        return finish(self.corpus_steps(path, column, **options), on_progress)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """A built or trained model, as a folder, or as one file if the name ends in `.zip`."""
-        saved.save(self._checkpoint, Path(path))
+    def corpus_steps(
+        self, path: FilePath, column: str | None = None, *, hooks: Hooks | None = None, **options: Any
+    ) -> Steps[CorpusReport]:
+        return survey_steps(self._checkpoint, Path(path), column, Settings.of("", **options), hooks)
 
-    def _plan(self, text: str, **options: Any) -> Plan:
-        return make_plan(self._checkpoint, Settings.of(text, **options))
+    def save(self, path: FilePath | BinaryIO) -> None:
+        """A built or trained model: as a folder, or as a zip if the name ends in `.zip` or it is an open file."""
+        if isinstance(path, str | os.PathLike):
+            saved.save(self._checkpoint, path)
+        else:
+            path.write(saved.zipped(self._checkpoint))
+
+    def _run_keeping(self, names: Iterable[str], text: str, capture: Patterns = (), **options: Any) -> Trace:
+        return self.run(text, capture=[*names, *as_list(capture)], **options)
 
 
 @torch.inference_mode(False)  # weights made in inference mode could never take part in a gradient
 def load(
-    source: str | os.PathLike[str],
+    source: FilePath | BinaryIO,
     device: Device = "auto",
     dtype: DType = None,
     *,
     limits: Limits = LOCAL,
     on_progress: OnProgress | None = None,
+    allow_paths: bool = True,
 ) -> Model:
-    """A hub id, a folder, a saved zip, or `"tutorial"`. `on_progress(done, total)` follows a download, in bytes."""
+    """A hub id, a folder, a saved zip, or `"tutorial"`. `on_progress(done, total)` follows a download, in bytes.
+
+    For a name that a stranger typed, `allow_paths=False` never reads it as a place on this machine.
+    """
     if source == loading.TUTORIAL:
         return build(Config(), device=device, dtype=dtype, limits=limits)
-    where = choose_device(device), choose_dtype(dtype), limits
-    if is_path(source):
-        return Model(loading.open_path(Path(os.path.expanduser(source)), *where))
-    return Model(loading.open_hub(str(source).strip(), *where, on_progress))
-
-
-def is_path(source: str | os.PathLike[str]) -> bool:
-    return not isinstance(source, str) or os.path.exists(source) or source.startswith((".", "/", "~"))
+    chosen_device = choose_device(device)
+    chosen_dtype = choose_dtype(dtype)
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "read"):
+            raise refuse("not_source", value=quote(source))
+        return Model(saved.read_zip(source, chosen_device, chosen_dtype, limits))
+    if allow_paths and is_path(source):
+        return Model(loading.open_path(Path(os.path.expanduser(source)), chosen_device, chosen_dtype, limits))
+    return Model(loading.open_hub(str(source).strip(), chosen_device, chosen_dtype, limits, on_progress))
 
 
 @torch.inference_mode(False)
@@ -227,3 +304,17 @@ def build(
 ) -> Model:
     """The tutorial's encoder, untrained."""
     return Model(loading.build_tutorial(config or Config(), seed, choose_device(device), choose_dtype(dtype), limits))
+
+
+def is_cached(hub_id: str) -> bool:
+    """Whether `load` would find this model without the network."""
+    return files.cached_folder(hub_id) is not None
+
+
+def check_save(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:
+    """Refuses, before long work, a place where its `"model"`, `"trace"` or `"table"` could not then be saved.
+
+    `inputs` are the files that the work reads, which no save may replace.
+    """
+    destinations = {"model": saved.destination, "trace": trace_file.destination, "table": report.destination}
+    destinations[one_of("kind", kind, destinations)](path).check(inputs)

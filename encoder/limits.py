@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 MB = 1_000_000
+MAX_SEED = 2**32 - 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ import json
 import time
 
 import numpy as np
+import torch
 
 from encoder.ui import page
 
@@ -28,7 +29,9 @@ def numbers(packed):
 
 class Visitor:
     def __init__(self, host, name="someone", **state):
-        self.host, self.name, self.state = host, name, None
+        self.host = host
+        self.name = name
+        self.state = None
         self.set(**state)
 
     def message(self, *events):
@@ -37,7 +40,9 @@ class Visitor:
 
     def send(self, *events):
         reply = json.loads(json.dumps(page.update(self.host, self.message(*events)), allow_nan=False))
-        self.state, self.tree, self.poll = reply["state"], reply["tree"], reply["poll"]
+        self.state = reply["state"]
+        self.tree = reply["tree"]
+        self.poll = reply["poll"]
         return self
 
     def set(self, **values):
@@ -61,6 +66,16 @@ class Visitor:
         return json.loads(
             next(node["attributes"]["figure"] for node in walk(self.find(id_)) if "figure" in node["attributes"])
         )
+
+    def drawn(self, id_, axis="z"):
+        """The numbers of a chart's first series."""
+        return torch.tensor(numbers(self.figure(id_)["data"][0][axis]))
+
+    def run_copied_python(self):
+        """The variables that the script leaves."""
+        variables = {}
+        exec(self.set(panel="python").find("copied")["attributes"]["value"], variables)
+        return variables
 
     @property
     def errors(self):

@@ -75,8 +75,13 @@ views = st.fixed_dictionaries(
     },
     optional=dict.fromkeys(["layer", "head", "token", "key", "neuron", "depth"], st.integers(0, 99))
     | dict.fromkeys(["mean", "words", "hide_special", "weighted"], st.booleans())
-    | dict.fromkeys(["target", "source", "stage", "lesson", "statistic"], texts),
+    | dict.fromkeys(["target", "other", "similar_to", "source", "stage", "lesson", "statistic"], texts)
+    | {"metric": st.sampled_from(["", "probability", "log_probability", "logit", "logit_difference", "similarity"])},
 )
+
+
+def mostly(usual, rare):
+    return st.integers(0, 4).flatmap(lambda draw: rare if draw == 2 else usual)
 
 
 def states(models):

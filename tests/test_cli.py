@@ -6,9 +6,14 @@ import pytest
 import torch
 
 import encoder
+from encoder import api
 from encoder.catalogue import ASSETS
 from encoder.cli import main
+from encoder.service import links
+from encoder.service.host import Host
+from encoder.service.state import Request, Shared
 from tests import oracle
+from tests.pages import Visitor
 
 
 def printed(capsys, *arguments):
@@ -28,6 +33,34 @@ def test_run_prints_the_trace_as_json(tiny, capsys, tmp_path):
         expected.attention.tolist(),
     )
     assert torch.equal(encoder.load_trace(tmp_path / "trace").output, expected.output)
+
+
+def test_every_way_in_takes_every_option_and_gives_the_same_numbers(capsys):
+    options = {
+        "pair": "a dog",
+        "mask": "window:4",
+        "layers": 2,
+        "interventions": [{"kind": "block_token", "token": 1}],
+        "pad_to": 9,
+        "mask_padding": False,
+        "dropout_seed": 3,
+    }
+    assert options.keys() == vars(encoder.Options()).keys()
+    model = encoder.build(device="cpu")
+    expected = model.run("a cat", **options).to_json()
+    for name in options:
+        assert model.run("a cat", **{key: options[key] for key in options if key != name}).to_json() != expected
+    flags = ["--pair", "a dog", "--mask", "window:4", "--layers", 2, "--pad-to", 9, "--no-mask-padding"]
+    flags += ["--interventions", json.dumps(options["interventions"]), "--dropout-seed", 3]
+    assert (
+        json.loads(printed(capsys, "run", "a cat", "--model", "tutorial", "--device", "cpu", "--json", *flags))
+        == expected
+    )
+    host = Host(["tutorial"], device="cpu")
+    assert api.answer(host, text="a cat", **options) == expected
+    link = links.to_fragment(Shared(request=Request(model="tutorial", text="a cat", **options)), host.limits)
+    copied = Visitor(host).send({"do": "link", "fragment": link}).run_copied_python()
+    assert copied["trace"].to_json() == expected
 
 
 def test_run_prints_a_readable_summary(bert, capsys):
@@ -93,5 +126,5 @@ def test_serve_is_local_unless_it_is_public(monkeypatch, flags, environment, pub
         monkeypatch.setenv(name, value)
     assert main(["serve", *flags]) == 0
     host, address, _ = launched
-    assert (host.public, address, host.shelf.default) == (public, "0.0.0.0" if public else "127.0.0.1", "tutorial")
+    assert (host.public, address, host.models.default) == (public, "0.0.0.0" if public else "127.0.0.1", "tutorial")
     assert (host.on_gpu is not None) == ("SPACES_ZERO_GPU" in environment)

@@ -93,7 +93,7 @@ def test_every_public_name_and_hook_is_documented(tiny, small):
         for model in (small, *(tiny(family).ours for family in oracle.FAMILIES))
         for name in model.hook_names
     }
-    public = {*encoder.__all__, *encoder.analysis.__all__, *encoder.views.__all__}
+    public = {*encoder.__all__, *encoder.analysis.__all__, *encoder.data.__all__, *encoder.views.__all__}
     assert [name for name in hooks | public if not re.search(rf"[`.]{name}[`(]", PAGES["docs/python.md"])] == []
 
 

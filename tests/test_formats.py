@@ -67,6 +67,22 @@ def test_a_version_1_link_opens_whole():
     )
 
 
+def test_a_version_1_link_with_a_metric_opens_whole():
+    shared = from_fragment((FROZEN / "link-1-metric.txt").read_text().strip(), LOCAL)
+    view = shared.view
+    assert (view.metric, view.target, view.other, view.similar_to) == ("logit_difference", "paris", "rome", "巴黎")
+    assert (shared.request.mask_padding, shared.request.dropout_seed) == (False, 4)
+
+
+def test_a_version_1_trace_with_declared_axes_and_a_hooks_value_opens_whole():
+    trace = encoder.load_trace(FROZEN / "trace-1-hooked.safetensors")
+    assert trace.axes("layers.0.feed_forward.activations") == ("token", "neuron")
+    assert list(trace.replaced) == ["layers.0.attention.k"]
+    assert not trace["layers.0.attention.k"].any()
+    best = trace.predictions()[0]
+    assert best.scores[0] == float(trace.logits[best.position].max())
+
+
 def test_a_newer_model_asks_for_an_update(tmp_path):
     config = thaw_model(tmp_path / "model") / "config.json"
     config.write_text(config.read_text().replace('"version": 1', '"version": 2'))

@@ -11,12 +11,11 @@ from hypothesis import strategies as st
 import encoder
 from encoder import api
 from encoder.catalogue import ASSETS
-from encoder.checkpoints import saved
 from encoder.service.host import Host
 from encoder.ui import actions, downloads, page
 from tests import strategies
-from tests.pages import Visitor
-from tests.strategies import anything, texts
+from tests.pages import Visitor, text_of
+from tests.strategies import anything, mostly, texts
 
 MODELS = [
     ("bert", "MaskedLM"),
@@ -31,13 +30,29 @@ def host(tiny):
     return Host([str(tiny(*model).folder) for model in MODELS], public=True, device="cpu")
 
 
-@contextmanager
-def refusals_allowed():
-    try:
-        yield
-    except encoder.InputError as error:
-        assert error.key != "internal"
-        assert "\n" not in error.message("en") + error.message("zh")
+class Outcomes:
+    def __init__(self):
+        self.answered = 0
+        self.refused = 0
+
+    @contextmanager
+    def answered_or_refused(self):
+        try:
+            yield
+            self.answered += 1
+        except encoder.InputError as error:
+            assert error.key != "internal"
+            assert "\n" not in error.message("en") + error.message("zh")
+            self.refused += 1
+
+
+@pytest.fixture
+def outcomes():
+    """Counts over all of a test's examples, since code that refused everything would pass each of them."""
+    outcomes = Outcomes()
+    yield outcomes
+    assert outcomes.answered >= 0.15 * (outcomes.answered + outcomes.refused), vars(outcomes)
+    assert outcomes.refused
 
 
 def assert_sound(attention):
@@ -54,9 +69,15 @@ def damaged(content):
     return edits.map(lambda edit: content[: edit[0]] + edit[2] + content[edit[0] + edit[1] :])
 
 
-@given(st.sampled_from(MODELS), texts, st.none() | texts, strategies.masks | anything, strategies.interventions)
-def test_text_and_masks(tiny, model, text, pair, mask, interventions):
-    with refusals_allowed():
+@given(
+    st.sampled_from(MODELS),
+    texts,
+    st.none() | texts,
+    mostly(strategies.masks, anything),
+    mostly(st.just([]), strategies.interventions),
+)
+def test_text_and_masks(tiny, outcomes, model, text, pair, mask, interventions):
+    with outcomes.answered_or_refused():
         trace = tiny(*model).ours.run(text, pair, mask, interventions=interventions)
         assert_sound(trace.attention)
         assert trace.output.isfinite().all()
@@ -65,13 +86,23 @@ def test_text_and_masks(tiny, model, text, pair, mask, interventions):
 
 @given(
     st.fixed_dictionaries(
-        {"text": texts | anything},
-        optional=dict.fromkeys(["model", "pair", "mask", "layers", "interventions", "pad_to"], anything),
+        {"text": mostly(texts, anything)},
+        optional={
+            "model": mostly(st.none(), anything),
+            "pair": mostly(texts, anything),
+            "mask": mostly(strategies.masks, anything),
+            "layers": mostly(st.integers(1, 3), anything),
+            "interventions": mostly(st.just([]), strategies.interventions | anything),
+            "pad_to": mostly(st.integers(90, 99), anything),
+            "knock_out": mostly(st.just([[0, 1]]), anything),
+            "mask_padding": mostly(st.booleans(), anything),
+            "dropout_seed": mostly(st.none(), anything),
+        },
     )
 )
-def test_http_arguments(host, arguments):
-    with refusals_allowed():
-        answer = api.answer(host, **{"model": None, "mask": None} | arguments)
+def test_http_arguments(host, outcomes, arguments):
+    with outcomes.answered_or_refused():
+        answer = api.answer(host, **arguments)
         assert_sound(torch.tensor(json.loads(json.dumps(answer, allow_nan=False))["attention"]))
 
 
@@ -81,35 +112,41 @@ def assert_page_stands(visitor):
 
 
 @given(st.data(), st.sampled_from(["", "link", "python"]), st.sampled_from(["head", "trace", "model", "corpus_csv"]))
-def test_any_state_draws_and_downloads(host, data, panel, kind):
-    visitor = Visitor(host, panel=panel, **data.draw(strategies.states(host.shelf.offered)))
+def test_any_state_draws_and_downloads(host, outcomes, data, panel, kind):
+    visitor = Visitor(host, panel=panel, **data.draw(strategies.states(host.models.offered)))
     assert_page_stands(visitor)
-    with refusals_allowed():
-        assert downloads.make(page.ready_scene(host, visitor.message()), kind)
+    request = visitor.state["request"]
+    if request["text"].strip().isalnum() and not request["pair"] and request["model"] != "tutorial":
+        assert text_of(visitor.find("tokens"))
+    with outcomes.answered_or_refused():
+        assert downloads.make(page.ready_screen(host, visitor.message()), kind)
+
+
+SETTINGS = "request.mask request.layers request.pad_to request.architecture.heads request.seed view.tab pinned run"
+EVENT_FIELDS = {
+    "field": st.sampled_from(SETTINGS.split()),
+    "value": strategies.indices | strategies.masks,
+    "part": st.sampled_from(["head", "neuron"]),
+    "first": st.booleans(),
+    "cells": st.lists(st.lists(strategies.indices, min_size=2, max_size=2), min_size=1, max_size=3),
+    **dict.fromkeys(["x", "y", "layer", "index"], strategies.indices),
+    **dict.fromkeys(["head", "position"], strategies.optional),
+}
 
 
 @given(
     st.data(),
     st.sampled_from([name for name in vars(actions.Actions) if name.startswith("do_") and name != "do_train"]),
 )
-def test_events_and_links(host, data, name):
+def test_events_and_links(host, outcomes, data, name):
     parameters = getattr(actions.Actions, name).__annotations__.keys() - {"return"}
-    fields = st.sampled_from(
-        [
-            "request.mask",
-            "request.layers",
-            "request.pad_to",
-            "request.architecture.heads",
-            "view.tab",
-            "pinned",
-            "run",
-            "request.seed",
-        ]
-    )
-    event = {parameter: data.draw(fields if parameter == "field" else anything) for parameter in sorted(parameters)}
-    assert_page_stands(
-        Visitor(host, request__architecture={"d_model": 16}).send({"do": name.removeprefix("do_"), **event}).wait()
-    )
+    event = {each: data.draw(mostly(EVENT_FIELDS.get(each, anything), anything)) for each in sorted(parameters)}
+    visitor = Visitor(host, request__architecture={"d_model": 16})
+    assert_page_stands(visitor.send({"do": name.removeprefix("do_"), **event}).wait())
+    if visitor.errors:
+        outcomes.refused += 1
+    else:
+        outcomes.answered += 1
 
 
 UPLOADS = {
@@ -121,36 +158,32 @@ UPLOADS = {
 
 
 @given(st.data(), st.sampled_from(list(UPLOADS)), st.sampled_from(MODELS))
-def test_corpus_uploads(tiny, tmp_path_factory, data, name, model):
+def test_corpus_uploads(tiny, outcomes, tmp_path_factory, data, name, model):
     path = tmp_path_factory.getbasetemp() / name
     path.write_bytes(data.draw(damaged(UPLOADS[name]) | st.binary(max_size=30)))
-    with refusals_allowed():
+    with outcomes.answered_or_refused():
         assert json.dumps(tiny(*model).ours.corpus(path).to_json(), allow_nan=False)
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    folder, model = (
-        tmp_path_factory.mktemp("stored"),
-        encoder.train("copy", encoder.Config(1, 1, 4, 4), steps=1, device="cpu").model,
-    )
+    folder = tmp_path_factory.mktemp("stored")
+    model = encoder.train("copy", encoder.Config(1, 1, 4, 4), steps=1, device="cpu").model
     model.save(folder / "model")
+    model.save(folder / "model.zip")
     encoder.save_trace(model.run("12"), folder / "trace")
-    return folder, saved.contents(model._checkpoint) | {
-        "zip": saved.zipped(model._checkpoint),
-        "trace": (folder / "trace").read_bytes(),
-    }
+    return folder, {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@given(st.data(), st.sampled_from(["config.json", "tokenizer.json", "zip", "trace"]))
-def test_saved_files(stored, data, name):
+@given(st.data(), st.sampled_from(["config.json", "tokenizer.json", "model.zip", "trace"]))
+def test_saved_files(stored, outcomes, data, name):
     folder, contents = stored
     for file in ("config.json", "tokenizer.json"):
         (folder / "model" / file).write_bytes(contents[file])
     path = folder / "model" / name if name.endswith(".json") else folder / name
-    path.write_bytes(data.draw(damaged(contents[name])))
-    with refusals_allowed():
+    path.write_bytes(data.draw(mostly(damaged(contents[name]), st.just(contents[name]))))
+    with outcomes.answered_or_refused():
         if name == "trace":
             assert repr(encoder.load_trace(path))
         else:
-            assert_sound(encoder.load(path if name == "zip" else path.parent, "cpu").run("12 x").attention)
+            assert_sound(encoder.load(path if name == "model.zip" else path.parent, "cpu").run("12 x").attention)

@@ -6,23 +6,31 @@ import subprocess
 import sys
 from string import Formatter
 
+import encoder
 from encoder.catalogue import catalogue
+from encoder.tasks.readouts import READOUTS
 from tests.live import ROOT
 
-SOURCES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "encoder").rglob("*.py")}
+PACKAGE = ROOT / "encoder"
+SOURCES = {path: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
+PUBLIC = {f"encoder.{name}" for name in encoder.__all__}
+CALLERS = ("service", "ui", "api", "cli")
+TORCH_PRIVATES = {("linear.py", name) for name in ("_linear_pointwise", "_reorder_linear_weight", "_version")}
 # Each row may import from itself and from the rows above it, and may use its own libraries and theirs.
 ROWS = [
-    ("catalogue errors limits progress storage", ""),
+    ("catalogue errors limits progress storage", "filelock"),
     ("model", "torch"),
     ("checkpoints", "tokenizers safetensors huggingface_hub tqdm"),
+    ("tasks", ""),
     ("runs", "numpy"),
     ("data", "conllu"),
     ("analysis", "scipy"),
     ("facade", ""),
     ("training", ""),
+    ("__init__", ""),
     ("service", "pydantic"),
     ("views", "plotly"),
-    ("__init__ __main__ ui api cli", "gradio starlette spaces"),
+    ("__main__ ui api cli", "gradio starlette spaces"),
 ]
 
 
@@ -34,16 +42,57 @@ def imports(source):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def folder_of(path):
+    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+
+
+def sources_in(*folders):
+    found = {path: source for path, source in SOURCES.items() if folder_of(path) in folders}
+    assert {folder_of(path) for path in found} == set(folders)
+    return found
+
+
 def test_imports_run_one_way():
     row_of = {f"encoder.{name}": row for row, (names, _) in enumerate(ROWS) for name in names.split()}
-    row_of |= {name: row for row, (_, libraries) in enumerate(ROWS) for name in libraries.split()} | {
-        "encoder": len(ROWS) - 1
-    }
+    row_of |= {name: row for row, (_, libraries) in enumerate(ROWS) for name in libraries.split()}
+    row_of |= dict.fromkeys(["encoder", *PUBLIC - row_of.keys()], row_of["encoder.__init__"])
     for path, source in SOURCES.items():
-        own = row_of["encoder." + path.relative_to(ROOT / "encoder").parts[0].removesuffix(".py")]
         for parts in (name.split(".") for name in imports(source)):
             if parts[0] not in sys.stdlib_module_names:
-                assert row_of[".".join(parts[: 2 if parts[0] == "encoder" else 1])] <= own, (path, parts)
+                imported = ".".join(parts[: 2 if parts[0] == "encoder" else 1])
+                assert row_of[imported] <= row_of[f"encoder.{folder_of(path)}"], (path, parts)
+
+
+def test_the_callers_import_only_the_public_api_and_each_other():
+    allowed = PUBLIC | {f"encoder.{name}" for name in ("views", *CALLERS)}
+    for path, source in sources_in(*CALLERS).items():
+        for name in imports(source):
+            is_ours = name.startswith("encoder.")
+            is_inner = is_ours and name.split(".")[1] not in (*CALLERS, *ROWS[0][0].split())
+            assert not is_inner or name in allowed, (path, name)
+
+
+def test_no_file_reaches_for_anothers_private_name():
+    def is_private(name):
+        return name.startswith("_") and not name.endswith("__")
+
+    for path, source in SOURCES.items():
+        assert not [name for name in imports(source) if any(map(is_private, name.split(".")))], path
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Attribute) and is_private(node.attr):
+                is_own = isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
+                assert is_own or (path.name, node.attr) in TORCH_PRIVATES, (path, node.attr)
+
+
+def test_no_analysis_knows_a_task_pads_a_batch_or_calls_the_network():
+    for path, source in sources_in("analysis").items():
+        for node in ast.walk(ast.parse(source)):
+            assert not (isinstance(node, ast.Constant) and node.value in READOUTS), (path, node.lineno)
+            assert not (isinstance(node, ast.Attribute) and node.attr in ("kind", "task")), (path, node.lineno)
+            if isinstance(node, ast.Call):
+                called = ast.unparse(node.func).rpartition(".")[2]
+                assert called not in ("pad", "pad_sequence", "network", "encoder"), (path, node.lineno)
+        assert not {f"encoder.tasks.readouts.{each.__name__}" for each in READOUTS.values()} & set(imports(source))
 
 
 def test_the_core_loads_neither_gradio_nor_plotly_nor_the_oracle():

@@ -1,41 +1,22 @@
 """A network that is ready to run, with all that is needed to read its input and output."""
 
-import inspect
-from contextvars import Context
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import CodeType
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.errors import one_of, quote, refuse
 from encoder.limits import LOCAL, MB, Limits
 from encoder.model.config import Config, Task
-from encoder.model.hooks import hook, listen
+from encoder.model.hooks import NamedValue, declared_values
 from encoder.model.linear import Linear
 from encoder.model.network import Network
 
 DTYPES = {"float32": torch.float32, "float64": torch.float64, "bfloat16": torch.bfloat16, "float16": torch.float16}
-PAIRWISE = ("bias", "scores", "masked", "weights")  # the values that have a number for each query and key
 Device = str | torch.device
 DType = str | torch.dtype | None
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A named value, and the line of source that computes it."""
-
-    name: str
-    width: int  # numbers for each token, or for each pair of tokens
-    code: CodeType
-    line: int
-
-    @property
-    def pairwise(self) -> bool:
-        return self.name.rpartition(".")[2] in PAIRWISE
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,29 +44,22 @@ class Checkpoint:
         return min(self.config.max_tokens, self.limits.tokens)
 
     @property
+    def linear_layers(self) -> list[Linear]:
+        """Those that are packed."""
+        return [part for part in self.network.encoder.modules() if isinstance(part, Linear)]
+
+    @property
     def nbytes(self) -> int:
         """With the packed copy of each linear layer."""
-        packed = [part.weight for part in self.network.encoder.modules() if isinstance(part, Linear)]
-        return sum(tensor.nbytes for tensor in (*self.network.parameters(), *packed))
+        weights = [*self.network.parameters(), *(layer.weight for layer in self.linear_layers)]
+        return sum(weight.nbytes for weight in weights)
 
     @cached_property
-    def stages(self) -> dict[str, Stage]:
-        """Every named value in the order computed, found by running the network on one token."""
-        stages: dict[str, Stage] = {}
-
-        def note(name: str, tensor: Tensor) -> None:
-            frame = inspect.currentframe()
-            assert frame and frame.f_back and frame.f_back.f_code is hook.__code__ and frame.f_back.f_back
-            caller = frame.f_back.f_back
-            stages[name] = Stage(name, tensor.numel(), caller.f_code, caller.f_lineno)
-
-        def run() -> None:
-            ids = torch.zeros(1, 1, dtype=torch.long, device=self.device)
-            with torch.no_grad(), listen(note):
-                self.network(ids, ids)
-
-        Context().run(run)  # out of hearing of the caller's own listeners
-        return stages
+    def named_values(self) -> dict[str, NamedValue]:
+        """Every named value in the order computed, as the parts declare them in a pass over one token."""
+        ids = torch.zeros(1, 1, dtype=torch.long, device=self.device)
+        with torch.no_grad():
+            return declared_values(lambda: self.network(ids, ids))
 
 
 def choose_device(device: Device) -> torch.device:

@@ -15,7 +15,8 @@ from tqdm import tqdm
 from encoder.errors import InputError, quote, refuse
 from encoder.progress import OnProgress
 
-WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
 VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json")
 SMALL_FILES = (
     *VOCABULARIES,

@@ -16,10 +16,11 @@ from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.vocabulary import from_json, read_tokenizer
 from encoder.checkpoints.weights import Weights, fill_body, find_head, load_head, unused_head
 from encoder.errors import InputError, quote, refuse, whole_number
-from encoder.limits import Limits
+from encoder.limits import MAX_SEED, Limits
 from encoder.model.assembly import checkpoint_network, tutorial_network
-from encoder.model.config import MAX_SEED, Blueprint, Config
+from encoder.model.config import CheckpointConfig, Config
 from encoder.progress import OnProgress
+from encoder.storage import latest_file
 
 TUTORIAL = "tutorial"
 DECODERS = ("CausalLM", "LMHeadModel", "ConditionalGeneration")
@@ -43,7 +44,7 @@ def build_tutorial(config: Config, seed: int, device: torch.device, dtype: torch
 def open_path(path: Path, device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
     if os.path.isfile(path):
         return saved.read_zip(path, device, dtype, limits)
-    if not os.path.isfile(path / "config.json"):
+    if not os.path.isfile(latest_file(path, "config.json")):
         raise refuse("no_config", model=path)
     return open_folder(path.resolve().name, path, device, dtype, limits)
 
@@ -61,35 +62,36 @@ def open_hub(
 
 
 def open_folder(name: str, folder: Path, device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
-    config = files.read_json(folder / "config.json")
+    config = files.read_json(latest_file(folder, "config.json"))
     if saved.is_ours(config):
-        return saved.read(name, lambda file: (folder / file).read_bytes(), device, dtype, limits)
-    family, blueprint = translate(name, config)
-    check_size(name, blueprint, dtype, limits)
+        return saved.read(name, lambda file: latest_file(folder, file).read_bytes(), device, dtype, limits)
+    family, body = translate(name, config)
+    check_size(name, body, dtype, limits)
     files.check_weights_listed(name, [path.name for path in folder.iterdir()])
     tokenizer = read_tokenizer(folder)
     with torch.device("meta"):  # shapes only: the file supplies the numbers
-        network = checkpoint_network(blueprint)
+        network = checkpoint_network(body)
     weights = Weights.read(folder, family.prefix)
     fill_body(network, weights, family)
-    checkpoint = Checkpoint(name, blueprint, network, tokenizer, pooling=sentence_pooling(folder), limits=limits)
+    checkpoint = Checkpoint(name, body, network, tokenizer, pooling=sentence_pooling(folder), limits=limits)
     if keys := find_head(weights, family, config):
-        network.head, task = load_head(keys, weights, network, config, blueprint)
-        pooling = keys.pooling if task.kind == "classifier" else checkpoint.pooling
+        network.head, task = load_head(keys, weights, network, config, body)
+        pooling = keys.pooling if keys.kind == "classifier" else checkpoint.pooling
         checkpoint = replace(checkpoint, task=task, pooling=pooling)
     make_ready(network, device, dtype)
     return replace(checkpoint, unused_head=unused_head(weights))
 
 
-def translate(name: str, config: Json) -> tuple[Family, Blueprint]:
-    architecture, kind = str(config.get("architectures")), str(config.get("model_type"))
+def translate(name: str, config: Json) -> tuple[Family, CheckpointConfig]:
+    architecture = str(config.get("architectures"))
+    kind = str(config.get("model_type"))
     if config.get("is_decoder") or config.get("is_encoder_decoder") or any(word in architecture for word in DECODERS):
         raise refuse("decoder", model=name)
     if kind not in FAMILIES:
         raise refuse("family", model=name, kind=quote(kind), families=", ".join(FAMILIES))
     require(config, add_cross_attention=False, quantization_config=None, pruned_heads={}, auto_map=None)
     try:
-        return FAMILIES[kind], FAMILIES[kind].blueprint(config)
+        return FAMILIES[kind], FAMILIES[kind].read_config(config)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:

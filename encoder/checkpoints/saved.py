@@ -1,13 +1,14 @@
 """Our own format for the tutorial's encoder: a versioned config, safetensors and a tokenizer, as a folder or a zip."""
 
+import hashlib
 import io
 import json
-import os
-import shutil
 import zipfile
+import zlib
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import BinaryIO
 
 import safetensors.torch
 import tokenizers
@@ -15,16 +16,19 @@ import torch
 
 from encoder.checkpoints.checkpoint import Checkpoint, check_size, make_ready
 from encoder.checkpoints.families.family import Json
-from encoder.checkpoints.files import WEIGHTS, read_json
+from encoder.checkpoints.files import WEIGHTS
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.weights import Weights
 from encoder.errors import InputError, one_of, refuse
 from encoder.limits import MB, Limits
 from encoder.model.assembly import tutorial_network
-from encoder.model.config import Blueprint, Config, Task
-from encoder.storage import check_version, hidden_sibling, write_whole
+from encoder.model.config import CheckpointConfig, Config, Task
+from encoder.storage import FileDestination, FilePath, FolderDestination, check_version, latest_file
 
-FORMAT, VERSION = "encoder-explorer-model", 1
+FORMAT = "encoder-explorer-model"
+VERSION = 1
+FILES = ("config.json", "tokenizer.json", WEIGHTS)
+LARGEST_CONFIG = MB
 
 
 def is_ours(config: Json) -> bool:
@@ -32,19 +36,21 @@ def is_ours(config: Json) -> bool:
 
 
 def contents(checkpoint: Checkpoint) -> dict[str, bytes]:
-    if isinstance(checkpoint.config, Blueprint):
+    if isinstance(checkpoint.config, CheckpointConfig):
         raise refuse("save_checkpoint", model=checkpoint.name)
+    weights = safetensors.torch.save({key: value.cpu() for key, value in checkpoint.network.state_dict().items()})
     header = {
         "format": FORMAT,
         "version": VERSION,
         "config": asdict(checkpoint.config),
         "task": checkpoint.task and asdict(checkpoint.task),
         "training": checkpoint.training,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     return {
         "config.json": json.dumps(header, indent=2, ensure_ascii=False).encode(),
         "tokenizer.json": checkpoint.tokenizer.backend.to_str().encode(),
-        WEIGHTS: safetensors.torch.save({key: value.cpu() for key, value in checkpoint.network.state_dict().items()}),
+        WEIGHTS: weights,
     }
 
 
@@ -56,39 +62,48 @@ def zipped(checkpoint: Checkpoint) -> bytes:
     return buffer.getvalue()
 
 
-def check_destination(path: Path) -> None:
-    """Saving may replace an earlier save, and nothing else."""
-    if path.suffix.lower() == ".zip" or not os.path.exists(path) or (path.is_dir() and not any(path.iterdir())):
-        return
-    if not (path / "config.json").is_file() or not is_ours(read_json(path / "config.json")):
-        raise refuse("occupied", path=path)
-
-
-def save(checkpoint: Checkpoint, path: Path) -> None:
-    if path.suffix.lower() == ".zip":
-        return write_whole(path, zipped(checkpoint))
-    check_destination(path)
-    files, folder = contents(checkpoint), path.resolve()
-    draft, earlier = hidden_sibling(folder), hidden_sibling(folder)
+def is_saved_zip(path: Path) -> bool:
+    """With nothing else in it, since a new save would not keep that."""
     try:
-        if folder.exists():
-            shutil.copytree(folder, draft)  # with whatever the user keeps beside the model
-        draft.mkdir(parents=True, exist_ok=True)
-        for name, data in files.items():
-            (draft / name).write_bytes(data)
-        if folder.exists():
-            folder.rename(earlier)
-        draft.rename(folder)
-    except OSError as error:
-        raise refuse("write", path=path, cause=error.strerror) from error
-    finally:
-        if os.path.exists(earlier) and not folder.exists():
-            earlier.rename(folder)
-        for leftover in (draft, earlier):
-            shutil.rmtree(leftover, ignore_errors=True)
+        with zipfile.ZipFile(path) as archive:
+            entries = [info for info in archive.infolist() if not info.is_dir()]
+            if sorted(Path(info.filename).name for info in entries) != sorted(FILES):
+                return False
+            config = next(info for info in entries if Path(info.filename).name == "config.json")
+            with archive.open(config) as file:
+                return is_our_config(file.read(LARGEST_CONFIG))
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+        return False
 
 
-def read_zip(source: Path | io.BytesIO, device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
+def is_saved_folder(folder: Path) -> bool:
+    config = latest_file(folder, "config.json")
+    return config.is_file() and is_our_config(config.read_bytes())
+
+
+def is_our_config(content: bytes) -> bool:
+    try:
+        config = json.loads(content)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(config, dict) and is_ours(config)
+
+
+def destination(path: FilePath) -> FileDestination | FolderDestination:
+    if Path(path).suffix.lower() == ".zip":
+        return FileDestination(path, "model", is_saved_zip)
+    return FolderDestination(path, "model", is_saved_folder, FILES)
+
+
+def save(checkpoint: Checkpoint, path: FilePath) -> None:
+    place = destination(path)
+    if isinstance(place, FileDestination):
+        place.save(zipped(checkpoint))
+    else:
+        place.save(contents(checkpoint))
+
+
+def read_zip(source: Path | BinaryIO, device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
     name = source.stem if isinstance(source, Path) else "trained"
 
     def member(file: str) -> bytes:
@@ -110,14 +125,19 @@ def read(
         if not is_ours(header):
             raise refuse("not_saved_model", model=name, cause="config.json")
         check_version(header["version"], VERSION)
-        config, task, outputs = Config(**header["config"]), None, 0
+        config = Config(**header["config"])
+        task = None
+        outputs = 0
         if fields := header["task"]:
             one_of("kind", fields["kind"], ("fill-mask", "tagger"))
             task = Task(fields["kind"], tuple(map(str, fields["labels"])))
             outputs = config.vocab_size if task.kind == "fill-mask" else len(task.labels)
         check_size(name, config, dtype, limits)
         tokenizer = Tokenizer(tokenizers.Tokenizer.from_buffer(file("tokenizer.json")))
-        weights = Weights(safetensors.torch.load(file(WEIGHTS)))
+        content = file(WEIGHTS)
+        if "weights_sha256" in header and header["weights_sha256"] != hashlib.sha256(content).hexdigest():
+            raise refuse("checksum", model=name, file=WEIGHTS)
+        weights = Weights(safetensors.torch.load(content))
         if outputs:  # the head's size is checked against the file before it is allocated
             weights.take("head.output.weight", torch.Size([outputs, config.d_model]))
         network = tutorial_network(config, 0, outputs)

@@ -1,7 +1,7 @@
 """From text to token ids, with a label for each token that a person can read."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import tokenizers
 
@@ -29,12 +29,38 @@ class Token:
 class Encoded:
     tokens: tuple[Token, ...]
     words: tuple[str, ...]
+    sentences: tuple[str, ...] = field(default=(), compare=False)  # as the tokenizer read them; spans point into these
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def positions(self, *roles: str) -> list[int]:
         return [index for index, token in enumerate(self.tokens) if token.role in roles]
+
+    @property
+    def unpadded_length(self) -> int:
+        return len(self.tokens) - len(self.positions("padding"))
+
+    def without_padding(self) -> "Encoded":
+        padding = len(self) - self.unpadded_length
+        return replace(self, tokens=self.tokens[: len(self) - padding], words=self.words[: len(self.words) - padding])
+
+    def groups(self, words: bool = False, special: bool = True) -> list[list[int]]:
+        """The positions of each word's pieces, or of each token alone, with or without the special tokens."""
+        groups: dict[int, list[int]] = {}
+        for position, token in enumerate(self.tokens):
+            if special or not token.special:
+                groups.setdefault(token.word if words else position, []).append(position)
+        return list(groups.values())
+
+    def text_before(self, position: int) -> str:
+        """What was typed before this token in its sentence. A gap before the token is one space."""
+        token = self.tokens[position]
+        sentence = self.sentences[token.sentence]
+        start, end = token.span
+        before = sentence[:start].rstrip()
+        has_gap = sentence[len(before) : end][:1].isspace()
+        return f"{before} " if before and has_gap else before
 
 
 class Tokenizer:
@@ -67,7 +93,9 @@ class Tokenizer:
     def describe(self, encoding: tokenizers.Encoding, sentences: list[str]) -> Encoded:
         tokens: list[Token] = []
         words: list[str] = []
-        sentence, previous, start = 0, None, 0
+        sentence = 0
+        previous = None  # the last token's sentence and word, or None if the tokenizer added it
+        start = 0  # of the current word
         columns = encoding.ids, encoding.tokens, encoding.offsets, encoding.sequence_ids, encoding.word_ids
         for id_, piece, span, source, word, segment in zip(*columns, encoding.type_ids, strict=True):
             if source is None and len(tokens) > 1 and previous is None and len(sentences) == 2:
@@ -84,14 +112,17 @@ class Tokenizer:
             previous = None if source is None else (source, word)
             label = self._label(piece, role, text[span[0] : span[1]])
             tokens.append(Token(id_, label, role, sentence, segment, len(words) - 1, span))
-        return Encoded(tuple(tokens if self.word_pieces else number_shared_characters(tokens)), tuple(words))
+        return Encoded(
+            tuple(tokens if self.word_pieces else number_shared_characters(tokens)), tuple(words), tuple(sentences)
+        )
 
     def pad(self, text: Encoded, length: int) -> Encoded:
-        label, extra = self.name(self.pad_id), range(length - len(text))
+        label = self.name(self.pad_id)
+        sentence = text.tokens[-1].sentence
         padding = [
-            Token(self.pad_id, label, "padding", text.tokens[-1].sentence, 0, len(text.words) + n) for n in extra
+            Token(self.pad_id, label, "padding", sentence, word=len(text.words) + n) for n in range(length - len(text))
         ]
-        return Encoded((*text.tokens, *padding), (*text.words, *[label] * len(padding)))
+        return replace(text, tokens=(*text.tokens, *padding), words=(*text.words, *(label for _ in padding)))
 
     def _label(self, piece: str, role: str, typed: str) -> str:
         if role == "unknown":
@@ -106,14 +137,23 @@ class Tokenizer:
             return piece or f"#{id_}"
         return visible(self.backend.decode([id_]))
 
-    def find(self, word: str) -> int:
-        """The one token that spells this word in the middle of a sentence."""
-        ids = self.backend.encode(f" {word.strip()}".encode(errors="replace").decode(), add_special_tokens=False).ids
-        if len(ids) == 1 and self.roles.get(ids[0]) != "unknown":
-            return ids[0]
+    def find(self, word: str, before: str) -> int:
+        """The one token that this word would be after the text `before`.
+
+        Many vocabularies spell a word in one way after a space, and in another at the start or after a quote.
+        """
+        context = self._ids(before.rstrip())
+        ids = self._ids(before + word.strip())
+        # A word that merges with the text before it has no token of its own there, so it is spelt alone.
+        pieces = ids[len(context) :] if ids[: len(context)] == context else self._ids(word.strip())
+        if len(pieces) == 1 and self.roles.get(pieces[0]) != "unknown":
+            return pieces[0]
         if word.isprintable() and (exact := self.backend.token_to_id(word)) is not None:
-            return exact
-        raise refuse("target_token", target=quote(word), pieces=quote([self.name(id_) for id_ in ids]))
+            return exact  # a piece as the vocabulary writes it, such as `##ing`
+        raise refuse("target_token", target=quote(word), pieces=quote([self.name(id_) for id_ in pieces]))
+
+    def _ids(self, text: str) -> list[int]:
+        return self.backend.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids
 
 
 def visible(text: str) -> str:

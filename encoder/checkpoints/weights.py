@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, Slice
 from encoder.checkpoints.files import weight_files
 from encoder.errors import refuse
-from encoder.model.config import Blueprint, Task
+from encoder.model.config import CheckpointConfig, Task
 from encoder.model.feed_forward import ACTIVATIONS
 from encoder.model.linear import Linear
 from encoder.model.network import Head, Network
@@ -50,7 +50,8 @@ class Weights:
         block = key if isinstance(key, Slice) else Slice(key, 0, of=1)
         if block.module not in self.tensors:
             raise refuse("weight_missing", key=block.module)
-        tensor, expected = self.tensors[block.module], [shape[0] * block.of, *shape[1:]]
+        tensor = self.tensors[block.module]
+        expected = [shape[0] * block.of, *shape[1:]]
         if list(tensor.shape) != expected:
             raise refuse("weight_shape", key=block.module, found=list(tensor.shape), expected=expected)
         self.unused.discard(block.module)
@@ -69,7 +70,8 @@ def fill_body(network: Network, weights: Weights, family: Family) -> None:
         in_layer = re.fullmatch(r"encoder\.encoder_layers\.(\d+)\.(.+)", module)
         if not in_layer or in_layer[2] in family.body:
             return f"{family.body[in_layer[2] if in_layer else module]}.{leaf}"
-        layer, theirs = family.layer.format(n=in_layer[1]), family.in_layer[in_layer[2]]
+        layer = family.layer.format(n=in_layer[1])
+        theirs = family.in_layer[in_layer[2]]
         if isinstance(theirs, Slice):
             return replace(theirs, module=f"{layer}.{theirs.module}.{leaf}")
         return f"{layer}.{theirs}.{leaf}"
@@ -95,17 +97,19 @@ def find_head(weights: Weights, family: Family, config: Json) -> HeadKeys | None
     return found[0] if found else None
 
 
-def load_head(keys: HeadKeys, weights: Weights, network: Network, config: Json, body: Blueprint) -> tuple[Head, Task]:
+def load_head(
+    keys: HeadKeys, weights: Weights, network: Network, config: Json, body: CheckpointConfig
+) -> tuple[Head, Task]:
     table = network.embeddings.table
     if keys.kind == "fill-mask":
-        task, width, outputs = Task(keys.kind), table.embedding_dim, table.num_embeddings
+        task = Task(keys.kind)
+        outputs, width = table.weight.shape
         if config.get("tie_word_embeddings", True):
             weights.tensors[f"{keys.output}.weight"] = table.weight
     else:
-        width, outputs = body.d_model, len(weights.tensors.get(f"{keys.output}.weight", [0]))
-        names = config.get("id2label") or {}
-        labels = tuple(str(names.get(str(index), f"LABEL_{index}")) for index in range(outputs))
-        task = Task(keys.kind, labels, outputs == 1 or config.get("problem_type") == "multi_label_classification")
+        width = body.d_model
+        outputs = len(weights.tensors.get(f"{keys.output}.weight", [0]))
+        task = labelled_task(keys, config, outputs)
     with torch.device("meta"):
         head = Head(
             Linear(width, outputs, "output" not in keys.unbiased),
@@ -125,6 +129,19 @@ def load_head(keys: HeadKeys, weights: Weights, network: Network, config: Json, 
     if keys.kind == "fill-mask" and config.get("tie_word_embeddings", True):
         head.output.weight = table.weight
     return head, task
+
+
+def labelled_task(keys: HeadKeys, config: Json, outputs: int) -> Task:
+    names = config.get("id2label") or {}
+    labels = tuple(str(names.get(str(index), f"LABEL_{index}")) for index in range(outputs))
+    problem = config.get("problem_type")
+    if problem == "multi_label_classification":
+        return Task(keys.kind, labels, independent=True)
+    if keys.kind == "classifier" and problem == "regression":
+        return Task("regression", labels)
+    if keys.kind == "classifier" and outputs == 1:
+        return Task("reranker", labels, independent=True)
+    return Task(keys.kind, labels, independent=outputs == 1)
 
 
 def unused_head(weights: Weights) -> str | None:

@@ -14,6 +14,7 @@ from conllu.exceptions import ParseException
 
 from encoder.errors import quote, refuse
 from encoder.limits import LOCAL, Limits
+from encoder.storage import FilePath
 
 USUAL_COLUMNS = ("text", "sentence", "文本", "句子")
 HEADER_LINES = 30  # how far down a title and blank rows may push the header
@@ -32,7 +33,7 @@ class Sentence:
 def read_sentences(path: Path, column: str | None = None, limits: Limits = LOCAL) -> Iterator[Sentence]:
     reader = READERS.get(path.suffix.lower())
     if reader is None:
-        raise refuse("file_kind", file=quote(path.name), kinds=", ".join(filter(None, READERS)))
+        raise refuse("file_kind", file=quote(path.name), kinds=", ".join(FILE_ENDINGS))
     return (sentence for sentence in reader(numbered_lines(path, limits.line_characters), column) if sentence.text)
 
 
@@ -51,8 +52,9 @@ def numbered_lines(path: Path, longest: int = LOCAL.line_characters) -> Lines:
         raise refuse("read", file=quote(path.name), cause=error.strerror) from error
 
 
-def read_text(path: Path) -> str:
-    return "".join(line for _, line in numbered_lines(path))
+def read_text(path: FilePath) -> str:
+    """A UTF-8 file, with or without a byte-order mark."""
+    return "".join(line for _, line in numbered_lines(Path(path)))
 
 
 def plain_text(lines: Lines, column: str | None) -> Iterator[Sentence]:
@@ -168,3 +170,4 @@ READERS: dict[str, Callable[[Lines, str | None], Iterator[Sentence]]] = {
     ".ndjson": json_lines,
     ".conllu": treebank,
 }
+FILE_ENDINGS = tuple(ending for ending in READERS if ending)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from encoder.model.attention import LocalWindow, MultiHeadedAttention
-from encoder.model.config import Blueprint, Config
+from encoder.model.config import CheckpointConfig, Config
 from encoder.model.dropout import Dropout
 from encoder.model.embeddings import CheckpointEmbeddings, TextEmbeddings, TutorialEmbeddings
 from encoder.model.feed_forward import ACTIVATIONS, FeedForwardLayer
@@ -19,7 +19,8 @@ CONNECTIONS = {"pre": SublayerConnectionWithNormalization, "post": PostNormConne
 
 def tutorial_network(config: Config, seed: int, outputs: int = 0) -> Network:
     """Each layer has a seed of its own, so adding one leaves the others as they were."""
-    d, dropout = config.d_model, config.dropout
+    d = config.d_model
+    dropout = config.dropout
 
     def seeded(module: nn.Module, part: int) -> None:
         generator = torch.Generator().manual_seed((seed * 1_000_003 + part) % 2**32)
@@ -45,47 +46,61 @@ def tutorial_network(config: Config, seed: int, outputs: int = 0) -> Network:
     return Network(embeddings, TransformerEncoder.from_layers(layers), head)
 
 
-def checkpoint_network(config: Blueprint) -> Network:
+def checkpoint_network(config: CheckpointConfig) -> Network:
     """The body of a checkpoint, still to be filled with its weights."""
-    d, d_embedding = config.d_model, config.d_embedding or config.d_model
-    pre_norm = config.norm == "pre"
+    # One table of biases serves every layer.
     score_bias = RelativeBias(empty_table(config.relative_buckets, config.heads)) if config.relative_buckets else None
+    if config.shared_layer:
+        one_layer = checkpoint_layer(config, 0, score_bias)
+        layers = [one_layer for _ in range(config.layers)]
+    else:
+        layers = [checkpoint_layer(config, index, score_bias) for index in range(config.layers)]
+    final_norm = layer_norm(config, config.d_model) if config.final_norm else nn.Identity()
+    return Network(checkpoint_embeddings(config), TransformerEncoder.from_layers(layers, final_norm), None)
 
-    def norm(width: int = d) -> nn.Module:
-        return nn.LayerNorm(width, config.eps, bias=config.norm_bias)
 
-    def layer(index: int) -> EncoderLayer:
-        reach = config.windows[index] if config.windows else None
-        attention = MultiHeadedAttention(
-            config.heads,
-            d,
-            0,
-            bias=config.attention_bias,
-            rotary=RotaryEmbedding(config.rotary_thetas[index]) if config.rotary_thetas else None,
-            score_bias=score_bias,
-            window=None if reach is None else LocalWindow(reach),
-        )
-        bias = config.feed_forward_bias
-        gate = Linear(d, config.d_ff, bias) if config.gated else None
-        feed_forward = FeedForwardLayer(
-            d, config.d_ff, 0, activation=ACTIVATIONS[config.activation](), gate=gate, bias=bias
-        )
-        first = nn.Identity() if pre_norm and index == 0 else norm()  # the embeddings were normalised just now
-        connections = [CONNECTIONS[config.norm](d, 0, norm=part) for part in (first, norm())]
-        return EncoderLayer(d, attention, feed_forward, 0, sublayers=connections)
-
-    rows = config.max_tokens + (0 if config.positions_after is None else config.positions_after + 1)
-    embeddings = CheckpointEmbeddings(
-        empty_table(config.vocab_size, d_embedding),
-        norm(d_embedding),
-        positions=LearnedPositions(empty_table(rows, d_embedding), config.positions_after)
-        if config.positions
-        else None,
-        segments=empty_table(config.segments, d_embedding) if config.segments else None,
-        projection=Linear(d_embedding, d) if config.d_embedding else nn.Identity(),
+def checkpoint_embeddings(config: CheckpointConfig) -> CheckpointEmbeddings:
+    width = config.d_embedding or config.d_model
+    positions = None
+    if config.positions:
+        skipped = 0 if config.positions_after is None else config.positions_after + 1
+        positions = LearnedPositions(empty_table(skipped + config.max_tokens, width), config.positions_after)
+    return CheckpointEmbeddings(
+        empty_table(config.vocab_size, width),
+        positions=positions,
+        segments=empty_table(config.segments, width) if config.segments else None,
+        norm=layer_norm(config, width) if config.embedding_norm else None,
+        projection=Linear(width, config.d_model) if config.d_embedding else nn.Identity(),
     )
-    layers = [layer(0)] * config.layers if config.shared_layer else [layer(index) for index in range(config.layers)]
-    return Network(embeddings, TransformerEncoder.from_layers(layers, norm() if pre_norm else nn.Identity()), None)
+
+
+def checkpoint_layer(config: CheckpointConfig, index: int, score_bias: RelativeBias | None) -> EncoderLayer:
+    d = config.d_model
+    reach = config.windows[index] if config.windows else None
+    attention = MultiHeadedAttention(
+        config.heads,
+        d,
+        dropout=0,
+        bias=config.attention_bias,
+        rotary=RotaryEmbedding(config.rotary_thetas[index]) if config.rotary_thetas else None,
+        score_bias=score_bias,
+        window=None if reach is None else LocalWindow(reach),
+    )
+    feed_forward = FeedForwardLayer(
+        d,
+        config.d_ff,
+        dropout=0,
+        activation=ACTIVATIONS[config.activation](),
+        gate=Linear(d, config.d_ff, config.feed_forward_bias) if config.gated else None,
+        bias=config.feed_forward_bias,
+    )
+    attention_norm = layer_norm(config, d) if index > 0 or config.first_norm else nn.Identity()
+    connections = [CONNECTIONS[config.norm](d, 0, norm=norm) for norm in (attention_norm, layer_norm(config, d))]
+    return EncoderLayer(d, attention, feed_forward, 0, sublayers=connections)
+
+
+def layer_norm(config: CheckpointConfig, width: int) -> nn.Module:
+    return nn.LayerNorm(width, config.eps, bias=config.norm_bias)
 
 
 def empty_table(rows: int, width: int) -> nn.Embedding:

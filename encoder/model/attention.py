@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from encoder.errors import refuse
 from encoder.model.dropout import Dropout
-from encoder.model.hooks import hook
+from encoder.model.hooks import Part
 from encoder.model.linear import Linear
 from encoder.model.masks import block, offsets
 
@@ -23,7 +23,7 @@ class LocalWindow(nn.Module):
         return near if mask is None else near & (mask != 0)
 
 
-class MultiHeadedAttention(nn.Module):
+class MultiHeadedAttention(Part):
     """A mask is [query, key], [head, query, key] or [batch, head, query, key]; 0 blocks."""
 
     def __init__(
@@ -40,29 +40,37 @@ class MultiHeadedAttention(nn.Module):
         super().__init__()
         if d_model % heads:
             raise refuse("divisible", d_model=d_model, heads=heads)
-        self.heads, self.d_head = heads, d_model // heads
-        self.query, self.key, self.value, self.output = (Linear(d_model, d_model, bias) for _ in range(4))
-        self.rotary, self.score_bias, self.window = rotary, score_bias, window
+        self.heads = heads
+        self.d_head = d_model // heads
+        self.query = Linear(d_model, d_model, bias)
+        self.key = Linear(d_model, d_model, bias)
+        self.value = Linear(d_model, d_model, bias)
+        self.output = Linear(d_model, d_model, bias)
+        self.rotary = rotary
+        self.score_bias = score_bias
+        self.window = window
         self.dropout = Dropout(dropout)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-        q = hook("q", self.split_heads(self.query(query)))  # [batch, head, token, d_head]
-        k = hook("k", self.split_heads(self.key(key)))
-        v = hook("v", self.split_heads(self.value(value)))
-        scores = self.score(q, k)  # [batch, head, query, key]
-        masked = hook("masked", block(scores, self.window(scores, mask) if self.window else mask))
-        weights = hook("weights", masked.softmax(-1))
-        mixed = hook("mixed", self.dropout(weights) @ v)  # [batch, head, token, d_head]
-        return hook("output", self.output(self.merge_heads(mixed)))  # [batch, token, d]
+        q = self.hook("q", self.split_heads(self.query(query)), "head token unit")
+        k = self.hook("k", self.split_heads(self.key(key)), "head token unit")
+        v = self.hook("v", self.split_heads(self.value(value)), "head token unit")
+        scores = self.score(q, k)
+        if self.window:
+            mask = self.window(scores, mask)
+        masked = self.hook("masked", block(scores, mask), "head query key")
+        weights = self.hook("weights", masked.softmax(-1), "head query key")
+        mixed = self.hook("mixed", self.dropout(weights) @ v, "head token unit")
+        return self.hook("output", self.output(self.merge_heads(mixed)), "token unit")
 
     def score(self, q: Tensor, k: Tensor) -> Tensor:
         if self.rotary:
-            q = hook("q_rotated", self.rotary(q))
-            k = hook("k_rotated", self.rotary(k))
+            q = self.hook("q_rotated", self.rotary(q), "head token unit")
+            k = self.hook("k_rotated", self.rotary(k), "head token unit")
         scores = (q / math.sqrt(self.d_head)) @ k.mT
         if self.score_bias:
-            scores = scores + hook("bias", self.score_bias(q.size(-2)))
-        return hook("scores", scores)
+            scores = scores + self.hook("bias", self.score_bias(q.size(-2)), "head query key")
+        return self.hook("scores", scores, "head query key")
 
     def split_heads(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, self.d_head)).transpose(-3, -2)

@@ -1,18 +1,18 @@
 """The settings from which an encoder is assembled."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from encoder.errors import one_of, quote, refuse, whole_number
 
-ACTIVATIONS = ("relu", "gelu", "gelu_tanh", "silu")
-MAX_SEED = 2**32 - 1
 SIZES = {"layers": 96, "heads": 128, "d_model": 16_384, "d_ff": 65_536, "vocab_size": 2**21, "max_tokens": 2**17}
 
 
 @dataclass(frozen=True)
 class Config:
     """The tutorial's encoder. The defaults are those of its example."""
+
+    ACTIVATIONS: ClassVar = ("relu", "gelu", "gelu_tanh", "silu")
 
     layers: int = 4
     heads: int = 8
@@ -29,7 +29,7 @@ class Config:
         for name, most in SIZES.items():
             whole_number(name, getattr(self, name), 1, most)
         one_of("norm", self.norm, ("pre", "post"))
-        one_of("activation", self.activation, ACTIVATIONS)
+        one_of("activation", self.activation, self.ACTIVATIONS)
         if not isinstance(self.positions, bool):
             raise refuse("choice", name="positions", value=quote(self.positions), choices="True, False")
         if not isinstance(self.dropout, int | float) or not 0 <= self.dropout < 1:
@@ -45,7 +45,7 @@ class Config:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Blueprint(Config):
+class CheckpointConfig(Config):
     """What a checkpoint adds. Here `positions` means a learned table of them."""
 
     dropout: float = 0.0
@@ -62,6 +62,9 @@ class Blueprint(Config):
     attention_bias: bool = True
     feed_forward_bias: bool = True
     norm_bias: bool = True
+    embedding_norm: bool = True
+    first_norm: bool = True  # whether layer 0's attention has its norm
+    final_norm: bool = False  # one more, after the last layer
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,6 +78,6 @@ class Blueprint(Config):
 class Task:
     """What a model's head predicts."""
 
-    kind: Literal["fill-mask", "classifier", "tagger"]
+    kind: Literal["fill-mask", "tagger", "classifier", "reranker", "regression"]
     labels: tuple[str, ...] = ()  # none for fill-mask, which chooses among tokens
     independent: bool = False  # each label is a yes or no of its own: sigmoid, not softmax

@@ -4,10 +4,10 @@ import math
 
 from torch import Tensor, nn
 
-from encoder.model.hooks import hook
+from encoder.model.hooks import Part
 
 
-class TextEmbeddings(nn.Module):
+class TextEmbeddings(Part):
     """One learned vector for each token, scaled by √d."""
 
     def __init__(self, vocab_size: int, embedding_dim: int) -> None:
@@ -15,46 +15,51 @@ class TextEmbeddings(nn.Module):
         self.table = nn.Embedding(vocab_size, embedding_dim)
 
     def forward(self, ids: Tensor) -> Tensor:
-        vectors = hook("tokens", self.table(ids))  # [batch, token, d]
-        return hook("scaled", vectors * math.sqrt(self.table.embedding_dim))
+        vectors = self.hook("tokens", self.table(ids), "token unit")
+        return self.hook("scaled", vectors * math.sqrt(self.table.embedding_dim), "token unit")
 
 
-class TutorialEmbeddings(nn.Module):
+class TutorialEmbeddings(Part):
     """Scaled token vectors plus fixed positions. It knows nothing of segments."""
 
     def __init__(self, tokens: TextEmbeddings, positions: nn.Module) -> None:
         super().__init__()
-        self.tokens, self.positions = tokens, positions
+        self.tokens = tokens
+        self.positions = positions
 
     @property
     def table(self) -> nn.Embedding:
         return self.tokens.table
 
     def forward(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
-        return hook("output", self.positions(self.tokens(ids)))
+        return self.hook("output", self.positions(self.tokens(ids)), "token unit")
 
 
-class CheckpointEmbeddings(nn.Module):
-    """Token, position and segment vectors, summed and normalised."""
+class CheckpointEmbeddings(Part):
+    """Token, position and segment vectors, summed. Most models then normalise the sum."""
 
     def __init__(
         self,
         table: nn.Embedding,
-        norm: nn.Module,
         *,
         positions: nn.Module | None,
         segments: nn.Module | None,
+        norm: nn.Module | None,
         projection: nn.Module,
     ) -> None:
         super().__init__()
-        self.table, self.positions, self.segments = table, positions, segments
-        self.norm, self.projection = norm, projection
+        self.table = table
+        self.positions = positions
+        self.segments = segments
+        self.norm = norm
+        self.projection = projection
 
     def forward(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
-        x = hook("tokens", self.table(ids))  # [batch, token, d]
+        x = self.hook("tokens", self.table(ids), "token unit")
         if self.positions:
-            x = x + hook("positions", self.positions(ids))
+            x = x + self.hook("positions", self.positions(ids), "token unit")
         if self.segments:
-            x = x + hook("segments", self.segments(segment_ids))
-        x = hook("norm", self.norm(x))
-        return hook("output", self.projection(x))
+            x = x + self.hook("segments", self.segments(segment_ids), "token unit")
+        if self.norm:
+            x = self.hook("norm", self.norm(x), "token unit")
+        return self.hook("output", self.projection(x), "token unit")

@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor, nn
 
 from encoder.model.dropout import Dropout
-from encoder.model.hooks import hook
+from encoder.model.hooks import Part
 from encoder.model.linear import Linear
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -18,7 +18,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-class FeedForwardLayer(nn.Module):
+class FeedForwardLayer(Part):
     """Up to d_ff neurons, an activation, and back down. With a gate, a second projection scales each neuron."""
 
     def __init__(
@@ -32,13 +32,16 @@ class FeedForwardLayer(nn.Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        self.up, self.down = Linear(d_model, d_ff, bias), Linear(d_ff, d_model, bias)
-        self.activation, self.gate = activation or nn.ReLU(), gate
+        self.up = Linear(d_model, d_ff, bias)
+        self.down = Linear(d_ff, d_model, bias)
+        self.activation = activation or nn.ReLU()
+        self.gate = gate
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        neurons = self.activation(hook("up", self.up(x)))  # [batch, token, d_ff]
+        up = self.hook("up", self.up(x), "token neuron")
+        neurons = self.activation(up)
         if self.gate:
-            neurons = neurons * hook("gate", self.gate(x))
-        neurons = hook("activations", neurons)
-        return hook("output", self.down(self.dropout(neurons)))  # [batch, token, d]
+            neurons = neurons * self.hook("gate", self.gate(x), "token neuron")
+        neurons = self.hook("activations", neurons, "token neuron")
+        return self.hook("output", self.down(self.dropout(neurons)), "token unit")

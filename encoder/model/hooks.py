@@ -3,49 +3,110 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import filter as matching
 from typing import TypeVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from encoder.errors import quote, refuse
 
 Listener = Callable[[str, Tensor], Tensor | None]
-Hook = Callable[[Tensor], Tensor | None]
-Value = TypeVar("Value")
+Held = TypeVar("Held")
+TOKEN_AXES = ("token", "query", "key")  # those that are as long as the text
+
+
+@dataclass(frozen=True)
+class NamedValue:
+    """What a part declares about a value that it makes."""
+
+    name: str
+    axes: tuple[str, ...]  # after the batch's own
+    meaning: str  # the same in every layer, such as `attention.q` or `norm_post`
+    part: type  # the class that makes it
+    width: int  # how many numbers it has for a text of one token
+
+    @property
+    def layer(self) -> int | None:
+        return split_layer(self.name)[0]
+
+    @property
+    def pairwise(self) -> bool:
+        return self.axes[-2:] == ("query", "key")
+
+    def size(self, tokens: int) -> int:
+        return self.width * tokens ** sum(axis in TOKEN_AXES for axis in self.axes)
+
+    def first(self, tokens: int) -> tuple[slice, ...]:
+        """An index that keeps only the first tokens, on every axis that has them."""
+        return tuple(slice(tokens) if axis in TOKEN_AXES else slice(None) for axis in self.axes)
+
 
 # Context variables, not attributes of modules: one model serves many threads at once.
 _listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
 _prefix: ContextVar[str] = ContextVar("prefix", default="")
+_declared: ContextVar[dict[str, NamedValue] | None] = ContextVar("declared", default=None)
 
 
-def hook(name: str, tensor: Tensor) -> Tensor:
-    """Offer a value to the listeners. Returns it, or what they put in its place."""
-    for listener in _listeners.get():
-        replacement = listener(_prefix.get() + name, tensor)
-        if replacement is not None:
-            tensor = replacement
-    return tensor
+class Part(nn.Module):
+    """A module that names the values it makes."""
+
+    def hook(self, name: str, tensor: Tensor, axes: str, meaning: str | None = None) -> Tensor:
+        """Offers a value to the listeners. Returns it, or what they put in its place.
+
+        `axes` names its dimensions after the batch. `meaning` is needed only where the name does not say enough.
+        """
+        name = _prefix.get() + name
+        if (declared := _declared.get()) is not None:
+            meaning = meaning or split_layer(name)[1]
+            declared[name] = NamedValue(name, tuple(axes.split()), meaning, type(self), tensor.numel())
+        for listener in _listeners.get():
+            replacement = listener(name, tensor)
+            if replacement is not None:
+                tensor = replacement
+        return tensor
 
 
 def scope(name: str) -> AbstractContextManager[None]:
     """Inside `scope("layers.2")`, the value hooked as `output` is named `layers.2.output`."""
-    return setting(_prefix, f"{_prefix.get()}{name}.")
+    return holding(_prefix, f"{_prefix.get()}{name}.")
+
+
+def split_layer(name: str) -> tuple[int | None, str]:
+    """`layers.2.attention.q` is layer 2's `attention.q`."""
+    if not name.startswith("layers."):
+        return None, name
+    _, layer, rest = name.split(".", 2)
+    return int(layer), rest
 
 
 def listen(*listeners: Listener) -> AbstractContextManager[None]:
     """Call each `listener(name, tensor)`, in order, on every value computed inside the block."""
-    return setting(_listeners, (*_listeners.get(), *listeners))
+    return holding(_listeners, (*_listeners.get(), *listeners))
 
 
-def on(name: str, function: Hook) -> Listener:
-    """A listener for one name."""
-    return lambda heard, tensor: function(tensor) if heard == name else None
+def current_listeners() -> tuple[Listener, ...]:
+    return _listeners.get()
 
 
 @contextmanager
-def setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+def listen_alone(*listeners: Listener) -> Iterator[None]:
+    """Like `listen`, but without the listeners and the scope of any block around this one."""
+    with holding(_listeners, listeners), holding(_prefix, ""):
+        yield
+
+
+def declared_values(run_one_token: Callable[[], object]) -> dict[str, NamedValue]:
+    """Every value that a pass names, in the order computed."""
+    declared: dict[str, NamedValue] = {}
+    with listen_alone(), holding(_declared, declared):
+        run_one_token()
+    return declared
+
+
+@contextmanager
+def holding(variable: ContextVar[Held], value: Held) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield

@@ -5,7 +5,7 @@ from copy import deepcopy
 
 from torch import Tensor, nn
 
-from encoder.model.hooks import hook, scope
+from encoder.model.hooks import Part, scope
 from encoder.model.norms import NormalizationLayer, SublayerConnectionWithNormalization
 
 Masks = Tensor | Sequence[Tensor | None] | None  # one for all layers, or one for each
@@ -16,7 +16,7 @@ def clones(module: nn.Module, n: int) -> nn.ModuleList:
     return nn.ModuleList(deepcopy(module) for _ in range(n))
 
 
-class EncoderLayer(nn.Module):
+class EncoderLayer(Part):
     def __init__(
         self,
         embedding_dim: int,
@@ -27,21 +27,23 @@ class EncoderLayer(nn.Module):
         sublayers: Sequence[nn.Module] | None = None,
     ) -> None:
         super().__init__()
-        self.embedding_dim, self.self_attention, self.feed_forward = embedding_dim, self_attention, feed_forward
+        self.embedding_dim = embedding_dim
+        self.self_attention = self_attention
+        self.feed_forward = feed_forward
         self.sublayers = nn.ModuleList(
             sublayers or clones(SublayerConnectionWithNormalization(embedding_dim, dropout), 2)
         )
 
     def forward(self, input_tensor: Tensor, mask: Tensor | None) -> Tensor:
-        x = hook("input", input_tensor)  # [batch, token, d]
+        x = self.hook("input", input_tensor, "token unit")
         with scope("attention"):
             x = self.sublayers[0](x, lambda x: self.self_attention(x, x, x, mask))
         with scope("feed_forward"):
             x = self.sublayers[1](x, self.feed_forward)
-        return hook("output", x)
+        return self.hook("output", x, "token unit")
 
 
-class TransformerEncoder(nn.Module):
+class TransformerEncoder(Part):
     def __init__(self, encoder_layer: EncoderLayer, num_layers: int) -> None:
         super().__init__()
         self.encoder_layers = clones(encoder_layer, num_layers)
@@ -62,4 +64,5 @@ class TransformerEncoder(nn.Module):
         for index in range(len(self.encoder_layers))[start:layers]:
             with scope(f"layers.{index}"):
                 x = self.encoder_layers[index](x, mask[index] if isinstance(mask, Sequence) else mask)
-        return hook("output", self.norm_layer(x))
+        meaning = "final_plain" if isinstance(self.norm_layer, nn.Identity) else "final"
+        return self.hook("output", self.norm_layer(x), "token unit", meaning)

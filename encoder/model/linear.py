@@ -14,9 +14,10 @@ class Linear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         # The packed operator is private and has no gradient, and an edited or moved weight outdates its copy.
-        if self._packed is None or torch.is_grad_enabled() or self._packed_from != self._stamp():
+        packed = self._packed  # read once, since another thread may unpack it
+        if packed is None or torch.is_grad_enabled() or self._packed_from != self._stamp():
             return super().forward(x)
-        return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(x, packed, self.bias, "none", [], "")
 
     def pack(self) -> None:
         """Lay the weight out once as oneDNN reads it, which a plain product does anew on every call."""
@@ -24,6 +25,10 @@ class Linear(nn.Linear):
         if supported and self.weight.is_cpu and self.weight.dtype == torch.float32:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), None)
             self._packed_from = self._stamp()
+
+    def unpack(self) -> None:
+        """For a weight that others may edit: an edit through `weight.data` leaves no sign that the copy is old."""
+        self._packed = None
 
     def _stamp(self) -> tuple[int, int]:
         return self.weight.data_ptr(), self.weight._version

@@ -8,8 +8,6 @@ from torch import Tensor
 
 from encoder.errors import quote, refuse
 
-NAMES = ("full", "causal", "self", "window", "segments", "blocked")
-
 
 def block(scores: Tensor, mask: Tensor | None) -> Tensor:
     """Blocked scores become the lowest finite number, so a wholly blocked row is uniform and never NaN."""
@@ -24,7 +22,8 @@ def offsets(tokens: int, device: torch.device | None = None) -> Tensor:
 
 def named_mask(name: str, sentences: Sequence[int]) -> Tensor:
     """[query, key], for tokens that each belong to sentence 0 or 1."""
-    offset, spelling = offsets(len(sentences)), name.strip().lower()
+    offset = offsets(len(sentences))
+    spelling = name.strip().lower()
     if window := re.fullmatch(r"window: *([0-9]{1,6})", spelling):
         return offset.abs() <= int(window[1])
     match spelling:

@@ -1,5 +1,6 @@
 """The whole model: embeddings, the encoder, and perhaps a head that turns its output into a prediction."""
 
+import torch
 from torch import Tensor, nn
 
 from encoder.model.embeddings import CheckpointEmbeddings, TutorialEmbeddings
@@ -19,18 +20,30 @@ class Head(nn.Module):
         norm: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.dense, self.activation, self.norm = (part or nn.Identity() for part in (dense, activation, norm))
+        self.dense = dense or nn.Identity()
+        self.activation = activation or nn.Identity()
+        self.norm = norm or nn.Identity()
         self.output = output
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.output(self.norm(self.activation(self.dense(x))))
+    def forward(self, x: Tensor, only: list[int] | None = None) -> Tensor:
+        """`only` names the logits that are wanted, which spares the work for the rest of a vocabulary."""
+        x = self.norm(self.activation(self.dense(x)))
+        if only is None:
+            return self.output(x)
+        bias = None if self.output.bias is None else self.output.bias[only]
+        return nn.functional.linear(x, self.output.weight[only], bias)
 
 
-def pool(x: Tensor, how: str) -> Tensor:
-    """One vector for a sentence: [..., token, d] to [..., d]."""
+def pool(x: Tensor, counted: Tensor, how: str) -> Tensor:
+    """One vector for each text: [batch, token, d] to [batch, d], over the tokens that are `counted`."""
     if how == "first":
-        return x[..., 0, :]
-    return x.amax(-2) if how == "max" else x.mean(-2)
+        return x[:, 0]
+    left_out = ~counted[..., None]
+    if how == "max":
+        return x.masked_fill(left_out, -torch.inf).amax(1)
+    precise = torch.promote_types(x.dtype, torch.float32)  # a sum over many tokens could overflow float16
+    total = x.masked_fill(left_out, 0).sum(1, dtype=precise)
+    return (total / counted.sum(1, keepdim=True)).to(x.dtype)
 
 
 class Network(nn.Module):
@@ -40,7 +53,9 @@ class Network(nn.Module):
         self, embeddings: TutorialEmbeddings | CheckpointEmbeddings, encoder: TransformerEncoder, head: Head | None
     ) -> None:
         super().__init__()
-        self.embeddings, self.encoder, self.head = embeddings, encoder, head
+        self.embeddings = embeddings
+        self.encoder = encoder
+        self.head = head
 
     def forward(self, ids: Tensor, segment_ids: Tensor, mask: Masks = None, layers: int | None = None) -> Tensor:
         with scope("embeddings"):

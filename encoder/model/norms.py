@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from encoder.model.dropout import Dropout
-from encoder.model.hooks import hook
+from encoder.model.hooks import Part
 
 
 class NormalizationLayer(nn.Module):
@@ -22,7 +22,7 @@ class NormalizationLayer(nn.Module):
         return self.gain * (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + self.eps) + self.bias
 
 
-class SublayerConnectionWithNormalization(nn.Module):
+class SublayerConnectionWithNormalization(Part):
     """Pre-norm: the sublayer reads a normalised copy of the stream, and its output is added to the stream."""
 
     def __init__(self, embedding_dim: int, dropout: float = 0.1, *, norm: nn.Module | None = None) -> None:
@@ -31,13 +31,14 @@ class SublayerConnectionWithNormalization(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
-        normalised = hook("norm", self.norm(x))
-        return hook("residual", x + self.dropout(sublayer(normalised)))
+        meaning = "norm_skipped" if isinstance(self.norm, nn.Identity) else "norm_pre"
+        normalised = self.hook("norm", self.norm(x), "token unit", meaning)
+        return self.hook("residual", x + self.dropout(sublayer(normalised)), "token unit")
 
 
 class PostNormConnection(SublayerConnectionWithNormalization):
     """Post-norm, as in BERT: the sum itself is normalised."""
 
     def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
-        total = hook("residual", x + self.dropout(sublayer(x)))
-        return hook("norm", self.norm(total))
+        total = self.hook("residual", x + self.dropout(sublayer(x)), "token unit")
+        return self.hook("norm", self.norm(total), "token unit", "norm_post")

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from encoder.errors import refuse
 from encoder.model.dropout import Dropout
-from encoder.model.hooks import hook
+from encoder.model.hooks import Part
 from encoder.model.masks import offsets
 
 
@@ -17,7 +17,7 @@ def angles(tokens: int, width: int, theta: float, device: torch.device | None = 
     return torch.arange(tokens, device=device)[:, None] * speed
 
 
-class PositionalEncoding(nn.Module):
+class PositionalEncoding(Part):
     """Adds fixed waves: sines in the even dimensions, cosines in the odd ones."""
 
     waves: Tensor
@@ -32,7 +32,8 @@ class PositionalEncoding(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.size(1) > len(self.waves):
             raise refuse("tokens", count=x.size(1), model="PositionalEncoding", limit=len(self.waves))
-        return self.dropout(x + hook("positions", self.waves[None, : x.size(1)].clone()))
+        waves = self.waves[None, : x.size(1)].clone()  # a copy, which a listener may edit in place
+        return self.dropout(x + self.hook("positions", waves, "token unit", "embeddings.waves"))
 
 
 class LearnedPositions(nn.Module):
@@ -40,7 +41,8 @@ class LearnedPositions(nn.Module):
 
     def __init__(self, table: nn.Embedding, after: int | None = None) -> None:
         super().__init__()
-        self.table, self.after = table, after
+        self.table = table
+        self.after = after
 
     def forward(self, ids: Tensor) -> Tensor:
         if self.after is None:
@@ -58,7 +60,8 @@ class RotaryEmbedding(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         angle = angles(x.size(-2), x.size(-1), self.theta, x.device)
-        cos, sin = angle.cos().to(x.dtype), angle.sin().to(x.dtype)
+        cos = angle.cos().to(x.dtype)
+        sin = angle.sin().to(x.dtype)
         first, second = x.chunk(2, dim=-1)  # dimension i turns with dimension i + d_head / 2
         return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
 
@@ -68,11 +71,13 @@ class RelativeBias(nn.Module):
 
     def __init__(self, table: nn.Embedding, max_distance: int = 128) -> None:
         super().__init__()
-        self.table, self.max_distance = table, max_distance
+        self.table = table
+        self.max_distance = max_distance
 
     def forward(self, tokens: int) -> Tensor:
         offset = offsets(tokens, self.table.weight.device)
-        distance, side = offset.abs(), self.table.num_embeddings // 2
+        distance = offset.abs()
+        side = self.table.num_embeddings // 2  # buckets for keys on the left, and as many for those on the right
         near = side // 2
         far = near + ((distance.clamp(min=near) / near).log() / math.log(self.max_distance / near) * near).long()
         bucket = torch.where(distance < near, distance, far.clamp(max=side - 1)) + side * (offset > 0)

@@ -1,1 +1,1 @@
-"""From a text and its options to a trace. Read: options, plan, batch, edits, forward, tracing, trace."""
+"""From a text and its options to a trace. Read: options, edits, plan, batch, forward, tracing, trace."""

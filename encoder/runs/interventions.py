@@ -53,17 +53,18 @@ class KnockOut:
         if self.index is not None:
             whole_number(self.part, self.index, 0, (config.heads if self.part == "head" else config.d_ff) - 1)
 
-    def apply(self, value: Tensor, real: Tensor) -> None:
-        """In place. `real` is [batch, token]: the tokens that are not padding."""
+    def apply(self, value: Tensor, real_tokens: int) -> None:
+        """In place, on rows of one text. Its first `real_tokens` tokens are those that are not padding."""
         if self.index is None:
             part = value
+        elif self.part == "head":
+            part = value[:, self.index]
         else:
-            part = value[:, self.index] if self.part == "head" else value[..., self.index, None]
+            part = value[..., self.index, None]
         if self.fill == "zero":
             part.zero_()
         else:
-            share = (real / real.sum(1, keepdim=True)).to(value.dtype)
-            part.copy_(share[:, None, :] @ part.clone())  # [batch, 1, width], for every token
+            part.copy_(part[:, :real_tokens].mean(1, keepdim=True))  # [row, 1, width], for every token
 
 
 @dataclass(frozen=True)
@@ -131,9 +132,9 @@ class Interventions(tuple[Intervention, ...]):
         return super().__new__(cls, dict.fromkeys(map(_parse, items)))
 
     @property
-    def knock_outs(self) -> "Interventions":
+    def knock_outs(self) -> tuple[KnockOut, ...]:
         """These need no token positions, so they apply to any text."""
-        return Interventions(item for item in self if isinstance(item, KnockOut))
+        return tuple(item for item in self if isinstance(item, KnockOut))
 
     def check_count(self, limits: Limits) -> None:
         cells = sum(len(item.cells) for item in self if isinstance(item, Block))
@@ -144,7 +145,7 @@ class Interventions(tuple[Intervention, ...]):
         names = {kind: name for name, kind in KINDS.items()}
         return [{"kind": names[type(item)], **asdict(item)} for item in self]
 
-    def fit(self, config: Config, tokens: int) -> tuple["Interventions", "Interventions"]:
+    def fit(self, config: Config, tokens: int = LARGE) -> tuple["Interventions", "Interventions"]:
         """Those that apply to this model and length, and those that do not. Painted cells go one by one."""
         kept: list[Intervention] = []
         dropped: list[Intervention] = []

@@ -1,28 +1,47 @@
-"""What to run: everything in a request but the model."""
+"""A run's options, declared once. Python, the command line, HTTP, share links and copied scripts all read this."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from encoder.checkpoints.tokenizer import Encoded
-from encoder.errors import quote, refuse
-from encoder.model.masks import named_mask
+from encoder.errors import one_of, quote, refuse
 from encoder.runs.interventions import Intervention, Interventions, KnockOut
+
+NO_INTERVENTIONS = Interventions()
+
+
+def described(kind: Any, about: str) -> dict[str, Any]:
+    """`kind` is the option's type where it travels as JSON or as a flag."""
+    return {"kind": kind, "about": about}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Options:
+    """HTTP also takes these by position, so a new one goes last."""
+
+    pair: str | None = field(default=None, metadata=described(str, "a second sentence"))
+    mask: str | Tensor = field(
+        default="full", metadata=described(str | list, "full, causal, self, window:N, segments or blocked")
+    )
+    layers: int | None = field(default=None, metadata=described(int, "stop after this many layers"))
+    interventions: Interventions = field(
+        default=NO_INTERVENTIONS, metadata=described(list, 'such as [{"kind": "block_token", "token": 3}]')
+    )
+    pad_to: int | None = field(default=None, metadata=described(int, "append padding, up to this many tokens"))
+    mask_padding: bool = field(default=True, metadata=described(bool, "keep attention and pooling off the padding"))
+    dropout_seed: int | None = field(default=None, metadata=described(int, "switch dropout on, with this seed"))
+
+
+OPTION_NAMES = tuple(each.name for each in fields(Options))
 
 
 @dataclass(frozen=True, eq=False)
-class Settings:
+class Settings(Options):
+    """What to run: a text and its options."""
+
     text: str
-    pair: str | None = None
-    mask: str | Tensor = "full"
-    layers: int | None = None
-    interventions: Interventions = field(default_factory=Interventions)
-    pad_to: int | None = None
-    mask_padding: bool = True
-    dropout_seed: int | None = None  # None leaves dropout off
 
     @classmethod
     def of(
@@ -33,28 +52,13 @@ class Settings:
         **options: Any,
     ) -> "Settings":
         """From the keywords of `Model.run`, where `knock_out` is short for zeroed heads."""
+        for name in options:
+            one_of("option", name, (*OPTION_NAMES, "knock_out"))
+        if options.get("mask") is None:
+            options.pop("mask", None)
         try:
             pairs = [(layer, head) for layer, head in knock_out or ()]
         except (TypeError, ValueError):
             raise refuse("knock_out", value=quote(knock_out)) from None
         heads = [KnockOut("head", layer, head) for layer, head in pairs]
         return cls(text, interventions=Interventions([*Interventions(interventions or ()), *heads]), **options)
-
-
-def layer_masks(settings: Settings, text: Encoded, layers: int, heads: int) -> list[Tensor]:
-    """For each layer, booleans [head or 1, query, key]: the chosen mask, less padding and painted blocks."""
-    if isinstance(settings.mask, str):
-        chosen = named_mask(settings.mask, [token.sentence for token in text.tokens])[None, None]
-    else:
-        chosen = settings.mask
-    if settings.mask_padding and text.positions("padding"):
-        chosen = chosen & torch.tensor([token.role != "padding" for token in text.tokens])
-    masks = [chosen[0]] * layers if len(chosen) == 1 else list(chosen[:layers])
-    blocks = [item for item in settings.interventions if not isinstance(item, KnockOut)]
-    for layer in range(layers):
-        if here := [block for block in blocks if block.layer in (None, layer)]:
-            per_head = any(block.head is not None for block in here)
-            masks[layer] = (masks[layer].expand(heads, -1, -1) if per_head else masks[layer]).clone()
-            for block in here:
-                block.paint(masks[layer] if block.head is None else masks[layer][block.head])
-    return masks

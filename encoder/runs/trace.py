@@ -1,39 +1,33 @@
 """What a run leaves: tokens, attention, hidden states, and any named value on demand."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 
 import torch
 from torch import Tensor
 
-from encoder.checkpoints.checkpoint import PAIRWISE, Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import quote, refuse, whole_number
 from encoder.limits import MB
-from encoder.model.config import Task
 from encoder.model.hooks import expand
 from encoder.model.masks import offsets
-from encoder.runs.options import Settings, layer_masks
-from encoder.runs.plan import Plan, forward
+from encoder.runs.batch import Batch
+from encoder.runs.edits import replacement
+from encoder.runs.forward import Start, computing, forward
+from encoder.runs.layer_masks import layer_masks
+from encoder.runs.options import Settings
+from encoder.runs.plan import Plan, make_plan
+from encoder.tasks.output import BatchOutput
+from encoder.tasks.readouts import Prediction
 
-
-@dataclass(frozen=True)
-class Prediction:
-    position: int | None  # None where it is about the whole input
-    labels: tuple[str, ...]  # the likeliest first
-    probabilities: tuple[float, ...]
-    indices: tuple[int, ...]  # into the logits
-
-    def describe(self, tokens: list[str]) -> str:
-        guesses = ", ".join(
-            f"{label} {chance:.3f}" for label, chance in zip(self.labels, self.probabilities, strict=True)
-        )
-        return f"→ {guesses}" if self.position is None else f"{tokens[self.position]} → {guesses}"
+SHOWN_PREDICTIONS = 10
 
 
 @dataclass(eq=False, repr=False)
 class Trace:
+    """It keeps its plan, and so its edits: whatever is read from it later comes from the same computation."""
+
     model_name: str
     settings: Settings
     text: Encoded
@@ -41,9 +35,11 @@ class Trace:
     hidden: Tensor  # [layer + 1, token, d]; row 0 enters the first layer
     output: Tensor  # [token, d], after the final norm if there is one
     windows: tuple[int | None, ...] = ()  # the model's own local windows, by layer
-    _values: dict[str, Tensor] = field(default_factory=dict)
-    _plan: Plan | None = None  # a trace read from a file has no model behind it
-    _predictions: dict[int, list[Prediction]] = field(default_factory=dict)
+    plan_if_any: Plan | None = None  # a trace read from a file has no model behind it
+    kept: dict[str, Tensor] = field(default_factory=dict)  # further values, captured or read since
+    replaced: dict[str, Tensor] = field(default_factory=dict)  # what the user's hooks and listeners put in
+    kept_predictions: dict[int, list[Prediction]] = field(default_factory=dict)  # by how many labels each has
+    stored_axes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of a file's values
 
     @property
     def tokens(self) -> list[str]:
@@ -63,92 +59,149 @@ class Trace:
 
     @property
     def plan(self) -> Plan:
-        if self._plan is None:
+        if self.plan_if_any is None:
             raise refuse("no_model")
-        return self._plan
+        return self.plan_if_any
 
     @property
     def nbytes(self) -> int:
-        return sum(tensor.nbytes for tensor in (self.attention, self.hidden, self.output, *self._values.values()))
+        tensors = (self.attention, self.hidden, self.output, *(self.kept | self.replaced).values())
+        return sum(tensor.nbytes for tensor in tensors)
+
+    # Named values.
 
     @property
     def names(self) -> list[str]:
         """Every name that `trace[name]` knows."""
-        if self._plan:
-            return list(self._plan.stages)
-        return [*self._always_kept(), *(name for name in self._values if name != "logits")]
+        if self.plan_if_any:
+            return list(self.plan.named_values)
+        return [name for name in self._at_hand() if name != "logits"]
+
+    def axes(self, name: str) -> tuple[str, ...]:
+        """What each dimension of a named value counts, such as `("head", "query", "key")`."""
+        self._check_name(name)
+        return self.plan.named_values[name].axes if self.plan_if_any else self.stored_axes[name]
 
     def __getitem__(self, name: str) -> Tensor:
-        values = self.read(name)
-        if name not in values:
-            raise refuse("hook", name=quote(name), nearest=next(iter(values)))
-        return values[name]
+        self._check_name(name)
+        return self.read(name)[name]
 
     def read(self, patterns: str | Iterable[str]) -> dict[str, Tensor]:
         """Named values, where `*` stands for anything. Those not captured yet cost one more run between them."""
         names = expand(patterns, self.names)
-        found = self._always_kept() | self._values
+        found = self._at_hand()
         if missing := [name for name in names if name not in found]:
             self.plan.check_memory(missing)
-            fresh: dict[str, Tensor] = {}
-            with torch.no_grad():
-                forward([self.plan], lambda name, value: fresh.update({name: value[0]}) if name in missing else None)
+            again = forward(Batch([self._replay()]), keep=set(missing))
+            fresh = {name: value[0] for name, value in again.kept.items()}
             self._keep(fresh)
             found |= fresh
         return {name: found[name] for name in names}
 
+    def _check_name(self, name: str) -> None:
+        if name not in self.names:
+            raise refuse("hook", name=quote(name), nearest=expand(str(name), self.names)[0])
+
+    def _at_hand(self) -> dict[str, Tensor]:
+        return self.replaced | self.kept | standard_values(self.attention, self.hidden, self.output)
+
+    def _replay(self) -> Plan:
+        """This very computation again. What the user's functions gave is put back, without calling them."""
+        if not (self.plan.hooks or self.plan.listeners):
+            return self.plan
+        recorded = tuple(replacement(name, value) for name, value in self.replaced.items())
+        return replace(self.plan, hooks=recorded, listeners=())
+
     def _keep(self, values: dict[str, Tensor]) -> None:
         if self.nbytes + sum(value.nbytes for value in values.values()) <= self.plan.checkpoint.limits.trace_bytes:
-            self._values |= values
+            self.kept = self.kept | values  # a new dictionary, since another thread may be reading the old one
 
-    def _always_kept(self) -> dict[str, Tensor]:
-        return standard_values(self.attention, self.hidden, self.output)
+    # What an analysis starts from.
+
+    @property
+    def batch_output(self) -> BatchOutput:
+        """The output as a batch of one row, which is what a metric takes."""
+        return Batch([self.plan]).output(self.output[None])
+
+    def plain_output(self, text: str | None = None) -> BatchOutput:
+        """Of this run without its interventions and hooks, or of another text with no options at all."""
+        if text is not None:
+            return forward(Batch([make_plan(self.plan.checkpoint, Settings(text))])).output
+        return self.batch_output if self.plan.is_plain else forward(Batch([self.plan.plain()])).output
+
+    def start_at(self, layer: int, rows: int) -> Start:
+        """For a pass that skips the layers below this one."""
+        if self.settings.dropout_seed is not None:
+            raise refuse("needs_no_dropout")
+        stream = self.hidden[layer]
+        if f"layers.{layer}.input" in self.replaced:  # that hook will act again, so it gets what it got before
+            stream = self[f"layers.{layer - 1}.output" if layer else "embeddings.output"]
+        return Start(layer, stream.repeat(rows, 1, 1))
+
+    def reading_position(self, position: int | None = None) -> int:
+        """The position asked for, or else the first mask, a tagger's first word, or the first token."""
+        return self.plan.readout.position(self.text, position)
+
+    # The model's answer.
 
     @property
     def logits(self) -> Tensor | None:
         """[token, vocab] fill-mask; [token, label] tagger; [label] classifier; None with no head."""
-        if "logits" in self._values or self._plan is None or (head := self._plan.checkpoint.network.head) is None:
-            return self._values.get("logits")
-        row, limit = head.output.out_features * self.output.element_size(), self._plan.checkpoint.limits.trace_bytes
+        if "logits" in self.kept or self.plan_if_any is None or self.plan.readout.task is None:
+            return self.kept.get("logits")
+        output = self.batch_output
+        row = output.readout.head.output.out_features * self.output.element_size()
+        limit = self.plan.checkpoint.limits.trace_bytes
         if (size := row * len(self.text)) > limit:
             raise refuse("trace_size", count=len(self.text), size=size // MB, limit=limit // MB, fits=limit // row)
-        with torch.no_grad():
-            logits = self._plan.logits(self.output)
+        with computing():
+            logits = output.readout.all_logits(output.states, output.counted)[0]
         self._keep({"logits": logits})
         return logits
 
     def predictions(self, top: int = 5) -> list[Prediction]:
         """One for each mask, or each tagged token, or the whole input. Only those positions are computed."""
-        if whole_number("top", top, 1, 1000) not in self._predictions:
-            plan, task = self.plan, self.plan.checkpoint.task
-            if task is None:
-                return []
-            at = self.text.positions(*(["mask"] if task.kind == "fill-mask" else ["text", "unknown", "mask"]))
-            positions = [None] if task.kind == "classifier" else at
-            with torch.no_grad():
-                rows = torch.atleast_2d(plan.logits(self.output, at)) if positions else self.output[:0]
-            self._predictions[top] = rank(plan.checkpoint, rows, positions, top)
-        return self._predictions[top]
+        if whole_number("top", top, 1, 1000) not in self.kept_predictions:
+            self.kept_predictions[top] = self._predict(top)
+        return self.kept_predictions[top]
+
+    @computing()
+    def _predict(self, top: int) -> list[Prediction]:
+        readout = self.plan.readout
+        if not (positions := readout.predicted_positions(self.text)):
+            return []
+        output = self.batch_output
+        vectors = readout.head_input(output.states, output.counted, [position or 0 for position in positions])
+        return readout.predictions(readout.head(vectors), positions, top)
+
+    # The mask.
 
     def allowed(self, layer: int) -> Tensor:
         """Booleans [head, query, key]: who may see whom in this layer, with the model's own window."""
-        return self._allowed(layer).expand(self.heads, -1, -1)
+        return self.layer_mask(layer).expand(self.heads, -1, -1)
 
-    def _allowed(self, layer: int) -> Tensor:
-        """[1, query, key] where the heads share one mask."""
+    def layer_mask(self, layer: int) -> Tensor:
+        """As `allowed`, but [1, query, key] where the heads share one mask."""
         layer = whole_number("layer", layer, 0, self.layers - 1)
-        masks = self._plan.masks if self._plan else layer_masks(self.settings, self.text, self.layers, self.heads)
-        mask, reach = masks[layer], self.windows[layer] if self.windows else None
-        return mask if reach is None else mask & (offsets(len(self.text)).abs() <= reach)
+        masks = self.plan.masks if self.plan_if_any else layer_masks(self.settings, self.text, self.layers, self.heads)
+        reach = self.windows[layer] if self.windows else None
+        return masks[layer] if reach is None else masks[layer] & (offsets(len(self.text)).abs() <= reach)
 
     def blocked_rows(self) -> list[int]:
         """The tokens that may see nothing in some head, and so attend there to everything equally."""
-        blocked = torch.stack([(~self._allowed(layer).any(-1)).any(0) for layer in range(self.layers)])
+        blocked = torch.stack([(~self.layer_mask(layer).any(-1)).any(0) for layer in range(self.layers)])
         return blocked.any(0).nonzero().flatten().tolist()
+
+    # As text.
 
     def to_json(self) -> dict[str, object]:
         predictions = [
-            {"position": each.position, "labels": list(each.labels), "probabilities": list(each.probabilities)}
+            {
+                "position": each.position,
+                "labels": list(each.labels),
+                "probabilities": list(each.probabilities),
+                "scores": list(each.scores),
+            }
             for each in self.predictions()
         ]
         return {
@@ -161,8 +214,10 @@ class Trace:
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name} {list(getattr(self, name).shape)}" for name in ("attention", "hidden", "output"))
         lines = [f"Trace of {self.model_name}: {shapes}", "  " + " ".join(self.tokens)]
-        lines += [f"  {prediction.describe(self.tokens)}" for prediction in self.predictions()[:10]]
-        return "\n".join(lines + ["  …"] * (len(self.predictions()) > 10))
+        lines += [f"  {prediction.describe(self.tokens)}" for prediction in self.predictions()[:SHOWN_PREDICTIONS]]
+        if len(self.predictions()) > SHOWN_PREDICTIONS:
+            lines.append("  …")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         return f"<pre style='white-space: pre-wrap'>{escape(repr(self))}</pre>"
@@ -173,27 +228,3 @@ def standard_values(attention: Tensor, hidden: Tensor, output: Tensor) -> dict[s
     values = {f"layers.{layer}.attention.weights": weights for layer, weights in enumerate(attention)}
     values |= {f"layers.{layer}.input": hidden[layer] for layer in range(len(attention))}
     return values | {f"layers.{len(attention) - 1}.output": hidden[-1], "output": output}
-
-
-def without_filler(name: str, value: Tensor, tokens: int) -> Tensor:
-    value = value[..., :tokens, :]
-    return value[..., :tokens] if name.rpartition(".")[2] in PAIRWISE else value
-
-
-def probabilities(task: Task, logits: Tensor) -> Tensor:
-    return logits.float().sigmoid() if task.independent else logits.float().softmax(-1)
-
-
-def label_of(checkpoint: Checkpoint, index: int) -> str:
-    labels = checkpoint.task.labels if checkpoint.task else ()
-    return labels[index] if labels else checkpoint.tokenizer.name(index)
-
-
-def rank(checkpoint: Checkpoint, logits: Tensor, positions: Iterable[int | None], top: int) -> list[Prediction]:
-    """The likeliest labels for each row of logits."""
-    assert checkpoint.task
-    best = probabilities(checkpoint.task, logits).topk(min(top, logits.size(-1)))
-    return [
-        Prediction(position, tuple(label_of(checkpoint, index) for index in indices), tuple(chances), tuple(indices))
-        for position, chances, indices in zip(positions, best.values.tolist(), best.indices.tolist(), strict=True)
-    ]

@@ -1,113 +1,95 @@
-"""Text in, named values out."""
+"""Plans in, traces out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from encoder.errors import refuse
-from encoder.model.hooks import Hook, Listener, expand
-from encoder.runs.plan import Plan, forward
-from encoder.runs.trace import Trace, standard_values, without_filler
+from encoder.model.hooks import NamedValue, current_listeners, expand
+from encoder.runs.batch import Batch, batches_by_length
+from encoder.runs.edits import Edit, reader
+from encoder.runs.forward import computing, forward
+from encoder.runs.plan import Plan
+from encoder.runs.trace import Trace, standard_values
 
-BATCH_TOKENS = 384  # enough rows to keep a CPU's multipliers busy, and few enough to take turns with typing
-GPU_BATCH_TOKENS = 8_192
-
-
-def run(plan: Plan, capture: str | Iterable[str] = (), hooks: Mapping[str, Hook] | None = None) -> Trace:
-    if not hooks:
-        return run_together([plan], capture)[0]
-    functions: dict[str, list[Hook]] = {}
-    for pattern, function in hooks.items():
-        for name in expand(pattern, plan.stages):
-            functions.setdefault(name, []).append(function)
-    plan.check_memory(list(functions))
-    hooked: dict[str, Tensor] = {}
-
-    def call_hooks(name: str, value: Tensor) -> Tensor:
-        for function in functions.get(name, ()):
-            copy = value[0].clone()  # a hook may edit in place, and an earlier name may hold the same tensor
-            result = function(copy)
-            result = copy if result is None else result
-            if not isinstance(result, Tensor) or result.shape != copy.shape:
-                raise refuse("hook_result", name=name, shape=list(copy.shape))
-            value = hooked[name] = result.to(value)[None]
-        return value
-
-    trace = run_together([plan], capture, call_hooks)[0]
-    trace._plan = replace(plan, hooked=hooked)
-    return trace
+Patterns = str | Iterable[str]
 
 
-@torch.no_grad()
-def run_together(plans: Sequence[Plan], capture: str | Iterable[str] = (), *listeners: Listener) -> list[Trace]:
-    """One pass over a batch. Each value is copied once, straight to where its trace keeps it."""
-    names = expand(capture, plans[0].stages) if capture else []
-    for plan in plans:
+def run_plans(plans: Sequence[Plan], capture: Patterns = ()) -> list[Trace]:
+    """A trace for each plan, in order. Plans that can share a pass do."""
+    patterns = as_list(capture)
+    traces: dict[int, Trace] = {}
+    for indices, batch in batches_by_length(with_listeners(plans)):
+        traces.update(zip(indices, trace_batch(batch, patterns), strict=True))
+    return [traces[index] for index in range(len(plans))]
+
+
+def as_list(patterns: Patterns | None) -> list[str]:
+    return [patterns] if isinstance(patterns, str) else list(patterns or ())
+
+
+def with_listeners(plans: Sequence[Plan]) -> list[Plan]:
+    """Inside a `listen` block, its listeners become part of each run, and stay so after the block has ended."""
+    listeners = current_listeners()
+    return [plan if plan.listeners == listeners else replace(plan, listeners=listeners) for plan in plans]
+
+
+@computing()
+def trace_batch(batch: Batch, capture: Patterns = (), edits: Iterable[Edit] = ()) -> list[Trace]:
+    """One pass. The attention and the hidden states are copied once, straight to where each trace keeps them."""
+    named_values = batch.plans[0].named_values
+    names = expand(capture, named_values)
+    for plan in batch.plans:
         plan.check_memory(names)
-    traces = [empty_trace(plan) for plan in plans]
+    traces = [empty_trace(plan) for plan in batch.plans]
     places = [standard_values(trace.attention, trace.hidden, trace.output) for trace in traces]
-    wanted = {*names, *places[0]}
 
-    def keep(name: str, value: Tensor) -> None:
-        if name in wanted:
-            for row, trace, place in zip(value.expand(len(plans), *value.shape[1:]), traces, places, strict=True):
-                own = without_filler(name, row, len(trace.text))
-                if name in place:
-                    place[name].copy_(own)
-                else:
-                    trace._values[name] = own if len(plans) == 1 else own.clone()
+    def copy_to_traces(named: NamedValue, value: Tensor) -> None:
+        for row, (trace, place) in enumerate(zip(traces, places, strict=True)):
+            place[named.name].copy_(own_part(named, value, row, len(trace.text)))
 
-    forward(plans, *listeners, keep)
+    copies = [reader(name, partial(copy_to_traces, named_values[name])) for name in places[0]]
+    result = forward(batch, [*edits, *copies], keep={name for name in names if name not in places[0]})
+
+    def share_of(row: int, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        tokens = len(traces[row].text)
+        own = {name: own_part(named_values[name], value, row, tokens) for name, value in values.items()}
+        # A view would keep every other row alive.
+        return own if len(batch) == 1 else {name: value.clone() for name, value in own.items()}
+
+    for row, trace in enumerate(traces):
+        trace.kept = share_of(row, result.kept)
+        trace.replaced = share_of(row, result.replaced)
     return traces
 
 
+def own_part(named: NamedValue, value: Tensor, row: int, tokens: int) -> Tensor:
+    """One text's share of a batched value, without filler. A value with a single row belongs to every text."""
+    return value[row if len(value) > 1 else 0][named.first(tokens)]
+
+
 def empty_trace(plan: Plan) -> Trace:
-    checkpoint, config, tokens = plan.checkpoint, plan.checkpoint.config, len(plan.text)
-    attention, hidden, output = (
-        allocate(shape, checkpoint.device, checkpoint.dtype)
-        for shape in (
-            (plan.layers, config.heads, tokens, tokens),
-            (plan.layers + 1, tokens, config.d_model),
-            (tokens, config.d_model),
-        )
+    checkpoint = plan.checkpoint
+    config = checkpoint.config
+    tokens = len(plan.text)
+    allocate = partial(allocate_tensor, device=checkpoint.device, dtype=checkpoint.dtype)
+    return Trace(
+        checkpoint.name,
+        plan.settings,
+        plan.text,
+        attention=allocate((plan.layers, config.heads, tokens, tokens)),
+        hidden=allocate((plan.layers + 1, tokens, config.d_model)),
+        output=allocate((tokens, config.d_model)),
+        windows=getattr(config, "windows", ()),
+        plan_if_any=plan,
     )
-    windows = getattr(config, "windows", ())
-    return Trace(checkpoint.name, plan.settings, plan.text, attention, hidden, output, windows, _plan=plan)
 
 
-def allocate(shape: tuple[int, ...], device: torch.device, dtype: torch.dtype) -> Tensor:
+def allocate_tensor(shape: tuple[int, ...], device: torch.device, dtype: torch.dtype) -> Tensor:
     if device.type == "cpu" and dtype == torch.float32:
         # NumPy asks Linux for huge pages, which saves 37,000 page faults on BERT's attention at 512 tokens.
         return torch.from_numpy(np.empty(shape, np.float32))
     return torch.empty(shape, device=device, dtype=dtype)
-
-
-def batch_size(plan: Plan, cpu_tokens: int | None = None) -> int:
-    """How many inputs of this length go in one pass."""
-    if plan.settings.dropout_seed is not None:
-        return 1  # what is dropped depends on the batch's shape
-    budget = (cpu_tokens or BATCH_TOKENS) if plan.checkpoint.device.type == "cpu" else GPU_BATCH_TOKENS
-    return max(1, min(budget // len(plan.text), plan.checkpoint.limits.trace_bytes // plan.bytes_needed()))
-
-
-def batches_by_length(plans: Sequence[Plan]) -> Iterator[list[int]]:
-    """Indices of plans, grouped so that little of each batch is filler."""
-    batch: list[int] = []
-    for index in sorted(range(len(plans)), key=lambda index: len(plans[index].text)):
-        if len(batch) >= batch_size(plans[index]):
-            yield batch
-            batch = []
-        batch.append(index)
-    if batch:
-        yield batch
-
-
-def run_batch(plans: Sequence[Plan], capture: str | Iterable[str] = ()) -> list[Trace]:
-    names = expand(capture, plans[0].stages) if capture and plans else []
-    traces: dict[int, Trace] = {}
-    for batch in batches_by_length(plans):
-        traces.update(zip(batch, run_together([plans[index] for index in batch], names), strict=True))
-    return [traces[index] for index in range(len(plans))]

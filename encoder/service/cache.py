@@ -21,8 +21,10 @@ def weigh(value: object) -> int:
 
 
 class ByteCache:
-    def __init__(self, limit: int, on_evict: Callable[[], object] = lambda: None) -> None:
-        self.limit, self.on_evict, self.used = limit, on_evict, 0
+    def __init__(self, limit: int, on_evict: Callable[[Any], object] = lambda key: None) -> None:
+        self.limit = limit
+        self.on_evict = on_evict
+        self.used = 0
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -35,15 +37,24 @@ class ByteCache:
 
     def put(self, key: Hashable, value: object) -> None:
         """Also weighs anew a value that has grown. The newest entry always stays: other limits bound its size."""
-        size, evicted = ENTRY_BYTES + weigh(value), False
+        size = ENTRY_BYTES + weigh(value)
+        evicted = []
         with self._lock:
-            self.used += size - self._entries.pop(key, (None, 0))[1]
+            _, old_size = self._entries.pop(key, (None, 0))
+            self.used += size - old_size
             self._entries[key] = value, size
             while self.used > self.limit and len(self._entries) > 1:
-                self.used -= self._entries.popitem(last=False)[1][1]
-                evicted = True
-        if evicted:
-            self.on_evict()
+                oldest, (_, its_size) = self._entries.popitem(last=False)
+                self.used -= its_size
+                evicted.append(oldest)
+        for oldest in evicted:
+            self.on_evict(oldest)
+
+    def discard(self, is_unwanted: Callable[[Any], bool]) -> None:
+        with self._lock:
+            for key in [key for key in self._entries if is_unwanted(key)]:
+                _, size = self._entries.pop(key)
+                self.used -= size
 
     def stored(self) -> list[Any]:
         with self._lock:

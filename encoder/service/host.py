@@ -1,31 +1,27 @@
-"""One running server: its models, its caches and its jobs."""
+"""One running server: its models, its caches, its threads and its jobs."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from encoder.checkpoints import saved
-from encoder.checkpoints.checkpoint import Checkpoint, Device, DType
-from encoder.errors import InputError, refuse
-from encoder.facade import Model
-from encoder.limits import LOCAL, PUBLIC, Limits
+import encoder
+from encoder import InputError, Limits, Model, Trace, TrainingRun
+from encoder.errors import refuse
+from encoder.limits import LOCAL, PUBLIC
 from encoder.progress import Progress, Steps
-from encoder.runs.interventions import LARGE, Interventions
-from encoder.runs.plan import encode
-from encoder.runs.trace import Trace
 from encoder.service import work
 from encoder.service.cache import ByteCache
-from encoder.service.carpool import Carpool
 from encoder.service.jobs import Job, Jobs
-from encoder.service.models import Loading, Shelf
-from encoder.service.state import Request
+from encoder.service.models import Loading, ModelStore
+from encoder.service.runnable import Runnable
+from encoder.service.shared_passes import WaitingRuns
+from encoder.service.state import TRAINED, TUTORIAL, Request
 from encoder.service.worker import Worker
-from encoder.training.loop import TrainingRun
 
 Value = TypeVar("Value")
-TRAINED = "trained:"  # names that start so belong to one visitor
-OPENED = "opened "  # before such a name, the slot of the model itself rather than of its training
+OPENED = "opened "  # before a trained model's name, the slot of the model itself rather than of its training
+TRACE = "trace"
 
 
 class Host:
@@ -34,66 +30,78 @@ class Host:
         models: Iterable[str] = (),
         *,
         public: bool = False,
-        device: Device = "auto",
-        dtype: DType = None,
+        device: str = "auto",
+        dtype: str | None = None,
         limits: Limits | None = None,
         on_gpu: work.Work | None = None,
     ) -> None:
-        """`on_gpu` is `work.elsewhere` as ZeroGPU has wrapped it."""
-        self.public, self.on_gpu = public, on_gpu
+        """`on_gpu` is `work.run_in_gpu_process` as ZeroGPU has wrapped it."""
+        self.public = public
+        self.on_gpu = on_gpu
         self.limits = limits = limits or (PUBLIC if public else LOCAL)
-        self.worker = Worker(limits.requests_waiting)
-        self.traces = ByteCache(limits.trace_cache_bytes)
-        # A trace keeps its model alive, so traces go when a model does.
-        self.results = ByteCache(limits.result_cache_bytes, self.traces.clear)
-        self.shelf = Shelf(
-            list(models), public, device, dtype, limits, ByteCache(limits.model_cache_bytes, self.traces.clear)
-        )
-        self.carpool = Carpool(self.traces)
+        self.arithmetic = Worker("encoder-arithmetic", limits.requests_waiting)
+        self.drawing = Worker("encoder-drawing", limits.requests_waiting)
+        self.drawing.keep_to_one_core()
+        self.traces = ByteCache(limits.trace_cache_bytes)  # by a request, and what was derived from it
+        self.results = ByteCache(limits.result_cache_bytes, self._result_dropped)  # by a visitor and a slot
+        model_cache = ByteCache(limits.model_cache_bytes, self._model_dropped)
+        self.models = ModelStore(list(models), public, device, dtype, limits, model_cache)
+        self.waiting = WaitingRuns()
         self.jobs = Jobs(limits, self.results)
+
+    def _model_dropped(self, model_key: Hashable) -> None:
+        """A trace keeps its model alive, so a model's traces go when it does."""
+        self.traces.discard(lambda key: key[0].model_key == model_key)
+
+    def _result_dropped(self, key: tuple[str, str]) -> None:
+        _, slot = key
+        if slot.startswith(OPENED):
+            self._model_dropped(slot.removeprefix(OPENED))
 
     def fetch(self, request: Request, visitor: str, timeout: float | None) -> Model | Loading:
         if request.model.startswith(TRAINED):
-            return Model(self.trained(visitor, request.model))
-        return self.shelf.fetch(request, timeout)
+            return self.trained(visitor, request.model)
+        return self.models.fetch(request, timeout)
 
     def model(self, request: Request, visitor: str = "") -> Model:
         model = self.fetch(request, visitor, None)
         assert isinstance(model, Model)
         return model
 
-    def runnable(self, model: Model, request: Request) -> tuple[Request, Interventions]:
-        """The request less what this model or text cannot use, and the interventions that were dropped."""
-        tokens = count_tokens(model, request)
-        layers = request.layers if request.layers and request.layers < model.config.layers else None
-        pad_to = request.pad_to if request.pad_to and request.pad_to > (tokens or 0) else None
-        kept, dropped = request.interventions.fit(model.config, (pad_to or tokens) if tokens else LARGE)
-        return request.change({"layers": layers, "pad_to": pad_to, "interventions": kept}), dropped
-
-    def trace(self, model: Model, request: Request, capture: Iterable[str] = ()) -> Trace:
-        if not capture:
-            self.carpool.run(request)
-        trace = self.traces.get(request) or model.run(request.text, capture=capture, **request.options())
-        if capture:
-            trace.read(capture)
-        self.traces.put(request, trace)
+    def trace(self, run: Runnable, capture: Sequence[str] = ()) -> Trace:
+        """With its predictions and the captured values at hand. Call it on the arithmetic thread."""
+        trace = self.traces.get((run.request, TRACE))
+        if trace is None:
+            others = [] if capture else self._sharing_a_pass_with(run)
+            trace, *their_traces = encoder.run_plans([each.plan for each in (run, *others)], capture)
+            for other, its_trace in zip(others, their_traces, strict=True):
+                self.traces.put((other.request, TRACE), its_trace)
+        trace.read(capture)
+        trace.predictions()
+        self.traces.put((run.request, TRACE), trace)
         return trace
 
-    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """For what is derived from a trace, and would be the same on the next click."""
-        if (value := self.traces.get(key)) is None:
-            self.traces.put(key, value := compute())
+    def _sharing_a_pass_with(self, run: Runnable) -> list[Runnable]:
+        room = run.plan.batch_size() - 1
+        return [other for other in self.waiting.like(run) if not self.traces.get((other.request, TRACE))][:room]
+
+    def remember(self, request: Request, what: Hashable, compute: Callable[[], Value]) -> Value:
+        """For what is derived from a request's trace, and would be the same on the next click."""
+        if (value := self.traces.get((request, what))) is None:
+            self.traces.put((request, what), value := compute())
         return value
 
     def start(self, job: Job, task: work.Work, request: Request, *arguments: object) -> None:
         model = self.model(request, job.visitor)
         if self.on_gpu and task in work.GPU_WORK:
-            parcel = work.Parcel.of(model, self.shelf.source(request.model))
-            self.jobs.start(job, self.on_gpu(task, parcel, *arguments), next_from_gpu)
+            made_here = request.model == TUTORIAL or request.model.startswith(TRAINED)
+            portable = work.PortableModel.of(model, None if made_here else self.models.source(request.model))
+            self.jobs.start(job, self.on_gpu(task, portable, *arguments), next_from_gpu)
         else:
-            self.jobs.start(
-                job, task(model, *arguments), lambda steps: self.worker.call(lambda: next(steps, None), True)
-            )
+            self.jobs.start(job, task(model, *arguments), self._next_from_cpu)
+
+    def _next_from_cpu(self, steps: Steps[Any]) -> Progress[Any] | None:
+        return self.arithmetic.call(lambda: next(steps, None), background=True)
 
     def runs(self, visitor: str) -> dict[str, Job]:
         """A visitor's training jobs by the name of their model, the oldest first."""
@@ -107,32 +115,23 @@ class Host:
         slots = [slot for owner, slot in self.results.stored() if owner == visitor and slot.startswith(OPENED)]
         return sorted(slot.removeprefix(OPENED) for slot in slots)
 
-    def trained(self, visitor: str, name: str) -> Checkpoint:
+    def trained(self, visitor: str, name: str) -> Model:
         key = (visitor, OPENED + name)
-        if checkpoint := self.results.get(key):
-            return checkpoint
+        if model := self.results.get(key):
+            return model
         job = self.jobs.find(visitor, name)
         if job is None or job.active or not isinstance(run := job.result, TrainingRun):
             raise refuse("trained_gone")
-        checkpoint = self.worker.call(lambda: run._checkpoint(self.shelf.device, self.limits))
-        self.results.put(key, checkpoint)
-        return checkpoint
+        model = self.arithmetic.call(lambda: run.new_model(self.models.device, self.limits))
+        self.results.put(key, model)
+        return model
 
-    def adopt(self, visitor: str, name: str, path: Path) -> Checkpoint:
+    def open_upload(self, visitor: str, name: str, file: Path) -> None:
         """Opens a saved model that a visitor uploaded, for them alone."""
-        shelf, limits = self.shelf, self.limits
-        small = replace(limits, model_bytes=min(limits.model_bytes, 8 * limits.training_parameters))
-        checkpoint = self.worker.call(lambda: saved.read_zip(path, shelf.device, shelf.dtype, small))
-        self.results.put((visitor, OPENED + name), checkpoint)
-        return checkpoint
-
-
-def count_tokens(model: Model, request: Request) -> int | None:
-    """None for a text that will be refused."""
-    try:
-        return len(encode(model._checkpoint, request.text, request.pair))
-    except InputError:
-        return None
+        largest = min(self.limits.model_bytes, 8 * self.limits.training_parameters)
+        limits = replace(self.limits, model_bytes=largest)
+        model = self.arithmetic.call(lambda: encoder.load(file, self.models.device, self.models.dtype, limits=limits))
+        self.results.put((visitor, OPENED + name), model)
 
 
 def next_from_gpu(steps: Steps[Any]) -> Progress[Any] | None:

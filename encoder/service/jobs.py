@@ -12,7 +12,7 @@ from encoder.errors import InputError, refuse
 from encoder.limits import Limits
 from encoder.progress import Progress, Steps
 from encoder.service.cache import ByteCache
-from encoder.service.worker import contained
+from encoder.service.faults import reporting_faults
 
 Advance = Callable[[Steps[Any]], Progress[Any] | None]
 
@@ -46,7 +46,8 @@ class Job:
 
 class Jobs:
     def __init__(self, limits: Limits, results: ByteCache) -> None:
-        self.limits, self.results = limits, results
+        self.limits = limits
+        self.results = results
         self._active: list[Job] = []  # in order of arrival; the first few run
         self._changed = threading.Condition()
 
@@ -67,9 +68,10 @@ class Jobs:
         with self._changed:
             return [job for job in self._active if job.visitor == visitor]
 
-    def ahead_of(self, job: Job) -> int:
+    def ahead_of(self, visitor: str) -> int:
+        """How many jobs came before this visitor's newest."""
         with self._changed:
-            return self._active.index(job) if job in self._active else 0
+            return max((index for index, job in enumerate(self._active) if job.visitor == visitor), default=0)
 
     def seen(self, visitor: str) -> None:
         for job in self.of(visitor):
@@ -88,16 +90,19 @@ class Jobs:
         with self._changed:
             while self._active.index(job) >= self.limits.jobs_running and not self._unwanted(job):
                 self._changed.wait(1)
-        job.status, job.started, ending = "running", time.monotonic(), "stopped"
+        job.started = time.monotonic()
+        job.status = "running"
+        ending = "stopped"
         try:
-            with contained(), closing(steps):
+            with reporting_faults(), closing(steps):
                 while not self._unwanted(job):
                     if (progress := advance(steps)) is None:
                         ending = "done"
                         break
                     job.progress = progress
         except InputError as error:
-            job.error, ending = InputError(error.key, error.values), "failed"
+            job.error = error.without_traceback()
+            ending = "failed"
         with self._changed:
             later = self._active[self._active.index(job) + 1 :]
             if not any((other.visitor, other.slot) == (job.visitor, job.slot) for other in later):

@@ -9,7 +9,8 @@ from encoder.limits import Limits
 from encoder.service.state import Shared
 from encoder.storage import check_version
 
-PREFIX, VERSION = "state=", 1
+PREFIX = "state="
+VERSION = 1
 
 
 def to_fragment(shared: Shared, limits: Limits) -> str:

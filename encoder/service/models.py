@@ -6,15 +6,13 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from encoder.checkpoints import files, loading
-from encoder.checkpoints.checkpoint import Device, DType, choose_device, choose_dtype
+import encoder
+from encoder import Config, Limits, Model
 from encoder.errors import quote, refuse
-from encoder.facade import Model, build, is_path
-from encoder.limits import Limits
-from encoder.model.config import Config
 from encoder.service.cache import ByteCache
-from encoder.service.state import Request
-from encoder.service.worker import settle
+from encoder.service.state import TUTORIAL, Request
+from encoder.service.worker import run_into
+from encoder.storage import is_path
 
 BERT = "google-bert/bert-base-uncased"
 CHINESE_BERT = "google-bert/bert-base-chinese"
@@ -36,7 +34,7 @@ PRESETS = (
 
 def default_model() -> str:
     """BERT if it is at hand. Otherwise the tutorial's encoder, which needs no network."""
-    return BERT if files.cached_folder(BERT) else loading.TUTORIAL
+    return BERT if encoder.is_cached(BERT) else TUTORIAL
 
 
 @dataclass
@@ -46,26 +44,31 @@ class Loading:
     total: int = 0
 
     def note(self, done: int, total: int) -> None:
-        self.done, self.total = done, total
+        self.done = done
+        self.total = total
 
 
-class Shelf:
+class ModelStore:
     def __init__(
-        self, listed: list[str], public: bool, device: Device, dtype: DType, limits: Limits, cache: ByteCache
+        self, listed: list[str], public: bool, device: str, dtype: str | None, limits: Limits, cache: ByteCache
     ) -> None:
-        self.device, self.dtype, self.limits = choose_device(device), choose_dtype(dtype), limits
-        self.public, self.cache = public, cache
+        self.public = public
+        self.device = device
+        self.dtype = dtype
+        self.limits = limits
+        self.cache = cache
         # Visitors know a folder by a short name only, and can name no path themselves.
         self.folders: dict[str, Path] = {}
         names = [self._name(source) for source in listed]
-        offered = [*names, *(() if public else PRESETS)] or [BERT, CHINESE_BERT]
-        self.offered = list(dict.fromkeys([*offered, loading.TUTORIAL]))
+        offered = (names or [BERT, CHINESE_BERT]) if public else [*names, *PRESETS]
+        self.offered = list(dict.fromkeys([*offered, TUTORIAL]))
         self.default = names[0] if names else default_model()
         self._loading: dict[object, Loading] = {}
         self._lock = threading.Lock()
+        self._turns = threading.Semaphore(limits.loads_at_once)
 
     def _name(self, source: str) -> str:
-        if source == loading.TUTORIAL or not is_path(source):
+        if source == TUTORIAL or not is_path(source):
             return source
         path = Path(os.path.expanduser(source)).resolve()
         name = f"local:{path.name}"
@@ -84,16 +87,8 @@ class Shelf:
         key = request.model_key
         with self._lock:
             if model := self.cache.get(key):
-                return Model(model)
-            if key not in self._loading:
-                self._loading = {other: load for other, load in self._loading.items() if not load.future.done()}
-                if len(self._loading) >= (
-                    self.limits.requests_waiting if name == loading.TUTORIAL else self.limits.loads_at_once
-                ):
-                    raise refuse("busy")
-                self._loading[key] = load = Loading()
-                threading.Thread(target=settle, args=(lambda: self._load(key, load), load.future), daemon=True).start()
-            load = self._loading[key]
+                return model
+            load = self._loading.get(key) or self._start_loading(key)
         if not wait([load.future], timeout).done:
             return load
         with self._lock:
@@ -101,13 +96,27 @@ class Shelf:
                 del self._loading[key]
         return load.future.result()
 
+    def _start_loading(self, key: str | tuple[Config, int]) -> Loading:
+        self._loading = {other: load for other, load in self._loading.items() if not load.future.done()}
+        if len(self._loading) >= self.limits.requests_waiting:
+            raise refuse("busy")
+        self._loading[key] = load = Loading()
+        threading.Thread(target=run_into, args=(load.future, lambda: self._load(key, load)), daemon=True).start()
+        return load
+
     def _load(self, key: str | tuple[Config, int], load: Loading) -> Model:
-        where = self.device, self.dtype, self.limits
-        if not isinstance(key, str):
-            checkpoint = build(*key, self.device, self.dtype, limits=self.limits)._checkpoint
-        elif key in self.folders:
-            checkpoint = loading.open_path(self.folders[key], *where)
-        else:
-            checkpoint = loading.open_hub(key, *where, load.note)
-        self.cache.put(key, checkpoint)
-        return Model(checkpoint)
+        with self._turns:
+            if isinstance(key, str):
+                model = encoder.load(
+                    self.folders.get(key, key),
+                    self.device,
+                    self.dtype,
+                    limits=self.limits,
+                    on_progress=load.note,
+                    allow_paths=key in self.folders,
+                )
+            else:
+                config, seed = key
+                model = encoder.build(config, seed, self.device, self.dtype, limits=self.limits)
+            self.cache.put(key, model)
+        return model

@@ -1,14 +1,17 @@
 """A request carries everything, so the server needs to remember nothing about a visitor to answer it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError, field_validator
 
-from encoder.errors import InputError, quote, refuse
-from encoder.model.config import MAX_SEED, Config
-from encoder.runs.interventions import Interventions
+import encoder
+from encoder import Config, InputError, Interventions, Metric, Options
+from encoder.errors import quote, refuse, whole_number
+from encoder.limits import MAX_SEED
 
+TUTORIAL = "tutorial"
+TRAINED = "trained:"  # models whose names start so belong to one visitor
 Index = Annotated[int, Field(ge=0, le=2**20)]
 Name = Annotated[str, Field(max_length=300)]
 Tab = Literal["attention", "inside", "activations", "explain", "experiment", "corpus", "train"]
@@ -31,14 +34,15 @@ class Frozen(BaseModel):
 
     def change(self: Self, changes: dict[str, Any]) -> Self:
         """A checked copy. A name such as `request.text` reaches into a part."""
-        fields = dict(self)
+        values = dict(self)
         for path, value in changes.items():
             name, _, rest = path.partition(".")
-            part = fields.get(name)
-            fields[name if isinstance(part, Frozen) else path] = (
-                part.change({rest: value}) if rest and isinstance(part, Frozen) else value
-            )
-        return self.parse(fields)
+            part = values.get(name)
+            if rest and isinstance(part, Frozen):
+                values[name] = part.change({rest: value})
+            else:
+                values[path] = value
+        return self.parse(values)
 
 
 class Architecture(Frozen):
@@ -57,32 +61,61 @@ class Architecture(Frozen):
         return replace(base, **self.model_dump(exclude_none=True))
 
 
-class Request(Frozen):
+class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that Frozen is frozen
+    """A model, a text, and every one of `Options`. Those named here are stored in a narrower form than Python's."""
+
     model: Name
     text: str = ""
     pair: str = ""
     mask: Name = "full"
-    layers: Index | None = None
-    pad_to: Index | None = None
-    mask_padding: bool = True
     interventions: Annotated[Interventions, PlainValidator(Interventions), PlainSerializer(Interventions.to_json)] = (
         Interventions()
     )
     architecture: Architecture = Architecture()
-    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] = 0
+    seed: int = 0
+
+    @field_validator("*")
+    @classmethod
+    def check_whole_number(cls, value: object, about: Any) -> object:
+        return whole_number(about.field_name, value, 0, MAX_SEED) if type(value) is int else value
 
     @property
     def model_key(self) -> str | tuple[Config, int]:
         """Equal for requests that run the same weights."""
-        return (self.architecture.over(Config()), self.seed) if self.model == "tutorial" else self.model
+        return (self.architecture.over(Config()), self.seed) if self.model == TUTORIAL else self.model
 
     def options(self) -> dict[str, Any]:
         """The keywords for `Model.run`. Choosing a dropout rate for the tutorial's encoder switches dropout on."""
-        return {
-            "pair": self.pair if self.pair.strip() else None,
-            **{name: getattr(self, name) for name in ("mask", "layers", "pad_to", "mask_padding", "interventions")},
-            "dropout_seed": self.seed if self.model == "tutorial" and self.architecture.dropout else None,
-        }
+        options = {option.name: getattr(self, option.name) for option in fields(Options)}
+        if not self.pair.strip():
+            options["pair"] = None
+        if self.dropout_seed is None and self.model == TUTORIAL and self.architecture.dropout:
+            options["dropout_seed"] = self.seed
+        return options
+
+    def options_for_any_text(self) -> dict[str, Any]:
+        """Without those that belong to this text's tokens, such as its padding and its painted cells."""
+        return {"mask": self.mask, "layers": self.layers, "interventions": self.interventions.knock_outs}
+
+
+@dataclass(frozen=True)
+class Question:
+    """What an explanation or an experiment is about: a metric, or else each method's usual number for a target."""
+
+    target: str | None = None
+    position: int | None = None
+    metric: Metric | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        if self.metric is not None:
+            return {"metric": self.metric}
+        if self.target is None:
+            return {"position": self.position}
+        return {"target": self.target, "position": self.position}
+
+    def without_target(self) -> "Question":
+        """For patching, which finds its own two answers unless it has a metric."""
+        return replace(self, target=None)
 
 
 class View(Frozen):
@@ -110,6 +143,33 @@ class View(Frozen):
     task: Literal["reverse", "sort", "copy", "words"] = "reverse"
     steps: Index | None = None
     lesson: Name = ""
+    metric: Literal["", "probability", "log_probability", "logit", "logit_difference", "similarity"] = ""
+    other: Name = ""  # what a logit difference subtracts
+    similar_to: str = ""
+
+    @property
+    def tool(self) -> str:
+        """The open tab, or on the Experiment tab the open tool."""
+        return self.experiment if self.tab == "experiment" else self.tab
+
+    @property
+    def stage_name(self) -> str:
+        """A stage is a named value less its layer, so that it stays chosen from layer to layer."""
+        if self.stage == "final":
+            return "output"
+        return self.stage if self.stage.startswith("embeddings.") else f"layers.{self.layer}.{self.stage}"
+
+    def question(self, model: encoder.Model, position: int | None) -> Question:
+        target = self.target.strip() or None
+        metrics = {
+            "": encoder.Logit(target, position=position) if model.gives_score else None,
+            "probability": encoder.Probability(target, position=position),
+            "log_probability": encoder.LogProbability(target, position=position),
+            "logit": encoder.Logit(target, position=position),
+            "logit_difference": encoder.LogitDifference(self.target.strip(), self.other.strip(), position=position),
+            "similarity": encoder.Similarity(self.similar_to),
+        }
+        return Question(target, position, metrics[self.metric])
 
 
 class Shared(Frozen):

@@ -1,49 +1,43 @@
-"""All arithmetic runs on one thread, where typing goes ahead of long jobs.
+"""A thread that does one task at a time, where typing goes ahead of long jobs.
 
 Torch already spreads each product over every core. Thirty threads doing so at once would only slow each other down.
 """
 
 import itertools
-import logging
 import queue
 import threading
 import time
-import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
 
 from encoder.errors import InputError, refuse
+from encoder.service.faults import reporting_faults
 
 Result = TypeVar("Result")
-PATIENCE_SECONDS = 2  # a long job's step waits behind typing for this long at most
+BACKGROUND_DELAY_SECONDS = 2  # a long job's step waits behind typing for this long at most
 
 
-@contextmanager
-def contained() -> Iterator[None]:
-    """Whatever goes wrong inside costs this request only, and is logged without its message, which may quote text."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
-            raise refuse("memory") from None
-        logging.getLogger("encoder").error(
-            "%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
-        )
-        raise refuse("internal", cause=type(error).__name__) from error
+@dataclass(order=True)
+class Task:
+    due: float
+    arrival: int
+    function: Callable[[], Any] = field(compare=False)
+    future: Future[Any] = field(compare=False, default_factory=Future)
+
+    def run(self) -> None:
+        run_into(self.future, self.function)
 
 
 class Worker:
-    def __init__(self, most_waiting: int) -> None:
+    def __init__(self, name: str, most_waiting: int) -> None:
         self.most_waiting = most_waiting
-        self._tasks: queue.PriorityQueue[tuple[float, int, Callable[[], Any], Future[Any]]] = queue.PriorityQueue()
-        self._tickets = itertools.count()
-        self._thread = threading.Thread(target=self._work, name="encoder-worker", daemon=True)
+        self._tasks: queue.PriorityQueue[Task] = queue.PriorityQueue()
+        self._arrivals = itertools.count()
+        self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
 
     def call(self, function: Callable[[], Result], background: bool = False) -> Result:
@@ -51,18 +45,26 @@ class Worker:
             return function()
         if not background and self._tasks.qsize() >= self.most_waiting:
             raise refuse("busy")
-        future: Future[Result] = Future()
-        self._tasks.put((time.monotonic() + PATIENCE_SECONDS * background, next(self._tickets), function, future))
-        return future.result()
+        delay = BACKGROUND_DELAY_SECONDS if background else 0
+        task = Task(time.monotonic() + delay, next(self._arrivals), function)
+        self._tasks.put(task)
+        return task.future.result()
+
+    def keep_to_one_core(self) -> None:
+        """Torch gives each thread helpers of its own, and a second set of them slows the first by a quarter."""
+        usual = torch.get_num_threads()
+        self.call(torch.get_num_threads)  # a thread's first call takes up the process's setting, and no later one does
+        self.call(lambda: torch.set_num_threads(1))
+        torch.set_num_threads(usual)  # for the threads still to start
 
     def _work(self) -> None:
         while True:
-            settle(*self._tasks.get()[2:])
+            self._tasks.get().run()
 
 
-def settle(function: Callable[[], Result], future: Future[Result]) -> None:
+def run_into(future: Future[Result], function: Callable[[], Result]) -> None:
     try:
-        with contained():
+        with reporting_faults():
             future.set_result(function())
     except InputError as error:
-        future.set_exception(InputError(error.key, error.values))  # a fresh one: a traceback would keep tensors alive
+        future.set_exception(error.without_traceback())

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -14,22 +15,29 @@ from encoder.checkpoints.checkpoint import Checkpoint, Device, choose_device, ma
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.errors import one_of, quote, refuse, whole_number
 from encoder.facade import Model
-from encoder.limits import LOCAL, Limits
+from encoder.limits import LOCAL, MAX_SEED, Limits
 from encoder.model.assembly import tutorial_network
-from encoder.model.config import MAX_SEED, Config, Task
+from encoder.model.config import Config, Task
 from encoder.model.dropout import dropping
 from encoder.model.masks import named_mask
 from encoder.model.network import Network
 from encoder.progress import Progress, Steps
-from encoder.training.tasks import PIECE_TOKENS, UNSCORED, Batch, Digits, Exercise, MaskedWords
+from encoder.training.tasks import PIECE_TOKENS, UNSCORED, Digits, Examples, MaskedWords, TrainingTask
 
 DEFAULT_STEPS = {"reverse": 1_000, "sort": 1_000, "copy": 300, "words": 1_500}
 SMALL = Config(layers=2, heads=4, d_model=64, d_ff=128, dropout=0.0)
-LEARNING_RATE, WARM_UP_STEPS, SNAPSHOTS, HELD_OUT_INPUTS = 2e-3, 50, 40, 512
+LEARNING_RATE = 2e-3
+WARM_UP_STEPS = 50
+SNAPSHOTS = 40
+HELD_OUT_INPUTS = 512
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """What to train: the arguments of `train`."""
+
+    TASKS: ClassVar = DEFAULT_STEPS  # each with its usual number of steps
+
     task: str
     config: Config = SMALL
     mask: str = "full"
@@ -69,16 +77,19 @@ class TrainingRun:
 
     @cached_property
     def model(self) -> Model:
-        return Model(self._checkpoint(self._device, LOCAL))
+        return self.new_model(self._device)
 
-    def _checkpoint(self, device: torch.device, limits: Limits) -> Checkpoint:
+    @torch.inference_mode(False)
+    def new_model(self, device: Device = "auto", limits: Limits = LOCAL) -> Model:
         recipe = self.recipe
         network = tutorial_network(recipe.config, 0, len(self._weights["head.output.weight"]))
         network.load_state_dict(self._weights)
         notes = {"task": recipe.task, "mask": recipe.mask, "seed": recipe.seed, "steps": self.steps}
         notes |= {"accuracy": self.accuracy, "probe": self.probe}
-        ready = make_ready(network, device, torch.float32)
-        return Checkpoint(recipe.task, recipe.config, ready, self._tokenizer, self._task, training=notes, limits=limits)
+        ready = make_ready(network, choose_device(device), torch.float32)
+        return Model(
+            Checkpoint(recipe.task, recipe.config, ready, self._tokenizer, self._task, training=notes, limits=limits)
+        )
 
 
 def train(
@@ -93,7 +104,7 @@ def train(
     on_snapshot: Callable[[Snapshot], object] | None = None,
 ) -> TrainingRun:
     """Trains a new encoder on `reverse`, `sort`, `copy`, or `words` of `text`. Ctrl-C stops it and keeps the result."""
-    training = training_steps(Recipe(task, config, mask, seed, steps, text), choose_device(device), LOCAL)
+    training = training_steps(Recipe(task, config, mask, seed, steps, text), device)
     run = next(training).result
     with suppress(KeyboardInterrupt):
         for step in training:
@@ -104,7 +115,7 @@ def train(
     return run
 
 
-def prepare(recipe: Recipe, limits: Limits) -> tuple[Recipe, Exercise]:
+def prepare(recipe: Recipe, limits: Limits) -> tuple[Recipe, TrainingTask]:
     """Checks the recipe, and fills in what its task decides."""
     one_of("task", recipe.task, DEFAULT_STEPS)
     whole_number("seed", recipe.seed, 0, MAX_SEED)
@@ -118,24 +129,26 @@ def prepare(recipe: Recipe, limits: Limits) -> tuple[Recipe, Exercise]:
     named_mask(recipe.mask, [0])
     if len(text := recipe.text or "") > limits.training_characters:
         raise refuse("training_characters", count=len(text), limit=limits.training_characters)
-    exercise: Exercise = (
+    source: TrainingTask = (
         MaskedWords(text.encode(errors="replace").decode()) if recipe.task == "words" else Digits(recipe.task)
     )
-    config = replace(recipe.config, vocab_size=exercise.tokenizer.backend.get_vocab_size())
+    config = replace(recipe.config, vocab_size=source.tokenizer.backend.get_vocab_size())
     if config.parameters > limits.training_parameters:
         raise refuse("training_size", count=config.parameters, limit=limits.training_parameters)
-    return replace(recipe, config=config, steps=steps, text=None), exercise
+    return replace(recipe, config=config, steps=steps, text=None), source
 
 
-def training_steps(recipe: Recipe, device: torch.device, limits: Limits) -> Steps[TrainingRun]:
-    recipe, exercise = prepare(recipe, limits)
-    steps, tokenizer = recipe.steps or 1, exercise.tokenizer
-    outputs = len(exercise.task.labels) or recipe.config.vocab_size
+def training_steps(recipe: Recipe, device: Device = "auto", limits: Limits = LOCAL) -> Steps[TrainingRun]:
+    device = choose_device(device)
+    recipe, source = prepare(recipe, limits)
+    steps = recipe.steps or 1
+    tokenizer = source.tokenizer
+    outputs = len(source.task.labels) or recipe.config.vocab_size
     network = tutorial_network(recipe.config, recipe.seed, outputs).to(device).eval()  # `dropping` switches dropout on
     rate = LEARNING_RATE * min(1, SMALL.d_model / recipe.config.d_model)  # a wider model needs smaller steps
     optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
     generator = torch.Generator().manual_seed(recipe.seed)
-    held_out = exercise.draw(HELD_OUT_INPUTS, torch.Generator().manual_seed(0), held_out=True)
+    held_out = source.draw(HELD_OUT_INPUTS, torch.Generator().manual_seed(0), held_out=True)
     viewer = Model(Checkpoint(recipe.task, recipe.config, network, tokenizer))
     snapshot_steps = {round(steps * (n / SNAPSHOTS) ** 1.5) for n in range(SNAPSHOTS + 1)}  # closer together early on
     snapshots: list[Snapshot] = []
@@ -143,38 +156,37 @@ def training_steps(recipe: Recipe, device: torch.device, limits: Limits) -> Step
         if step:
             optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP_STEPS, 1, 3 * (1 - (step - 1) / steps))
             with torch.enable_grad(), dropping(int(torch.randint(MAX_SEED, (), generator=generator)), device):
-                batch = exercise.draw(exercise.batch_size, generator)
+                batch = source.draw(source.batch_size, generator)
                 optimiser.zero_grad()
                 cross_entropy(*predict(network, batch, recipe.mask, tokenizer.pad_id)).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
         if step in snapshot_steps:
-            loss, accuracy = evaluate(network, held_out, recipe.mask, exercise)
+            loss, accuracy = evaluate(network, held_out, recipe.mask, source)
             if not math.isfinite(loss):
                 raise refuse("diverged", step=step)
-            probe = viewer.run(exercise.probe, mask=recipe.mask)
+            probe = viewer.run(source.probe, mask=recipe.mask)
             snapshots = [*snapshots, Snapshot(step, loss, accuracy, probe.attention.cpu())]
             weights = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
-            run = TrainingRun(
-                recipe, exercise.probe, probe.tokens, snapshots, weights, tokenizer, exercise.task, device
-            )
+            run = TrainingRun(recipe, source.probe, probe.tokens, snapshots, weights, tokenizer, source.task, device)
         yield Progress(step, steps, run)
 
 
-def predict(network: Network, batch: Batch, mask: str, pad_id: int) -> tuple[Tensor, Tensor]:
+def predict(network: Network, batch: Examples, mask: str, pad_id: int) -> tuple[Tensor, Tensor]:
     """Logits and targets, at the scored positions only."""
     assert network.head
     device = network.head.output.weight.device
-    ids, targets = batch.ids.to(device), batch.targets.to(device)
+    ids = batch.ids.to(device)
+    targets = batch.targets.to(device)
     allowed = named_mask(mask, [0] * ids.size(1)).to(device) & (ids != pad_id)[:, None, None, :]
     scored = targets != UNSCORED
     return network.head(network(ids, ids, allowed)[scored]), targets[scored]
 
 
 @torch.no_grad()
-def evaluate(network: Network, batch: Batch, mask: str, exercise: Exercise) -> tuple[float, float]:
-    logits, targets = predict(network, batch, mask, exercise.tokenizer.pad_id)
+def evaluate(network: Network, batch: Examples, mask: str, source: TrainingTask) -> tuple[float, float]:
+    logits, targets = predict(network, batch, mask, source.tokenizer.pad_id)
     right = (logits.argmax(-1) == targets).cpu()
-    if exercise.task.kind == "tagger":
+    if source.scores_whole_rows:
         right = torch.ones_like(batch.targets, dtype=torch.bool).masked_scatter(batch.targets != UNSCORED, right).all(1)
     return float(cross_entropy(logits, targets)), float(right.double().mean())

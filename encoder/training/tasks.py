@@ -15,25 +15,30 @@ from encoder.errors import refuse
 from encoder.model.config import Task
 
 DIGITS = "0123456789"
-SHORTEST, LONGEST = 3, 10
+SHORTEST = 3
+LONGEST = 10
 UNSCORED = -100  # the target that cross-entropy ignores
 HELD_OUT = 10  # one input in this many
-VOCABULARY, PIECE_TOKENS, MASKED_SHARE, FEWEST_LINES = 2_000, 32, 0.15, 10
+VOCABULARY = 2_000
+PIECE_TOKENS = 32
+MASKED_SHARE = 0.15
+FEWEST_LINES = 10
 
 
 @dataclass(frozen=True)
-class Batch:
+class Examples:
     ids: Tensor  # [batch, token]
     targets: Tensor
 
 
-class Exercise(Protocol):
+class TrainingTask(Protocol):
     tokenizer: Tokenizer
     task: Task
     probe: str  # the input whose attention the snapshots show
     batch_size: int
+    scores_whole_rows: bool  # a row counts as right only if all of it is
 
-    def draw(self, count: int, generator: torch.Generator, held_out: bool = False) -> Batch: ...
+    def draw(self, count: int, generator: torch.Generator, held_out: bool = False) -> Examples: ...
 
 
 class Digits:
@@ -42,20 +47,23 @@ class Digits:
     task = Task("tagger", tuple(DIGITS))
     probe = "3 1 4 1 5 9 2 6"
     batch_size = 64
+    scores_whole_rows = True
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.tokenizer = Tokenizer(train_tokenizer([DIGITS], 15))
         self.zero, self.start, self.end = itemgetter("0", "[CLS]", "[SEP]")(self.tokenizer.backend.get_vocab())
 
-    def draw(self, count: int, generator: torch.Generator, held_out: bool = False) -> Batch:
-        spare, position = count * (2 * HELD_OUT if held_out else 2) + 100, torch.arange(LONGEST)
+    def draw(self, count: int, generator: torch.Generator, held_out: bool = False) -> Examples:
+        spare = count * (2 * HELD_OUT if held_out else 2) + 100  # enough that `count` fall on the wanted side
+        position = torch.arange(LONGEST)
         lengths = torch.randint(SHORTEST, LONGEST + 1, (spare, 1), generator=generator)
         digits = torch.randint(10, (spare, LONGEST), generator=generator) * (position < lengths)
         # A hash of the sequence decides its side, so no held-out sequence is ever trained on.
         code = ((digits * 10**position).sum(1) * 11 + lengths[:, 0]) % 1_000_003 * 7_919 % 10_007
         chosen = ((code % HELD_OUT == 0) == held_out).nonzero()[:count, 0]
-        digits, lengths = digits[chosen], lengths[chosen]
+        digits = digits[chosen]
+        lengths = lengths[chosen]
         used = position < lengths
         if self.name == "reverse":
             answer = digits.gather(1, (lengths - 1 - position).clamp(min=0))
@@ -64,7 +72,7 @@ class Digits:
         ids = torch.nn.functional.pad((digits + self.zero).masked_fill(~used, self.tokenizer.pad_id), (1, 1))
         ids[:, 0] = self.start
         targets = torch.nn.functional.pad(answer.masked_fill(~used, UNSCORED), (1, 1), value=UNSCORED)
-        return Batch(ids.scatter(1, lengths + 1, self.end), targets)
+        return Examples(ids.scatter(1, lengths + 1, self.end), targets)
 
 
 class MaskedWords:
@@ -72,6 +80,7 @@ class MaskedWords:
 
     task = Task("fill-mask")
     batch_size = 32
+    scores_whole_rows = False
 
     def __init__(self, text: str) -> None:
         lines = sorted({line.strip() for line in text.splitlines()} - {""}, key=lambda line: zlib.crc32(line.encode()))
@@ -92,12 +101,13 @@ class MaskedWords:
         rows = (self.tokenizer.backend.encode(line, add_special_tokens=False).ids for line in lines)
         return [row[at : at + PIECE_TOKENS] for row in rows for at in range(0, len(row), PIECE_TOKENS)]
 
-    def draw(self, count: int, generator: torch.Generator, held_out: bool = False) -> Batch:
+    def draw(self, count: int, generator: torch.Generator, held_out: bool = False) -> Examples:
         pieces = self.pieces[held_out]
         chosen = [pieces[index] for index in torch.randint(len(pieces), (count,), generator=generator).tolist()]
         rows = [torch.tensor([self.start, *piece, self.end]) for piece in chosen]
         ids = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_id)
-        position, lengths = torch.arange(ids.size(1)), torch.tensor([[len(piece)] for piece in chosen])
-        luck = torch.rand(ids.shape, generator=generator).masked_fill((position == 0) | (position > lengths), 2)
-        masked = (luck < MASKED_SHARE) | (luck == luck.amin(1, keepdim=True))  # at least one in each row
-        return Batch(ids.masked_fill(masked, self.mask), ids.masked_fill(~masked, UNSCORED))
+        position = torch.arange(ids.size(1))
+        lengths = torch.tensor([[len(piece)] for piece in chosen])
+        draws = torch.rand(ids.shape, generator=generator).masked_fill((position == 0) | (position > lengths), 2)
+        masked = (draws < MASKED_SHARE) | (draws == draws.amin(1, keepdim=True))  # at least one in each row
+        return Examples(ids.masked_fill(masked, self.mask), ids.masked_fill(~masked, UNSCORED))

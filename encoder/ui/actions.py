@@ -1,31 +1,38 @@
 """What each event does to the state. Nothing here draws."""
 
+import inspect
+import os
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from gradio.utils import get_upload_folder
+from pydantic import Field, ValidationError, create_model
 
+from encoder import Block, BlockToken, Interventions, KnockOut, Recipe, data
 from encoder.catalogue import ASSETS
-from encoder.data.readers import read_text
-from encoder.errors import InputError, one_of, quote, refuse
-from encoder.runs.interventions import Block, BlockToken, Intervention, Interventions, KnockOut
+from encoder.errors import one_of, quote, refuse
 from encoder.service import links, work
-from encoder.service.host import TRAINED, Host
+from encoder.service.host import Host
 from encoder.service.jobs import Job
-from encoder.training.loop import SMALL, Recipe
+from encoder.service.runnable import fit
+from encoder.service.state import TRAINED, Frozen, Index, Question
 from encoder.ui.lessons import LESSONS
-from encoder.ui.scene import PageState
+from encoder.ui.screen import PageState
 
 SAMPLES = ("treebank.conllu", "sentences.txt")
 Changes = dict[str, Any]
+Intervention = KnockOut | Block | BlockToken
+Cell = Annotated[list[Index], Field(min_length=2, max_length=2)]  # column, row
+Stroke = Annotated[list[Cell], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
 class Actions:
-    """One method for each kind of event. Each returns the changes to make."""
+    """One method for each kind of event. Its signature says what the event holds, and it returns the changes."""
 
     host: Host
     visitor: str
@@ -43,7 +50,7 @@ class Actions:
 
     def do_open_trained(self, name: str) -> Changes:
         """On the input and under the mask that it was watched with."""
-        notes = self.host.trained(self.visitor, name).training
+        notes = self.host.trained(self.visitor, name).training_notes
         changes = {"request.text": notes.get("probe", self.state.request.text), "request.pair": ""}
         return self.do_model(name) | changes | {"request.mask": notes.get("mask", "full"), "view.tab": "attention"}
 
@@ -70,8 +77,9 @@ class Actions:
 
     def do_knock_out(self, part: str, layer: int, index: int | None = None) -> Changes:
         """A second time puts the part back."""
-        view, items = self.state.view, self.state.request.interventions
-        measured = (view.tab, view.experiment) == ("experiment", "sweep")  # a sweep measures zeroing
+        view = self.state.view
+        items = self.state.request.interventions
+        measured = view.tool == "sweep"  # a sweep measures zeroing
         item = KnockOut(part, layer, index, "zero" if measured else view.fill)
         same = [other for other in items if isinstance(other, KnockOut) and replace(other, fill=item.fill) == item]
         return self._interventions(remove=same, add=[] if same else [item])
@@ -79,9 +87,10 @@ class Actions:
     def do_knock_out_head(self, x: int, y: int) -> Changes:
         return self.do_knock_out("head", y, x) | self.do_select_head(x, y)
 
-    def do_paint(self, cells: list[list[int]], layer: int | None, head: int | None, first: bool) -> Changes:
+    def do_paint(self, cells: Stroke, layer: int | None, head: int | None, first: bool) -> Changes:
         """A stroke that starts on paint erases; any other paints."""
-        items, stroke = self.state.request.interventions, Block(tuple((y, x) for x, y in cells), layer, head)
+        items = self.state.request.interventions
+        stroke = Block(tuple((y, x) for x, y in cells), layer, head)
         if self.state.view.brush == "token":
             tokens: list[Intervention] = [BlockToken(x, layer, head) for x, _ in cells]
             erasing = tokens[0] in items if first else self.state.erasing
@@ -110,16 +119,16 @@ class Actions:
         return {}
 
     def do_sweep(self, position: int | None) -> Changes:
-        return self._start("sweep", work.sweep, self.state.view.target.strip() or None, position)
+        return self._start("sweep", work.sweep, self._question(position))
 
     def do_gradients(self, position: int | None) -> Changes:
-        return self._start("gradients", work.gradients, self.state.view.target.strip() or None, position)
+        return self._start("gradients", work.gradients, self._question(position))
 
     def do_alti(self) -> Changes:
         return self._start("alti", work.alti)
 
     def do_patch(self, position: int | None) -> Changes:
-        return self._start("patch", work.patch, self.state.view.source, position)
+        return self._start("patch", work.patch, self.state.view.source, self._question(position).without_target())
 
     def do_corpus(self) -> Changes:
         name = self.state.corpus_file
@@ -130,19 +139,25 @@ class Actions:
             "example": 0,
         }
 
+    def _question(self, position: int | None) -> Question:
+        return self.state.view.question(self.host.model(self.state.request, self.visitor), position)
+
     def _start(self, slot: str, task: Callable[..., Any], *arguments: object) -> Changes:
-        request = self.state.request
-        request, _ = self.host.runnable(self.host.model(request, self.visitor), request)
+        request = fit(self.host.model(self.state.request, self.visitor), self.state.request).request
         self.host.start(Job(self.visitor, slot, (request, *arguments)), task, request, request, *arguments)
         return {}
 
     def do_train(self) -> Changes:
-        request, view, name = self.state.request, self.state.view, TRAINED + secrets.token_hex(4)
+        request = self.state.request
+        view = self.state.view
+        name = TRAINED + secrets.token_hex(4)
         text = self.state.training_text.strip()
         if view.task == "words" and not text:
             file = self.state.training_file
-            text = read_text(uploaded(file) if file else ASSETS / "samples" / "sentences.txt")
-        recipe = Recipe(view.task, request.architecture.over(SMALL), request.mask, request.seed, view.steps, text)
+            text = data.read_text(uploaded(file) if file else ASSETS / "samples" / "sentences.txt")
+        recipe = Recipe(
+            view.task, request.architecture.over(Recipe.config), request.mask, request.seed, view.steps, text
+        )
         self.host.start(Job(self.visitor, name, replace(recipe, text=None)), work.train, request, recipe)
         return {"run": name, "snapshot": None}
 
@@ -155,7 +170,7 @@ class Actions:
 
     def do_model_file(self, value: str) -> Changes:
         name = TRAINED + secrets.token_hex(4)
-        self.host.adopt(self.visitor, name, uploaded(value))
+        self.host.open_upload(self.visitor, name, uploaded(value))
         return self.do_open_trained(name)
 
     def do_too_large(self) -> Changes:
@@ -164,18 +179,28 @@ class Actions:
 
 def uploaded(name: str) -> Path:
     """Only what a visitor uploaded can be named, never another file on the server."""
-    path = Path(name).resolve()
-    if not path.is_relative_to(Path(get_upload_folder()).resolve()) or not path.is_file():
+    if not os.path.isfile(name) or not Path(name).resolve().is_relative_to(Path(get_upload_folder()).resolve()):
         raise refuse("upload_gone")
-    return path
+    return Path(name).resolve()
+
+
+@cache
+def event_type(method: str) -> type[Frozen]:
+    """The fields that an event must have, from the signature of the method that handles it."""
+    _, *parameters = inspect.signature(getattr(Actions, method)).parameters.values()
+    fields: dict[str, Any] = {
+        each.name: (each.annotation, ... if each.default is each.empty else each.default) for each in parameters
+    }
+    return create_model(method, __base__=Frozen, **fields)
 
 
 def apply(host: Host, visitor: str, state: PageState, event: dict[str, Any]) -> PageState:
+    """The event is checked first. Whatever fails after that is our own fault, and the caller logs it as such."""
+    method = f"do_{event.get('do')}"
+    if not hasattr(Actions, method):
+        raise refuse("event", value=quote(event))
     try:
-        arguments = {**event}
-        action = getattr(Actions(host, visitor, state), f"do_{arguments.pop('do')}")
-        return state.change(action(**arguments))
-    except InputError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError, OSError) as error:
-        raise refuse("event", value=quote(event)) from error
+        arguments = event_type(method).model_validate({name: event[name] for name in event if name != "do"})
+    except ValidationError:
+        raise refuse("event", value=quote(event)) from None
+    return state.change(getattr(Actions(host, visitor, state), method)(**dict(arguments)))

@@ -1,17 +1,17 @@
 """Puts the parts of the page together."""
 
+from contextlib import suppress
 from types import ModuleType
 
+from encoder import InputError, Trace
 from encoder.catalogue import say
-from encoder.errors import InputError
 from encoder.limits import MB
 from encoder.service.host import Host
 from encoder.service.models import Loading
-from encoder.service.worker import contained
 from encoder.ui import outcome, sidebar
 from encoder.ui.header import header, lesson
 from encoder.ui.inputs import model_notice, model_picker, sentences, token_chips, trained_names, unknown_hint
-from encoder.ui.scene import PageState, Scene
+from encoder.ui.screen import PageState, Screen
 from encoder.ui.tabs import activations, attention, corpus, experiment, explain, inside, train
 from encoder.ui.take_away import take_away
 from encoder.ui.tree import Node, bind, button, el, notice, numbers, select, setting
@@ -28,39 +28,55 @@ TABS: dict[str, ModuleType] = {
 WITHOUT_SENTENCE = ("corpus", "train")
 
 
-def draw(scene: Scene, address: str) -> Node:
-    state, tab = scene.state, TABS[scene.view.tab]
-    trace, problem = None, None
+def main_trace(screen: Screen) -> Trace:
+    tab = TABS[screen.view.tab]
+    return screen.trace(tab.captures(screen) if hasattr(tab, "captures") else ())
+
+
+def compute(screen: Screen) -> None:
+    """All of a reply's arithmetic in one turn at that thread. `draw` then finds each result, or its refusal, ready."""
     try:
-        with contained():
-            trace = scene.trace(tab.captures(scene) if hasattr(tab, "captures") else ())
+        trace = main_trace(screen)
+    except InputError:
+        return
+    for compute_part in (*outcome.NUMBERS, *getattr(TABS[screen.view.tab], "NUMBERS", ())):
+        with suppress(InputError):
+            compute_part(screen, trace)
+
+
+def draw(screen: Screen, address: str) -> Node:
+    state = screen.state
+    tab = TABS[screen.view.tab]
+    trace = None
+    problem = None
+    try:
+        trace = main_trace(screen)
     except InputError as error:
+        is_empty = error.key == "empty"
         problem = (
-            el("p.muted#prompt", scene.say("prompt"))
-            if error.key == "empty"
-            else notice(error.message(scene.language), "error")
+            el("p.muted#prompt", screen.say("prompt")) if is_empty else notice(error.message(screen.language), "error")
         )
     body = None
-    if scene.view.tab in WITHOUT_SENTENCE:
-        body = scene.attempt(lambda: tab.draw(scene))
+    if screen.view.tab in WITHOUT_SENTENCE:
+        body = screen.attempt(lambda: tab.draw(screen))
     elif trace:
-        body = scene.attempt(lambda: tab.draw(scene, trace))
+        body = screen.attempt(lambda: tab.draw(screen, trace))
     # On the Experiment tab the outcome stands beside the painter, where it cannot push it about.
     above = None
-    if trace is None or scene.view.tab == "corpus":
-        above = outcome.chips(scene, trace.tokens if trace else [])
-    elif scene.view.tab not in ("experiment", "train"):
-        above = scene.attempt(lambda: outcome.draw(scene, trace))
+    if trace is None or screen.view.tab == "corpus":
+        above = outcome.chips(screen, trace.tokens if trace else [])
+    elif screen.view.tab not in ("experiment", "train"):
+        above = screen.attempt(lambda: outcome.draw(screen, trace))
     results = [
-        el("#tokens", token_chips(scene, trace) if trace else None),
+        el("#tokens", token_chips(screen, trace) if trace else None),
         problem,
-        model_notice(scene),
-        trace and unknown_hint(scene, trace),
+        model_notice(screen),
+        trace and unknown_hint(screen, trace),
         above,
     ]
-    panel = el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{scene.view.tab}")
-    main = [tab_bar(scene), panel, take_away(scene, trace, address)]
-    return layout(scene.host, state, trained_names(scene), results, sidebar.draw(scene, trace), main)
+    panel = el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{screen.view.tab}")
+    main = [tab_bar(screen), panel, take_away(screen, trace, address)]
+    return layout(screen.host, state, trained_names(screen), results, sidebar.draw(screen, trace), main)
 
 
 def loading(host: Host, state: PageState, load: Loading) -> Node:
@@ -85,23 +101,27 @@ def layout(host: Host, state: PageState, trained: dict[str, str], results: list,
     )
 
 
-def tab_bar(scene: Scene) -> Node:
+def tab_bar(screen: Screen) -> Node:
     tabs = [
         button(
-            scene.say(f"tab.{name}"),
+            screen.say(f"tab.{name}"),
             setting(tab=name),
             f"#tab-{name}",
             role="tab",
-            aria_selected=str(name == scene.view.tab).lower(),
+            aria_selected=str(name == screen.view.tab).lower(),
             aria_controls="panel",
         )
         for name in TABS
     ]
-    selection = scene.view.tab != "train" and el(
+    selection = screen.view.tab != "train" and el(
         ".row.selection",
-        select(scene.say("layer"), bind("view.layer"), scene.layer, numbers(range(scene.layers)), "#select-layer"),
+        select(screen.say("layer"), bind("view.layer"), screen.layer, numbers(range(screen.layers)), "#select-layer"),
         select(
-            scene.say("head"), bind("view.head"), scene.head, numbers(range(scene.model.config.heads)), "#select-head"
+            screen.say("head"),
+            bind("view.head"),
+            screen.head,
+            numbers(range(screen.model.config.heads)),
+            "#select-head",
         ),
     )
     return el(".tab-bar", el(".tabs", tabs, role="tablist"), selection)

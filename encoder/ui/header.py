@@ -3,14 +3,14 @@
 from encoder.catalogue import say
 from encoder.service.host import Host
 from encoder.ui.lessons import LESSONS, SUBJECTS, lessons_for
-from encoder.ui.scene import PageState
+from encoder.ui.screen import PageState
 from encoder.ui.tree import Node, button, el, select
 
 
 def header(host: Host, state: PageState) -> Node:
     language = state.language
     titles = {
-        name: f"{n}. {say(f'lesson.{name}', language)}" for n, name in enumerate(lessons_for(host.shelf.offered), 1)
+        name: f"{n}. {say(f'lesson.{name}', language)}" for n, name in enumerate(lessons_for(host.models.offered), 1)
     }
     other = "zh" if language == "en" else "en"
     return el(
@@ -29,10 +29,11 @@ def header(host: Host, state: PageState) -> Node:
 
 
 def lesson(host: Host, state: PageState) -> Node | None:
-    name, language = state.view.lesson, state.language
+    name = state.view.lesson
+    language = state.language
     if name not in LESSONS:
         return None
-    offered = lessons_for(host.shelf.offered)
+    offered = lessons_for(host.models.offered)
     following = offered[offered.index(name) + 1 :] if name in offered else []
     return el(
         "section.card#lesson",

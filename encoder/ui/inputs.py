@@ -1,29 +1,32 @@
 """The model picker, the sentences, their tokens, and hints about them."""
 
+from encoder import Trace
 from encoder.catalogue import say
-from encoder.runs.trace import Trace
-from encoder.service.host import TRAINED, Host
+from encoder.service.host import Host
 from encoder.service.models import BERT, CHINESE_BERT
+from encoder.service.state import TRAINED
 from encoder.ui.lessons import EXAMPLES
-from encoder.ui.scene import PageState, Scene
+from encoder.ui.screen import PageState, Screen
 from encoder.ui.tabs import train
 from encoder.ui.tree import Node, bind, button, el, field, notice, select, setting
 
 
-def trained_names(scene: Scene) -> dict[str, str]:
-    runs = scene.host.runs(scene.visitor)
+def trained_names(screen: Screen) -> dict[str, str]:
+    runs = screen.host.runs(screen.visitor)
     finished = {
-        name: title for name, title in train.titles(scene, runs).items() if not runs[name].active and runs[name].result
+        name: title for name, title in train.titles(screen, runs).items() if not runs[name].active and runs[name].result
     }
     return {
-        name: f"{scene.say('model.uploaded')} {name.removeprefix(TRAINED)}" for name in scene.host.opened(scene.visitor)
+        name: f"{screen.say('model.uploaded')} {name.removeprefix(TRAINED)}"
+        for name in screen.host.opened(screen.visitor)
     } | finished
 
 
 def model_picker(host: Host, state: PageState, trained: dict[str, str]) -> Node:
-    language, chosen = state.language, state.request.model
+    language = state.language
+    chosen = state.request.model
     options = {
-        name: say("model.tutorial", language) if name == "tutorial" else name for name in host.shelf.offered
+        name: say("model.tutorial", language) if name == "tutorial" else name for name in host.models.offered
     } | trained
     by_id = el(
         "form.inline",
@@ -40,7 +43,8 @@ def model_picker(host: Host, state: PageState, trained: dict[str, str]) -> Node:
 
 
 def sentences(state: PageState) -> Node:
-    language, request = state.language, state.request
+    language = state.language
+    request = state.request
     boxes = [
         el(
             f"#{name}",
@@ -62,6 +66,7 @@ def sentences(state: PageState) -> Node:
                     "view.token": None,
                     "view.key": None,
                     "view.target": "",
+                    "view.other": "",
                 },
             },
             ".example",
@@ -72,8 +77,8 @@ def sentences(state: PageState) -> Node:
     return el("", el(".pair", boxes), el(".row#examples", el("span.muted", say("examples", language)), examples))
 
 
-def token_chips(scene: Scene, trace: Trace) -> list[Node]:
-    chosen = scene.token(trace)
+def token_chips(screen: Screen, trace: Trace) -> list[Node]:
+    chosen = screen.token(trace)
     return [
         el(
             f"button.token.{token.role}",
@@ -87,24 +92,24 @@ def token_chips(scene: Scene, trace: Trace) -> list[Node]:
     ]
 
 
-def offer(scene: Scene, model: str) -> Node | None:
-    if model not in scene.host.shelf.offered or model == scene.request.model:
+def offer(screen: Screen, model: str) -> Node | None:
+    if model not in screen.host.models.offered or model == screen.request.model:
         return None
     return button(
-        scene.say("model.load_named", model=model.split("/")[-1]), {"do": "model", "value": model}, ".primary"
+        screen.say("model.load_named", model=model.split("/")[-1]), {"do": "model", "value": model}, ".primary"
     )
 
 
-def model_notice(scene: Scene) -> Node | None:
-    if scene.request.model == "tutorial" and scene.view.tab != "train":
-        return notice(scene.say("untrained"), "info", offer(scene, BERT))
-    return notice(scene.say("unused_head", head=scene.model.unused_head)) if scene.model.unused_head else None
+def model_notice(screen: Screen) -> Node | None:
+    if screen.request.model == "tutorial" and screen.view.tab != "train":
+        return notice(screen.say("untrained"), "info", offer(screen, BERT))
+    return notice(screen.say("unused_head", head=screen.model.unused_head)) if screen.model.unused_head else None
 
 
-def unknown_hint(scene: Scene, trace: Trace) -> Node | None:
+def unknown_hint(screen: Screen, trace: Trace) -> Node | None:
     unknown = [trace.tokens[position] for position in trace.text.positions("unknown")]
     if not unknown:
         return None
     chinese = any("一" <= character <= "鿿" for label in unknown for character in label)
-    better = CHINESE_BERT if chinese and scene.request.model != CHINESE_BERT else "FacebookAI/xlm-roberta-base"
-    return notice(scene.say("unknown", count=len(unknown), model=better.split("/")[-1]), "info", offer(scene, better))
+    better = CHINESE_BERT if chinese and screen.request.model != CHINESE_BERT else "FacebookAI/xlm-roberta-base"
+    return notice(screen.say("unknown", count=len(unknown), model=better.split("/")[-1]), "info", offer(screen, better))

@@ -1,66 +1,97 @@
 """What the model answers, and what the interventions did to it."""
 
-from encoder.analysis.one_trace.comparison import effect
-from encoder.runs.trace import Prediction, Trace
-from encoder.ui.scene import Scene
+from encoder import Prediction, Trace, analysis, views
+from encoder.ui.screen import Screen
 from encoder.ui.tree import Node, button, el, notice, strip
-from encoder.views.exports import describe
 
 MOST_MASKS = 6
 
 
-def draw(scene: Scene, trace: Trace) -> Node:
-    changed = bool(scene.request.interventions)
-    plain = scene.host.trace(scene.model, scene.request.change({"interventions": []})) if changed else None
-    rows = scene.remember("blocked rows", trace.blocked_rows)
-    dismiss = button("×", {"do": "bind", "field": "dropped", "value": ""}, ".quiet", aria_label=scene.say("dismiss"))
+def plain_trace(screen: Screen, trace: Trace) -> Trace | None:
+    return screen.trace(run=screen.run.plain) if screen.request.interventions else None
+
+
+def moved(screen: Screen, trace: Trace) -> list[float] | None:
+    plain = plain_trace(screen, trace)
+    return screen.computed("moved", lambda: analysis.effect(plain, trace).tolist()) if plain else None
+
+
+def blocked_rows(screen: Screen, trace: Trace) -> list[int]:
+    return screen.computed("blocked rows", trace.blocked_rows)
+
+
+def cosine(screen: Screen, trace: Trace) -> float | None:
+    """Between the two sentences, each encoded alone."""
+    request = screen.request
+    if not embeds_sentences(screen) or not request.pair.strip():
+        return None
+    options = request.options_for_any_text()
+    return screen.computed("cosine", lambda: screen.model.similarity(request.text, request.pair, **options))
+
+
+def embeds_sentences(screen: Screen) -> bool:
+    return screen.model.pooling is not None and screen.model.task != "classifier"
+
+
+NUMBERS = (moved, blocked_rows, cosine)
+
+
+def draw(screen: Screen, trace: Trace) -> Node:
+    changed = bool(screen.request.interventions)
+    plain = plain_trace(screen, trace)
+    shifts = moved(screen, trace)
+    rows = blocked_rows(screen, trace)
+    dismiss = button("×", {"do": "bind", "field": "dropped", "value": ""}, ".quiet", aria_label=screen.say("dismiss"))
     return el(
         "#outcome",
-        changed and chips(scene, trace.tokens),
-        scene.state.dropped and notice(scene.say("dropped", items=scene.state.dropped), "info", dismiss),
-        notice(scene.say("blocked_rows", count=len(rows), tokens=len(trace.text))) if rows else None,
+        changed and chips(screen, trace.tokens),
+        screen.state.dropped and notice(screen.say("dropped", items=screen.state.dropped), "info", dismiss),
+        notice(screen.say("blocked_rows", count=len(rows), tokens=len(trace.tokens))) if rows else None,
         bool(trace.predictions())
         and el(
             ".answers",
-            plain and answers(scene, plain, "plain", "#before"),
-            answers(scene, trace, "changed" if changed else "predictions", "#predictions"),
+            plain and answers(screen, plain, "plain", "#before"),
+            answers(screen, trace, "changed" if changed else "predictions", "#predictions"),
         ),
-        plain
-        and el("", el("h3", scene.say("moved")), strip(trace.tokens, effect(plain, trace).tolist(), "#moved", ".1%")),
-        similarity(scene),
+        shifts and el("", el("h3", screen.say("moved")), strip(trace.tokens, shifts, "#moved", ".1%")),
+        similarity(screen, trace) if embeds_sentences(screen) else None,
     )
 
 
-def chips(scene: Scene, tokens: list[str]) -> Node:
-    items = scene.request.interventions
-    labels = [describe(item, tokens, scene.language) for item in items]
+def chips(screen: Screen, tokens: list[str]) -> Node:
+    items = screen.request.interventions
+    labels = [views.describe(item, tokens, language=screen.language) for item in items]
     return el(
         ".row#interventions",
         [
-            button(f"{label} ×", {"do": "remove", "item": item}, ".chip", aria_label=scene.say("remove", item=label))
+            button(f"{label} ×", {"do": "remove", "item": item}, ".chip", aria_label=screen.say("remove", item=label))
             for label, item in zip(labels, items.to_json(), strict=True)
         ],
     )
 
 
-def answers(scene: Scene, trace: Trace, title: str, marks: str) -> Node | None:
+def answers(screen: Screen, trace: Trace, title: str, marks: str) -> Node | None:
     predictions = trace.predictions()
     if not predictions:
         return None
-    if trace.plan.checkpoint.task and trace.plan.checkpoint.task.kind == "tagger":
-        return el(marks, el("h3", scene.say(title)), el(".strip", [tag(trace, each) for each in predictions]))
+    is_tagging = any(
+        trace.text.tokens[each.position].role != "mask" for each in predictions if each.position is not None
+    )
+    if is_tagging:
+        return el(marks, el("h3", screen.say(title)), el(".strip", [tag(trace, each) for each in predictions]))
     hidden = len(predictions) - MOST_MASKS
-    more = hidden > 0 and el("p.muted", scene.say("more_masks", count=hidden))
+    more = hidden > 0 and el("p.muted", screen.say("more_masks", count=hidden))
     return el(
         marks,
-        el("h3", scene.say(title)),
-        [guesses(scene, each, len(predictions) > 1) for each in predictions[:MOST_MASKS]],
+        el("h3", screen.say(title)),
+        [guesses(screen, each, len(predictions) > 1) for each in predictions[:MOST_MASKS]],
         more,
     )
 
 
 def tag(trace: Trace, prediction: Prediction) -> Node:
-    label, chance = prediction.labels[0], prediction.probabilities[0]
+    label = prediction.labels[0]
+    chance = prediction.probabilities[0]
     marks = "" if label == "O" else ".mask"  # "O" is the usual tag for "nothing here"
     return el(
         f"span.token{marks}",
@@ -69,26 +100,19 @@ def tag(trace: Trace, prediction: Prediction) -> Node:
     )
 
 
-def guesses(scene: Scene, prediction: Prediction, numbered: bool) -> Node:
-    entries = [
-        el("span.guess", el("span", label), el("b", f"{chance:.3f}"), style=f"--share: {chance:.1%}")
-        for label, chance in zip(prediction.labels, prediction.probabilities, strict=True)
-    ]
-    return el(".guesses", numbered and el("span.muted", f"{scene.say('token')} {prediction.position}"), entries)
+def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:
+    def guess(label: str, value: float) -> Node:
+        if not prediction.is_score:
+            return el("span.guess", el("span", label), el("b", f"{value:.3f}"), style=f"--share: {value:.1%}")
+        name = screen.say("metric.score") if label == "LABEL_0" and len(prediction.labels) == 1 else label
+        return el("span.guess", el("span", name), el("b", f"{value:.3f}"), style="--share: 0%")
+
+    entries = [guess(label, value) for label, value in zip(prediction.labels, prediction.values, strict=True)]
+    return el(".guesses", numbered and el("span.muted", f"{screen.say('token')} {prediction.position}"), entries)
 
 
-def similarity(scene: Scene) -> Node | None:
-    request = scene.request
-    if not scene.checkpoint.pooling or scene.model.task == "classifier":
-        return None
-    if not request.pair.strip():
-        return el("p.muted", scene.say("similarity.hint"))
-    # Painted cells and padding belong to the joined input, so only knock-outs apply to each sentence alone.
-    options = {"mask": request.mask, "layers": request.layers, "interventions": request.interventions.knock_outs}
-    cosine = scene.remember("cosine", lambda: scene.model.similarity(request.text, request.pair, **options))
-    return el(
-        "p#cosine",
-        scene.say("similarity", pooling=scene.say(f"pooling.{scene.checkpoint.pooling}")),
-        " ",
-        el("b", f"{cosine:.4f}"),
-    )
+def similarity(screen: Screen, trace: Trace) -> Node:
+    if (value := cosine(screen, trace)) is None:
+        return el("p.muted", screen.say("similarity.hint"))
+    words = screen.say("similarity", pooling=screen.say(f"pooling.{screen.model.pooling}"))
+    return el("p#cosine", words, " ", el("b", f"{value:.4f}"))

@@ -1,18 +1,20 @@
-"""One round trip: apply the browser's events to its state, find the model, and draw."""
+"""One round trip: apply the browser's events to its state, find the model, compute, and draw."""
 
 from contextlib import suppress
 from typing import Any
 
+from encoder import views
 from encoder.catalogue import say
 from encoder.errors import InputError, refuse
+from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
+from encoder.service.runnable import fit
 from encoder.service.state import Frozen, Name, Request
 from encoder.ui import actions, frame
 from encoder.ui.lessons import EXAMPLES
-from encoder.ui.scene import POLL_SECONDS, PageState, Scene
+from encoder.ui.screen import POLL_SECONDS, PageState, Screen
 from encoder.ui.tree import Node
-from encoder.views.exports import describe
 
 LOAD_WAIT_SECONDS = 1.5  # a model from the cache is ready within this, with no progress bar flashing by
 HEARTBEAT_SECONDS = 10
@@ -29,7 +31,7 @@ class Message(Frozen):
 
 
 def first_state(host: Host, message: Message) -> PageState:
-    default = host.shelf.default
+    default = host.models.default
     with suppress(InputError):  # a state kept by an older page starts afresh
         if message.state:
             state = PageState.parse(message.state)
@@ -50,20 +52,22 @@ def update(host: Host, message: Message) -> dict[str, Any]:
         state = state.change({"error": ""})
     for event in message.events:
         try:
-            state = actions.apply(host, message.visitor, state, event)
+            with reporting_faults():
+                state = actions.apply(host, message.visitor, state, event)
         except InputError as error:
             state = state.change({"error": error.message(state.language)})
-    state, found = find_scene(host, message.visitor, state)
+    state, found = find_screen(host, message.visitor, state)
     if isinstance(found, Loading):
         return reply(host, state, frame.loading(host, state, found), POLL_SECONDS)
-    with host.carpool.waiting(found.model, found.request):
-        tree = host.worker.call(lambda: frame.draw(found, message.address))
+    with host.waiting.including(found.run):
+        host.arithmetic.call(lambda: frame.compute(found))
+    tree = host.drawing.call(lambda: frame.draw(found, message.address))
     return reply(host, state, tree, found.poll or (HEARTBEAT_SECONDS if host.jobs.of(message.visitor) else None))
 
 
-def find_scene(host: Host, visitor: str, state: PageState) -> tuple[PageState, Scene | Loading]:
+def find_screen(host: Host, visitor: str, state: PageState) -> tuple[PageState, Screen | Loading]:
     """A model that fails to load leaves the last one in place, and says why."""
-    fallbacks = [state.last_model, host.shelf.default, "tutorial"]
+    fallbacks = [state.last_model, host.models.default, "tutorial"]
     while True:
         try:
             model = host.fetch(state.request, visitor, LOAD_WAIT_SECONDS)
@@ -78,23 +82,24 @@ def find_scene(host: Host, visitor: str, state: PageState) -> tuple[PageState, S
     if isinstance(model, Loading):
         return state, model
     if state.picked and state.request.model != state.last_model:
-        state = state.change({"request.layers": None, "view.target": ""})
-    request, dropped = host.runnable(model, state.request)
-    changes: dict[str, Any] = {"last_model": request.model, "picked": False}
-    if dropped:
-        listed = "; ".join(describe(item, [], state.language) for item in dropped)
+        state = state.change({"request.layers": None, "view.target": "", "view.other": "", "view.metric": ""})
+    run = fit(model, state.request)
+    changes: dict[str, Any] = {"last_model": run.request.model, "picked": False}
+    if run.dropped:
+        listed = "; ".join(views.describe(item, language=state.language) for item in run.dropped)
         changes |= {
-            "request.interventions": request.interventions,
+            "request.interventions": run.request.interventions,
             "dropped": f"{state.dropped}; {listed}".lstrip("; "),
         }
     state = state.change(changes)
-    scene = Scene(host, visitor, state, model, request)
-    if state.pinned and (state.view.tab, state.view.experiment) == ("experiment", "compare"):
+    screen = Screen(host, visitor, state, run)
+    if state.pinned and state.view.tool == "compare":
         try:
-            scene.pinned_model = host.fetch(state.pinned, visitor, LOAD_WAIT_SECONDS)
+            pinned_model = host.fetch(state.pinned, visitor, LOAD_WAIT_SECONDS)
+            screen.pinned = pinned_model if isinstance(pinned_model, Loading) else fit(pinned_model, state.pinned)
         except InputError as error:
-            scene.pinned_model = error
-    return state, scene
+            screen.pinned = error
+    return state, screen
 
 
 def reply(host: Host, state: PageState, tree: Node, poll: float | None) -> dict[str, Any]:
@@ -107,8 +112,8 @@ def reply(host: Host, state: PageState, tree: Node, poll: float | None) -> dict[
     }
 
 
-def ready_scene(host: Host, message: Message) -> Scene:
-    _, scene = find_scene(host, message.visitor, first_state(host, message))
-    if isinstance(scene, Loading):
+def ready_screen(host: Host, message: Message) -> Screen:
+    _, screen = find_screen(host, message.visitor, first_state(host, message))
+    if isinstance(screen, Loading):
         raise refuse("busy")
-    return scene
+    return screen

@@ -17,8 +17,8 @@ from encoder import api
 from encoder.catalogue import ASSETS, LANGUAGES
 from encoder.errors import InputError, refuse
 from encoder.limits import MB
+from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
-from encoder.service.worker import contained
 from encoder.ui import downloads, page
 
 HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><script src="explorer/plotly.js"></script>'
@@ -38,7 +38,7 @@ def refusal(error: InputError, message: object) -> dict[str, str]:
 def blocks(host: Host) -> gr.Blocks:
     def update(message: Any) -> Response:
         try:
-            with contained():
+            with reporting_faults():
                 return as_json(page.update(host, page.Message.parse(message)))
         except InputError as error:
             return as_json(refusal(error, message))
@@ -56,7 +56,7 @@ def blocks(host: Host) -> gr.Blocks:
             apply_default_css=False,
             elem_id="page",
         )
-        api.add_endpoints(host)
+        api.add_endpoints(app, host)
     return app.queue(max_size=host.limits.requests_waiting)
 
 
@@ -68,9 +68,9 @@ def routes(host: Host) -> list[BaseRoute]:
                 message = json.loads(body)
             except (ValueError, RecursionError):
                 raise refuse("event", value="JSON") from None
-            with contained():
-                scene = page.ready_scene(host, page.Message.parse(message))
-                content = host.worker.call(lambda: downloads.make(scene, kind))
+            with reporting_faults():
+                screen = page.ready_screen(host, page.Message.parse(message))
+                content = host.drawing.call(lambda: downloads.make(screen, kind))
         except InputError as error:
             return as_json(refusal(error, message))
         return Response(content, media_type="application/octet-stream", headers={"X-File-Name": downloads.NAMES[kind]})
@@ -92,7 +92,8 @@ def routes(host: Host) -> list[BaseRoute]:
 
 
 def launch(host: Host, address: str, port: int | None, block: bool = True) -> gr.Blocks:
-    app, limits = blocks(host), host.limits
+    app = blocks(host)
+    limits = host.limits
     body_limit = Middleware(RequestBodyLimitMiddleware, max_body_size=limits.upload_bytes + MB)
     app.launch(
         server_name=address,

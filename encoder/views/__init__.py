@@ -1,21 +1,27 @@
-"""The page's charts as ordinary Plotly figures. Each takes `language="en"` or `"zh"`."""
+"""The page's charts as ordinary Plotly figures. Each takes `language="en"` or `"zh"`.
+
+Those that need an analysis run it, unless `result=` gives them what that function of `encoder.analysis` returned.
+"""
 
 from encoder.views.activations import layer_writes, norms, paths, similarity, value
 from encoder.views.attention import head, lines, overview, statistic
 from encoder.views.corpus import arcs, clusters
 from encoder.views.experiments import comparison, patching, sweep
-from encoder.views.explain import attribution, cell_products, lens
-from encoder.views.exports import corpus_csv, head_csv, report
+from encoder.views.explain import attribution, cell_products, cell_values, lens
+from encoder.views.exports import corpus_csv, describe, head_csv, report
+from encoder.views.style import without_validation
 from encoder.views.training import curves, snapshot
 
 __all__ = [
     "arcs",
     "attribution",
     "cell_products",
+    "cell_values",
     "clusters",
     "comparison",
     "corpus_csv",
     "curves",
+    "describe",
     "head",
     "head_csv",
     "layer_writes",
@@ -31,4 +37,5 @@ __all__ = [
     "statistic",
     "sweep",
     "value",
+    "without_validation",
 ]

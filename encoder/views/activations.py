@@ -9,13 +9,15 @@ from torch.nn.functional import pad
 
 from encoder.analysis.one_trace import geometry
 from encoder.catalogue import say
-from encoder.checkpoints.checkpoint import PAIRWISE
 from encoder.errors import whole_number
+from encoder.model.hooks import split_layer
 from encoder.runs.trace import Trace
 from encoder.views import style
 from encoder.views.style import Spec, array, chart
 
-CELLS, FEWEST_COLUMNS, MOST_COLUMNS = 32_000, 32, 768
+CELLS = 32_000
+FEWEST_COLUMNS = 32
+MOST_COLUMNS = 768
 TITLES = {"output": "name.hidden", "feed_forward.activations": "name.neurons"}
 
 
@@ -28,16 +30,21 @@ def pool_columns(values: Tensor) -> tuple[Tensor, int]:
 
 def value(trace: Trace, name: str, head: int = 0, *, language: str = "en") -> Figure:
     """Any named value as a heatmap. Where it has a head dimension, `head` is shown."""
-    values, notes = trace[name].float(), []
-    if values.dim() == 3:
+    values = trace[name].float()
+    axes = trace.axes(name)
+    pairwise = axes[-2:] == ("query", "key")
+    part = split_layer(name)[1]
+    are_weights = part == "attention.weights"
+    notes = []
+    if axes[0] == "head":
         values = values[whole_number("head", head, 0, trace.heads - 1)]
         notes.append(say("note.one_head", language, head=head))
-    leaf = name.rpartition(".")[2]
     extra: Spec = {}
-    if leaf in PAIRWISE:
+    if pairwise:
         values = values.masked_fill(values <= torch.finfo(trace.output.dtype).min, torch.nan)
         layout = style.query_key_axes(trace.tokens, language) | {"plot_bgcolor": style.BLOCKED}
-        notes += [say("note.blocked", language)] * bool(values.isnan().any())
+        if values.isnan().any():
+            notes.append(say("note.blocked", language))
     else:
         values, group = pool_columns(values)
         extra = {
@@ -48,13 +55,14 @@ def value(trace: Trace, name: str, head: int = 0, *, language: str = "en") -> Fi
             "xaxis": style.axis(say("axis.unit", language), fixedrange=False, showgrid=False),
             "yaxis": style.token_axis(say("token", language), trace.tokens, downwards=True),
         }
-        notes += [say("note.pooled_units", language, count=group)] * (group > 1)
-    top, most = (1.0, 1.0) if leaf == "weights" else style.colour_limit(values)
-    notes += [say("note.clipped", language, limit=top, most=most)] * (top < most)
-    data = [style.heatmap(values, say("scale.value", language), signed=leaf != "weights", top=top, **extra)]
-    known = TITLES.get(name.split(".", 2)[-1]) if name.startswith("layers.") else None
-    title = f"{say(known, language)} · {name}" if known else name
-    return chart("pairs" if leaf in PAIRWISE else "value", language, data, layout, " ".join(notes), name=title)
+        if group > 1:
+            notes.append(say("note.pooled_units", language, count=group))
+    top, most = (1.0, 1.0) if are_weights else style.colour_limit(values)
+    if top < most:
+        notes.append(say("note.clipped", language, limit=top, most=most))
+    data = [style.heatmap(values, say("scale.value", language), signed=not are_weights, top=top, **extra)]
+    title = f"{say(TITLES[part], language)} · {name}" if part in TITLES and part != name else name
+    return chart("pairs" if pairwise else "value", language, data, layout, " ".join(notes), name=title)
 
 
 def token_lines(points: Tensor, labels: list[str], token: int | None, language: str) -> list[Spec]:
@@ -62,7 +70,8 @@ def token_lines(points: Tensor, labels: list[str], token: int | None, language: 
     depths, count = points.shape[:2]
     broken = pad(points.transpose(0, 1), (0, 0, 0, 1), value=torch.nan).flatten(0, 1)  # NaN lifts the pen
     x, y = array(broken).T.copy()
-    ends, texts = array(points[-1]).T.copy(), [style.short(label) for label in labels]
+    ends = array(points[-1]).T.copy()
+    texts = [style.short(label) for label in labels]
     data: list[Spec] = [
         {
             "type": "scatter",
@@ -75,7 +84,11 @@ def token_lines(points: Tensor, labels: list[str], token: int | None, language: 
         {
             "type": "scatter",
             "mode": "markers+text" if count <= style.EVERY_TICK else "markers",
-            **{"x": ends[0], "y": ends[1], "text": texts, "textposition": "middle right", "cliponaxis": False},
+            "x": ends[0],
+            "y": ends[1],
+            "text": texts,
+            "textposition": "middle right",
+            "cliponaxis": False,
             "marker": {"color": style.BLUE, "size": 6},
             "hovertemplate": "%{text}<br>%{y:.3f}<extra></extra>",
         },
@@ -102,20 +115,21 @@ def norms(trace: Trace, token: int | None = None, *, language: str = "en") -> Fi
     return chart("norms", language, data, layout)
 
 
-def paths(trace: Trace, token: int | None = None, *, language: str = "en") -> Figure:
+def paths(
+    trace: Trace, token: int | None = None, *, result: tuple[Tensor, Tensor] | None = None, language: str = "en"
+) -> Figure:
     """Each token's path through the layers, on two principal axes."""
-    points, shares = geometry.token_paths(trace)
+    points, shares = result or geometry.token_paths(trace)
     x, y = (say("axis.component", language, number=n + 1, share=float(shares[n])) for n in range(2))
     layout = {"xaxis": style.axis(x, fixedrange=False), "yaxis": style.axis(y, fixedrange=False)}
     return chart("paths", language, token_lines(points, trace.tokens, token, language), layout)
 
 
-def similarity(trace: Trace, layer: int, *, language: str = "en") -> Figure:
+def similarity(trace: Trace, layer: int, *, result: Tensor | None = None, language: str = "en") -> Figure:
     """Cosines between the tokens in `trace.hidden[layer]`."""
     hover = "%{y} · %{x}<br>%{z:.4f}<extra></extra>"
-    cosines = style.heatmap(
-        geometry.similarity(trace, layer), say("scale.cosine", language), signed=True, top=1, hovertemplate=hover
-    )
+    result = geometry.similarity(trace, layer) if result is None else result
+    cosines = style.heatmap(result, say("scale.cosine", language), signed=True, top=1, hovertemplate=hover)
     token = say("token", language)
     layout = {
         "xaxis": style.token_axis(token, trace.tokens),
@@ -124,10 +138,10 @@ def similarity(trace: Trace, layer: int, *, language: str = "en") -> Figure:
     return chart("similarity", language, [cosines], layout, depth=layer)
 
 
-def layer_writes(trace: Trace, *, language: str = "en") -> Figure:
+def layer_writes(trace: Trace, *, result: dict[str, Tensor] | None = None, language: str = "en") -> Figure:
     """What attention and the feed-forward part each add to the residual stream."""
-    lengths = geometry.residual_writes(trace)
-    tokens = len(trace.text) - len(trace.text.positions("padding"))
+    lengths = result or geometry.residual_writes(trace)
+    tokens = trace.text.unpadded_length
     data = [
         {
             "type": "bar",

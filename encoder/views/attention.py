@@ -1,39 +1,44 @@
 """Charts of attention: all heads at once, and one head as a heatmap or as lines."""
 
 import math
-from collections.abc import Iterable
-from itertools import pairwise
 
 import torch
 from plotly.graph_objects import Figure
 from torch import Tensor
 from torch.nn.functional import pad
 
-from encoder.analysis.one_trace.heads import STATISTICS, attention_shares, head_roles
-from encoder.analysis.one_trace.words import attention_map, layer_maps, units
+from encoder.analysis.one_trace.heads import STATISTICS
+from encoder.analysis.one_trace.tiles import TILE, HeadTiles, head_tiles
+from encoder.analysis.one_trace.words import AttentionMap, attention_map
 from encoder.catalogue import say
 from encoder.errors import one_of
 from encoder.runs.trace import Trace
 from encoder.views import style
 from encoder.views.style import Spec, chart
 
-TILE = 24  # cells across one head in the overview: about the pixels that it gets
-LEVELS, BLOCKED_LEVEL, GAP_LEVEL = 250, 252, 255  # the overview is sent as one byte for each cell
+LEVELS = 250  # the overview is sent as one byte for each cell
+BLOCKED_LEVEL = 252
+GAP_LEVEL = 255
 ROLE_MARKS = {"previous": "←", "next": "→", "separator": "S"}
-LINES, FAINTEST_LINE, LINE_SHADES = 640, 0.02, 8
+LINES = 640
+FAINTEST_LINE = 0.02
+LINE_SHADES = 8
 LONG_TEXT = 64  # tokens; beyond it a few large weights would leave all the rest dark
 
 
 def overview(
-    trace: Trace, *, words: bool = False, special: bool = True, weighted: bool = False, language: str = "en"
+    trace: Trace,
+    *,
+    words: bool = False,
+    special: bool = True,
+    weighted: bool = False,
+    result: HeadTiles | None = None,
+    language: str = "en",
 ) -> Figure:
     """Every head as a tile."""
-    shown = units(trace.text, words, special)
-    maps = (layer_maps(trace, layer, shown, weighted) for layer in range(trace.layers))
-    data, layout = tiles(
-        (weights if out is None else weights.masked_fill(out, -1) for weights, out in maps), weighted, language
-    )
-    roles = head_roles(attention_shares(trace))
+    result = result or head_tiles(trace, words=words, special=special, weighted=weighted)
+    data, layout = tiles(result.weights, weighted, language)
+    roles = result.roles
     places = [(layer, head) for layer in range(trace.layers) for head in range(trace.heads)]
     data[-1]["text"] = [ROLE_MARKS.get(roles.get(place, ""), "") for place in places]
     data[-1]["hovertext"] = [say(f"role.{roles[place]}", language) if place in roles else "" for place in places]
@@ -41,37 +46,25 @@ def overview(
     return chart("overview", language, data, layout, note, count=len(places))
 
 
-def shrink(maps: Tensor) -> Tensor:
-    """To at most TILE cells each way. Taking the largest keeps a sharp head visible."""
-    if maps.size(-1) <= TILE:
-        return maps
-    edges = [n * maps.size(-1) // TILE for n in range(TILE + 1)]
-    for _ in ("rows", "columns"):  # whole rows at a time is several times quicker than torch's pooling
-        maps = torch.stack([maps[:, start:end].amax(1) for start, end in pairwise(edges)], dim=-1)
-    return maps
-
-
-def tiles(layers: Iterable[Tensor], weighted: bool, language: str) -> tuple[list[Spec], Spec]:
-    """From each layer's [head, query, key], where -1 is blocked. The axes count heads and layers."""
-    pooled = torch.stack([shrink(maps) for maps in layers]).cpu()
+def tiles(pooled: Tensor, weighted: bool, language: str) -> tuple[list[Spec], Spec]:
+    """From [layer, head, query, key], where a negative cell is blocked. The axes count heads and layers."""
     top = (float(pooled.max()) if weighted else 1.0) or 1.0
     levels = (pooled / abs(top) * LEVELS).round().masked_fill(pooled < 0, BLOCKED_LEVEL).to(torch.uint8)
     zoom = math.ceil(TILE / 2 / levels.size(-1))  # so that the gaps stay thin beside a short text
     levels = pad(levels.repeat_interleave(zoom, -1).repeat_interleave(zoom, -2), (0, 1, 0, 1), value=GAP_LEVEL)
     layer_count, heads, size, _ = levels.shape
     scale = [[stop * LEVELS / GAP_LEVEL, colour] for stop, colour in style.SEQUENTIAL]
-    layer, head = say("layer", language), say("head", language)
+    layer = say("layer", language)
+    head = say("head", language)
     picture = {
         "type": "heatmap",
         "z": levels.permute(0, 2, 1, 3).reshape(layer_count * size, heads * size).numpy(),
-        **{
-            "x0": 1 / size - 0.5,
-            "dx": 1 / size,
-            "y0": 1 / size - 0.5,
-            "dy": 1 / size,
-            "zmin": 0,
-            "zmax": GAP_LEVEL,
-        },
+        "x0": 1 / size - 0.5,
+        "dx": 1 / size,
+        "y0": 1 / size - 0.5,
+        "dy": 1 / size,
+        "zmin": 0,
+        "zmax": GAP_LEVEL,
         "colorscale": [*scale, [BLOCKED_LEVEL / GAP_LEVEL, style.BLOCKED], [1, "rgba(0,0,0,0)"]],
         "showscale": False,
         "hoverinfo": "skip",
@@ -106,12 +99,13 @@ def head(
     special: bool = True,
     weighted: bool = False,
     top: float | None = None,
+    result: AttentionMap | None = None,
     language: str = "en",
 ) -> Figure:
     """One head at full resolution, or with `head=None` the mean over heads. `top` fixes where the scale ends."""
-    shown = attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
+    shown = result or attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
     end = max(float(shown.weights.max()), 0 if weighted else min(1, 3 / len(shown.labels)))  # uniform should look dim
-    notes = [say("note.blocked", language)] * bool(shown.blocked.any())
+    notes = [say("note.blocked", language)] if shown.blocked.any() else []
     if (
         not top
         and len(shown.labels) > LONG_TEXT
@@ -140,11 +134,13 @@ def lines(
     words: bool = False,
     special: bool = True,
     weighted: bool = False,
+    result: AttentionMap | None = None,
     language: str = "en",
 ) -> Figure:
     """The same map, as lines from each query to its keys."""
-    shown = attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
-    count, top = len(shown.labels), float(shown.weights.max()) or 1.0
+    shown = result or attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
+    count = len(shown.labels)
+    top = float(shown.weights.max()) or 1.0
     each = min(count, max(1, LINES // count))
     weights, keys = (tensor.cpu() for tensor in shown.weights.topk(each))
     shades = (weights / top * LINE_SHADES).ceil().masked_fill(weights < FAINTEST_LINE * weights[:, :1], 0)

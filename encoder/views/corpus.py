@@ -4,7 +4,7 @@ import numpy as np
 from plotly.graph_objects import Figure
 
 from encoder.analysis.datasets.clusters import flatten_to_plane
-from encoder.analysis.datasets.survey import CorpusReport
+from encoder.analysis.datasets.report import CorpusReport
 from encoder.analysis.datasets.syntax import DIRECTIONS, Relation, most_attended
 from encoder.catalogue import say
 from encoder.data.readers import Sentence
@@ -18,7 +18,8 @@ SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
 
 def clusters(report: CorpusReport, *, language: str = "en") -> Figure:
     """The heads as points: near where their attention is alike."""
-    points, groups = array(flatten_to_plane(report.distances)), report.clusters(len(SYMBOLS)).flatten()
+    points = array(flatten_to_plane(report.distances))
+    groups = report.clusters(len(SYMBOLS)).flatten()
     hover = f"{say('layer', language)} %{{customdata[1]}}, {say('head', language)} %{{customdata[0]}}<extra></extra>"
     data = []
     for group in groups.unique().tolist():
@@ -28,7 +29,9 @@ def clusters(report: CorpusReport, *, language: str = "en") -> Figure:
                 "type": "scatter",
                 "mode": "markers",
                 "name": str(group),
-                **{"x": points[members, 0], "y": points[members, 1], "hovertemplate": hover},
+                "x": points[members, 0],
+                "y": points[members, 1],
+                "hovertemplate": hover,
                 "customdata": [[index % report.heads, index // report.heads] for index in members],
                 "marker": {"color": style.PALETTE[group], "symbol": SYMBOLS[group], "size": 8, "opacity": 0.85},
             }
@@ -71,13 +74,16 @@ def arc_trace(pairs: list[list[int]], name: str, colour: str, dash: str, side: i
     y = [side * (0.15 + np.sin(turn) * min(1, 0.35 + abs(end - start) / 10)) for start, end in pairs]
     tips = {
         "symbol": "triangle-down" if side > 0 else "triangle-up",
-        "size": ([0] * 19 + [11, 0]) * len(pairs),
+        "size": [11 if angle == np.pi else 0 for _ in pairs for angle in turn],  # only where an arc ends
         "opacity": 1,
     }
     return {
         "type": "scatter",
         "mode": "lines+markers",
         "name": name,
-        **{"x": np.ravel(x), "y": np.ravel(y), "marker": tips, "hoverinfo": "skip"},
+        "x": np.ravel(x),
+        "y": np.ravel(y),
+        "marker": tips,
+        "hoverinfo": "skip",
         "line": {"color": colour, "dash": dash, "width": 2},
     }

@@ -9,6 +9,7 @@ from torch import Tensor
 from encoder.analysis.one_trace.arithmetic import Cell
 from encoder.analysis.one_trace.lens import Lens
 from encoder.catalogue import say
+from encoder.tasks.metrics import AnyMetric, Probability, as_metric
 from encoder.views import style
 from encoder.views.style import array, chart
 
@@ -26,7 +27,7 @@ def cell_products(cell: Cell, *, language: str = "en") -> Figure:
     return chart("products", language, data, layout, dot=cell.dot)
 
 
-def cell_values(cell: Cell, labels: Sequence[str], language: str = "en") -> Figure:
+def cell_values(cell: Cell, labels: Sequence[str], *, language: str = "en") -> Figure:
     """Each key's value times its weight, and their sum."""
     rows = torch.cat([cell.weighted_values, cell.weighted_values.sum(0, keepdim=True)])
     layout = {
@@ -43,27 +44,34 @@ def cell_values(cell: Cell, labels: Sequence[str], language: str = "en") -> Figu
 
 
 def lens(result: Lens, *, language: str = "en") -> Figure:
-    """The target's probability and rank at each depth."""
-    chance, rank = say("axis.probability", language), say("axis.rank", language)
+    """The metric at each depth, and the target's rank where there are several outputs to rank."""
+    measured = result.metric.describe(language)
+    value = style.literal(measured[:1].upper() + measured[1:])
     line = {"type": "scatter", "mode": "lines+markers"}
     data = [
-        line
-        | {"name": chance, "y": array(result.probability), "line": {"color": style.BLUE}, "hovertemplate": "%{y:.4f}"},
-        line | {"name": rank, "y": result.rank.tolist(), "yaxis": "y2", "line": {"color": style.ORANGE, "dash": "dot"}},
+        line | {"name": value, "y": array(result.values), "line": {"color": style.BLUE}, "hovertemplate": "%{y:.4f}"}
     ]
-    layout = {
-        "xaxis": style.count_axis(say("axis.depth", language), len(result.rank)),
-        "yaxis": style.axis(chance, range=[-0.03, 1.03]),
-        "yaxis2": style.axis(
-            rank, type="log", dtick=1, autorange="reversed", side="right", overlaying="y", showgrid=False
-        ),
-        "showlegend": True,
+    layout: style.Spec = {
+        "xaxis": style.count_axis(say("axis.depth", language), len(result.values)),
+        "yaxis": style.axis(value),
         "hovermode": "x unified",
     }
-    return chart("lens", language, data, layout, target=result.target.label)
+    if isinstance(result.metric, Probability):
+        layout["yaxis"]["range"] = [-0.03, 1.03]
+    if result.logits.size(-1) > 1:
+        rank = style.literal(say("axis.rank_of", language, target=result.target.label))
+        dotted = {"color": style.ORANGE, "dash": "dot"}
+        data.append(line | {"name": rank, "y": result.rank.tolist(), "yaxis": "y2", "line": dotted})
+        layout["showlegend"] = True
+        layout["yaxis2"] = style.axis(
+            rank, type="log", dtick=1, autorange="reversed", side="right", overlaying="y", showgrid=False
+        )
+    return chart("lens", language, data, layout, metric=measured)
 
 
-def attribution(tokens: Sequence[str], scores: Mapping[str, Tensor], *, language: str = "en") -> Figure:
+def attribution(
+    tokens: Sequence[str], scores: Mapping[str, Tensor], *, metric: AnyMetric | None = None, language: str = "en"
+) -> Figure:
     """Results of `model.attribute` by method, side by side. Each is scaled so that its sizes sum to 1."""
     data = [
         {
@@ -80,4 +88,5 @@ def attribution(tokens: Sequence[str], scores: Mapping[str, Tensor], *, language
         "xaxis": style.token_axis(say("token", language), tokens),
         "yaxis": style.axis(say("axis.share", language)),
     }
-    return chart("attribution", language, data, layout | {"showlegend": True})
+    note = "" if metric is None else say("note.explained", language, metric=as_metric(metric).describe(language))
+    return chart("attribution", language, data, layout | {"showlegend": True}, note)

@@ -1,30 +1,17 @@
 """Files to take away."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 
 from plotly.graph_objects import Figure
 
-from encoder.analysis.datasets.survey import CorpusReport
+from encoder.analysis.datasets.report import CorpusReport
 from encoder.analysis.one_trace.words import attention_map
 from encoder.catalogue import ASSETS, say
+from encoder.data.spreadsheet import spreadsheet
 from encoder.runs.interventions import Block, Intervention, KnockOut
 from encoder.runs.trace import Trace
 from encoder.views import activations, attention
-
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")
-
-
-def spreadsheet(rows: Iterable[Iterable[object]]) -> bytes:
-    """CSV in which text stays text. Its byte-order mark makes Excel read Chinese correctly."""
-    buffer = io.StringIO()
-    for row in rows:
-        csv.writer(buffer).writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell for cell in row
-        )
-    return buffer.getvalue().encode("utf-8-sig")
 
 
 def head_csv(
@@ -44,13 +31,14 @@ def head_csv(
 
 def corpus_csv(report: CorpusReport, relations: bool = False) -> bytes:
     """A row for each head, or for each relation."""
-    rows = (
-        [{"relation": name, **vars(best)} for name, best in report.relations.items()] if relations else report.table()
-    )
-    return spreadsheet([rows[0], *(row.values() for row in rows)] if rows else [])
+    if not relations:
+        return report.to_csv()
+    rows = [{"relation": name, **vars(best)} for name, best in report.relations.items()]
+    return spreadsheet([rows[0].keys(), *(row.values() for row in rows)] if rows else [])
 
 
-def describe(item: Intervention, tokens: Sequence[str], language: str) -> str:
+def describe(item: Intervention, tokens: Sequence[str] = (), *, language: str = "en") -> str:
+    """An intervention in a few words."""
     if isinstance(item, KnockOut):
         part = say(f"knocked.{item.part}", language, layer=item.layer, index=item.index)
         return say(f"knocked.{item.fill}", language, part=part)
@@ -78,7 +66,7 @@ def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: s
         "tokens": " · ".join(trace.tokens),
         "mask": settings.mask if isinstance(settings.mask, str) else list(settings.mask.shape),
         "layers": trace.layers,
-        "interventions": "; ".join(describe(item, trace.tokens, language) for item in settings.interventions),
+        "interventions": "; ".join(describe(item, trace.tokens, language=language) for item in settings.interventions),
         "predictions": "\n".join(prediction.describe(trace.tokens) for prediction in trace.predictions()),
     }
     rows = "".join(
@@ -91,7 +79,8 @@ def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: s
 
 def embedded(figure: Figure, with_library: bool) -> str:
     """The title and its sentence are set as HTML, where they can wrap."""
-    words, bare = figure.layout.meta or {}, Figure(figure)
+    words = figure.layout.meta or {}
+    bare = Figure(figure)
     if words:
         bare.update_layout(title={"text": "", "subtitle": {"text": ""}}, margin={"t": 30})
     chart = bare.to_html(

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
@@ -11,20 +12,33 @@ from plotly.graph_objects import Figure
 from torch import Tensor
 
 from encoder.catalogue import say
+from encoder.model.hooks import holding
 
 Spec = dict[str, Any]
-# Plotly's checks cost as much as a run of BERT. The page, which only serialises its figures, switches them off.
-validating: ContextVar[bool] = ContextVar("validating", default=True)
+_validating: ContextVar[bool] = ContextVar("validating", default=True)
 
 # Okabe and Ito's colours and the two scales stay distinct for colour-blind readers.
-BLUE, ORANGE, GREEN, RED, SKY, PINK = "#2b83c6", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7"
+BLUE = "#2b83c6"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+RED = "#d55e00"
+SKY = "#56b4e9"
+PINK = "#cc79a7"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY)
-FAINT, BLOCKED = "rgba(128,136,150,0.5)", "#b4b9c2"
+FAINT = "rgba(128,136,150,0.5)"
+BLOCKED = "#b4b9c2"
 # Most weights are small, so the stops crowd towards zero. The colour bar shows the same spacing.
 SEQUENTIAL = [[(n / 9) ** 1.5, colour] for n, colour in enumerate(sequential.Viridis)]
 DIVERGING = [[n / 10, colour] for n, colour in enumerate(diverging.RdBu_r)]
-EVERY_TICK, LABEL_CHARACTERS = 32, 24
-OUTLIER_SHARE, OUTLIER_RATIO = 0.005, 1.5
+EVERY_TICK = 32
+LABEL_CHARACTERS = 24
+OUTLIER_SHARE = 0.005
+OUTLIER_RATIO = 1.5
+
+
+def without_validation() -> AbstractContextManager[None]:
+    """Plotly's checks cost as much as a run of BERT. Figures that are only serialised can be built without them."""
+    return holding(_validating, False)
 
 
 def literal(text: str) -> str:
@@ -62,7 +76,8 @@ def count_axis(title: str, count: int, downwards: bool = False) -> Spec:
 
 def token_axis(title: str, labels: Sequence[str], downwards: bool = False) -> Spec:
     """Positions are integers, so equal tokens keep separate rows. A long axis thins its labels until zoomed."""
-    span, positions = [-0.5, len(labels) - 0.5], list(range(len(labels)))
+    span = [-0.5, len(labels) - 0.5]
+    positions = list(range(len(labels)))
     base = axis(title, range=span[::-1] if downwards else span, showgrid=False, fixedrange=False)
     base["tickangle"] = 0 if downwards else -50
     if len(labels) <= EVERY_TICK:
@@ -85,7 +100,8 @@ def colour_limit(values: Tensor) -> tuple[float, float]:
     """The size at which the scale ends, and the largest size. They differ where a few outliers would wash it out."""
     sizes = values.nan_to_num().abs().flatten()
     largest = sizes.topk(max(1, round(len(sizes) * OUTLIER_SHARE))).values
-    usual, most = float(largest[-1]), float(largest[0])
+    usual = float(largest[-1])
+    most = float(largest[0])
     return (usual if 0 < usual * OUTLIER_RATIO < most else most), most
 
 
@@ -119,12 +135,13 @@ def chart(key: str, language: str, data: list[Spec], layout: Spec, note: str = "
         "showlegend": False,
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
     }
-    return Figure({"data": data, "layout": base | layout}, _validate=validating.get())
+    return Figure({"data": data, "layout": base | layout}, _validate=_validating.get())
 
 
 def head_grid(key: str, values: Tensor, scale: str, language: str, signed: bool = False, **words: object) -> Figure:
     """One number for each [layer, head]."""
-    layer, head = say("layer", language), say("head", language)
+    layer = say("layer", language)
+    head = say("head", language)
     hover = f"{layer} %{{y}}, {head} %{{x}}<br>%{{z:.4f}}<extra></extra>"
     layout = {"xaxis": count_axis(head, values.size(1)), "yaxis": count_axis(layer, values.size(0), downwards=True)}
     return chart(

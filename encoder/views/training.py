@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from itertools import cycle
 
+import torch
 from plotly.graph_objects import Figure
 
+from encoder.analysis.one_trace.tiles import shrink
 from encoder.catalogue import say
 from encoder.errors import one_of, whole_number
 from encoder.training.loop import TrainingRun
@@ -40,7 +42,8 @@ def snapshot(run: TrainingRun, index: int = -1, head: tuple[int, int] | None = N
     """All heads at one snapshot, or one `(layer, head)` with its tokens."""
     taken = run.snapshots[whole_number("index", index, -len(run.snapshots), len(run.snapshots) - 1)]
     if head is None:
-        return chart("snapshot", language, *tiles(taken.attention, False, language), step=taken.step, probe=run.probe)
+        data, layout = tiles(torch.stack([shrink(maps) for maps in taken.attention]), False, language)
+        return chart("snapshot", language, data, layout, step=taken.step, probe=run.probe)
     data = [style.heatmap(taken.attention[head], say("scale.weight", language), top=1)]
     return chart(
         "head", language, data, style.query_key_axes(run.probe_tokens, language), name=head_name(*head, language)

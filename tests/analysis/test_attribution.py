@@ -6,8 +6,6 @@ from captum.attr import LayerIntegratedGradients
 import encoder
 from encoder import analysis
 from encoder.analysis.attribution import flow
-from encoder.analysis.attribution.gradients import gradient_steps
-from encoder.analysis.target import require_target
 from encoder.progress import finish
 from encoder.ui.lessons import EXAMPLES
 from tests import oracle
@@ -96,13 +94,15 @@ def by_captum(theirs, trace, target, steps):
 def test_integrated_gradients_equal_captums(tiny, family, head):
     ours, theirs, _ = tiny(family, head)
     label, trace = "paris" if head == "MaskedLM" else "green", ours.run(CAPITAL)
-    assert_close(ours.attribute(CAPITAL, label), by_captum(theirs, trace, require_target(trace, label), 64), 1e-4)
+    assert_close(ours.attribute(CAPITAL, label), by_captum(theirs, trace, trace.batch_output.target(label), 64), 1e-4)
 
 
 def test_integrated_gradients_equal_captums_on_bert(bert):
     theirs, trace = transformers.AutoModelForMaskedLM.from_pretrained(oracle.BERT), bert.run(CAPITAL)
     assert_close(
-        bert.attribute(CAPITAL, "paris", steps=16), by_captum(theirs, trace, require_target(trace, "paris"), 16), 1e-3
+        bert.attribute(CAPITAL, "paris", steps=16),
+        by_captum(theirs, trace, trace.batch_output.target("paris"), 16),
+        1e-3,
     )
 
 
@@ -112,7 +112,7 @@ def test_integrated_gradients_equal_captums_on_bert(bert):
 def test_the_completeness_error_is_under_five_percent_on_the_examples(bert, example):
     model = bert if example.text.isascii() else oracle.load_or_skip("google-bert/bert-base-chinese")
     trace = model.run(example.text)
-    assert finish(gradient_steps(trace, require_target(trace))).error < 0.05
+    assert finish(analysis.gradient_steps(trace)).error < 0.05
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

@@ -14,14 +14,14 @@ SOURCE, DESTINATION = "Paris is the capital of [MASK].", "Rome is the capital of
 def test_the_sweep_equals_144_separate_runs(bert):
     def chance(*knock_out):
         trace = bert.run(CAPITAL, knock_out=knock_out)
-        return float(trace.plan.logits(trace.output, 6).softmax(-1)[3000])  # paris
+        return float(trace.batch_output.probabilities(6)[0, 3000])  # paris
 
     separate = torch.tensor([[chance((layer, head)) for head in range(12)] for layer in range(12)]) - chance()
     assert_close(bert.sweep(CAPITAL, target="paris"), separate, 1e-4)
 
 
 def test_the_sweep_equals_the_oracle_with_edited_weights_on_top_of_other_knock_outs(tiny, monkeypatch):
-    monkeypatch.setattr(encoder.runs.tracing, "BATCH_TOKENS", 30)  # a layer's heads in two batches, as on a long text
+    monkeypatch.setattr(encoder.runs.plan, "BATCH_TOKENS", 30)  # a layer's heads in two batches, as on a long text
     ours, theirs, _ = tiny("bert", "SequenceClassification")
     trace, scores = ours.run(CAPITAL), ours.sweep(CAPITAL, "Green", knock_out=[(1, 1)])
 

@@ -14,16 +14,36 @@ from tests.oracle import assert_close
 TEXT = "The animal did not cross the street, zebra [MASK]."
 
 
-@pytest.mark.parametrize("mask", ["full", "causal", "blocked"])
 @pytest.mark.parametrize("family", oracle.FAMILIES)
-def test_a_cells_arithmetic_reproduces_the_traced_weight(tiny, family, mask):
-    trace = tiny(family).ours.run(TEXT, mask=mask)
-    for layer, head, query, key in [(0, 0, 1, 1), (1, 3, 2, 12), (2, 1, 9, 7)]:
-        cell = analysis.cell_arithmetic(trace, layer, head, query, key)
-        assert cell.weight == pytest.approx(float(trace.attention[layer, head, query, key]), abs=1e-5)
-        assert float(cell.products.sum()) / cell.scale + (cell.bias or 0) == pytest.approx(cell.score)
-        assert cell.score == pytest.approx(float(trace[f"layers.{layer}.attention.scores"][head, query, key]), abs=1e-5)
-        assert_close(cell.weighted_values.sum(0).float(), trace[f"layers.{layer}.attention.mixed"][head, query], 1e-5)
+def test_a_cells_printed_steps_give_the_oracles_weight(tiny, family):
+    ours, theirs, _ = tiny(family)
+    trace = ours.run(TEXT)
+    expected = oracle.run(theirs, trace).attentions
+    for layer, head, query, key in [(0, 0, 1, 1), (1, 3, 8, 12), (2, 1, 9, 7)]:
+        row = [analysis.cell_arithmetic(trace, layer, head, query, each) for each in range(len(trace.tokens))]
+        powers = [
+            math.exp(sum(cell.products.tolist()) / math.sqrt(8) + (cell.bias or 0)) if cell.allowed[each] else 0
+            for each, cell in enumerate(row)
+        ]
+        weight = float(expected[layer][0, head, query, key])
+        assert (powers[key] / sum(powers), row[key].weight) == pytest.approx((weight, weight), abs=1e-5)
+
+
+@pytest.mark.parametrize("mask", ["full", "causal", "blocked"])
+def test_a_cells_vectors_are_the_oracles(tiny, mask):
+    ours, theirs, _ = tiny()
+    trace = ours.run(TEXT, mask=mask)
+    everything = torch.ones(len(trace.tokens), len(trace.tokens))
+    allowed = {"full": everything, "causal": everything.tril(), "blocked": 0 * everything}[mask]
+    seen = oracle.run(theirs, trace, oracle.additive(allowed))
+    parts = theirs.bert.encoder.layer[1].attention.self
+    q, k, v = (part(seen.hidden_states[1][0])[:, 24:].double() for part in (parts.query, parts.key, parts.value))
+    weights = seen.attentions[1][0, 3, 9].double()
+    cell = analysis.cell_arithmetic(trace, 1, 3, 9, 7)
+    assert_close(torch.stack([cell.q, cell.k, cell.products]), torch.stack([q[9], k[7], q[9] * k[7]]), 1e-4)
+    assert_close(cell.scores, k @ q[9] / math.sqrt(8), 1e-4)
+    assert_close(cell.exponentials, weights / weights.max(), 1e-5)
+    assert_close(cell.weighted_values, weights[:, None] * v, 1e-5)
 
 
 @pytest.mark.parametrize("head", ["MaskedLM", "SequenceClassification", "TokenClassification"])

@@ -4,12 +4,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
+from plotly.graph_objects import Figure
 
 import encoder
 from encoder.checkpoints import loading
+from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.limits import LOCAL
 from encoder.model.network import Network
 from encoder.progress import Progress
@@ -17,9 +20,10 @@ from encoder.service import work
 from encoder.service.cache import ENTRY_BYTES, ByteCache
 from encoder.service.host import Host
 from encoder.service.jobs import Job
-from encoder.service.models import BERT, CHINESE_BERT, Shelf
+from encoder.service.models import BERT, CHINESE_BERT, ModelStore
+from encoder.service.runnable import fit
 from encoder.service.state import Request
-from encoder.service.worker import Worker
+from encoder.service.worker import Task, Worker
 from encoder.ui import downloads, page
 from tests.pages import Visitor, text_of
 
@@ -39,7 +43,7 @@ def endless(*_):
 
 def start_endless(host, visitor):
     job = Job(visitor, "sweep", None)
-    host.start(job, endless, Request(model=host.shelf.default))
+    host.start(job, endless, Request(model=host.models.default))
     return job
 
 
@@ -63,7 +67,7 @@ def test_traces_and_models_stay_within_their_bytes():
     for n in range(12):
         visitor.set(request__text=f"sentence {n}", request__seed=n)
         assert host.traces.used <= 1_000_000
-    assert 0 < host.shelf.cache.used <= 3_000_000
+    assert 0 < host.models.cache.used <= 3_000_000
     assert not visitor.set(request__seed=0).errors  # an evicted model costs only time
 
 
@@ -71,8 +75,8 @@ def test_two_visitors_asking_for_one_model_load_it_once(host, monkeypatch):
     loads, real = [], loading.open_path
     monkeypatch.setattr(loading, "open_path", lambda *arguments: loads.append(time.sleep(0.2)) or real(*arguments))
     with ThreadPoolExecutor(4) as pool:
-        models = list(pool.map(host.model, [Request(model=host.shelf.default)] * 4))
-    assert len(loads) == len({id(model.network) for model in models}) == 1
+        models = list(pool.map(host.model, [Request(model=host.models.default)] * 4))
+    assert len(loads) == len({id(model) for model in models}) == 1
 
 
 def test_a_download_shows_progress_and_its_failure_leaves_the_last_model(host, monkeypatch):
@@ -89,7 +93,7 @@ def test_a_download_shows_progress_and_its_failure_leaves_the_last_model(host, m
     assert "5 of 20 MB" in text_of(visitor.find("loading"))
     fail.set()
     assert "some/model is gated" in visitor.wait().errors[0]
-    assert (visitor.state["request"]["model"], visitor.state["request"]["text"]) == (host.shelf.default, "my text")
+    assert (visitor.state["request"]["model"], visitor.state["request"]["text"]) == (host.models.default, "my text")
     assert visitor.find("overview")
 
 
@@ -105,6 +109,64 @@ def test_running_out_of_memory_costs_that_request_only(host, monkeypatch, caplog
     assert not visitor.set(request__text="two").errors
 
 
+def test_our_own_fault_in_an_event_is_logged_and_called_ours(host, monkeypatch, caplog):
+    visitor = Visitor(host)
+    assert "does not understand" in visitor.send({"do": "select_head", "x": "left"}).errors[0]
+    assert not caplog.text
+    monkeypatch.setattr(host.jobs, "stop", lambda _: len(None))
+    assert "failed inside Encoder Explorer (TypeError)" in visitor.send({"do": "stop"}).errors[0]
+    assert "in do_stop" in caplog.text
+
+
+def test_a_dropped_result_takes_no_trace_with_it(tiny):
+    host = Host([str(tiny().folder)], device="cpu", limits=replace(LOCAL, result_cache_bytes=1))
+    visitors = [Visitor(host, name, view__tab="experiment", view__experiment="sweep") for name in "ab"]
+    traces = host.traces.stored()
+    for visitor in visitors:
+        visitor.click("sweep-job")
+        until(lambda visitor=visitor: not host.jobs.of(visitor.name))
+    assert host.results.stored() == [("b", "sweep")]
+    assert set(host.traces.stored()) == set(traces) != set()
+
+
+def test_two_hundred_builds_queue_like_loads(host, small, monkeypatch):
+    building = []
+    most_at_once = []
+    release = threading.Event()
+
+    def build(*_, **__):
+        building.append(None)
+        most_at_once.append(len(building))
+        release.wait(30)
+        building.pop()
+        return small
+
+    monkeypatch.setattr(encoder, "build", build)
+    loads = [host.fetch(Request(model="tutorial", seed=seed), "", timeout=0) for seed in range(200)]
+    until(lambda: len(building) >= LOCAL.loads_at_once)
+    release.set()
+    assert all(load.future.result(30) is small for load in loads)
+    assert max(most_at_once) == LOCAL.loads_at_once
+
+
+@pytest.mark.parametrize("tab", ["attention", "inside", "activations", "explain", "experiment"])
+def test_a_request_tokenises_once_and_takes_one_turn_at_the_arithmetic_which_draws_nothing(host, monkeypatch, tab):
+    visitor = Visitor(host, view__tab=tab, request__pad_to=12).send({"do": "knock_out_head", "x": 0, "y": 0})
+    threads = {"split": [], "__init__": [], "forward": [], "run": []}
+    for owner, name in [(Tokenizer, "split"), (Figure, "__init__"), (Network, "forward"), (Task, "run")]:
+
+        def noted(*arguments, name=name, real=getattr(owner, name), **keywords):  # noqa: B008
+            threads[name].append(threading.current_thread().name)
+            return real(*arguments, **keywords)
+
+        monkeypatch.setattr(owner, name, noted)
+    assert not visitor.set(request__text="a new [MASK]").errors
+    assert len(threads["split"]) == 1
+    assert set(threads["forward"]) == {"encoder-arithmetic"}
+    assert set(threads["__init__"]) == {"encoder-drawing"}
+    assert threads["run"] == ["encoder-arithmetic", "encoder-drawing"]
+
+
 def test_a_public_host_offers_only_its_list_and_shows_no_path(tiny, tmp_path):
     host = Host([str(tiny().folder)], public=True)
     for name in (BERT, str(tiny().folder), "local:other"):
@@ -113,7 +175,7 @@ def test_a_public_host_offers_only_its_list_and_shows_no_path(tiny, tmp_path):
     visitor = Visitor(host, panel="python")
     assert visitor.find("hub-id") is None
     assert str(tiny().folder.parent) not in str(visitor.tree)
-    assert Shelf([], True, "cpu", None, LOCAL, ByteCache(0)).offered == [BERT, CHINESE_BERT, "tutorial"]
+    assert ModelStore([], True, "cpu", None, LOCAL, ByteCache(0)).offered == [BERT, CHINESE_BERT, "tutorial"]
     (tmp_path / "private.txt").write_text("a cat")
     assert "upload" in visitor.send({"do": "corpus_file", "value": str(tmp_path / "private.txt")}).errors[0]
 
@@ -124,7 +186,7 @@ def test_a_folder_cannot_be_named_from_the_page(host, tiny):
 
 
 def test_waiting_requests_of_one_length_share_a_pass_and_get_what_they_would_get_alone(host, monkeypatch):
-    model, name = host.model(Request(model=host.shelf.default)), host.shelf.default
+    model, name = host.model(Request(model=host.models.default)), host.models.default
     requests = [
         Request(model=name, text="the cat sat", interventions=[encoder.KnockOut("head", 1, 2, "mean")]),
         Request(model=name, text="a dog sat", mask="causal", interventions=[encoder.BlockToken(1, 0, 3)]),
@@ -134,16 +196,25 @@ def test_waiting_requests_of_one_length_share_a_pass_and_get_what_they_would_get
     batches, real = [], Network.forward
     monkeypatch.setattr(Network, "forward", lambda *arguments: batches.append(len(arguments[1])) or real(*arguments))
     with ExitStack() as queue:
-        for request in requests:
-            queue.enter_context(host.carpool.waiting(model, request))
-        traces = [host.trace(model, request) for request in requests]
+        runs = [fit(model, request) for request in requests]
+        for run in runs:
+            queue.enter_context(host.waiting.including(run))
+        traces = [host.trace(run) for run in runs]
     assert batches == [4, 1]  # the first two, each with its plain run
     for request, trace in zip(requests, traces, strict=True):
         torch.testing.assert_close(trace.output, model.run(request.text, **request.options()).output)
 
 
+def test_only_the_drawing_thread_keeps_to_one_core(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    host = Host(["tutorial"])
+    assert [each.call(torch.get_num_threads) for each in (host.arithmetic, host.drawing)] == [2, 1]
+    assert torch.get_num_threads() == 2
+
+
 def test_typing_goes_ahead_of_a_long_jobs_step():
-    worker, order, release = Worker(10), [], threading.Event()
+    worker, order, release = Worker("test", 10), [], threading.Event()
     with ThreadPoolExecutor(3) as pool:
         pool.submit(worker.call, lambda: order.append("first") or release.wait(30))
         until(lambda: order)
@@ -190,7 +261,7 @@ def test_every_gpu_jobs_arguments_and_results_survive_pickling(tiny, model):
 
     def through_pickle(*arguments):
         sent.append(arguments[0])
-        for step in work.elsewhere(*pickle.loads(pickle.dumps(arguments))):
+        for step in work.run_in_gpu_process(*pickle.loads(pickle.dumps(arguments))):
             yield pickle.loads(pickle.dumps(step))
 
     host = Host([str(tiny().folder) if model == "checkpoint" else model], device="cpu", on_gpu=through_pickle)
@@ -206,7 +277,7 @@ def test_every_gpu_jobs_arguments_and_results_survive_pickling(tiny, model):
     ]:
         assert visitor.set(**view).click(job).wait().figure(chart)["data"]
     assert tuple(sent) == work.GPU_WORK
-    assert downloads.make(page.ready_scene(host, visitor.message()), "model").startswith(b"PK")
+    assert downloads.make(page.ready_screen(host, visitor.message()), "model").startswith(b"PK")
     assert (
         "different lines" in visitor.set(view__task="words", training_text="short").click("train-job").wait().errors[0]
     )

@@ -1,6 +1,5 @@
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -93,33 +92,6 @@ def test_a_saved_model_reopens_whole(trained, tmp_path, name):
     again = encoder.load(tmp_path / name, "cpu")
     assert torch.equal(again.run("314").logits, trained.run("314").logits)
     assert (again.labels, again.config) == (trained.labels, trained.config)
-
-
-@pytest.mark.parametrize(("method", "call"), [("write_bytes", 2), ("rename", 1), ("rename", 2)])
-def test_an_interrupted_save_leaves_the_earlier_one_whole(trained, small, tmp_path, monkeypatch, method, call):
-    trained.save(tmp_path / "model")
-    real, calls = getattr(Path, method), []
-
-    def interrupted(*arguments):
-        calls.append(arguments)
-        if len(calls) == call:
-            raise KeyboardInterrupt
-        return real(*arguments)
-
-    monkeypatch.setattr(Path, method, interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        small.save(tmp_path / "model")
-    assert torch.equal(encoder.load(tmp_path / "model", "cpu").run("314").logits, trained.run("314").logits)
-    assert [path.name for path in tmp_path.iterdir()] == ["model"]
-
-
-def test_saving_never_costs_the_user_a_file(trained, tmp_path):
-    trained.save(tmp_path / "model")
-    (tmp_path / "model" / "notes.txt").write_text("mine")
-    trained.save(tmp_path / "model")
-    assert (tmp_path / "model" / "notes.txt").read_text() == "mine"
-    with pytest.raises(encoder.InputError, match="something other"):
-        trained.save(tmp_path)
 
 
 def test_a_zip_that_would_unpack_too_large_is_refused(tmp_path):

@@ -209,6 +209,19 @@ def test_a_sweep_fills_in_and_a_click_applies_the_knock_out(open_page, bert):
     assert page.click("#interventions button").tab.locator("#before").count() == 0
 
 
+def test_a_chosen_metric_is_measured_and_named_on_each_tab(open_page, bert):
+    metric = encoder.LogitDifference("paris", "rome")
+    source = "The capital of Italy is [MASK]."
+    page = open_page().click("#tab-explain").choose("#metric", say("metric.logit_difference"))
+    assert say("metric.needs_two") in page.text("#panel")
+    page.fill("#target", "paris").fill("#other", "rome").tab.keyboard.press("Enter")
+    assert metric.describe() in page.settle().text("#lens h2")
+    assert page.text("#lens-table").endswith(f"{bert.score(oracle.CAPITAL, metric):.3f}")
+    page.click("#tab-experiment").click("#tool-patch").fill("#source-sentence", source).run_job("patch-job")
+    assert metric.describe() in page.text("#patch-heads figcaption")
+    assert_drawn(page, bert.patch(source, oracle.CAPITAL, metric=metric).by_head, "patch-heads")
+
+
 def test_integrated_gradients_show_progress_and_can_be_cancelled(open_page):
     page = (
         open_page().type("the cat sat on a mat . " * 8 + "[MASK]").click("#tab-explain").click("#gradients-job button")

@@ -5,8 +5,9 @@ import torch
 
 import encoder
 from encoder import analysis
-from encoder.analysis.one_trace.heads import head_roles
+from encoder.analysis import head_roles
 from encoder.service.host import Host
+from encoder.service.runnable import fit
 from encoder.training.loop import SMALL
 from encoder.ui.lessons import LESSONS
 from tests import oracle
@@ -20,7 +21,7 @@ def run():
         request = LESSONS[name].request.change({key.replace("__", "."): value for key, value in changes.items()})
         if request.model != "tutorial":
             oracle.load_or_skip(request.model)
-        return host.trace(host.model(request), request)
+        return host.trace(fit(host.model(request), request))
 
     return run_lesson
 

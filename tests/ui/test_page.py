@@ -89,38 +89,105 @@ def test_alti_on_a_long_text_is_a_job(tiny):
     assert f"[MASK] {expected[-2]:.3f}" in text_of(visitor.click("alti-job").wait().find("method-alti"))
 
 
-@pytest.mark.parametrize(
-    "view",
-    [{"tab": tab} for tab in ("attention", "inside", "activations", "explain")]
-    + [{"tab": "experiment", "experiment": tool} for tool in ("sweep", "patch")],
-)
-@pytest.mark.parametrize("model", ["checkpoint", "tutorial"])
-def test_the_copied_python_reproduces_the_numbers_on_the_screen(tiny, model, view, capsys):
-    text = "It's a \"cat\" \\ {x}\n''' [MASK]"
-    items = encoder.Interventions([encoder.KnockOut("head", 0, 1, "mean"), encoder.Block([(1, 2)], 1)]).to_json()
-    request = {
-        "text": text,
-        "pair": "猫",
-        "mask": "window:3",
-        "layers": 2,
-        "pad_to": 40,
-        "interventions": items,
-        "seed": 5,
-    }
+AWKWARD = "It's a \"cat\" \\ {x}\n''' [MASK]"
+QUESTIONS = {
+    "usual": {},
+    "probability": {"metric": "probability", "target": "cat"},
+    "log_probability": {"metric": "log_probability"},
+    "logit": {"metric": "logit", "target": "dog"},
+    "logit_difference": {"metric": "logit_difference", "target": "cat", "other": "dog"},
+    "similarity": {"metric": "similarity", "similar_to": 'it\'s "a" dog'},
+}
+ASKED = [("tutorial", "usual"), ("tutorial", "similarity"), *(("checkpoint", name) for name in QUESTIONS)]
+
+
+def with_every_option(tiny, model, **view):
     host = Host([str(tiny().folder) if model == "checkpoint" else model], device="cpu")
-    request |= {"model": host.shelf.default, "architecture": {"d_model": 32, "norm": "post"}}
-    visitor = Visitor(
-        host, request=request, view={"layer": 1, "head": 2, "words": True, "source": text.replace("cat", "dog")}
-    )
-    drawn = torch.tensor(numbers(visitor.figure("head")["data"][0]["z"])).nan_to_num()
-    script = visitor.set(panel="python", **{f"view__{name}": value for name, value in view.items()}).find("copied")[
-        "attributes"
-    ]["value"]
-    names = {}
-    exec(script, names)
-    assert names["text"] == text
-    oracle.assert_close(names["head"].weights.cpu(), drawn, 1e-5)
+    items = encoder.Interventions([encoder.KnockOut("head", 0, 1, "mean"), encoder.Block([(1, 2)], 1)])
+    request = {
+        "model": host.models.default,
+        "architecture": {"d_model": 32, "norm": "post"},
+        "seed": 5,
+        "text": AWKWARD,
+        "pair": "猫",
+        "mask": "window:9",
+        "layers": 2,
+        "pad_to": 30,
+        "mask_padding": False,
+        "interventions": items.to_json(),
+    }
+    return Visitor(host, request=request, view={"layer": 1, "head": 2} | view)
+
+
+def assert_drawn(visitor, chart, expected, axis="z"):
+    assert expected.abs().max() > 0
+    torch.testing.assert_close(visitor.drawn(chart, axis).nan_to_num(), expected.cpu(), atol=1e-6, rtol=1e-4)
+
+
+def tinted(node):
+    return torch.tensor([float(text_of(each).rstrip("%")) for each in walk(node) if each["tag"] == "small"])
+
+
+@pytest.mark.parametrize("model", ["checkpoint", "tutorial"])
+def test_the_copied_python_gives_the_numbers_of_the_tabs_that_look(tiny, model, capsys):
+    visitor = with_every_option(tiny, model, words=True)
+    copied = visitor.run_copied_python()
+    assert copied["text"] == AWKWARD
     assert "Trace of" in capsys.readouterr().out
+    assert_drawn(visitor, "head", copied["head"].weights)
+    oracle.assert_close(tinted(visitor.find("moved")), 100 * copied["moved"].cpu(), 0.051)
+    visitor.set(view__tab="inside", view__stage="attention.k")
+    assert_drawn(visitor, "tensor", visitor.run_copied_python()["value"][2])
+    copied = visitor.set(view__tab="activations").run_copied_python()
+    assert_drawn(visitor, "hidden", copied["hidden"])
+    assert_drawn(visitor, "feed-forward", copied["neurons"])
+
+
+@pytest.mark.parametrize(("model", "question"), ASKED)
+def test_the_copied_python_gives_the_explanations(tiny, model, question):
+    visitor = with_every_option(tiny, model, tab="explain", **QUESTIONS[question])
+    has_gradients = (model, question) != ("tutorial", "usual")
+    if has_gradients:
+        visitor.click("gradients-job").wait()
+    copied = visitor.run_copied_python()
+    assert len(copied["scores"]) == (4 if has_gradients else 3)
+    for series, scores in zip(visitor.figure("attribution")["data"], copied["scores"].values(), strict=True):
+        oracle.assert_close(torch.tensor(numbers(series["y"])), (scores / scores.abs().sum()).cpu(), 1e-4)
+    if model == "checkpoint":
+        assert_drawn(visitor, "lens", copied["lens"].values, axis="y")
+
+
+@pytest.mark.parametrize(("model", "question"), ASKED)
+def test_the_copied_python_gives_the_sweep_and_the_patching(tiny, model, question):
+    visitor = with_every_option(tiny, model, tab="experiment", experiment="sweep", **QUESTIONS[question])
+    visitor.click("sweep-job").wait()
+    assert_drawn(visitor, "sweep", visitor.run_copied_python()["sweep"])
+    visitor.set(view__experiment="patch", view__source=AWKWARD.replace("cat", "dog")).click("patch-job").wait()
+    patching = visitor.run_copied_python()["patching"]
+    assert_drawn(visitor, "patch-tokens", patching.by_token)
+    assert_drawn(visitor, "patch-heads", patching.by_head)
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_every_chart_of_a_metric_names_it(tiny, language):
+    words = encoder.LogitDifference("cat", "dog").describe(language)
+    view = QUESTIONS["logit_difference"] | {"source": oracle.CAPITAL.replace("France", "Italy")}
+    visitor = visit(tiny, view=view, language=language)
+    for place, job, charts in [
+        ({"view__tab": "explain"}, "gradients-job", ["lens", "attribution"]),
+        ({"view__tab": "experiment", "view__experiment": "sweep"}, "sweep-job", ["sweep"]),
+        ({"view__experiment": "patch"}, "patch-job", ["patch-tokens", "patch-heads"]),
+    ]:
+        visitor.set(**place).click(job).wait()
+        assert [chart for chart in charts if words not in text_of(visitor.find(chart))] == []
+
+
+def test_the_page_shows_a_score_where_the_head_gives_one(tmp_path):
+    theirs = oracle.save_tiny(tmp_path, "bert", "SequenceClassification", id2label={0: "LABEL_0"})
+    visitor = Visitor(Host([str(tmp_path)], device="cpu"), view__tab="explain")
+    score = float(oracle.run(theirs, encoder.load(tmp_path).run(oracle.CAPITAL)).logits)
+    assert text_of(visitor.find("predictions")).endswith(f"Score {score:.3f}")
+    assert "yaxis2" not in visitor.figure("lens")["layout"]
 
 
 def test_a_stroke_past_the_limit_is_refused_and_the_page_stands(tiny):
@@ -146,7 +213,7 @@ def test_a_tab_left_open_follows_a_restart_on_another_model(tiny):
     visitor = visit(tiny, request__text="mine")
     visitor.host = Host([str(tiny("albert").folder)])
     request = visitor.wait().state["request"]
-    assert (request["model"], request["text"]) == (visitor.host.shelf.default, "mine")
+    assert (request["model"], request["text"]) == (visitor.host.models.default, "mine")
 
 
 def test_a_failed_training_run_does_not_hide_the_earlier_ones(tiny):
@@ -158,8 +225,5 @@ def test_a_failed_training_run_does_not_hide_the_earlier_ones(tiny):
 def test_a_comparison_shows_blocked_cells_and_its_script_runs_both_sides(tiny):
     visitor = visit(tiny, view__tab="experiment", view__experiment="compare", panel="python").click("pin")
     visitor.set(request__mask="causal")
-    a, b = (torch.tensor(numbers(visitor.figure(name)["data"][0]["z"])) for name in ("run-a", "run-b"))
-    assert (a.isnan().sum(), b.isnan().sum()) == (0, 36)
-    names = {}
-    exec(visitor.find("copied")["attributes"]["value"], names)
-    oracle.assert_close(names["pinned"].attention[0, 0].cpu(), a, 1e-5)
+    assert (visitor.drawn("run-a").isnan().sum(), visitor.drawn("run-b").isnan().sum()) == (0, 36)
+    assert_drawn(visitor, "run-a", visitor.run_copied_python()["pinned"].attention[0, 0])

@@ -6,14 +6,16 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from encoder.errors import one_of
 from encoder.model.attention import MultiHeadedAttention
 from encoder.model.layers import EncoderLayer
 from encoder.model.norms import NormalizationLayer
 from encoder.progress import Progress, Steps
-from encoder.runs.interventions import KnockOut
 from encoder.runs.trace import Trace
+from encoder.tasks.metrics import AnyMetric, check_not_both, prepare
 
-VALUES, SUMS = "layers.*.attention.v", "layers.*.attention.residual"
+VALUES = "layers.*.attention.v"
+SUMS = "layers.*.attention.residual"
 CHUNK_NUMBERS = 2**20  # ALTI's [query, key, d] would be 805 MB at 512 tokens; a few queries at a time stay in cache
 
 
@@ -24,12 +26,29 @@ def encoder_layer(trace: Trace, layer: int) -> EncoderLayer:
 def effective_weights(trace: Trace, layer: int) -> Tensor:
     """[head, query, key]: the weights as they act. A knocked-out head's are zero, or its mean row."""
     weights = trace.attention[layer].float().clone()
-    queries = len(trace.text) - len(trace.text.positions("padding"))
-    for item in trace.settings.interventions:
-        if isinstance(item, KnockOut) and item.layer == layer and item.part in ("head", "attention"):
+    for item in trace.settings.interventions.knock_outs:
+        if item.layer == layer and item.part in ("head", "attention"):
             heads = weights if item.index is None else weights[item.index]
-            heads.copy_(heads[..., :queries, :].mean(-2, keepdim=True) * (item.fill == "mean"))
+            if item.fill == "zero":
+                heads.zero_()
+            else:
+                heads.copy_(heads[..., : trace.text.unpadded_length, :].mean(-2, keepdim=True))
+    prefix = f"layers.{layer}.attention."
+    if prefix + "mixed" in trace.replaced:
+        weights *= share_kept(weights @ trace[prefix + "v"].float(), trace[prefix + "mixed"])
+    if prefix + "output" in trace.replaced:
+        attention = cast(MultiHeadedAttention, encoder_layer(trace, layer).self_attention)
+        weights *= share_kept(
+            attention.output(attention.merge_heads(trace[prefix + "mixed"])), trace[prefix + "output"]
+        )
     return weights
+
+
+def share_kept(before: Tensor, after: Tensor) -> Tensor:
+    """[..., 1]: how much of each vector a hook left. Whatever else it put in comes from no token, like a bias."""
+    before = before.float()
+    along = (before * after).sum(-1, keepdim=True) / before.square().sum(-1, keepdim=True).clamp(min=1e-30)
+    return along.clamp(min=0)
 
 
 def head_outputs(trace: Trace, layer: int) -> Tensor:
@@ -70,14 +89,16 @@ def norm_layer(trace: Trace, layer: int) -> Tensor:
 
 def alti_layer(trace: Trace, layer: int) -> Tensor:
     """The block's output is a sum of one vector for each key. The nearer a vector to that sum, the more it counts."""
-    outputs, stream = head_outputs(trace, layer).transpose(0, 1), trace.hidden[layer].float()
+    outputs = head_outputs(trace, layer).transpose(0, 1)  # [key, head, d]
+    stream = trace.hidden[layer].float()
     weights = effective_weights(trace, layer).permute(2, 1, 0)  # [key, query, head]
     total = trace[f"layers.{layer}.attention.residual"].float()
     if trace.plan.checkpoint.config.norm == "post":  # with its deviation held fixed, a norm is linear
         norm = cast(nn.Module, encoder_layer(trace, layer).sublayers[0].norm)
         gain, deviation = gain_and_deviation(norm, total)
-        outputs, stream = ((x - x.mean(-1, keepdim=True)) * gain for x in (outputs, stream))
-        weights, stream = weights / deviation, stream / deviation
+        outputs = (outputs - outputs.mean(-1, keepdim=True)) * gain
+        stream = (stream - stream.mean(-1, keepdim=True)) * gain / deviation
+        weights = weights / deviation
         total = norm(total.to(trace.hidden.dtype)).float()
     closeness = []
     for queries in torch.arange(len(total), device=total.device).split(max(1, CHUNK_NUMBERS // total.numel())):
@@ -105,7 +126,7 @@ NEEDS = {"rollout": (), "norm": (VALUES,), "alti": (VALUES, SUMS)}
 
 def flow_steps(trace: Trace, method: str) -> Steps[Tensor]:
     """[output token, input token]: the product of the layers' maps. Each row sums to 1."""
-    trace.read(NEEDS[method])
+    trace.read(NEEDS[one_of("method", method, NEEDS)])
     flow = torch.eye(len(trace.text), device=trace.attention.device)
     for layer in range(trace.layers):
         with torch.no_grad():
@@ -113,7 +134,12 @@ def flow_steps(trace: Trace, method: str) -> Steps[Tensor]:
         yield Progress(layer + 1, trace.layers, flow)
 
 
-def read_out(trace: Trace, flow: Tensor, position: int) -> Tensor:
-    """[token]: the row that the head reads. A classifier that averages its tokens reads the average row."""
-    task = trace.plan.checkpoint.task
-    return trace.plan.pooled(flow) if task and task.kind == "classifier" else flow[position]
+def read_flow(trace: Trace, flow: Tensor, position: int | None = None, *, metric: AnyMetric | None = None) -> Tensor:
+    """[token]: the row that the head or the metric reads, or the mean row if it pools the tokens."""
+    check_not_both(metric, position=position)
+    output = trace.batch_output
+    if metric is None:
+        token = output.readout.only_token(trace.reading_position(position))
+    else:
+        token = prepare(metric, trace).attributed_token(output)
+    return flow[output.counted[0].to(flow.device)].mean(0) if token is None else flow[token]

@@ -1,18 +1,20 @@
-"""Integrated gradients: the target's logit, shared out among the tokens."""
+"""Integrated gradients: a metric, shared out among the tokens."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from numpy.polynomial.legendre import leggauss
 from torch import Tensor
 
-from encoder.analysis.target import Target
+from encoder.analysis.choice import choose_metric
 from encoder.errors import refuse, whole_number
-from encoder.model.hooks import Listener, on
 from encoder.progress import Progress, Steps
-from encoder.runs.plan import Plan, forward
+from encoder.runs.batch import Batch
+from encoder.runs.edits import Edit, Turn
+from encoder.runs.forward import computing, forward
 from encoder.runs.trace import Trace
-from encoder.runs.tracing import batch_size
+from encoder.tasks.metrics import AnyMetric, Logit, Metric, measure
+from encoder.tasks.output import Wanted
 
 STEPS = 64
 LARGE_BATCH_TOKENS = 1_024  # quicker in all, where nobody is waiting for a turn between batches
@@ -21,7 +23,8 @@ LARGE_BATCH_TOKENS = 1_024  # quicker in all, where nobody is waiting for a turn
 @dataclass(frozen=True)
 class Gradients:
     scores: Tensor  # [token]
-    change: float  # the target's logit, less its logit at the baseline
+    change: float  # the metric, less its value at the baseline
+    metric: Metric
 
     @property
     def error(self) -> float:
@@ -29,41 +32,77 @@ class Gradients:
         return abs(float(self.scores.sum()) - self.change) / max(abs(self.change), 1e-9)
 
 
-def last_layer_for(plan: Plan, position: int) -> list[Listener]:
-    """After the last attention nothing reads the other tokens, so these listeners drop them, unless a mean does."""
-    last, task = plan.layers - 1, plan.checkpoint.task
-    pooled = task and task.kind == "classifier" and (plan.checkpoint.pooling != "first" or position)
-    if pooled or plan.hooked or any(item.layer == last for item in plan.settings.interventions.knock_outs):
-        return []
-    return [on(f"layers.{last}.attention.{name}", lambda x: x[..., [position], :]) for name in ("mixed", "residual")]
-
-
 def gradient_steps(
-    trace: Trace, target: Target, steps: int = STEPS, batch_tokens: int | None = None
+    trace: Trace,
+    target: Wanted | None = None,
+    *,
+    position: int | None = None,
+    metric: AnyMetric | None = None,
+    steps: int = STEPS,
+    batch_tokens: int | None = None,
 ) -> Steps[Gradients]:
     """Along the straight line from the baseline's word embeddings, at Gauss-Legendre points."""
     plan = trace.plan
+    chosen = choose_metric(trace, metric, Logit, target, position)
     if plan.settings.dropout_seed is not None:
         raise refuse("needs_no_dropout")
-    checkpoint, steps = plan.checkpoint, whole_number("steps", steps, 1, 1024)
-    ids = torch.tensor([token.id for token in plan.text.tokens], device=checkpoint.device)
+    steps = whole_number("steps", steps, 1, 1024)
+    shortcut = last_layer_shortcut(trace, chosen)
+
+    def metric_at(embeddings: Tensor, gradients: bool) -> Tensor:
+        put_in = Edit("embeddings.tokens", lambda _: embeddings, Turn.INPUT)
+        batch = Batch.repeating(plan, len(embeddings))
+        output = forward(batch, [put_in, *shortcut], gradients=gradients).output
+        values = measure(chosen, output)
+        if output.states.requires_grad and not values.requires_grad:
+            raise refuse("metric_gradient", metric=chosen.describe())
+        return values
+
+    with computing():
+        start, end = path_ends(trace)
+        path = end - start
+        change = float(measure(chosen, trace.batch_output) - metric_at(start[None], gradients=False))
+        nodes, widths = (torch.tensor(values).to(path) for values in leggauss(steps))  # on the interval from -1 to 1
+    scores = torch.zeros(len(path), device=path.device)
+    for chunk in torch.arange(steps).split(plan.batch_size(batch_tokens)):
+        with computing(gradients=True):
+            points = (start + (nodes[chunk, None, None] + 1) / 2 * path).requires_grad_()
+            gradient = gradient_of(metric_at(points, gradients=True).sum(), points)
+        scores = scores + (gradient * path * widths[chunk, None, None] / 2).float().sum((0, 2))
+        yield Progress(int(chunk[-1]) + 1, steps, Gradients(scores, change, chosen))
+
+
+def path_ends(trace: Trace) -> tuple[Tensor, Tensor]:
+    """Word embeddings [token, e]: the baseline's, with padding for each ordinary token, and the text's own."""
+    checkpoint = trace.plan.checkpoint
+    ids = torch.tensor(trace.ids, device=checkpoint.device)
     baseline_ids = ids.clone()
-    baseline_ids[plan.text.positions("text", "unknown")] = checkpoint.tokenizer.pad_id
+    baseline_ids[trace.text.positions("text", "unknown")] = checkpoint.tokenizer.pad_id
     table = checkpoint.network.embeddings.table.weight.detach()
-    start, path = table[baseline_ids], table[ids] - table[baseline_ids]
+    return table[baseline_ids], table[ids]
 
-    def logits(embeddings: Tensor) -> Tensor:
-        narrowing = last_layer_for(plan, target.position)
-        output = forward([plan], on("embeddings.tokens", lambda _: embeddings), *narrowing)
-        return replace(target, position=0 if narrowing else target.position).logit(plan, output)
 
-    with torch.no_grad():
-        change = float(target.logit(plan, trace.output) - logits(start[None]))
-    nodes, widths = (torch.tensor(values).to(path) for values in leggauss(steps))
-    scores = torch.zeros(len(ids), device=ids.device)
-    for batch in torch.arange(steps).split(batch_size(plan, batch_tokens)):
-        with torch.inference_mode(False), torch.enable_grad():
-            points = (start + (nodes[batch, None, None] + 1) / 2 * path).requires_grad_()
-            (gradient,) = torch.autograd.grad(logits(points).sum(), points)
-        scores = scores + (gradient * path * widths[batch, None, None] / 2).float().sum((0, 2))
-        yield Progress(int(batch[-1]) + 1, steps, Gradients(scores, change))
+def gradient_of(total: Tensor, points: Tensor) -> Tensor:
+    """Zero where a hook has put in a constant, and so cut the metric off from the text."""
+    if not total.requires_grad:
+        return torch.zeros_like(points)
+    return torch.autograd.grad(total, points, materialize_grads=True)[0]
+
+
+def last_layer_shortcut(trace: Trace, metric: Metric) -> list[Edit]:
+    """After the last attention no token reads another, so if the metric reads one token, only that one goes on."""
+    plan = trace.plan
+    last = plan.layers - 1
+    token = metric.only_token(trace.batch_output)
+    knocked_out_there = any(item.layer == last for item in plan.settings.interventions.knock_outs)
+    if token is None or plan.hooks or plan.listeners or knocked_out_there:
+        return []
+
+    def keep_token(value: Tensor) -> Tensor:
+        return value[..., [token], :]
+
+    return [
+        Edit(f"layers.{last}.attention.mixed", keep_token, Turn.PATCH),
+        Edit(f"layers.{last}.attention.residual", keep_token, Turn.PATCH),
+        Edit("output", lambda state: state.expand(-1, len(plan.text), -1), Turn.PATCH),  # found at its own position
+    ]

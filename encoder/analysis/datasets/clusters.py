@@ -14,7 +14,8 @@ def divergence_sums(rows: Tensor) -> Tensor:
     Only the upper triangle of the [head, head] result is meant.
     """
     flat = rows.float().flatten(1)
-    own, sums = x_log_x(flat).sum(1), flat.new_zeros(len(flat), len(flat))
+    own = x_log_x(flat).sum(1)
+    sums = flat.new_zeros(len(flat), len(flat))
     step = max(1, min(36, CHUNK_NUMBERS // flat.numel()))
     for first in range(0, len(flat), step):
         mixture = (flat[first : first + step, None] + flat[None, first:]).mul_(0.5)

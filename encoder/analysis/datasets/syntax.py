@@ -13,7 +13,8 @@ from encoder.data.readers import Sentence
 from encoder.runs.trace import Trace
 
 DIRECTIONS = ("dependent_to_head", "head_to_dependent")
-EXAMPLES, EXAMPLE_WORDS = 5, range(4, 19)  # short enough to draw
+EXAMPLES = 5
+EXAMPLE_WORDS = range(4, 19)  # short enough to draw
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class SyntaxCounts:
         arcs = [(dependent, head) for dependent, head in enumerate(sentence.heads) if head is not None]
         if not arcs:
             return
-        choice, (dependents, heads) = most_attended(trace, sentence), torch.tensor(arcs).T
+        choice = most_attended(trace, sentence)
+        dependents, heads = torch.tensor(arcs).T
         hits = (choice[..., dependents] == heads).long()
         for (dependent, head), hit in zip(arcs, hits.unbind(-1), strict=True):
             relation = sentence.relations[dependent]
@@ -71,7 +73,8 @@ class SyntaxCounts:
         """The commonest first."""
         found = {}
         for name, offsets in sorted(self.offsets.items(), key=lambda item: (-item[1].total(), item[0])):
-            correct, count = self.correct[name], offsets.total()
+            correct = self.correct[name]
+            count = offsets.total()
             direction, layer, head = (correct == correct.max()).nonzero()[0].tolist()
             offset, hits = offsets.most_common(1)[0]
             found[name] = Relation(

@@ -10,6 +10,9 @@ from encoder.errors import whole_number
 from encoder.model.masks import block
 from encoder.runs.trace import Trace
 
+INPUTS = ("q", "k", "v", "q_rotated", "k_rotated", "bias")
+STEPS = ("scores", "masked", "weights")
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -26,22 +29,34 @@ class Cell:
     weights: Tensor  # [key]
     weight: float
     weighted_values: Tensor  # [key, d_head]; their sum is what the head gives the query
+    replaced: tuple[str, ...] = ()  # those of STEPS that a hook replaced, so that they do not follow from the last
 
 
 def cell_arithmetic(trace: Trace, layer: int, head: int, query: int, key: int) -> Cell:
-    allowed = trace.allowed(layer)[whole_number("head", head, 0, trace.heads - 1)]
-    query, key = (whole_number("token", index, 0, len(trace.text) - 1) for index in (query, key))
+    head = whole_number("head", head, 0, trace.heads - 1)
+    query = whole_number("token", query, 0, len(trace.text) - 1)
+    key = whole_number("token", key, 0, len(trace.text) - 1)
+    allowed = trace.allowed(layer)[head, query]
     prefix = f"layers.{layer}.attention."
-    parts = [part for part in ("q", "k", "v", "q_rotated", "k_rotated", "bias") if prefix + part in trace.names]
-    read = trace.read([prefix + part for part in parts])
-    values = {part: read[prefix + part][head].cpu().double() for part in parts}
-    q, keys = values.get("q_rotated", values["q"])[query], values.get("k_rotated", values["k"])
+    replaced = tuple(step for step in STEPS if prefix + step in trace.replaced)
+    # Every model has q, k and v. A trace from a file that lacks one is refused by its name.
+    parts = [part for part in INPUTS if part in ("q", "k", "v") or prefix + part in trace.names]
+    read = trace.read([prefix + part for part in (*parts, *replaced)])
+    values = {name.removeprefix(prefix): value[head].cpu().double() for name, value in read.items()}
+
+    def unless_replaced(step: str, computed: Tensor) -> Tensor:
+        return values[step][query] if step in replaced else computed
+
+    q = values.get("q_rotated", values["q"])[query]
+    keys = values.get("k_rotated", values["k"])
     bias = values["bias"][query] if "bias" in values else torch.zeros(len(keys))
     scale = math.sqrt(len(q))
-    scores = keys @ q / scale + bias
-    masked = block(scores, allowed[query])
+    scores = unless_replaced("scores", keys @ q / scale + bias)
+    masked = unless_replaced("masked", block(scores, allowed))
+    if "masked" in replaced:
+        allowed = masked > torch.finfo(trace.attention.dtype).min
     exponentials = (masked - masked.max()).exp()
-    weights = exponentials / exponentials.sum()
+    weights = unless_replaced("weights", exponentials / exponentials.sum())
     return Cell(
         q=q,
         k=keys[key],
@@ -50,10 +65,11 @@ def cell_arithmetic(trace: Trace, layer: int, head: int, query: int, key: int) -
         scale=scale,
         bias=float(bias[key]) if "bias" in values else None,
         score=float(scores[key]),
-        allowed=allowed[query],
+        allowed=allowed,
         scores=scores,
         exponentials=exponentials,
         weights=weights,
         weight=float(weights[key]),
         weighted_values=weights[:, None] * values["v"],
+        replaced=replaced,
     )

@@ -66,7 +66,8 @@ def align(a: Trace, b: Trace) -> tuple[Units, Units]:
             for word, role in zip(words.labels, roles, strict=True)
         ]
 
-    first, second = units(a.text, words=True), units(b.text, words=True)
+    first = units(a.text, words=True)
+    second = units(b.text, words=True)
     kept_a: list[int] = []
     kept_b: list[int] = []
     matcher = SequenceMatcher(None, spellings(a, first), spellings(b, second), autojunk=False)

@@ -23,12 +23,13 @@ def is_punctuation(label: str) -> bool:
 
 
 def real_queries(trace: Trace) -> Tensor:
-    return trace.attention[:, :, : len(trace.text) - len(trace.text.positions("padding"))]
+    return trace.attention[:, :, : trace.text.unpadded_length]
 
 
 def attention_shares(trace: Trace) -> dict[str, Tensor]:
     """The statistics that are shares of attention, which are quick to find."""
-    weights, tokens = real_queries(trace), trace.text.tokens
+    weights = real_queries(trace)
+    tokens = trace.text.tokens
     diagonals = {"previous": -1, "next": 1, "same": 0}
     totals = {name: weights.diagonal(offset, -2, -1).float().sum(-1) for name, offset in diagonals.items()}
     keys = {
@@ -47,7 +48,8 @@ def head_statistics(trace: Trace) -> dict[str, Tensor]:
     Entropy is in nats and distance in tokens; the others are shares of attention.
     """
     weights = real_queries(trace)
-    queries, maps = weights.size(-2), weights.flatten(0, 1)
+    queries = weights.size(-2)
+    maps = weights.flatten(0, 1)
     steps = offsets(len(trace.text), weights.device)[:queries].abs().float().flatten()
     sums = []
     for chunk in maps.split(max(1, CHUNK_NUMBERS // len(steps))):  # small enough to stay in cache

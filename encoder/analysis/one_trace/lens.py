@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
-from encoder.analysis.target import Target, require_target
-from encoder.runs.trace import Prediction, Trace, probabilities, rank
+from encoder.runs.batch import Batch
+from encoder.runs.forward import Start, computing, forward
+from encoder.runs.trace import Trace
+from encoder.tasks.metrics import AnyMetric, Logit, LogitDifference, Metric, OfOneTarget, Probability, measure, prepare
+from encoder.tasks.output import Wanted
+from encoder.tasks.readouts import Prediction, Target
 
 
 @dataclass(frozen=True)
@@ -18,17 +21,33 @@ class Lens:
     probability: Tensor  # [layer + 1], of the target
     rank: Tensor  # [layer + 1], where 1 is first
     top: list[Prediction]
+    metric: Metric
+    values: Tensor  # [layer + 1], of the metric
 
 
-@torch.no_grad()
-def lens(trace: Trace, target: str | None = None, position: int | None = None) -> Lens:
-    found, plan = require_target(trace, target, position), trace.plan
-    assert plan.checkpoint.task
-    logits = plan.logits(plan.checkpoint.network.encoder.norm_layer(trace.hidden), found.position)
+@computing()
+def lens(
+    trace: Trace, target: Wanted | None = None, position: int | None = None, *, metric: AnyMetric | None = None
+) -> Lens:
+    """The metric is the target's probability or score, unless another is given. The target is then that metric's."""
+    plan = trace.plan
+    readout = plan.readout
+    chosen = None if metric is None else prepare(metric, trace)
+    if target is None and isinstance(chosen, OfOneTarget | LogitDifference):
+        target = chosen.target
+    # Each depth is a row that starts past the last layer, where only the final norm is left.
+    output = forward(Batch.repeating(plan, len(trace.hidden)), start=Start(plan.layers, trace.hidden)).output
+    if isinstance(target, Target):
+        position = target.position
+    logits = output.logits(position)
+    found = output.target(int(logits[-1].argmax()) if target is None else target, position)
+    chosen = chosen or prepare(Logit(found) if readout.is_score else Probability(found), trace)
     return Lens(
         target=found,
         logits=logits,
-        probability=probabilities(plan.checkpoint.task, logits)[:, found.index],
+        probability=readout.probabilities(logits)[:, found.index],
         rank=(logits > logits[:, found.index, None]).sum(-1) + 1,
-        top=rank(plan.checkpoint, logits, [found.position] * len(logits), 5),
+        top=readout.predictions(logits, [found.position for _ in logits], top=5),
+        metric=chosen,
+        values=measure(chosen, output),
     )

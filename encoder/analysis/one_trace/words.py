@@ -38,11 +38,9 @@ class Units:
 
 
 def units(text: Encoded, words: bool = False, special: bool = True) -> Units:
-    groups: dict[int, list[int]] = {}
-    for index, token in enumerate(text.tokens):
-        if special or not token.special:
-            groups.setdefault(token.word if words else index, []).append(index)
-    return Units([text.words[key] if words else text.tokens[key].label for key in groups], list(groups.values()))
+    groups = text.groups(words, special)
+    firsts = [text.tokens[group[0]] for group in groups]
+    return Units([text.words[token.word] if words else token.label for token in firsts], groups)
 
 
 @dataclass(frozen=True)
@@ -50,11 +48,12 @@ class AttentionMap:
     labels: list[str]
     weights: Tensor  # [query, key]
     blocked: Tensor  # booleans of the same shape: cells that the mask keeps at zero
+    members: list[list[int]]  # the positions of the tokens behind each label
 
 
 def layer_maps(trace: Trace, layer: int, shown: Units, weighted: bool) -> tuple[Tensor, Tensor | None]:
     """[head, query, key] weights, and which are blocked, if any are."""
-    allowed = trace._allowed(layer)
+    allowed = trace.layer_mask(layer)
     if not shown.members:
         raise refuse("only_special")
     weights = shown.merge(value_weighted(trace, layer) if weighted else trace.attention[layer].float())
@@ -78,12 +77,12 @@ def attention_map(
     weights, blocked = layer_maps(trace, layer, shown, weighted)
     blocked = torch.zeros_like(weights, dtype=torch.bool) if blocked is None else blocked
     if head is None:
-        return AttentionMap(shown.labels, weights.mean(0), blocked.all(0))
+        return AttentionMap(shown.labels, weights.mean(0), blocked.all(0), shown.members)
     head = whole_number("head", head, 0, trace.heads - 1)
-    return AttentionMap(shown.labels, weights[head], blocked[head])
+    return AttentionMap(shown.labels, weights[head], blocked[head], shown.members)
 
 
-def special_share(trace: Trace, layer: int, head: int | None) -> float:
+def special_share(trace: Trace, layer: int, head: int | None = None) -> float:
     """The share of the ordinary tokens' attention that goes to the special ones."""
     special = torch.tensor([token.special for token in trace.text.tokens], device=trace.attention.device)
     weights = trace.attention[layer].float().mean(0) if head is None else trace.attention[layer, head].float()

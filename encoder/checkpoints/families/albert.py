@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from encoder.checkpoints.families import bert
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation, require
-from encoder.model.config import Blueprint
+from encoder.model.config import CheckpointConfig
 
 
-def blueprint(config: Json) -> Blueprint:
+def read_config(config: Json) -> CheckpointConfig:
     require(config, num_hidden_groups=1, inner_group_num=1)
-    return replace(bert.blueprint(config), d_embedding=config["embedding_size"], shared_layer=True)
+    return replace(bert.read_config(config), d_embedding=config["embedding_size"], shared_layer=True)
 
 
 def heads(config: Json) -> list[HeadKeys]:
@@ -29,7 +29,7 @@ def heads(config: Json) -> list[HeadKeys]:
 
 FAMILY = Family(
     prefix="albert.",
-    blueprint=blueprint,
+    read_config=read_config,
     body={**bert.EMBEDDINGS, "embeddings.projection": "encoder.embedding_hidden_mapping_in"},
     layer="encoder.albert_layer_groups.0.albert_layers.0",
     in_layer={

@@ -1,12 +1,12 @@
 """BERT, and the models stored in its shape, such as MiniLM and E5."""
 
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation, require, sizes
-from encoder.model.config import Blueprint
+from encoder.model.config import CheckpointConfig
 
 
-def blueprint(config: Json) -> Blueprint:
+def read_config(config: Json) -> CheckpointConfig:
     require(config, position_embedding_type="absolute")
-    return Blueprint(
+    return CheckpointConfig(
         **sizes(config),
         activation=activation(config, "hidden_act"),
         eps=config.get("layer_norm_eps", 1e-12),
@@ -37,7 +37,7 @@ EMBEDDINGS = {
 }
 FAMILY = Family(
     prefix="bert.",
-    blueprint=blueprint,
+    read_config=read_config,
     body=EMBEDDINGS,
     layer="encoder.layer.{n}",
     in_layer={

@@ -2,11 +2,11 @@
 
 from encoder.checkpoints.families import bert
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation
-from encoder.model.config import Blueprint
+from encoder.model.config import CheckpointConfig
 
 
-def blueprint(config: Json) -> Blueprint:
-    return Blueprint(
+def read_config(config: Json) -> CheckpointConfig:
+    return CheckpointConfig(
         layers=config["n_layers"],
         heads=config["n_heads"],
         d_model=config["dim"],
@@ -30,7 +30,7 @@ def heads(config: Json) -> list[HeadKeys]:
 
 FAMILY = Family(
     prefix="distilbert.",
-    blueprint=blueprint,
+    read_config=read_config,
     body=bert.EMBEDDINGS,
     layer="transformer.layer.{n}",
     in_layer={

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from encoder.errors import quote, refuse
-from encoder.model.config import Blueprint
+from encoder.model.config import CheckpointConfig
 
 Json = Mapping[str, Any]
 ACTIVATION_NAMES = {
@@ -46,7 +46,7 @@ class HeadKeys:
 @dataclass(frozen=True)
 class Family:
     prefix: str  # which the body's keys may start with
-    blueprint: Callable[[Json], Blueprint]
+    read_config: Callable[[Json], CheckpointConfig]
     body: Mapping[str, str]  # our module: theirs
     layer: str  # their name for layer {n}
     in_layer: Mapping[str, str | Slice]  # our module in a layer: theirs

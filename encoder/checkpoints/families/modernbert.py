@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, Slice, activation, require, sizes
-from encoder.model.config import Blueprint
+from encoder.model.config import CheckpointConfig
 
 
 def theta(config: Json, local: bool) -> float:
@@ -14,20 +14,23 @@ def theta(config: Json, local: bool) -> float:
     return float(newer.get("rope_theta") or older)
 
 
-def blueprint(config: Json) -> Blueprint:
+def read_config(config: Json) -> CheckpointConfig:
     require(config, rope_scaling=None)
-    plain = Blueprint(
+    plain = CheckpointConfig(
         **sizes(config),
         activation=activation(config, "hidden_activation"),
         eps=config.get("norm_eps", 1e-5),
         norm="pre",
+        first_norm=False,  # the embeddings were normalised just before
+        final_norm=True,
         positions=False,  # whatever `position_embedding_type` says
         gated=True,
         attention_bias=config.get("attention_bias", False),
         feed_forward_bias=config.get("mlp_bias", False),
         norm_bias=config.get("norm_bias", False),
     )
-    kinds, every = config.get("layer_types"), config.get("global_attn_every_n_layers", 3)
+    kinds = config.get("layer_types")
+    every = config.get("global_attn_every_n_layers", 3)
     local = [kinds[n] == "sliding_attention" if kinds else n % every != 0 for n in range(plain.layers)]
     return replace(
         plain,
@@ -51,7 +54,7 @@ def heads(config: Json) -> list[HeadKeys]:
 
 FAMILY = Family(
     prefix="model.",
-    blueprint=blueprint,
+    read_config=read_config,
     body={
         "embeddings.table": "embeddings.tok_embeddings",
         "embeddings.norm": "embeddings.norm",

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 from encoder.checkpoints.families import bert, roberta
 from encoder.checkpoints.families.family import Json, require
-from encoder.model.config import Blueprint
+from encoder.model.config import CheckpointConfig
 
 
-def blueprint(config: Json) -> Blueprint:
+def read_config(config: Json) -> CheckpointConfig:
     require(config, relative_attention_num_buckets=32, pad_token_id=1)  # the reference code fixes both
-    return replace(roberta.blueprint(config), segments=0, relative_buckets=32)
+    return replace(roberta.read_config(config), segments=0, relative_buckets=32)
 
 
 FAMILY = replace(
     roberta.FAMILY,
     prefix="mpnet.",
-    blueprint=blueprint,
+    read_config=read_config,
     body={**bert.EMBEDDINGS, "self_attention.score_bias.table": "encoder.relative_attention_bias"},
     in_layer={
         **bert.FAMILY.in_layer,

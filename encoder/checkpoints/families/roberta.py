@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from encoder.checkpoints.families import bert
 from encoder.checkpoints.families.family import HeadKeys, Json
-from encoder.model.config import Blueprint
+from encoder.model.config import CheckpointConfig
 
 
-def blueprint(config: Json) -> Blueprint:
-    plain, padding = bert.blueprint(config), config.get("pad_token_id", 1)
+def read_config(config: Json) -> CheckpointConfig:
+    plain = bert.read_config(config)
+    padding = config.get("pad_token_id", 1)
     return replace(plain, positions_after=padding, max_tokens=plain.max_tokens - padding - 1)
 
 
@@ -27,4 +28,4 @@ def heads(config: Json) -> list[HeadKeys]:
     ]
 
 
-FAMILY = replace(bert.FAMILY, prefix="roberta.", blueprint=blueprint, heads=heads)
+FAMILY = replace(bert.FAMILY, prefix="roberta.", read_config=read_config, heads=heads)

@@ -1,43 +1,74 @@
 """The vectors: their values, lengths and directions, and the neurons that write to them."""
 
-from encoder import views
-from encoder.analysis.one_trace.geometry import WRITES, top_neurons
-from encoder.runs.trace import Trace
-from encoder.ui.scene import Scene
+from torch import Tensor
+
+from encoder import Trace, analysis, views
+from encoder.ui.screen import Screen
 from encoder.ui.tree import Node, bind, button, card, el, setting, slider, strip
 
 
-def neurons_name(scene: Scene) -> str:
-    return f"layers.{scene.layer}.feed_forward.activations"
+def neurons_name(screen: Screen) -> str:
+    return f"layers.{screen.layer}.feed_forward.activations"
 
 
-def captures(scene: Scene) -> list[str]:
-    return [*WRITES, neurons_name(scene)]
+def captures(screen: Screen) -> list[str]:
+    in_this_layer = [f"layers.{screen.layer}.output", neurons_name(screen)]
+    return ["layers.*.attention.output", "layers.*.feed_forward.output", *in_this_layer]
 
 
-def draw(scene: Scene, trace: Trace) -> Node:
-    language, token = scene.language, scene.token(trace)
-    hidden = f"layers.{scene.layer}.output"
-    depth = scene.layer + 1 if scene.view.depth is None else min(scene.view.depth, trace.layers)
-    similarity = scene.chart("similarity", lambda: views.similarity(trace, depth, language=language), depth, ".square")
-    similarity["children"].append(slider(scene.say("axis.depth"), bind("view.depth"), depth, 0, trace.layers, "#depth"))
+def shown_depth(screen: Screen) -> int:
+    return screen.layer + 1 if screen.view.depth is None else min(screen.view.depth, screen.layers)
+
+
+def cosines(screen: Screen, trace: Trace) -> Tensor:
+    depth = shown_depth(screen)
+    return screen.computed(("cosines", depth), lambda: analysis.similarity(trace, depth))
+
+
+def paths(screen: Screen, trace: Trace) -> tuple[Tensor, Tensor]:
+    return screen.computed("paths", lambda: analysis.token_paths(trace))
+
+
+def writes(screen: Screen, trace: Trace) -> dict[str, Tensor]:
+    return screen.computed("writes", lambda: analysis.residual_writes(trace))
+
+
+NUMBERS = (cosines, paths, writes)
+
+
+def draw(screen: Screen, trace: Trace) -> Node:
+    language = screen.language
+    token = screen.token(trace)
+    hidden = f"layers.{screen.layer}.output"
+    depth = shown_depth(screen)
+    similarity = screen.chart(
+        "similarity",
+        lambda: views.similarity(trace, depth, result=cosines(screen, trace), language=language),
+        depth,
+        ".square",
+    )
+    similarity["children"].append(
+        slider(screen.say("axis.depth"), bind("view.depth"), depth, 0, trace.layers, "#depth")
+    )
     return el(
         ".grid",
-        scene.chart("hidden", lambda: views.value(trace, hidden, language=language), hidden, ".wide"),
-        scene.chart(
-            "feed-forward", lambda: views.value(trace, neurons_name(scene), language=language), scene.layer, ".wide"
+        screen.chart("hidden", lambda: views.value(trace, hidden, language=language), hidden, ".wide"),
+        screen.chart(
+            "feed-forward", lambda: views.value(trace, neurons_name(screen), language=language), screen.layer, ".wide"
         ),
         similarity,
-        scene.chart("paths", lambda: views.paths(trace, token, language=language), token, ".square"),
-        scene.chart("norms", lambda: views.norms(trace, token, language=language), token),
-        scene.chart("writes", lambda: views.layer_writes(trace, language=language), ()),
-        neurons(scene, trace, token),
+        screen.chart(
+            "paths", lambda: views.paths(trace, token, result=paths(screen, trace), language=language), token, ".square"
+        ),
+        screen.chart("norms", lambda: views.norms(trace, token, language=language), token),
+        screen.chart("writes", lambda: views.layer_writes(trace, result=writes(screen, trace), language=language), ()),
+        neurons(screen, trace, token),
     )
 
 
-def neurons(scene: Scene, trace: Trace, token: int) -> Node:
-    strongest = top_neurons(trace, scene.layer, token)
-    chosen = strongest[0][0] if scene.view.neuron is None else min(scene.view.neuron, scene.model.config.d_ff - 1)
+def neurons(screen: Screen, trace: Trace, token: int) -> Node:
+    strongest = analysis.top_neurons(trace, screen.layer, token)
+    chosen = strongest[0][0] if screen.view.neuron is None else min(screen.view.neuron, screen.model.config.d_ff - 1)
     choices = [
         el(
             "button.token",
@@ -49,13 +80,13 @@ def neurons(scene: Scene, trace: Trace, token: int) -> Node:
         )
         for neuron, value in strongest
     ]
-    knock = {"do": "knock_out", "part": "neuron", "layer": scene.layer, "index": chosen}
+    knock = {"do": "knock_out", "part": "neuron", "layer": screen.layer, "index": chosen}
     return card(
-        scene.say("neurons", token=trace.tokens[token], layer=scene.layer),
-        el("p.muted", scene.say("neurons.read")),
+        screen.say("neurons", token=trace.tokens[token], layer=screen.layer),
+        el("p.muted", screen.say("neurons.read")),
         el(".strip", choices),
-        el("h3", scene.say("neurons.sentence", neuron=chosen)),
-        strip(trace.tokens, trace[neurons_name(scene)][:, chosen].tolist(), "#neuron-sentence"),
-        el(".row", button(scene.say("knock.neuron", index=chosen), knock)),
+        el("h3", screen.say("neurons.sentence", neuron=chosen)),
+        strip(trace.tokens, trace[neurons_name(screen)][:, chosen].tolist(), "#neuron-sentence"),
+        el(".row", button(screen.say("knock.neuron", index=chosen), knock)),
         marks=".wide#neurons",
     )

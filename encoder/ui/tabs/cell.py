@@ -1,27 +1,31 @@
 """The arithmetic of one attention cell. The Attention and Inside tabs both show it."""
 
+from itertools import takewhile
 from typing import Any
 
-from encoder import views
-from encoder.analysis.one_trace.arithmetic import cell_arithmetic
-from encoder.runs.trace import Trace
-from encoder.ui.scene import Scene
+from encoder import Trace, analysis, views
+from encoder.ui.screen import Screen
 from encoder.ui.tree import Node, card, el, table
-from encoder.views.explain import cell_values
 
 
-def captures(scene: Scene) -> list[str]:
-    prefix = f"layers.{scene.layer}.attention."
-    names = (prefix + part for part in ("q", "k", "v", "q_rotated", "k_rotated", "bias"))
-    return [name for name in names if name in scene.checkpoint.stages]
+def captures(screen: Screen) -> list[str]:
+    """What the scores and the blend are made from: every value by head that comes before the scores."""
+    by_head = [value for value in screen.model.named_values.values() if value.axes[0] == "head"]
+    in_layer = [value for value in by_head if value.layer == screen.layer]
+    return [value.name for value in takewhile(lambda value: value.meaning != "attention.scores", in_layer)]
 
 
-def chosen(scene: Scene, trace: Trace) -> tuple[int, int]:
+def arithmetic(screen: Screen, trace: Trace) -> analysis.Cell:
+    place = (screen.layer, screen.head, *chosen(screen, trace))
+    return screen.once("cell", lambda: analysis.cell_arithmetic(trace, *place))
+
+
+def chosen(screen: Screen, trace: Trace) -> tuple[int, int]:
     """(query, key). Until a key is chosen, it is the one that the query attends to most."""
-    query = scene.token(trace)
-    if scene.view.key is None:
-        return query, int(trace.attention[scene.layer, scene.head, query].argmax())
-    return query, min(scene.view.key, len(trace.text) - 1)
+    query = screen.token(trace)
+    if screen.view.key is None:
+        return query, int(trace.attention[screen.layer, screen.head, query].argmax())
+    return query, min(screen.view.key, len(trace.tokens) - 1)
 
 
 def picker(members: list[list[int]], marked: tuple[int, int] | None) -> dict[str, Any]:
@@ -31,34 +35,35 @@ def picker(members: list[list[int]], marked: tuple[int, int] | None) -> dict[str
     firsts = [tokens[0] for tokens in members]
     return {
         "event": {"do": "select_cell"},
-        "size": [len(members)] * 2,
+        "size": [len(members), len(members)],
         "at": None if None in at else at,
         "values": firsts,
     }
 
 
-def draw(scene: Scene, trace: Trace) -> Node:
-    (query, key), tokens, language = chosen(scene, trace), trace.tokens, scene.language
-    cell = cell_arithmetic(trace, scene.layer, scene.head, query, key)
-    total, anything = float(cell.exponentials.sum()), bool(cell.allowed.any())
-    mask = "cell.allowed" if cell.allowed[key] else "cell.blocked" if anything else "cell.row_blocked"
-    steps = [
-        ("dot", f"q · k = {cell.dot:.4f}"),
-        ("scale", f"{cell.dot:.4f} ÷ √{len(cell.q)} = {cell.dot / cell.scale:.4f}"),
-        *(
-            [("bias", f"{cell.dot / cell.scale:.4f} + {cell.bias:.4f} = {cell.score:.4f}")]
-            if cell.bias is not None
-            else []
-        ),
-        ("mask", scene.say(mask)),
-        (
-            "exp",
-            f"exp({cell.score:.4f} − {cell.scores[cell.allowed].max():.4f}) = {cell.exponentials[key]:.4f}"
-            if cell.allowed[key]
-            else f"{cell.exponentials[key]:.0f}",
-        ),
-        ("divide", f"{cell.exponentials[key]:.4f} ÷ {total:.4f} = {cell.weight:.4f}"),
-    ]
+def steps_of(screen: Screen, cell: analysis.Cell, key: int) -> dict[str, str]:
+    scaled = cell.dot / cell.scale
+    power = cell.exponentials[key]
+    steps = {"dot": f"q · k = {cell.dot:.4f}", "scale": f"{cell.dot:.4f} ÷ √{len(cell.q)} = {scaled:.4f}"}
+    if cell.bias is not None:
+        steps["bias"] = f"{scaled:.4f} + {cell.bias:.4f} = {cell.score:.4f}"
+    if cell.allowed[key]:
+        steps["mask"] = screen.say("cell.allowed")
+        steps["exp"] = f"exp({cell.score:.4f} − {cell.scores[cell.allowed].max():.4f}) = {power:.4f}"
+    else:
+        steps["mask"] = screen.say("cell.blocked" if cell.allowed.any() else "cell.row_blocked")
+        steps["exp"] = f"{power:.0f}"
+    steps["divide"] = f"{power:.4f} ÷ {cell.exponentials.sum():.4f} = {cell.weight:.4f}"
+    return steps
+
+
+def draw(screen: Screen, trace: Trace) -> Node:
+    query, key = chosen(screen, trace)
+    tokens = trace.tokens
+    language = screen.language
+    cell = arithmetic(screen, trace)
+    total = float(cell.exponentials.sum())
+    steps = steps_of(screen, cell, key).items()
     columns = zip(
         tokens,
         cell.scores.tolist(),
@@ -71,24 +76,26 @@ def draw(scene: Scene, trace: Trace) -> Node:
         [token, f"{score:.4f}", int(allowed), f"{power:.4f}", f"{weight:.4f}"]
         for token, score, allowed, power, weight in columns
     ]
-    header = [scene.say(name) for name in ("axis.key", "cell.score", "mask", "cell.power", "scale.weight")]
-    place = (scene.layer, scene.head, query, key)
+    header = [screen.say(name) for name in ("axis.key", "cell.score", "mask", "cell.power", "scale.weight")]
+    place = (screen.layer, screen.head, query, key)
     return el(
         ".wide.grid",
         card(
-            scene.say("cell", query=tokens[query], key=tokens[key]),
-            el("ol.steps", [el("li", el("span", scene.say(f"cell.{name}")), el("code", sum_)) for name, sum_ in steps]),
+            screen.say("cell", query=tokens[query], key=tokens[key]),
+            el(
+                "ol.steps", [el("li", el("span", screen.say(f"cell.{name}")), el("code", sum_)) for name, sum_ in steps]
+            ),
             marks="#cell",
         ),
         card(
-            scene.say("cell.row"),
+            screen.say("cell.row"),
             table(
-                scene.say("cell.row"),
+                screen.say("cell.row"),
                 header,
-                [*rows, [scene.say("sum"), "", "", f"{total:.4f}", f"{cell.weights.sum():.4f}"]],
+                [*rows, [screen.say("sum"), "", "", f"{total:.4f}", f"{cell.weights.sum():.4f}"]],
                 key,
             ),
         ),
-        scene.chart("products", lambda: views.cell_products(cell, language=language), place, ".short"),
-        scene.chart("values", lambda: cell_values(cell, tokens, language), place, ".short"),
+        screen.chart("products", lambda: views.cell_products(cell, language=language), place, ".short"),
+        screen.chart("values", lambda: views.cell_values(cell, tokens, language=language), place, ".short"),
     )

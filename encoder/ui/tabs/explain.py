@@ -1,107 +1,129 @@
 """When the answer forms, and which tokens it comes from."""
 
-from functools import partial
+from typing import Any
 
 from torch import Tensor
 
-from encoder import views
-from encoder.analysis.attribution.flow import LAYER_MAPS, NEEDS, flow_steps, read_out
-from encoder.analysis.one_trace.lens import lens
+from encoder import Trace, analysis, views
 from encoder.progress import finish
-from encoder.runs.trace import Trace
-from encoder.ui.scene import Scene
-from encoder.ui.tree import Node, bind, card, el, field, notice, select, strip, table
+from encoder.ui.screen import Screen
+from encoder.ui.tabs import question
+from encoder.ui.tree import Node, card, el, notice, strip, table
 
+FLOW_METHODS = ("rollout", "norm", "alti")
 ALTI_AT_ONCE = 64  # tokens; on a longer text it takes long enough to be a job
 
 
-def captures(scene: Scene) -> tuple[str, ...]:
-    return NEEDS["alti"]
+def captures(screen: Screen) -> list[str]:
+    return ["layers.*.attention.v", "layers.*.attention.residual"]
 
 
-def target_control(scene: Scene) -> Node | None:
-    if scene.model.labels:
-        options = {"": scene.say("target.own")} | {label: label for label in scene.model.labels}
-        return select(scene.say("target"), bind("view.target"), scene.view.target, options, "#target")
-    box = el(
-        "input#target",
-        type="text",
-        on=bind("view.target"),
-        value=scene.view.target,
-        placeholder=scene.say("target.own"),
-    )
-    return field(scene.say("target"), box) if scene.model.task else None
+def lens(screen: Screen, trace: Trace) -> analysis.Lens:
+    asked = screen.question(trace)
+    keywords: dict[str, Any] = asked.keywords() | {"position": asked.position}
+    return screen.computed(("lens", asked), lambda: analysis.lens(trace, **keywords))
 
 
-def draw(scene: Scene, trace: Trace) -> list[Node | None]:
-    position = scene.position(trace)
-    reading = (
-        scene.say("reading.whole")
-        if position is None
-        else scene.say("reading", token=trace.tokens[position], position=position)
-    )
+def flows(screen: Screen, trace: Trace) -> dict[str, Tensor]:
+    """Those that are ready: each token's part in every other, whichever is asked about."""
+
+    def flow(method: str) -> Tensor:
+        return screen.computed(method, lambda: finish(analysis.flow_steps(trace, method)))
+
+    found = {method: flow(method) for method in ("rollout", "norm")}
+    if len(trace.tokens) <= ALTI_AT_ONCE:
+        found["alti"] = flow("alti")
+    elif (job := screen.current_job("alti")) and job.status == "done":
+        found["alti"] = job.result
+    return found
+
+
+def flow_scores(screen: Screen, trace: Trace) -> dict[str, Tensor]:
+    where = screen.question(trace).without_target().keywords()
+
+    def read_each() -> dict[str, Tensor]:
+        return {method: analysis.read_flow(trace, flow, **where) for method, flow in flows(screen, trace).items()}
+
+    return screen.once("flow scores", read_each)
+
+
+NUMBERS = (lens, flow_scores)
+
+
+def draw(screen: Screen, trace: Trace) -> list[Node | None]:
+    position = screen.position(trace)
+    if position is None or screen.view.metric == "similarity":
+        reading = screen.say("reading.whole")
+    else:
+        reading = screen.say("reading", token=trace.tokens[position], position=position)
+    controls = el(".row", question.controls(screen), el("span.muted", reading))
+    if hint := question.what_is_missing(screen):
+        return [controls, hint]
     return [
-        el(".row", target_control(scene), el("span.muted", reading)),
-        scene.attempt(lambda: depths(scene, trace, position))
-        if scene.model.task
-        else notice(scene.say("lens.no_head")),
-        attributions(scene, trace, position),
+        controls,
+        screen.attempt(lambda: depths(screen, trace)) if screen.model.task else notice(screen.say("lens.no_head")),
+        screen.attempt(lambda: attributions(screen, trace)),
     ]
 
 
-def depths(scene: Scene, trace: Trace, position: int | None) -> Node:
-    label = scene.view.target.strip() or None
-    result = scene.remember(("lens", label, position), lambda: lens(trace, label, position))
-    rows = [
-        [
-            depth,
-            " · ".join(f"{name} {chance:.2f}" for name, chance in zip(top.labels[:3], top.probabilities, strict=False)),
-            f"{rank:,}",
-            f"{chance:.3f}",
+def depths(screen: Screen, trace: Trace) -> Node:
+    result = lens(screen, trace)
+    measured = result.metric.describe(screen.language)
+    columns: dict[str, list[Any]] = {screen.say("lens.depth"): list(range(len(result.top)))}
+    if result.logits.size(-1) > 1:
+        columns[screen.say("predictions")] = [
+            " · ".join(f"{label} {value:.2f}" for label, value in zip(top.labels[:3], top.values, strict=False))
+            for top in result.top
         ]
-        for depth, (top, rank, chance) in enumerate(
-            zip(result.top, result.rank.tolist(), result.probability.tolist(), strict=True)
-        )
-    ]
-    header = [scene.say(name) for name in ("lens.depth", "predictions", "axis.rank", "axis.probability")]
+        columns[screen.say("axis.rank")] = [f"{rank:,}" for rank in result.rank.tolist()]
+    kind = screen.view.metric or ("score" if screen.model.gives_score else "probability")
+    columns[screen.say(f"metric.{kind}")] = [f"{value:.3f}" for value in result.values.tolist()]
+    rows = zip(*columns.values(), strict=True)
     return el(
         ".grid",
-        scene.chart("lens", lambda: views.lens(result, language=scene.language), (label, position)),
-        card(scene.say("lens.table"), table(scene.say("lens.table"), header, rows, marks=".long.words#lens-table")),
+        screen.chart("lens", lambda: views.lens(result, language=screen.language), screen.question(trace)),
+        card(screen.say("lens.table"), table(measured, list(columns), rows, marks=".long.words#lens-table")),
     )
 
 
-def attributions(scene: Scene, trace: Trace, position: int | None) -> Node:
-    scores: dict[str, Tensor] = {}
-    extras: dict[str, list[Node | None]] = {}
-    for method in LAYER_MAPS:
-        if method == "alti" and len(trace.text) > ALTI_AT_ONCE:
-            job = scene.current_job("alti")
-            extras[method] = [scene.job_controls(job, scene.say("compute"), {"do": "alti"}, "alti-job")]
-            flow = job.result if job and job.status == "done" else None
-        else:
-            flow = scene.remember(method, partial(lambda name: finish(flow_steps(trace, name)), method))
-        if flow is not None:
-            scores[method] = read_out(trace, flow, position or 0)
-    if scene.model.task:
-        job = scene.current_job("gradients", scene.view.target.strip() or None, position)
-        start = {"do": "gradients", "position": position}
-        extras["integrated_gradients"] = [scene.job_controls(job, scene.say("compute"), start, "gradients-job")]
+def attributions(screen: Screen, trace: Trace) -> Node:
+    asked = screen.question(trace)
+    scores = dict(flow_scores(screen, trace))
+    extras: dict[str, list[Node]] = {method: [] for method in FLOW_METHODS}
+    explained = None
+    if len(trace.tokens) > ALTI_AT_ONCE:
+        job = screen.current_job("alti")
+        extras["alti"] = [screen.job_controls(job, screen.say("compute"), {"do": "alti"}, "alti-job")]
+    if screen.model.task or asked.metric is not None:
+        job = screen.current_job("gradients", asked)
+        start = {"do": "gradients", "position": asked.position}
+        extras["integrated_gradients"] = [screen.job_controls(job, screen.say("compute"), start, "gradients-job")]
         if job and job.status == "done":
             scores["integrated_gradients"] = job.result.scores
-            words = scene.say(
-                "completeness", total=float(job.result.scores.sum()), change=job.result.change, error=job.result.error
-            )
-            extras["integrated_gradients"].insert(0, el("p.muted#completeness", words))
+            extras["integrated_gradients"].insert(0, completeness(screen, job.result))
+            explained = job.result.metric
     methods = [
         el(
             f".method#method-{method}",
-            el("h3", scene.say(f"method.{method}")),
-            el("p.muted", scene.say(f"method.{method}.about")),
+            el("h3", screen.say(f"method.{method}")),
+            el("p.muted", screen.say(f"method.{method}.about")),
             method in scores and strip(trace.tokens, scores[method].tolist(), digits=".3f"),
-            extras.get(method, []),
+            more,
         )
-        for method in dict.fromkeys([*LAYER_MAPS, *extras])
+        for method, more in extras.items()
     ]
-    chart = scene.chart("attribution", lambda: views.attribution(trace.tokens, scores, language=scene.language))
-    return el(".stack", card(scene.say("attributions"), methods), chart)
+    chart = screen.chart(
+        "attribution", lambda: views.attribution(trace.tokens, scores, metric=explained, language=screen.language)
+    )
+    return el(".stack", card(screen.say("attributions"), methods), chart)
+
+
+def completeness(screen: Screen, gradients: analysis.Gradients) -> Node:
+    words = screen.say(
+        "completeness",
+        total=float(gradients.scores.sum()),
+        metric=gradients.metric.describe(screen.language),
+        change=gradients.change,
+        error=gradients.error,
+    )
+    return el("p.muted#completeness", words)

@@ -4,12 +4,10 @@ import inspect
 import textwrap
 from itertools import groupby
 from pathlib import Path
+from types import FunctionType
 
-from encoder import views
-from encoder.analysis.one_trace.words import units
-from encoder.checkpoints.checkpoint import Stage
-from encoder.runs.trace import Trace
-from encoder.ui.scene import Scene
+from encoder import NamedValue, Trace, views
+from encoder.ui.screen import Screen
 from encoder.ui.tabs import cell
 from encoder.ui.tree import Node, button, card, el, setting
 
@@ -17,6 +15,7 @@ FORMULAS = {
     "embeddings.tokens": "E[id]",
     "embeddings.scaled": "E[id] · √d",
     "embeddings.positions": "P[position]",
+    "embeddings.waves": "sin, cos(position / 10000^(2i / d))",
     "embeddings.segments": "S[sentence]",
     "input": "x",
     "attention.q": "q = x W_q + b_q",
@@ -33,113 +32,98 @@ FORMULAS = {
     "attention.residual": "x + attention output",
     "feed_forward.up": "x W_up + b_up",
     "feed_forward.gate": "x W_gate + b_gate",
-    "feed_forward.activations": "{activation}(up)",
     "feed_forward.output": "activations · W_down + b_down",
     "feed_forward.residual": "x + feed-forward output",
     "output": "x",
+    "norm_skipped": "x",
+    "final_plain": "x",
 }
 SIDE_BY_SIDE = (("tokens", "positions", "segments"), ("q", "k", "v"), ("q_rotated", "k_rotated"), ("up", "gate"))
 
 
-def stages(scene: Scene) -> dict[str, Stage]:
+def stages(screen: Screen) -> dict[str, NamedValue]:
     """By the short names that stay the same from layer to layer, in the order computed."""
-    prefix = f"layers.{scene.layer}."
     return {
-        "final" if name == "output" else name.removeprefix(prefix): stage
-        for name, stage in scene.checkpoint.stages.items()
-        if name.startswith(prefix) or not name.startswith("layers.")
+        "final" if name == "output" else name.removeprefix(f"layers.{screen.layer}."): value
+        for name, value in screen.model.named_values.items()
+        if value.layer in (None, screen.layer)
     }
 
 
-def chosen(scene: Scene) -> str:
-    return scene.view.stage if scene.view.stage in stages(scene) else "attention.weights"
+def chosen(screen: Screen) -> str:
+    return screen.view.stage if screen.view.stage in stages(screen) else "attention.weights"
 
 
-def captures(scene: Scene) -> list[str]:
-    return [stages(scene)[chosen(scene)].name, *cell.captures(scene)]
+def captures(screen: Screen) -> list[str]:
+    return [stages(screen)[chosen(screen)].name, *cell.captures(screen)]
 
 
-def draw(scene: Scene, trace: Trace) -> Node:
-    name = chosen(scene)
-    stage = stages(scene)[name]
-    tensor = trace[stage.name]
-    axes = ("head", "query", "key") if stage.pairwise else ("head", "token", "unit")[3 - tensor.dim() :]
-    shape = " × ".join(scene.say(f"shape.{axis}", count=size) for axis, size in zip(axes, tensor.shape, strict=True))
-    pick = {"pick": cell.picker(units(trace.text).members, cell.chosen(scene, trace))} if stage.pairwise else {}
+NUMBERS = (cell.arithmetic,)
+
+
+def draw(screen: Screen, trace: Trace) -> Node:
+    present = stages(screen)
+    name = chosen(screen)
+    value = present[name]
+    sizes = zip(value.axes, trace[value.name].shape, strict=True)
+    shape = " × ".join(screen.say(f"shape.{axis}", count=size) for axis, size in sizes)
+    pick = {"pick": cell.picker(trace.text.groups(), cell.chosen(screen, trace))} if value.pairwise else {}
     return el(
         ".inside",
-        card(scene.say("diagram", layer=scene.layer), diagram(scene, name), marks="#diagram"),
+        card(screen.say("diagram", layer=screen.layer), diagram(screen, name), marks="#diagram"),
         el(
             ".stack",
             card(
-                title(scene, name),
-                el("p", scene.say(f"stage.{words_key(scene, name)}.about")),
-                el("p.row", el("code.formula", formula(scene, name)), el("span.muted#shape", shape)),
-                source(stage),
+                screen.say(f"stage.{value.meaning}"),
+                el("p", screen.say(f"stage.{value.meaning}.about")),
+                el("p.row", el("code.formula", formula(screen, value)), el("span.muted#shape", shape)),
+                source(value),
                 marks="#stage",
             ),
-            scene.chart(
+            screen.chart(
                 "tensor",
-                lambda: views.value(trace, stage.name, scene.head, language=scene.language),
-                (stage.name, scene.head),
+                lambda: views.value(trace, value.name, screen.head, language=screen.language),
+                (value.name, screen.head),
                 "",
                 **pick,
             ),
-            cell.draw(scene, trace),
+            cell.draw(screen, trace),
         ),
     )
 
 
-def words_key(scene: Scene, name: str) -> str:
-    """Some stages mean one thing in one model and another in the next."""
-    config, network = scene.model.config, scene.model.network
-    if name == "final":
-        return "final" if list(network.encoder.norm_layer.parameters()) else "final_plain"
-    if name == "embeddings.positions" and "embeddings.scaled" in scene.checkpoint.stages:
-        return "embeddings.waves"
-    if name == "attention.norm" and not list(
-        network.get_submodule(f"encoder.encoder_layers.{scene.layer}.sublayers.0").parameters()
-    ):
-        return "norm_skipped"
-    return f"norm_{config.norm}" if name in ("attention.norm", "feed_forward.norm") else name
+def formula(screen: Screen, value: NamedValue) -> str:
+    """As this model computes it, which depends on which other values it has."""
+    present = stages(screen)
+    config = screen.model.config
+    is_tutorial = "embeddings.scaled" in present
+    summands = ["scaled" if is_tutorial else "tokens"]
+    summands += [part for part in ("positions", "segments") if f"embeddings.{part}" in present]
+    match value.meaning:
+        case "norm_pre" | "norm_post" | "final":
+            text = "gain · (x − mean) / (std + ε)" if is_tutorial else "gain · (x − mean) / √(variance + ε)"
+            return f"{text} + bias" if getattr(config, "norm_bias", True) else text
+        case "embeddings.norm":
+            return f"norm({' + '.join(summands)})"
+        case "embeddings.output" if getattr(config, "d_embedding", None):
+            return "x W + b"
+        case "embeddings.output":
+            return "x" if "embeddings.norm" in present else " + ".join(summands)
+        case "attention.scores" if "attention.bias" in present:
+            return f"{FORMULAS[value.meaning]} + bias"
+        case "feed_forward.activations":
+            return f"{config.activation}(up) · gate" if "feed_forward.gate" in present else f"{config.activation}(up)"
+    has_bias = getattr(config, f"{value.meaning.partition('.')[0]}_bias", True)
+    return FORMULAS[value.meaning] if has_bias else FORMULAS[value.meaning].partition(" + b_")[0]
 
 
-def title(scene: Scene, name: str) -> str:
-    return scene.say(f"stage.{words_key(scene, name)}")
-
-
-def formula(scene: Scene, name: str) -> str:
-    key, present, config = words_key(scene, name), stages(scene), scene.model.config
-    tutorial = "embeddings.scaled" in present
-    norm = "gain · (x − mean) / (std + ε) + bias" if tutorial else "gain · (x − mean) / √(variance + ε) + bias"
-    if not getattr(config, "norm_bias", True):
-        norm = norm.removesuffix(" + bias")
-    parts = " + ".join(part for part in ("positions", "segments") if f"embeddings.{part}" in present)
-    special = {
-        "embeddings.waves": "sin, cos(position / 10000^(2i / d))",
-        "embeddings.norm": f"norm({' + '.join(filter(None, ['tokens', parts]))})",
-        "embeddings.output": " + ".join(filter(None, ["scaled", parts]))
-        if tutorial
-        else "x W + b"
-        if getattr(config, "d_embedding", None)
-        else "x",
-        **dict.fromkeys(("norm_pre", "norm_post", "final"), norm),
-        **dict.fromkeys(("norm_skipped", "final_plain"), "x"),
-    }
-    text = (FORMULAS | special)[key].format(activation=config.activation)
-    if not getattr(config, f"{name.partition('.')[0]}_bias", True):
-        text = text.partition(" + b_")[0]
-    if name == "attention.scores" and "attention.bias" in present:
-        text += " + bias"
-    return text + " · gate" if name == "feed_forward.activations" and "feed_forward.gate" in present else text
-
-
-def diagram(scene: Scene, selected: str) -> Node:
+def diagram(screen: Screen, selected: str) -> Node:
     """The stream is the spine. Each sublayer branches off it, and is added back."""
+    present = stages(screen)
 
     def branch(name: str) -> str:
         part, _, leaf = name.rpartition(".")
-        on_spine = leaf == "residual" or (leaf == "norm" and scene.model.config.norm == "post")
+        on_spine = leaf == "residual" or present[name].meaning == "norm_post"
         return "" if on_spine or name == "embeddings.output" else part
 
     def row(name: str) -> object:
@@ -147,7 +131,7 @@ def diagram(scene: Scene, selected: str) -> Node:
 
     def node(name: str) -> Node:
         return button(
-            title(scene, name),
+            screen.say(f"stage.{present[name].meaning}"),
             setting(stage=name),
             ".stage",
             aria_pressed=str(name == selected).lower(),
@@ -155,18 +139,26 @@ def diagram(scene: Scene, selected: str) -> Node:
         )
 
     blocks = []
-    for part, names in groupby(stages(scene), key=branch):
+    for part, names in groupby(present, key=branch):
         rows = [el(".stages", [node(name) for name in group]) for _, group in groupby(names, key=row)]
         blocks.append(
-            el(f".branch.{part}", el("small", scene.say(f"part.{part}")), rows) if part else el(".spine", rows)
+            el(f".branch.{part}", el("small", screen.say(f"part.{part}")), rows) if part else el(".spine", rows)
         )
     return el(".diagram", blocks)
 
 
-def source(stage: Stage) -> Node:
-    """The function that the running model was in when it named this value."""
-    lines, first = inspect.getsourcelines(stage.code)
-    numbered = enumerate(textwrap.dedent("".join(lines)).splitlines(), first)
-    place = "/".join(Path(stage.code.co_filename).parts[-3:])
-    shown = [el("mark" if number == stage.line else "span", line + "\n") for number, line in numbered]
-    return el(".source", el("small.muted", f"{place}:{stage.line}"), el("pre#source", shown, tabindex=0))
+def source(value: NamedValue) -> Node:
+    """The method in which the value's part names it, with that line marked."""
+    call = f'self.hook("{value.name.rpartition(".")[2]}"'
+    methods = (member for _, member in inspect.getmembers(value.part, inspect.isfunction))
+    method = next(each for each in methods if is_in_the_model(each) and call in inspect.getsource(each))
+    lines, first = inspect.getsourcelines(method)
+    lines = textwrap.dedent("".join(lines)).splitlines(keepends=True)
+    marked = next(index for index, line in enumerate(lines) if call in line)
+    place = "/".join(Path(inspect.getfile(method)).parts[-3:])
+    shown = [el("mark" if index == marked else "span", line) for index, line in enumerate(lines)]
+    return el(".source", el("small.muted", f"{place}:{first + marked}"), el("pre#source", shown, tabindex=0))
+
+
+def is_in_the_model(function: FunctionType) -> bool:
+    return function.__module__.startswith("encoder.")

@@ -1,28 +1,25 @@
 """All that a part of the page needs in order to draw itself."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from plotly.graph_objects import Figure
 
-from encoder.analysis.target import reading_position
+from encoder import InputError, Model, Trace, views
 from encoder.catalogue import say
-from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.errors import InputError
-from encoder.facade import Model
-from encoder.model.hooks import setting
-from encoder.runs.trace import Trace
+from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.models import Loading
-from encoder.service.state import Index, Name, Request, Shared, View
-from encoder.service.worker import contained
+from encoder.service.runnable import Runnable
+from encoder.service.state import Index, Name, Question, Request, Shared, View
 from encoder.ui.tree import Event, Node, button, el, notice
-from encoder.views.style import validating
 
 POLL_SECONDS = 0.5
+Value = TypeVar("Value")
 
 
 class PageState(Shared):
@@ -47,15 +44,25 @@ class PageState(Shared):
 
 
 @dataclass
-class Scene:
+class Screen:
     host: Host
     visitor: str
     state: PageState
-    model: Model
-    request: Request  # as it runs: the state's, less what this text or model cannot use
-    pinned_model: Model | Loading | InputError | None = None
+    run: Runnable
+    pinned: Runnable | Loading | InputError | None = None
     poll: float | None = None
     figures: list[tuple[str, str, str]] = field(default_factory=list)  # those drawn so far, for a report
+    _numbers: dict[Hashable, Any] = field(default_factory=dict)  # computed for this reply, or their refusals
+    _jobs: dict[str, Job | None] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Model:
+        return self.run.model
+
+    @property
+    def request(self) -> Request:
+        """As it runs: the state's, less what this text or model cannot use."""
+        return self.run.request
 
     def say(self, key: str, /, **values: object) -> str:
         return say(key, self.state.language, **values)
@@ -69,10 +76,6 @@ class Scene:
         return self.state.view
 
     @property
-    def checkpoint(self) -> Checkpoint:
-        return self.model._checkpoint
-
-    @property
     def layers(self) -> int:
         return self.request.layers or self.model.config.layers
 
@@ -84,32 +87,56 @@ class Scene:
     def head(self) -> int:
         return min(self.view.head, self.model.config.heads - 1)
 
-    def trace(self, capture: Iterable[str] = ()) -> Trace:
-        return self.host.trace(self.model, self.request, capture)
+    def trace(self, capture: Sequence[str] = (), run: Runnable | None = None) -> Trace:
+        """Of this screen's run, or of another."""
+        run = run or self.run
+        return self.once((run.request, *capture), lambda: self.host.trace(run, capture))
+
+    def computed(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Numbers that follow from this request, and so are kept for the next click too."""
+        return self.once(key, lambda: self.host.remember(self.request, key, compute))
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """All arithmetic goes through here: to its own thread, and once for each reply."""
+        if key not in self._numbers:
+            try:
+                with reporting_faults():
+                    self._numbers[key] = self.host.arithmetic.call(compute)
+            except InputError as error:
+                self._numbers[key] = error.without_traceback()
+        if isinstance(found := self._numbers[key], InputError):
+            raise found.without_traceback()
+        return found
 
     def token(self, trace: Trace) -> int:
         """The selected token: until one is chosen, the one that the model predicts about, or the first word."""
         if self.view.token is not None:
-            return min(self.view.token, len(trace.text) - 1)
-        return reading_position(trace) or min(1, len(trace.text) - 1)
+            return min(self.view.token, len(trace.tokens) - 1)
+        return trace.reading_position() or min(1, len(trace.tokens) - 1)
 
     def position(self, trace: Trace) -> int | None:
         """Where an explanation or an experiment reads the model's answer. None leaves it to the model."""
-        masks, token = trace.text.positions("mask"), self.token(trace)
+        masks = trace.text.positions("mask")
+        token = self.token(trace)
         if self.model.task == "classifier":
             return None
         if self.model.task == "fill-mask" and masks:
             return token if token in masks else masks[0]
         return token if self.model.task == "tagger" or self.view.tab == "explain" else None
 
-    def remember(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        return self.host.remember((self.request, self.language, key), compute)
+    def question(self, trace: Trace | None) -> Question:
+        return self.view.question(self.model, self.position(trace) if trace else None)
 
     def chart(
         self, name: str, build: Callable[[], Figure], key: Hashable = None, marks: str = "", **attributes: Any
     ) -> Node:
         """A figure under its title. With a key, it is built once for this request."""
-        title, caption, spec = describe(build) if key is None else self.remember((name, key), lambda: describe(build))
+        if key is None:
+            title, caption, spec = serialise(build)
+        else:
+            title, caption, spec = self.host.remember(
+                self.request, (name, self.language, key), lambda: serialise(build)
+            )
         self.figures.append((title, caption, spec))
         saves = [
             button(
@@ -137,7 +164,10 @@ class Scene:
         }
 
     def job(self, slot: str) -> Job | None:
-        return self.host.jobs.find(self.visitor, slot)
+        """As it stood when this reply first asked, or a job that ends meanwhile would be drawn done but empty."""
+        if slot not in self._jobs:
+            self._jobs[slot] = copy(self.host.jobs.find(self.visitor, slot))
+        return self._jobs[slot]
 
     def current_job(self, slot: str, *arguments: object) -> Job | None:
         """The visitor's job in this slot, if it was asked what the page would ask now."""
@@ -157,7 +187,7 @@ class Scene:
             )
         self.poll = POLL_SECONDS
         if job.status == "waiting":
-            words = self.say("job.waiting", count=self.host.jobs.ahead_of(job))
+            words = self.say("job.waiting", count=self.host.jobs.ahead_of(self.visitor))
         elif job.progress and job.seconds_left is not None:
             words = self.say("job.running", done=job.progress.done, total=job.progress.total, seconds=job.seconds_left)
         else:
@@ -175,14 +205,14 @@ class Scene:
     def attempt(self, draw: Callable[[], Any]) -> Any:
         """A part that is refused shows why, and the rest of the page stands."""
         try:
-            with contained():
+            with reporting_faults():
                 return draw()
         except InputError as error:
             return notice(error.message(self.language), "error")
 
 
-def describe(build: Callable[[], Figure]) -> tuple[str, str, str]:
-    with setting(validating, False):
+def serialise(build: Callable[[], Figure]) -> tuple[str, str, str]:
+    with views.without_validation():
         spec = build().to_dict()
     words = spec["layout"].pop("meta")
     return words["title"], words["caption"], json.dumps(spec, separators=(",", ":"), ensure_ascii=False, default=list)

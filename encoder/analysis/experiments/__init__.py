@@ -1,0 +1,1 @@
+"""Many variants of one run, each measured by a metric."""

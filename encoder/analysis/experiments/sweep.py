@@ -1,0 +1,59 @@
+"""Each head knocked out in turn."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from encoder.analysis.choice import choose_metric
+from encoder.analysis.experiments.variants import measure_variants
+from encoder.catalogue import say
+from encoder.progress import Progress, Steps
+from encoder.runs.edits import Edit, knock_out_edits
+from encoder.runs.forward import computing
+from encoder.runs.interventions import KnockOut
+from encoder.runs.trace import Trace
+from encoder.tasks.metrics import AnyMetric, Logit, Metric, Probability, measure
+from encoder.tasks.output import BatchOutput, Wanted
+
+
+@dataclass(frozen=True)
+class Sweep:
+    scores: Tensor  # [layer, head]: the metric without that head, minus the metric with it; NaN until reached
+    metric: Metric | None  # None where nothing is predicted, and the scores say how far the output moves
+
+
+@dataclass(frozen=True, eq=False)
+class DistanceFrom(Metric):
+    """How far the output is from this one, as a share of its length."""
+
+    states: Tensor  # [token, d]
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        reference = self.states.float()
+        return (output.states - reference).norm(dim=(1, 2)) / reference.norm()
+
+    def describe(self, language: str = "en") -> str:
+        return say("metric.output.of", language)
+
+
+def sweep_steps(
+    trace: Trace, target: Wanted | None = None, *, position: int | None = None, metric: AnyMetric | None = None
+) -> Steps[Sweep]:
+    readout = trace.plan.readout
+    chosen = None
+    if metric is not None or target is not None or readout.predicts(trace.text, position):
+        chosen = choose_metric(trace, metric, Probability if readout.has_probabilities else Logit, target, position)
+    else:
+        trace.reading_position(position)  # one that is out of range is refused even here
+    measured = chosen or DistanceFrom(trace.output)
+    with computing():
+        with_every_head = measure(measured, trace.batch_output).cpu()
+
+    def without_head(layer: int, head: int) -> Edit:
+        return knock_out_edits([KnockOut("head", layer, head)], trace.text.unpadded_length)[0]
+
+    scores = torch.full((trace.layers, trace.heads), torch.nan)
+    for layer, heads, values in measure_variants(trace, measured, without_head, trace.heads):
+        scores[layer, heads] = values - with_every_head
+        yield Progress(layer * trace.heads + heads.stop, scores.numel(), Sweep(scores.clone(), chosen))

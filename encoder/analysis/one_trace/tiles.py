@@ -1,0 +1,39 @@
+"""Every head's map at once, each reduced to the few cells that it gets on a screen."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from encoder.analysis.one_trace.heads import attention_shares, head_roles
+from encoder.analysis.one_trace.words import layer_maps, units
+from encoder.runs.trace import Trace
+
+TILE = 24  # cells across one head
+BLOCKED = -1
+
+
+@dataclass(frozen=True)
+class HeadTiles:
+    weights: Tensor  # [layer, head, query, key], at most TILE each way; BLOCKED where the mask keeps them at zero
+    roles: dict[tuple[int, int], str]
+
+
+def head_tiles(trace: Trace, *, words: bool = False, special: bool = True, weighted: bool = False) -> HeadTiles:
+    shown = units(trace.text, words, special)
+    layers = []
+    for layer in range(trace.layers):
+        weights, blocked = layer_maps(trace, layer, shown, weighted)
+        layers.append(shrink(weights if blocked is None else weights.masked_fill(blocked, BLOCKED)))
+    return HeadTiles(torch.stack(layers).cpu(), head_roles(attention_shares(trace)))
+
+
+def shrink(maps: Tensor) -> Tensor:
+    """[head, query, key] to at most TILE cells each way. Taking the largest keeps a sharp head visible."""
+    if maps.size(-1) <= TILE:
+        return maps
+    edges = [n * maps.size(-1) // TILE for n in range(TILE + 1)]
+    for _ in ("rows", "columns"):  # whole rows at a time is several times quicker than torch's pooling
+        maps = torch.stack([maps[:, start:end].amax(1) for start, end in pairwise(edges)], dim=-1)
+    return maps

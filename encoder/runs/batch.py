@@ -1,0 +1,126 @@
+"""Texts made into tensors, once. This is the only place where texts of different lengths are evened out.
+
+Padding is tokens that a user asked for, and the model sees them. Filler only lengthens a row, and changes no number.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from encoder.checkpoints.tokenizer import Token
+from encoder.runs.edits import Edit, Turn, listener_edits
+from encoder.runs.plan import Plan
+from encoder.tasks.output import BatchOutput
+
+
+class Batch:
+    """A row for each plan. The plans share their model, layer count, dropout seed and listeners."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self.plans = plans
+        self.checkpoint = plans[0].checkpoint
+        self.layers = plans[0].layers
+        self.length = max(len(plan.text) for plan in plans)
+
+    @classmethod
+    def repeating(cls, plan: Plan, rows: int) -> "Batch":
+        """For variants of one run, each made by an edit of its own row."""
+        return cls([plan for _ in range(rows)])
+
+    def __len__(self) -> int:
+        return len(self.plans)
+
+    @cached_property
+    def ids(self) -> Tensor:
+        return self._by_token(lambda token: token.id, filler=self.checkpoint.tokenizer.pad_id)
+
+    @cached_property
+    def segments(self) -> Tensor:
+        last = max(getattr(self.checkpoint.config, "segments", 0) - 1, 0)
+        return self._by_token(lambda token: min(token.segment, last), filler=0)
+
+    @cached_property
+    def special(self) -> Tensor:
+        """Booleans [row, token]: all that the user did not type."""
+        return self._by_token(lambda token: token.special, filler=True)
+
+    @cached_property
+    def counted(self) -> Tensor:
+        """Booleans [row, token]: the tokens that pooling takes in."""
+        return self._first([p.text.unpadded_length if p.settings.mask_padding else len(p.text) for p in self.plans])
+
+    @cached_property
+    def masks(self) -> list[Tensor | None]:
+        """For each layer [row or 1, head or 1, query, key], or None where nothing is blocked."""
+        one_text = all(plan is self.plans[0] for plan in self.plans)
+        plans = self.plans[:1] if one_text else self.plans
+        stacked: list[Tensor | None] = []
+        for layer in range(self.layers):
+            if layer and all(plan.masks[layer] is plan.masks[layer - 1] for plan in plans):
+                stacked.append(stacked[-1])
+            else:
+                stacked.append(self._stack([plan.masks[layer] for plan in plans]))
+        return stacked
+
+    @cached_property
+    def edits(self) -> list[Edit]:
+        """Those that the plans bring, each on its own rows."""
+        edits = listener_edits(self.plans[0].listeners, self.plans[0].named_values)
+        start = 0
+        for plan, repeats in groupby(self.plans):
+            rows = range(start, start + len(list(repeats)))
+            edits += [replace(edit, rows=rows) for edit in plan.edits]
+            start = rows.stop
+        return edits + self._filler_edits()
+
+    def output(self, states: Tensor) -> BatchOutput:
+        return BatchOutput(states, self.counted, [plan.text for plan in self.plans], self.plans[0].readout)
+
+    def _filler_edits(self) -> list[Edit]:
+        """Filler scores lower than any blocked key, so that even a wholly blocked row leaves it out."""
+        lengths = [len(plan.text) for plan in self.plans]
+        if min(lengths) == self.length:
+            return []
+        filler = ~self._first(lengths)[:, None, None, :]
+        return [
+            Edit(f"layers.{layer}.attention.masked", lambda scores: scores.masked_fill(filler, -torch.inf), Turn.FILLER)
+            for layer in range(self.layers)
+        ]
+
+    def _by_token(self, read: Callable[[Token], int], filler: int) -> Tensor:
+        rows = [[read(token) for token in plan.text.tokens] for plan in self.plans]
+        for row in rows:
+            row.extend(filler for _ in range(len(row), self.length))
+        return torch.tensor(rows, device=self.checkpoint.device)
+
+    def _first(self, counts: list[int]) -> Tensor:
+        """Booleans [row, token], true for each row's first so many tokens."""
+        return (torch.arange(self.length) < torch.tensor(counts)[:, None]).to(self.checkpoint.device)
+
+    def _stack(self, masks: list[Tensor]) -> Tensor | None:
+        if all(mask.all() for mask in masks):
+            return None
+        shortfalls = [self.length - mask.size(-1) for mask in masks]
+        evened = [pad(mask, (0, short, 0, short), value=True) for mask, short in zip(masks, shortfalls, strict=True)]
+        return torch.stack(torch.broadcast_tensors(*evened)).to(self.checkpoint.device)
+
+
+def batches_by_length(plans: Sequence[Plan]) -> Iterator[tuple[list[int], Batch]]:
+    """Batches with little filler, each with its plans' places in the list."""
+    alike: dict[object, list[int]] = {}
+    for index, plan in enumerate(plans):
+        shared = plan.checkpoint, plan.layers, plan.settings.dropout_seed
+        alike.setdefault(shared, []).append(index)
+    for indices in alike.values():
+        chosen: list[int] = []
+        for index in sorted(indices, key=lambda index: len(plans[index].text)):
+            if len(chosen) >= plans[index].batch_size():
+                yield chosen, Batch([plans[each] for each in chosen])
+                chosen = []
+            chosen.append(index)
+        yield chosen, Batch([plans[each] for each in chosen])

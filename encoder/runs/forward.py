@@ -1,0 +1,91 @@
+"""The one call of the network. Every run and every analysis goes through `forward`."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from encoder.model.dropout import dropping
+from encoder.model.hooks import listen_alone
+from encoder.runs.batch import Batch
+from encoder.runs.edits import Edit
+from encoder.tasks.output import BatchOutput
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where to take up a pass whose lower layers are already known."""
+
+    layer: int
+    stream: Tensor  # [row, token, d], as it enters that layer
+
+
+@dataclass(frozen=True)
+class Pass:
+    output: BatchOutput
+    kept: dict[str, Tensor]  # the values asked for, [row or 1, ...], with any filler
+    replaced: dict[str, Tensor]  # likewise, those that a user's hook or listener changed
+
+
+@contextmanager
+def computing(gradients: bool = False) -> Iterator[None]:
+    """The same numbers and the same kind of tensors, whichever of torch's modes the caller is in."""
+    with torch.inference_mode(False), torch.set_grad_enabled(gradients):
+        yield
+
+
+def forward(
+    batch: Batch,
+    edits: Iterable[Edit] = (),
+    *,
+    keep: Collection[str] = (),
+    start: Start | None = None,
+    gradients: bool = False,
+) -> Pass:
+    """The batch's own edits always act, and `edits` with them, each in its turn."""
+    kept: dict[str, Tensor] = {}
+    replaced: dict[str, Tensor] = {}
+    edits_of: dict[str, list[Edit]] = {}
+
+    def on_value(name: str, value: Tensor) -> Tensor:
+        changed_by_user = False
+        for edit in edits_of.get(name, ()):
+            edited = apply(edit, value, batch)
+            changed_by_user |= edit.is_users and edited is not value
+            value = edited
+        if changed_by_user:
+            replaced[name] = value
+        if name in keep:
+            kept[name] = value
+        return value
+
+    network = batch.checkpoint.network
+    dropout = dropping(batch.plans[0].settings.dropout_seed, batch.checkpoint.device)
+    with computing(gradients), dropout, listen_alone(on_value):
+        for edit in sorted([*batch.edits, *edits], key=lambda edit: edit.turn):
+            edits_of.setdefault(edit.name, []).append(edit)
+        if start is None:
+            states = network(batch.ids, batch.segments, batch.masks, batch.layers)
+        else:
+            states = network.encoder(start.stream, batch.masks, layers=batch.layers, start=start.layer)
+        return Pass(batch.output(states), kept, replaced)
+
+
+def apply(edit: Edit, value: Tensor, batch: Batch) -> Tensor:
+    """The value after the edit, which is the same tensor if the edit changed nothing."""
+    if edit.rows is None:
+        return edit.function(value)
+    tokens = len(batch.plans[edit.rows.start].text)
+    region = (slice(edit.rows.start, edit.rows.stop), *batch.checkpoint.named_values[edit.name].first(tokens))
+    every_row = value.expand(len(batch), *value.shape[1:])  # the positions, for one, are made once for all rows
+    before = every_row[region]
+    after = edit.function(before)
+    if after is before:
+        return value
+    if after.shape == every_row.shape:
+        return after
+    edited = every_row.clone()
+    edited[region] = after
+    return edited

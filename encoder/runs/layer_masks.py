@@ -1,0 +1,32 @@
+"""The mask in force in each layer of one run."""
+
+import torch
+from torch import Tensor
+
+from encoder.checkpoints.tokenizer import Encoded
+from encoder.model.masks import named_mask
+from encoder.runs.interventions import KnockOut
+from encoder.runs.options import Settings
+
+
+def layer_masks(settings: Settings, text: Encoded, layers: int, heads: int) -> list[Tensor]:
+    """For each layer, booleans [head or 1, query, key]: the chosen mask, less padding and painted blocks.
+
+    Layers with the same mask share one tensor.
+    """
+    if isinstance(settings.mask, str):
+        chosen = named_mask(settings.mask, [token.sentence for token in text.tokens])[None, None]
+    else:
+        chosen = settings.mask
+    if settings.mask_padding and text.positions("padding"):
+        chosen = chosen & torch.tensor([token.role != "padding" for token in text.tokens])
+    given = list(chosen)
+    masks = [given[0] if len(given) == 1 else given[layer] for layer in range(layers)]
+    blocks = [item for item in settings.interventions if not isinstance(item, KnockOut)]
+    for layer in range(layers):
+        if here := [block for block in blocks if block.layer in (None, layer)]:
+            per_head = any(block.head is not None for block in here)
+            masks[layer] = (masks[layer].expand(heads, -1, -1) if per_head else masks[layer]).clone()
+            for block in here:
+                block.paint(masks[layer] if block.head is None else masks[layer][block.head])
+    return masks

@@ -1,0 +1,225 @@
+"""A metric is the one number that an analysis is about: a batch's output in, one number for each row out."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from encoder.catalogue import say
+from encoder.errors import quote, refuse
+from encoder.tasks.output import BatchOutput, Wanted
+from encoder.tasks.readouts import Target
+
+
+class Subject(Protocol):
+    """The run that a metric is about to measure. A trace is one."""
+
+    @property
+    def batch_output(self) -> BatchOutput: ...
+
+    def plain_output(self, text: str | None = None) -> BatchOutput: ...
+
+
+class Metric:
+    """Subclass this and write `__call__`, or pass a plain function of the output wherever a metric is taken."""
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        """[row]. For gradient methods, it must be differentiable."""
+        raise NotImplementedError
+
+    def prepared(self, run: Subject) -> "Metric":
+        """Called once before any pass, to settle what must be the same in all of them."""
+        return self
+
+    def only_token(self, output: BatchOutput) -> int | None:
+        """The one token whose final state decides the number, if there is one. A pass may then skip the others."""
+        return None
+
+    def attributed_token(self, output: BatchOutput) -> int | None:
+        """The token to explain, for methods that follow attention and not the number. None is the pooled text."""
+        return output.readout.only_token(output.readout.position(output.texts[0]))
+
+    def describe(self, language: str = "en") -> str:
+        """A phrase for a chart's title."""
+        return type(self).__name__
+
+
+AnyMetric = Metric | Callable[[BatchOutput], Tensor]
+
+
+@dataclass(frozen=True)
+class FromFunction(Metric):
+    function: Callable[[BatchOutput], Tensor]
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        return self.function(output)
+
+    def describe(self, language: str = "en") -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+@dataclass(frozen=True)
+class OfTheHead(Metric):
+    """What the metrics of a prediction share: the place where they read."""
+
+    _: KW_ONLY
+    position: int | None = None
+
+    def only_token(self, output: BatchOutput) -> int | None:
+        return output.readout.only_token(output.readout.position(output.texts[0], self.position))
+
+    def attributed_token(self, output: BatchOutput) -> int | None:
+        return self.only_token(output)
+
+
+@dataclass(frozen=True)
+class OfOneTarget(OfTheHead):
+    target: Wanted | None = None
+
+    def prepared(self, run: Subject) -> Metric:
+        output = run.plain_output() if self.target is None else run.batch_output
+        target = output.target(self.target, self.position)
+        return replace(self, target=target, position=target.position)
+
+    def pick(self, output: BatchOutput, values: Tensor) -> Tensor:
+        """Until it is prepared, a metric without a target knows no plain run, and takes each row's own answer."""
+        return values.amax(-1) if self.target is None else output.pick(values, self.target, self.position)
+
+
+class Probability(OfOneTarget):
+    """Of a word at the first mask, or of a label. Without a target, of the plain run's own answer."""
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        return self.pick(output, output.probabilities(self.position))
+
+    def describe(self, language: str = "en") -> str:
+        return say("metric.probability.of", language, target=named(self.target, language))
+
+
+class LogProbability(OfOneTarget):
+    """The natural logarithm of `Probability`, computed without rounding a small one to zero."""
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        return self.pick(output, output.log_probabilities(self.position))
+
+    def describe(self, language: str = "en") -> str:
+        return say("metric.log_probability.of", language, target=named(self.target, language))
+
+
+@dataclass(frozen=True)
+class Logit(OfOneTarget):
+    """The head's raw output for the target. A regression head's or a reranker's `Logit()` is its score."""
+
+    is_only_score: bool = field(default=False, kw_only=True, repr=False)
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        if self.target is None:
+            return self.pick(output, output.logits(self.position))
+        return output.logits_of([self.target], self.position)[:, 0]
+
+    def prepared(self, run: Subject) -> Metric:
+        readout = run.batch_output.readout
+        if readout.is_score and len(readout.labels) == 1:
+            only = run.batch_output.target(self.target, self.position)
+            return replace(self, target=only, position=only.position, is_only_score=True)
+        return super().prepared(run)
+
+    def describe(self, language: str = "en") -> str:
+        if self.is_only_score:
+            return say("metric.score.of", language)
+        return say("metric.logit.of", language, target=named(self.target, language))
+
+
+@dataclass(frozen=True)
+class LogitDifference(OfTheHead):
+    """The first logit minus the second. It goes on moving where a confident model's probability hardly does."""
+
+    target: Wanted
+    other: Wanted
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        logits = output.logits_of([self.target, self.other], self.position).float()
+        return logits[:, 0] - logits[:, 1]
+
+    def prepared(self, run: Subject) -> Metric:
+        if self.target is None or self.other is None:
+            raise refuse("two_targets")
+        target = run.batch_output.target(self.target, self.position)
+        other = run.batch_output.target(self.other, self.position)
+        if target.index == other.index:
+            raise refuse("two_targets")
+        return replace(self, target=target, other=other, position=target.position)
+
+    def describe(self, language: str = "en") -> str:
+        names = {"target": named(self.target, language), "other": named(self.other, language)}
+        return say("metric.logit_difference.of", language, **names)
+
+
+@dataclass(frozen=True)
+class Similarity(Metric):
+    """The cosine between this run's embedding and that of `text`. With a position, that token's final state is used."""
+
+    text: str
+    _: KW_ONLY
+    position: int | None = None
+    embedding: Tensor | None = field(default=None, repr=False, compare=False)  # of `text`, once prepared
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        if self.embedding is None:
+            raise refuse("not_prepared")
+        token = self.only_token(output)
+        ours = output.embedding() if token is None else output.states[:, token]
+        return torch.cosine_similarity(ours.float(), self.embedding.to(ours.device), dim=-1)
+
+    def prepared(self, run: Subject) -> Metric:
+        if not isinstance(self.text, str):
+            raise refuse("not_text", value=quote(self.text))
+        return replace(self, embedding=run.plain_output(self.text).embedding().float().cpu())
+
+    def only_token(self, output: BatchOutput) -> int | None:
+        if self.position is not None:
+            return output.readout.position(output.texts[0], self.position)
+        return 0 if output.readout.pooling == "first" else None
+
+    def attributed_token(self, output: BatchOutput) -> int | None:
+        return self.only_token(output)
+
+    def describe(self, language: str = "en") -> str:
+        shown = self.text if len(self.text) <= 40 else f"{self.text[:39]}…"
+        return say("metric.similarity.of", language, text=shown)
+
+
+def named(target: Wanted | None, language: str) -> str:
+    if target is None:
+        return say("metric.own_answer", language)
+    return say("quoted", language, text=target.label if isinstance(target, Target) else target)
+
+
+def as_metric(metric: AnyMetric) -> Metric:
+    if isinstance(metric, type) or not callable(metric):
+        raise refuse("not_metric", value=quote(metric))
+    return metric if isinstance(metric, Metric) else FromFunction(metric)
+
+
+@torch.inference_mode(False)  # what it keeps may take part in a gradient
+@torch.no_grad()
+def prepare(metric: AnyMetric, run: Subject) -> Metric:
+    return as_metric(metric).prepared(run)
+
+
+def measure(metric: Metric, output: BatchOutput) -> Tensor:
+    """[row], as float32. A user's metric that gives anything else is refused."""
+    values = metric(output)
+    if not isinstance(values, Tensor) or values.shape != (len(output.states),):
+        found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
+        raise refuse("metric_result", metric=metric.describe(), rows=len(output.states), found=found)
+    return values.float()
+
+
+def check_not_both(metric: AnyMetric | None, **others: object) -> None:
+    """A metric holds its own target and position, so a second one would have to be ignored."""
+    for name, value in others.items():
+        if metric is not None and value is not None:
+            raise refuse("metric_and", name=name)

@@ -1,0 +1,232 @@
+"""One class for each task: where its head reads, what its logits mean, and what a user's target names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.checkpoints.tokenizer import Encoded
+from encoder.errors import quote, refuse, whole_number
+from encoder.model.network import Head, pool
+
+
+@dataclass(frozen=True)
+class Prediction:
+    position: int | None  # None where it is about the whole input
+    labels: tuple[str, ...]  # the likeliest first
+    probabilities: tuple[float, ...]
+    indices: tuple[int, ...]  # into the logits
+    scores: tuple[float, ...] = ()  # the raw logits
+    is_score: bool = False  # the head was trained to give a score, so that is the answer
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        """The numbers to show beside the labels."""
+        return self.scores if self.is_score else self.probabilities
+
+    def describe(self, tokens: list[str]) -> str:
+        guesses = ", ".join(f"{label} {value:.3f}" for label, value in zip(self.labels, self.values, strict=True))
+        return f"→ {guesses}" if self.position is None else f"{tokens[self.position]} → {guesses}"
+
+
+@dataclass(frozen=True)
+class Target:
+    """One of the head's outputs, at one place."""
+
+    position: int  # where the head reads; 0 for a classifier
+    index: int  # into the logits
+    label: str
+
+
+class Readout:
+    """A model without a head, which can only pool its output. Each task overrides what is its own."""
+
+    task: str | None = None  # as `Model.task` names it
+    is_score = False
+    has_probabilities = True
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+
+    # Where the head reads.
+
+    def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
+        """One for each prediction about this text. None stands for the whole text."""
+        return []
+
+    def usual_position(self, text: Encoded) -> int:
+        return 0
+
+    def position(self, text: Encoded, asked: int | None = None) -> int:
+        return self.usual_position(text) if asked is None else whole_number("position", asked, 0, len(text) - 1)
+
+    def predicts(self, text: Encoded, position: int | None = None) -> bool:
+        return self.task is not None
+
+    def only_token(self, position: int) -> int | None:
+        """The one token whose final state decides the answer at this position, or None if all of them do."""
+        return position
+
+    # From the output to logits.
+
+    @property
+    def head(self) -> Head:
+        if self.checkpoint.network.head is None:
+            raise refuse("no_head", model=self.checkpoint.name)
+        return self.checkpoint.network.head
+
+    @property
+    def pooling(self) -> str:
+        return self.checkpoint.pooling or "mean"
+
+    def embedding(self, states: Tensor, counted: Tensor) -> Tensor:
+        return pool(states, counted, self.pooling)
+
+    def head_input(self, states: Tensor, counted: Tensor, positions: Sequence[int]) -> Tensor:
+        """[row, d], each row at its own position. A single row may be read at several."""
+        return states[list(range(len(states))), list(positions)]
+
+    def all_logits(self, states: Tensor, counted: Tensor) -> Tensor:
+        """All that the head can say: [row, token, label]."""
+        return self.head(states)
+
+    # From logits to predictions.
+
+    @property
+    def independent(self) -> bool:
+        return self.checkpoint.task is not None and self.checkpoint.task.independent
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.float().sigmoid() if self.independent else logits.float().softmax(-1)
+
+    def log_probabilities(self, logits: Tensor) -> Tensor:
+        return logsigmoid(logits.float()) if self.independent else logits.float().log_softmax(-1)
+
+    def predictions(self, logits: Tensor, positions: Sequence[int | None], top: int) -> list[Prediction]:
+        """The likeliest labels for each row of logits."""
+        best = logits.topk(min(top, logits.size(-1)))
+        chances = self.probabilities(logits).gather(-1, best.indices)
+        rows = zip(positions, best.indices.tolist(), chances.tolist(), best.values.tolist(), strict=True)
+        return [
+            Prediction(at, tuple(map(self.label, indices)), tuple(chance), tuple(indices), tuple(scores), self.is_score)
+            for at, indices, chance, scores in rows
+        ]
+
+    # From a user's target to an index.
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.checkpoint.task.labels if self.checkpoint.task else ()
+
+    def label(self, index: int) -> str:
+        return self.labels[index]
+
+    def index(self, name: str, text: Encoded, position: int) -> int:
+        if name in self.labels:
+            return self.labels.index(name)
+        for index, label in enumerate(self.labels):
+            if label.casefold() == name.strip().casefold():
+                return index
+        raise refuse("choice", name="target", value=quote(name), choices=quote(", ".join(self.labels)))
+
+    def target(self, wanted: str | int, text: Encoded, position: int | None = None) -> Target:
+        """From a word or a label, or from an index into the logits."""
+        at = self.required_position(text, position)
+        if isinstance(wanted, str):
+            index = self.index(wanted, text, at)
+        elif isinstance(wanted, Integral):
+            index = whole_number("target", wanted, 0, self.head.output.out_features - 1)
+        else:
+            raise refuse("not_text", value=quote(wanted))
+        return Target(at, index, self.label(index))
+
+    def required_position(self, text: Encoded, position: int | None = None) -> int:
+        at = self.position(text, position)
+        if not self.predicts(text, position):
+            raise refuse("no_mask" if self.task else "no_head", model=self.checkpoint.name)
+        return at
+
+
+class FillMask(Readout):
+    """Which token belongs at each mask?"""
+
+    task = "fill-mask"
+
+    def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
+        return text.positions("mask")
+
+    def usual_position(self, text: Encoded) -> int:
+        return next(iter(text.positions("mask")), 0)
+
+    def predicts(self, text: Encoded, position: int | None = None) -> bool:
+        return position is not None or bool(text.positions("mask"))
+
+    def label(self, index: int) -> str:
+        return self.checkpoint.tokenizer.name(index)
+
+    def index(self, name: str, text: Encoded, position: int) -> int:
+        return self.checkpoint.tokenizer.find(name, text.text_before(position))
+
+
+class Tagger(Readout):
+    """Which label does each token have?"""
+
+    task = "tagger"
+
+    def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
+        return text.positions("text", "unknown", "mask")
+
+    def usual_position(self, text: Encoded) -> int:
+        return next(iter(text.positions("text", "unknown")), 0)
+
+
+class Classifier(Readout):
+    """Which label does the whole text have? The head reads the pooled output, whatever position is named."""
+
+    task = "classifier"
+
+    def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
+        return [None]
+
+    def only_token(self, position: int) -> int | None:
+        return 0 if self.pooling == "first" else None
+
+    def head_input(self, states: Tensor, counted: Tensor, positions: Sequence[int]) -> Tensor:
+        return self.embedding(states, counted)
+
+    def all_logits(self, states: Tensor, counted: Tensor) -> Tensor:
+        """[row, label]."""
+        return self.head(self.embedding(states, counted))
+
+
+class Reranker(Classifier):
+    """One output, by which texts are ranked. Its sigmoid is mostly too near 0 or 1 to tell two of them apart."""
+
+    is_score = True
+
+
+class Regression(Classifier):
+    """The outputs are the quantities themselves, so nothing turns them into probabilities."""
+
+    is_score = True
+    has_probabilities = False
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.to(torch.float32)
+
+
+READOUTS: dict[str, type[Readout]] = {
+    "fill-mask": FillMask,
+    "tagger": Tagger,
+    "classifier": Classifier,
+    "reranker": Reranker,
+    "regression": Regression,
+}
+
+
+def readout_for(checkpoint: Checkpoint) -> Readout:
+    return READOUTS[checkpoint.task.kind](checkpoint) if checkpoint.task else Readout(checkpoint)

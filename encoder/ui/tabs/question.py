@@ -1,0 +1,54 @@
+"""The controls that say which number is measured. The Explain and Experiment tabs share them."""
+
+from encoder.ui.screen import Screen
+from encoder.ui.tree import Node, bind, el, field, notice, select
+
+
+def metric_names(screen: Screen) -> dict[str, str]:
+    """Those that mean something for this model."""
+    model = screen.model
+    offered = {"": "usual"}
+    if model.gives_score:
+        offered["logit"] = "score"
+    elif model.task:
+        offered |= {name: name for name in ("probability", "log_probability", "logit")}
+    if model.task and len(model.labels) != 1:
+        offered["logit_difference"] = "logit_difference"
+    offered["similarity"] = "similarity"
+    offered.setdefault(screen.view.metric, screen.view.metric)  # a share link may name any
+    return {name: screen.say(f"metric.{words}") for name, words in offered.items()}
+
+
+def controls(screen: Screen, patching: bool = False) -> list[Node]:
+    """Patching finds its own two answers, unless a metric is chosen."""
+    view = screen.view
+    shown = [select(screen.say("metric"), bind("view.metric"), view.metric, metric_names(screen), "#metric")]
+    if view.metric == "similarity":
+        box = el("input#similar-to", type="text", dir="auto", on=bind("view.similar_to"), value=view.similar_to)
+        shown.append(field(screen.say("metric.text"), box, ".grow"))
+    elif view.metric == "logit_difference":
+        shown += [answer_control(screen, "target", "metric.choose"), answer_control(screen, "other", "metric.choose")]
+    elif screen.model.task and len(screen.model.labels) != 1 and (view.metric or not patching):
+        shown.append(answer_control(screen, "target", "target.source" if patching else "target.own"))
+    return shown
+
+
+def answer_control(screen: Screen, name: str, blank: str) -> Node:
+    """A list of the model's labels, or a box for a word."""
+    title = screen.say("target" if name == "target" else "metric.other")
+    value = getattr(screen.view, name)
+    if screen.model.labels:
+        options = {"": screen.say(blank)} | {label: label for label in screen.model.labels}
+        return select(title, bind(f"view.{name}"), value, options, f"#{name}")
+    placeholder = screen.say("metric.word" if blank == "metric.choose" else blank)
+    return field(title, el(f"input#{name}", type="text", on=bind(f"view.{name}"), value=value, placeholder=placeholder))
+
+
+def what_is_missing(screen: Screen) -> Node | None:
+    """A metric that is only half filled in is no error yet."""
+    view = screen.view
+    if view.metric == "logit_difference" and not (view.target.strip() and view.other.strip()):
+        return notice(screen.say("metric.needs_two"))
+    if view.metric == "similarity" and not view.similar_to.strip():
+        return notice(screen.say("metric.needs_text"))
+    return None
