@@ -28,7 +28,7 @@ ROWS = [
     ("facade", ""),
     ("training", ""),
     ("__init__", ""),
-    ("service", "pydantic"),
+    ("service", "pydantic markdown_it"),
     ("views", "plotly"),
     ("__main__ ui api cli", "gradio starlette spaces"),
 ]

@@ -32,6 +32,16 @@ class Frozen(BaseModel):
             name = quote(".".join(map(str, first["loc"])))
             raise refuse("setting", name=name, value=quote(first["input"]), cause=first["msg"]) from None
 
+    def by_path(self) -> dict[str, Any]:
+        """Every setting, by the name that `change` takes."""
+        values = {}
+        for name, value in self:
+            if isinstance(value, Frozen):
+                values |= {f"{name}.{rest}": inner for rest, inner in value.by_path().items()}
+            else:
+                values[name] = value
+        return values
+
     def change(self: Self, changes: dict[str, Any]) -> Self:
         """A checked copy. A name such as `request.text` reaches into a part."""
         values = dict(self)
@@ -83,6 +93,11 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     def model_key(self) -> str | tuple[Config, int]:
         """Equal for requests that run the same weights."""
         return (self.architecture.over(Config()), self.seed) if self.model == TUTORIAL else self.model
+
+    def check_architecture(self) -> None:
+        """It must suit both the tutorial's encoder and the smaller one that is trained."""
+        for base in (Config(), encoder.Recipe.config):
+            self.architecture.over(base)
 
     def options(self) -> dict[str, Any]:
         """The keywords for `Model.run`. Choosing a dropout rate for the tutorial's encoder switches dropout on."""
@@ -146,6 +161,15 @@ class View(Frozen):
     metric: Literal["", "probability", "log_probability", "logit", "logit_difference", "similarity"] = ""
     other: Name = ""  # what a logit difference subtracts
     similar_to: str = ""
+    auto_head: bool = False  # until a head or a token is chosen, the page finds one that shows something
+    to: Index | None = None  # the heads are ranked by how much the selected token reads this one
+    colour: Name = ""  # the statistic that colours the map
+    ids: bool = False
+    side: Literal[0, 1] = 0  # which sentence is looked at, where each is encoded alone
+    pair_open: bool = False
+    padding_open: bool = False
+    step: Index = 0  # of the lesson
+    choice: Index | None = None  # the reader's answer in that step
 
     @property
     def tool(self) -> str:

@@ -1,0 +1,219 @@
+"""A lesson is one Markdown file, whose steps carry share states. docs/lessons.md describes the format."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+from encoder import InputError, data
+from encoder.catalogue import ASSETS
+from encoder.errors import one_of, quote, refuse
+from encoder.limits import LOCAL
+from encoder.service import links
+from encoder.service.state import Request, Shared
+
+MARKDOWN = MarkdownIt("commonmark", {"html": False})
+INSTRUCTION = re.compile(r"\s*(page|look at|goal|try|run)\s*[:：]\s*(.*?)\s*", re.IGNORECASE)
+CHECKBOX = re.compile(r"\[([ xX])\]\s+")
+# What a step can point at: the ids of parts of the page.
+PLACES = (
+    *("sentence", "tokens", "predictions", "map", "layers", "mask", "architecture"),
+    *("head", "head-line", "switches", "ranking", "cell", "cell-row", "products", "values"),
+    *("diagram", "stage", "tensor", "hidden", "feed-forward", "similarity", "paths", "norms", "writes", "neurons"),
+    *("lens", "lens-table", "attributions", "painter", "effect", "sweep-job", "patch-job", "corpus-job", "train-job"),
+)
+JOBS = ("sweep", "patch", "gradients", "corpus", "train")
+SELECTION = ("view.layer", "view.head", "view.token")
+OWN = "own/"  # before the name of a teacher's lesson
+Blocks = list[SyntaxTreeNode]
+
+
+@dataclass(frozen=True)
+class Choice:
+    words: SyntaxTreeNode
+    is_right: bool
+    response: Blocks
+
+
+@dataclass
+class Step:
+    """It asks for one of its choices, or for its goal and its job, or for nothing."""
+
+    title: str
+    page: Shared
+    look_at: str = ""
+    body: Blocks = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+    goal: dict[str, Any] = field(default_factory=dict)  # the settings to change, by their paths
+    any_change: bool = False  # any new value of those settings will do
+    job: str = ""
+    response: Blocks = field(default_factory=list)
+
+    @property
+    def ending(self) -> Shared:
+        return self.page.change(self.goal)
+
+    def is_reached(self, shared: Shared) -> bool:
+        now = shared.by_path()
+        if self.any_change:
+            start = self.page.by_path()
+            return any(now.get(path) != start.get(path) for path in self.goal)
+        return all(now.get(path) == value for path, value in self.goal.items())
+
+
+@dataclass(frozen=True)
+class Lesson:
+    title: str
+    steps: list[Step]
+
+    @property
+    def models(self) -> set[str]:
+        return {page.request.model for step in self.steps for page in (step.page, step.ending)}
+
+
+@cache
+def course(language: str) -> dict[str, Lesson]:
+    """The built-in lessons. A file's number gives its place, and is no part of its name."""
+    return {name.partition("-")[2]: lesson for name, lesson in read_folder(ASSETS / "course" / language).items()}
+
+
+def own_lessons(folder: Path) -> dict[str, Lesson]:
+    return {OWN + name: lesson for name, lesson in read_folder(folder).items()}
+
+
+def read_folder(folder: Path) -> dict[str, Lesson]:
+    def by_number(file: Path) -> list[Any]:
+        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.name.lower())]
+
+    files = [file for file in folder.glob("[!.]*") if file.suffix.lower() == ".md"]
+    if not files:
+        raise refuse("no_lessons", folder=folder)
+    return {file.stem: LessonReader(file).read() for file in sorted(files, key=by_number)}
+
+
+class LessonReader:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.lines = data.read_text(file).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        self.instructions: dict[int, tuple[str, str]] = {}  # by line, counted from 0
+
+    def read(self) -> Lesson:
+        blocks = self._blocks_without_instructions()
+        starts = [index for index, block in enumerate(blocks) if block.tag == "h2"]
+        with self._naming_line(0):
+            if not blocks or blocks[0].tag != "h1" or not starts:
+                raise refuse("lesson_outline")
+        for line in self.instructions:
+            if line < line_of(blocks[starts[0]]):
+                with self._naming_line(line):
+                    raise refuse("lesson_outline")
+        steps: list[Step] = []
+        for start, end in zip(starts, [*starts[1:], len(blocks)], strict=True):
+            last_line = line_of(blocks[end]) if end < len(blocks) else len(self.lines)
+            steps.append(self._step(blocks[start:end], last_line, steps[-1].ending if steps else None))
+        steps[0].body[:0] = blocks[1 : starts[0]]  # an introduction
+        return Lesson(plain_text(blocks[0]), steps)
+
+    def _blocks_without_instructions(self) -> Blocks:
+        """They are taken out first, or Markdown would join one to the list or the quotation above it."""
+        code = [token.map for token in MARKDOWN.parse("\n".join(self.lines)) if token.type == "fence" and token.map]
+        kept = list(self.lines)
+        for number, line in enumerate(self.lines):
+            if (found := INSTRUCTION.fullmatch(line)) and not any(start <= number < end for start, end in code):
+                self.instructions[number] = found[1].lower(), found[2]
+                kept[number] = ""
+        return SyntaxTreeNode(MARKDOWN.parse("\n".join(kept))).children
+
+    def _step(self, blocks: Blocks, last_line: int, before: Shared | None) -> Step:
+        heading, *content = blocks
+        step = Step(plain_text(heading), before or Shared(request=Request(model="")))
+        own = [line for line in self.instructions if line_of(heading) < line < last_line]
+        for line in sorted(own, key=lambda line: self.instructions[line][0] != "page"):  # a goal is told from its page
+            with self._naming_line(line):
+                follow(step, *self.instructions[line])
+        for block in content:
+            if block.type == "bullet_list" and any(map(checkbox_of, block.children)):
+                step.choices += [self._choice(item) for item in block.children]
+            elif block.type == "blockquote" and (step.goal or step.job):
+                step.response += block.children
+            else:
+                step.body.append(block)
+        with self._naming_line(line_of(heading)):
+            if not step.page.request.model:
+                raise refuse("lesson_page")
+            if step.choices and (step.goal or step.job or not any(each.is_right for each in step.choices)):
+                raise refuse("lesson_choices")
+        return step
+
+    def _choice(self, item: SyntaxTreeNode) -> Choice:
+        if not (box := checkbox_of(item)):
+            with self._naming_line(line_of(item)):
+                raise refuse("lesson_choices")
+        first, *rest = item.children
+        (words,) = SyntaxTreeNode(MARKDOWN.parseInline(first.children[0].content[box.end() :])).children
+        response = [part for block in rest for part in (block.children if block.type == "blockquote" else [block])]
+        return Choice(words, box[1] != " ", response)
+
+    @contextmanager
+    def _naming_line(self, line: int) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise refuse("lesson", file=self.file, line=line + 1, cause=error) from None
+
+
+def follow(step: Step, instruction: str, value: str) -> None:
+    match instruction:
+        case "page":
+            step.page = read_state(value, step.page).change({"view.auto_head": False})
+        case "look at":
+            step.look_at = one_of("Look at", value.strip("`").lower(), PLACES)
+        case "run":
+            step.job = one_of("Run", value.strip("`").lower(), JOBS)
+        case _:
+            step.goal = differences(step.page, read_state(value, step.page))
+            step.any_change = instruction == "try"
+            if not step.goal:
+                raise refuse("lesson_goal")
+
+
+def read_state(value: str, before: Shared) -> Shared:
+    """From a share link, or from changes to the state before, written as JSON."""
+    if link := re.search(rf"#({links.PREFIX}[\w.-]*)", value):
+        state = links.from_fragment(link[1], LOCAL)
+    else:
+        try:
+            state = before.change(dict(json.loads(value.strip("`"))))
+        except InputError:
+            raise
+        except (ValueError, TypeError, AttributeError):
+            raise refuse("lesson_state", value=quote(value)) from None
+    state.request.check_architecture()
+    return state.change({"view.lesson": "", "view.step": 0, "view.choice": None})
+
+
+def differences(start: Shared, end: Shared) -> dict[str, Any]:
+    """A head that the page chose by itself is no part of a goal."""
+    ignored = ("view.auto_head", *(SELECTION if end.view.auto_head else ()))
+    before, after = (each.change({"pinned": None}).by_path() for each in (start, end))
+    return {path: after[path] for path, value in before.items() if after[path] != value and path not in ignored}
+
+
+def checkbox_of(item: SyntaxTreeNode) -> re.Match[str] | None:
+    has_words = item.children and item.children[0].type == "paragraph"
+    return CHECKBOX.match(item.children[0].children[0].content) if has_words else None
+
+
+def line_of(block: SyntaxTreeNode) -> int:
+    return block.map[0] if block.map else 0
+
+
+def plain_text(block: SyntaxTreeNode) -> str:
+    return "".join(node.content for node in block.walk() if node.type in ("text", "code_inline"))
