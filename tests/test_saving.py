@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import pytest
 import torch
 
@@ -211,3 +212,32 @@ def test_a_save_without_a_checksum_opens(earlier, tmp_path):
     del header["weights_sha256"]
     (tmp_path / "config.json").write_text(json.dumps(header))
     assert holds(tmp_path, earlier)
+
+
+def test_an_empty_file_may_be_replaced(earlier, tmp_path):
+    (tmp_path / "model.zip").touch()  # as mktemp leaves one
+    earlier.save(tmp_path / "model.zip")
+    assert holds(tmp_path / "model.zip", earlier)
+
+
+def test_a_config_of_numpys_integers_is_saved(tmp_path):
+    model = encoder.build(encoder.Config(*np.array([1, 1, 4, 4])), device="cpu")
+    model.save(tmp_path / "model")
+    assert holds(tmp_path / "model", model)
+
+
+def test_a_trace_saved_under_the_home_folder_opens_by_the_same_name(earlier, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    encoder.save_trace(earlier.run("a"), "~/trace")
+    assert torch.equal(encoder.load_trace("~/trace").output, earlier.run("a").output)
+
+
+def test_a_saved_trace_keeps_its_own_mask_and_what_its_hooks_replaced(earlier, tmp_path):
+    mask = torch.ones(3, 3, dtype=torch.bool).tril()
+    name = "layers.0.attention.scores"
+    encoder.save_trace(earlier.run("a", mask=mask, hooks={name: torch.ones_like}), tmp_path / "trace")
+    trace = encoder.load_trace(tmp_path / "trace")
+    assert torch.equal(trace.allowed(0)[0], mask)
+    assert list(trace.replaced) == [name]
+    assert (trace[name] == 1).all()

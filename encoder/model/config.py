@@ -27,7 +27,7 @@ class Config:
 
     def __post_init__(self) -> None:
         for name, most in SIZES.items():
-            whole_number(name, getattr(self, name), 1, most)
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, most))  # NumPy's are not JSON
         one_of("norm", self.norm, ("pre", "post"))
         one_of("activation", self.activation, self.ACTIVATIONS)
         if not isinstance(self.positions, bool):

@@ -13,7 +13,7 @@ _generator: ContextVar[torch.Generator | None] = ContextVar("dropout", default=N
 
 def dropping(seed: int | None, device: torch.device) -> AbstractContextManager[None]:
     """Dropout is on inside the block, unless the seed is None."""
-    return holding(_generator, None if seed is None else torch.Generator(device).manual_seed(seed))
+    return holding(_generator, None if seed is None else torch.Generator(device).manual_seed(int(seed)))
 
 
 class Dropout(nn.Dropout):

@@ -114,7 +114,8 @@ def batches_by_length(plans: Sequence[Plan]) -> Iterator[tuple[list[int], Batch]
     """Batches with little filler, each with its plans' places in the list."""
     alike: dict[object, list[int]] = {}
     for index, plan in enumerate(plans):
-        shared = plan.checkpoint, plan.layers, plan.settings.dropout_seed
+        length = len(plan.text) if plan.listeners else None  # a listener gets the whole batch, and would see filler
+        shared = plan.checkpoint, plan.layers, plan.settings.dropout_seed, length
         alike.setdefault(shared, []).append(index)
     for indices in alike.values():
         chosen: list[int] = []

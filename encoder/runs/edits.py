@@ -80,10 +80,17 @@ def call_hook(name: str, hook: Hook, value: Tensor) -> Tensor:
 
 
 def listener_edits(listeners: Sequence[Listener], names: Collection[str]) -> list[Edit]:
-    def call(listener: Listener, name: str, value: Tensor) -> Tensor:
-        return unless_equal(call_on_copy(partial(listener, name), value), value)
+    return [Edit(name, partial(call_listener, name, each), Turn.LISTENER) for each in listeners for name in names]
 
-    return [Edit(name, partial(call, listener, name), Turn.LISTENER) for listener in listeners for name in names]
+
+def call_listener(name: str, listener: Listener, value: Tensor) -> Tensor:
+    """What it returns may broadcast, as a mean over the tokens does."""
+    result = call_on_copy(partial(listener, name), value)
+    try:
+        result = torch.broadcast_to(result, value.shape)
+    except (TypeError, RuntimeError):
+        raise refuse("hook_result", name=name, shape=list(value.shape)) from None
+    return unless_equal(result.to(value).contiguous(), value)
 
 
 def call_on_copy(function: Hook, value: Tensor) -> Tensor:

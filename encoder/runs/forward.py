@@ -32,7 +32,7 @@ class Pass:
 @contextmanager
 def computing(gradients: bool = False) -> Iterator[None]:
     """The same numbers and the same kind of tensors, whichever of torch's modes the caller is in."""
-    with torch.inference_mode(False), torch.set_grad_enabled(gradients):
+    with torch.inference_mode(False), torch.set_grad_enabled(gradients), torch.autocast("cpu", enabled=False):
         yield
 
 

@@ -54,11 +54,10 @@ class Settings(Options):
         """From the keywords of `Model.run`, where `knock_out` is short for zeroed heads."""
         for name in options:
             one_of("option", name, (*OPTION_NAMES, "knock_out"))
-        if options.get("mask") is None:
-            options.pop("mask", None)
+        options = {name: value for name, value in options.items() if value is not None}  # None is the default
         try:
             pairs = [(layer, head) for layer, head in knock_out or ()]
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, RuntimeError):  # an array or a tensor is neither true nor false
             raise refuse("knock_out", value=quote(knock_out)) from None
         heads = [KnockOut("head", layer, head) for layer, head in pairs]
         return cls(text, interventions=Interventions([*Interventions(interventions or ()), *heads]), **options)

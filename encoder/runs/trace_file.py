@@ -73,7 +73,7 @@ def trace_bytes(trace: Trace) -> bytes:
 def load_trace(path: FilePath) -> Trace:
     """Reopens a saved trace. It needs no model."""
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(os.path.expanduser(path), "pt") as file:
             header = json.loads(file.metadata()[FORMAT])
             check_version(header["version"], VERSION)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118

@@ -1,6 +1,6 @@
 """Plans in, traces out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -18,20 +18,20 @@ from encoder.runs.trace import Trace, standard_values
 Patterns = str | Iterable[str]
 
 
-def run_plans(plans: Sequence[Plan], capture: Patterns = ()) -> list[Trace]:
+def run_plans(plans: Iterable[Plan], capture: Patterns = ()) -> list[Trace]:
     """A trace for each plan, in order. Plans that can share a pass do."""
     patterns = as_list(capture)
     traces: dict[int, Trace] = {}
     for indices, batch in batches_by_length(with_listeners(plans)):
         traces.update(zip(indices, trace_batch(batch, patterns), strict=True))
-    return [traces[index] for index in range(len(plans))]
+    return [traces[index] for index in range(len(traces))]
 
 
 def as_list(patterns: Patterns | None) -> list[str]:
     return [patterns] if isinstance(patterns, str) else list(patterns or ())
 
 
-def with_listeners(plans: Sequence[Plan]) -> list[Plan]:
+def with_listeners(plans: Iterable[Plan]) -> list[Plan]:
     """Inside a `listen` block, its listeners become part of each run, and stay so after the block has ended."""
     listeners = current_listeners()
     return [plan if plan.listeners == listeners else replace(plan, listeners=listeners) for plan in plans]
@@ -62,7 +62,8 @@ def trace_batch(batch: Batch, capture: Patterns = (), edits: Iterable[Edit] = ()
 
     for row, trace in enumerate(traces):
         trace.kept = share_of(row, result.kept)
-        trace.replaced = share_of(row, result.replaced)
+        hooked = named_values if trace.plan.listeners else {edit.name for edit in trace.plan.hooks}  # not another row's
+        trace.replaced = share_of(row, {name: value for name, value in result.replaced.items() if name in hooked})
     return traces
 
 

@@ -11,6 +11,7 @@ from scipy.spatial.distance import jensenshannon
 
 import encoder
 from encoder.analysis.datasets import survey
+from encoder.analysis.datasets.clusters import cluster
 from encoder.catalogue import ASSETS
 from encoder.data.readers import read_sentences
 from tests import oracle
@@ -128,6 +129,13 @@ def test_statistics_distances_and_examples_equal_a_sentence_at_a_time(tiny, monk
     assert best.strength == pytest.approx(float(model.run(best.text).attention[2, 0, best.token, best.key]), abs=1e-5)
     others = max(float(trace.attention[2, 0, 1:-1, 1:-1].clone().fill_diagonal_(0).max()) for trace in traces)
     assert best.strength == pytest.approx(others, abs=1e-5)
+
+
+def test_heads_are_grouped_by_their_average_distance():
+    # Once 0 and 2 have joined, 5 is nearer to one of them than to 8.5, but further on average.
+    points = torch.tensor([0, 2, 5, 8.5])
+    groups = cluster((points - points[:, None]).abs(), 2)
+    assert groups[0] == groups[1] != groups[2] == groups[3]
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])

@@ -101,3 +101,53 @@ def test_padding_or_a_moved_mask_does_not_make_two_sentences_patchable(tiny):
         tiny().ours.patch(SOURCE, "Paris is the old capital of [MASK].", pad_to=16)
     with pytest.raises(encoder.InputError, match="same place"):
         tiny().ours.patch(SOURCE, "[MASK] is the capital of Italy.")
+
+
+def test_where_both_give_one_answer_the_other_is_the_runner_up(tiny):
+    ours, theirs, _ = tiny("bert", "SequenceClassification")
+    source, destination = (oracle.run(theirs, ours.run(text)).logits[0] for text in (SOURCE, DESTINATION))
+    first, second = destination.topk(2).indices.tolist()
+    assert source.argmax() == first
+    assert ours.patch(SOURCE, DESTINATION).answers == (ours.labels[first], ours.labels[second])
+
+
+def test_a_patchs_metric_without_a_target_is_about_the_sources_answer(tiny):
+    ours, theirs, _ = tiny()
+    texts = "the cat saw a [MASK]", "paris is in the [MASK]"
+    source, destination = (oracle.run(theirs, ours.run(text)).logits[0, 5] for text in texts)
+    assert source.argmax() != destination.argmax()
+    expected = float((source - destination)[source.argmax()])
+    assert ours.patch(*texts, metric=encoder.Logit()).difference == pytest.approx(expected, abs=1e-4)
+
+
+def test_without_a_head_patching_measures_the_way_towards_the_sources_output(small):
+    source, destination = small.run("the cat"), small.run("the dog")
+
+    def copy_head(value):
+        value[2] = source["layers.1.attention.mixed"][2]
+
+    moved = small.run("the dog", hooks={"layers.1.attention.mixed": copy_head}).output - destination.output
+    line = source.output - destination.output
+    assert_close(small.patch("the cat", "the dog").by_head[1, 2], (moved * line).sum() / line.square().sum(), 1e-5)
+    with pytest.raises(encoder.InputError, match="position"):
+        small.patch("the cat", "the dog", position=99)
+
+
+def test_masked_padding_changes_no_sweep_or_patch_of_the_output(small):
+    assert_close(small.sweep("the cat", pad_to=12), small.sweep("the cat"), 1e-5)
+    assert_close(small.patch("the cat", "the dog", pad_to=12).by_head, small.patch("the cat", "the dog").by_head, 1e-5)
+
+
+@pytest.mark.parametrize("options", [{"layers": 2}, {"pad_to": 12}])
+def test_traces_of_different_shapes_are_not_patched(tiny, options):
+    traces = tiny().ours.run(SOURCE), tiny().ours.run(DESTINATION, **options)
+    for source, destination in itertools.permutations(traces):
+        with pytest.raises(encoder.InputError, match="two runs differ"):
+            encoder.analysis.patch_steps(source, destination)
+
+
+def test_runs_with_dropout_are_not_compared(small):
+    with pytest.raises(encoder.InputError, match="switch dropout off"):
+        small.sweep("the cat", dropout_seed=1)
+    with pytest.raises(encoder.InputError, match="switch dropout off"):
+        small.patch("the cat", "the dog", dropout_seed=1)

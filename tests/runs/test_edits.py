@@ -121,6 +121,59 @@ def test_a_corpus_takes_hooks(small, tmp_path):
     assert_close(report.statistics["entropy"][1].float(), torch.tensor(4.0).log().expand(4), 1e-5)
 
 
+def test_a_listener_acts_first_then_a_knock_out_then_a_hook(small):
+    name = "layers.1.attention.mixed"
+    with encoder.listen(lambda heard, value: torch.full_like(value, 5) if heard == name else None):
+        trace = small.run(CAPITAL, knock_out=[(1, 0)], hooks={name: lambda value: value + 1})
+    assert trace[name][:, 0, 0].tolist() == [1, 6, 6, 6]
+
+
+def test_a_patch_puts_in_a_finished_value_that_no_hook_edits_again(tiny):
+    patching = tiny().ours.patch(SOURCE, CAPITAL, hooks={"layers.0.input": lambda value: value * 2})
+    assert_close(patching.by_token[0], torch.eye(9)[4], 1e-3)  # at the start, only the one word differs
+
+
+def test_a_hook_that_detaches_a_value_stops_the_gradient(tiny):
+    assert not tiny().ours.attribute(CAPITAL, steps=2, hooks={"layers.1.output": torch.Tensor.detach}).any()
+
+
+def test_a_hook_may_run_a_model_of_its_own(small):
+    donor = small.run(SOURCE)
+    trace = small.run(SOURCE, mask="self", hooks={"layers.1.input": lambda _: small.run(SOURCE).hidden[1]})
+    assert torch.equal(trace.hidden[1], donor.hidden[1])
+
+
+def test_a_hook_on_one_plan_leaves_no_mark_on_another_in_its_pass(small):
+    plans = [small.plan(CAPITAL, hooks={"layers.0.attention.scores": torch.zeros_like}), small.plan(CAPITAL)]
+    cells = [analysis.cell_arithmetic(trace, 0, 0, 1, 2) for trace in encoder.run_plans(plans)]
+    assert [cell.replaced for cell in cells] == [("scores",), ()]
+
+
+def test_a_listener_never_sees_the_filler_of_a_batch(tiny):
+    ours, theirs, _ = tiny()
+
+    def halved(name, value):
+        return {"layers.1.attention.v": value / 2, "layers.1.output": value.flip(1)}.get(name)
+
+    with encoder.listen(halved):
+        traces = ours.run_batch(["a", CAPITAL, SOURCE])
+    for trace in traces:
+        assert_close(trace.logits, oracle.run(with_halved_hooks(theirs), trace).logits[0], 1e-4)
+
+
+def test_a_listeners_replacement_is_broadcast_to_the_values_shape(small):
+    name = "layers.0.attention.output"
+    with encoder.listen(lambda heard, value: value.mean(1, keepdim=True) if heard == name else None):
+        trace = small.run(CAPITAL)
+    assert_close(trace[name], small.run(CAPITAL, interventions=[KnockOut("attention", 0, fill="mean")])[name], 1e-6)
+
+
+@pytest.mark.parametrize("result", [3, torch.zeros(5)])
+def test_a_listener_that_returns_something_else_is_refused(small, result):
+    with encoder.listen(lambda name, value: result), pytest.raises(encoder.InputError, match="tensor of shape"):
+        small.run(CAPITAL)
+
+
 # The property: one computation, however it is reached.
 
 HOOKS = [

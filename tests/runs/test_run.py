@@ -1,6 +1,7 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
@@ -193,6 +194,7 @@ def test_the_length_that_is_said_to_fit_does_and_one_more_does_not():
         {"mask": torch.ones(7, 7)},
         {"knock_out": [(0, 4)]},
         {"knock_out": (1, 0)},
+        {"knock_out": torch.tensor([[1, 0]])},
         {"pad_to": 3},
         {"hooks": {"output": lambda value: value[0]}},
     ],
@@ -213,3 +215,49 @@ def test_a_model_loaded_in_inference_mode_runs_and_explains(tiny):
     with torch.inference_mode():
         model = encoder.load(tiny().folder, "cpu")
     assert torch.equal(model.attribute(oracle.CAPITAL, steps=2), tiny().ours.attribute(oracle.CAPITAL, steps=2))
+
+
+def test_plans_that_cannot_share_a_pass_each_get_what_they_would_get_alone(small):
+    settings = [{"layers": 1}, {}, {"dropout_seed": 1}, {"dropout_seed": 1}, {"dropout_seed": 2}]
+    traces = encoder.run_plans(small.plan(TEXT, **options) for options in settings)
+    for trace, options in zip(traces, settings, strict=True):
+        assert_close(trace.output, small.run(TEXT, **options).output, 1e-5)
+
+
+def test_a_plan_with_another_pair_is_tokenised_again(tiny):
+    assert tiny().ours.plan("a cat").change(pair="dog").tokens == ["[CLS]", "a", "cat", "[SEP]", "dog", "[SEP]"]
+
+
+def test_a_batchs_pair_goes_with_each_text_that_has_none(tiny):
+    traces = tiny().ours.run_batch(["a", ("a", "cat")], pair="dog")
+    assert [trace.tokens[-2] for trace in traces] == ["dog", "cat"]
+
+
+def test_none_stands_for_an_options_default(small):
+    assert not small.run(TEXT, pad_to=12, mask=None, mask_padding=None).attention[..., 8:].any()
+
+
+def test_a_seed_may_be_numpys(small):
+    assert torch.equal(small.run(TEXT, dropout_seed=np.int64(3)).output, small.run(TEXT, dropout_seed=3).output)
+
+
+def test_dropout_scales_up_what_it_keeps(small):
+    plain, dropped = (small.run(TEXT, dropout_seed=seed).hidden[0] for seed in (None, 1))
+    assert (dropped == 0).any()
+    assert_close(dropped[dropped != 0], plain[dropped != 0] / 0.8, 1e-5)
+
+
+def test_the_callers_autocast_changes_no_number(tiny):
+    model = tiny().ours
+
+    def results():
+        return [
+            model.run(oracle.CAPITAL).logits,
+            model.sweep(oracle.CAPITAL),
+            model.attribute(oracle.CAPITAL, steps=2),
+            model.attribute(oracle.CAPITAL, method="alti"),
+        ]
+
+    with torch.autocast("cpu"):
+        found = results()
+    assert_close(found, results(), 0)

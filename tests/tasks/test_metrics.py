@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import json
 
 import pytest
 import torch
@@ -10,6 +11,8 @@ from captum.attr import LayerIntegratedGradients
 
 import encoder
 from encoder import Logit, LogitDifference, LogProbability, Probability, Similarity
+from encoder.runs.batch import Batch
+from encoder.runs.forward import forward
 from tests import oracle
 from tests.oracle import CAPITAL, assert_close
 
@@ -154,6 +157,66 @@ def test_a_metric_without_a_target_keeps_to_the_plain_runs_answer(tiny):
     plain, edited = model.run(CAPITAL).logits[6], model.run(CAPITAL, interventions=gone).logits[6]
     assert plain.argmax() != edited.argmax()
     assert model.score(CAPITAL, Logit(), interventions=gone) == pytest.approx(float(edited[plain.argmax()]), abs=1e-5)
+
+
+def test_a_metric_without_a_target_keeps_to_the_answer_without_hooks(tiny):
+    model = tiny().ours
+    hooks = {"output": torch.neg}
+    plain, edited = model.run(CAPITAL).logits[6], model.run(CAPITAL, hooks=hooks).logits[6]
+    assert plain.argmax() != edited.argmax()
+    assert model.score(CAPITAL, Logit(), hooks=hooks) == pytest.approx(float(edited[plain.argmax()]), abs=1e-5)
+
+
+@pytest.mark.parametrize(("head", "position"), [("MaskedLM", 2), ("TokenClassification", 1)])
+def test_a_metric_reads_the_first_mask_or_a_taggers_first_word(tiny, head, position):
+    ours, theirs, _ = tiny("bert", head)
+    text = "the [MASK] saw a [MASK]"
+    expected = their_logits(theirs, ours.run(text), position)[2]
+    assert ours.score(text, Logit(2)) == pytest.approx(float(expected), abs=1e-4)
+
+
+def test_a_predictions_probabilities_are_shares_of_the_whole_vocabulary(tiny):
+    ours, theirs, _ = tiny()
+    trace = ours.run("the [MASK] saw a [MASK]")
+    for prediction, position in zip(trace.predictions(), (2, 5), strict=True):
+        best = their_logits(theirs, trace, position).softmax(-1).topk(5)
+        assert list(prediction.indices) == best.indices.tolist()
+        assert prediction.probabilities == pytest.approx(best.values.tolist(), abs=1e-5)
+
+
+def test_a_metric_may_edit_the_logits_that_it_is_given(tiny):
+    def after_clearing(output):
+        output.logits().zero_()
+        return output.logits()[:, 7]
+
+    assert tiny().ours.score(CAPITAL, after_clearing) == pytest.approx(tiny().ours.score(CAPITAL, Logit(7)), abs=1e-5)
+
+
+def test_a_word_is_looked_up_for_each_row_in_its_own_place(tiny):
+    model = tiny("roberta").ours
+    batch = Batch([model.plan("<mask> cat"), model.plan("saw <mask>")])
+    indices = [model.run("a cat").ids[1], model.run("saw a").ids[-2]]
+    assert indices[0] != indices[1]  # only the second has a leading space
+    output = forward(batch).output
+    assert torch.equal(output.pick(output.logits(), "a"), output.logits()[[0, 1], indices])
+
+
+@pytest.mark.parametrize("pooling", ["mean", "max"])
+@pytest.mark.parametrize("mask_padding", [True, False])
+def test_pooling_takes_in_padding_only_when_it_is_not_masked(tmp_path, pooling, mask_padding):
+    theirs = oracle.save_tiny(tmp_path, "bert", "")
+    (tmp_path / "modules.json").write_text('[{"type": "Pooling"}]')
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling" / "config.json").write_text(json.dumps({"pooling_mode": pooling}))
+    ours = encoder.load(tmp_path, "cpu")
+    options = {"pad_to": 12, "mask_padding": mask_padding}
+    expected = []
+    for text in ("a cat", "the dog"):
+        states = their_states(theirs, ours.run(text, pad_to=None if mask_padding else 12))
+        expected.append(states.mean(0) if pooling == "mean" else states.amax(0))
+        assert_close(ours.embed(text, **options), expected[-1], 1e-5)
+    cosine = float(torch.cosine_similarity(*expected, dim=0))
+    assert ours.similarity("a cat", "the dog", **options) == pytest.approx(cosine, abs=1e-5)
 
 
 def test_the_lens_follows_a_metric_through_the_layers(tiny):

@@ -11,6 +11,7 @@ from encoder.model.attention import MultiHeadedAttention
 from encoder.model.layers import EncoderLayer
 from encoder.model.norms import NormalizationLayer
 from encoder.progress import Progress, Steps
+from encoder.runs.forward import computing
 from encoder.runs.trace import Trace
 from encoder.tasks.metrics import AnyMetric, check_not_both, prepare
 
@@ -58,7 +59,7 @@ def head_outputs(trace: Trace, layer: int) -> Tensor:
     return trace[f"layers.{layer}.attention.v"].float() @ projection.float()
 
 
-@torch.no_grad()
+@computing()
 def value_weighted(trace: Trace, layer: int) -> Tensor:
     """[head, query, key]: each weight times the length of the vector that it carries."""
     trace.read(VALUES)  # all layers in one rerun, since the next call will want the next layer
@@ -129,7 +130,7 @@ def flow_steps(trace: Trace, method: str) -> Steps[Tensor]:
     trace.read(NEEDS[one_of("method", method, NEEDS)])
     flow = torch.eye(len(trace.text), device=trace.attention.device)
     for layer in range(trace.layers):
-        with torch.no_grad():
+        with computing():
             flow = LAYER_MAPS[method](trace, layer) @ flow
         yield Progress(layer + 1, trace.layers, flow)
 

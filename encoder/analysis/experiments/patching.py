@@ -60,6 +60,8 @@ def patch_steps(
     """Two runs that cannot be patched are refused by this call, before any step is taken."""
     check_not_both(metric, answers=answers, position=position)
     check_same_length(source, destination)
+    if (source.attention.shape, source.hidden.shape) != (destination.attention.shape, destination.hidden.shape):
+        raise refuse("compare_shape")
     with computing():
         if metric is None:
             measured, labels = usual_contrast(source, destination, answers, position)
@@ -140,7 +142,8 @@ def usual_contrast(
     """A number that is higher for the source than for the destination, and the two answers that it compares."""
     readout = destination.plan.readout
     if answers is None and not readout.predicts(destination.text, position):
-        direction = (source.output - destination.output).float()
+        destination.reading_position(position)  # one that is out of range is refused even here
+        direction = (source.output - destination.output).float() * destination.batch_output.counted[0, :, None]
         return Towards(destination.output, direction / direction.norm().clamp(min=1e-30)), None
     if answers is not None and (not isinstance(answers, tuple | list) or len(answers) != 2):
         raise refuse("two_targets")

@@ -25,13 +25,14 @@ class Sweep:
 
 @dataclass(frozen=True, eq=False)
 class DistanceFrom(Metric):
-    """How far the output is from this one, as a share of its length."""
+    """How far the output is from this one, as a share of its length. Masked padding does not count."""
 
     states: Tensor  # [token, d]
 
     def __call__(self, output: BatchOutput) -> Tensor:
-        reference = self.states.float()
-        return (output.states - reference).norm(dim=(1, 2)) / reference.norm()
+        counted = output.counted[0]  # the rows are variants of one text
+        reference = self.states[counted].float()
+        return (output.states[:, counted] - reference).norm(dim=(1, 2)) / reference.norm()
 
     def describe(self, language: str = "en") -> str:
         return say("metric.output.of", language)
