@@ -53,7 +53,7 @@ class Server:
             "interventions": heads,
         }
         took, content = self.ask(name, {"request": request})
-        return took, hashlib.sha256(content).digest(), b'"overview"' not in content or b'"alert"' in content
+        return took, hashlib.sha256(content).digest(), b'"levels"' not in content or b'"alert"' in content
 
 
 def visit(server, name, start, duration):
@@ -70,7 +70,7 @@ def keep_training(server, end):
     state = {"request": {"model": BERT, "text": "a"}, "view": {"tab": "train"}}
     running = False
     while time.monotonic() < end:
-        reply = json.loads(server.ask("trainer", state, [] if running else [{"do": "train"}])[1])
+        reply = json.loads(server.ask("trainer", state, [] if running else [{"do": "start", "job": "train"}])[1])
         state = reply["state"]
         running = bool(reply["poll"])
         time.sleep(reply["poll"] or 0.5)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any, NoReturn
 
 from tqdm import tqdm
@@ -44,6 +45,9 @@ def parser() -> Parser:
     serve.add_argument("--host", help="the address to listen on (default: localhost, or all when public)")
     serve.add_argument("--port", type=int)
     serve.add_argument("--public", action="store_true", help="only the listed models, and tighter limits")
+    serve.add_argument(
+        "--lessons", type=Path, metavar="FOLDER", help="Markdown lessons of your own, for the course menu"
+    )
     run.add_argument("text")
     add_options(run, OPTIONS)
     run.add_argument("--save", metavar="FILE", help="write the trace as safetensors")
@@ -143,7 +147,9 @@ def serve(arguments: argparse.Namespace) -> None:
     listed = arguments.model or [
         name.strip() for name in os.environ.get("ENCODER_MODELS", "").split(",") if name.strip()
     ]
-    host = Host(listed, public=public, device=arguments.device, dtype=arguments.dtype, on_gpu=on_gpu)
+    host = Host(
+        listed, public=public, device=arguments.device, dtype=arguments.dtype, on_gpu=on_gpu, lessons=arguments.lessons
+    )
     print(say("loading", model=host.models.default), file=sys.stderr)
     host.model(Request(model=host.models.default))
     address = arguments.host or ("0.0.0.0" if public else "127.0.0.1")

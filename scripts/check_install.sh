@@ -29,6 +29,7 @@ with serving("--model", "tutorial", command=[sys.argv[1], "serve"]) as server, s
     assert len(page.drawn("head")) == 4
     assert "hook(" in page.click("#tab-inside").text("#source")
     assert "16" in page.click("#tab-corpus").run_job("corpus-job").text("#corpus-summary")
+    assert page.from_menu("course", "button >> nth=2").tab.locator("#lesson").is_visible()
     assert page.download("#download-report").stat().st_size > 1e6
     assert page.complaints == []
 print("The installed page works.")

@@ -25,7 +25,8 @@ def serving(*flags, command=(sys.executable, str(ROOT / "app.py")), env=None):
         arguments = [*command, "--host", "127.0.0.1", "--port", str(port), *flags]
         environment = os.environ | {"GRADIO_TEMP_DIR": folder, "PYTHONUNBUFFERED": "1"} | (env or {})
         process = subprocess.Popen(arguments, stdout=log, stderr=log, env=environment, cwd=folder)
-        process.url, process.log = f"http://127.0.0.1:{port}/", Path(log.name)
+        process.url = f"http://127.0.0.1:{port}/"
+        process.log = Path(log.name)
         try:
             for _ in range(1200):
                 assert process.poll() is None, process.log.read_text()
@@ -43,7 +44,9 @@ class Page:
 
     def __init__(self, browser, url, width=1440, height=900, **options):
         self.context = browser.new_context(viewport={"width": width, "height": height}, **options)
-        self.tab, self.complaints, self.requested = self.context.new_page(), [], []
+        self.tab = self.context.new_page()
+        self.complaints = []
+        self.requested = []
         self.tab.on("console", lambda message: message.type == "error" and self.complaints.append(message.text))
         self.tab.on("pageerror", lambda error: self.complaints.append(str(error)))
         self.tab.on("request", lambda request: self.requested.append(request.url))
@@ -70,6 +73,24 @@ class Page:
     def choose(self, selector, label):
         self.tab.select_option(selector, label=label)
         return self.settle()
+
+    def from_menu(self, menu, entry):
+        self.tab.click(f"#{menu} summary")
+        return self.click(f"#{menu} {entry}")
+
+    def press(self, *keys):
+        for key in keys:
+            self.tab.keyboard.press(key)
+        return self.settle()
+
+    def share_link(self):
+        link = self.from_menu("share", "#copy-link").tab.input_value("#copied")
+        self.click("#close-copied")
+        return link
+
+    def lit(self):
+        """The weight printed under each token."""
+        return [float(each or 0) for each in self.tab.locator("#tokens .token > small:last-child").all_text_contents()]
 
     def text(self, selector):
         return self.tab.inner_text(selector)
@@ -104,6 +125,8 @@ class Page:
         return self.settle()
 
     def download(self, selector):
+        if self.tab.locator(f"#share {selector}").count():
+            self.tab.click("#share summary")
         with self.tab.expect_download() as started:
             self.tab.click(selector)
         return Path(started.value.path())

@@ -32,7 +32,7 @@ class Visitor:
         self.host = host
         self.name = name
         self.state = None
-        self.set(**state)
+        self.set(view__auto_head=False, **state)
 
     def message(self, *events):
         sent = {"visitor": self.name, "state": self.state, "events": events, "address": "http://localhost/"}
@@ -43,6 +43,9 @@ class Visitor:
         self.state = reply["state"]
         self.tree = reply["tree"]
         self.poll = reply["poll"]
+        self.picture = reply["picture"]
+        self.selection = reply["selection"]
+        self.follows = reply["follows"]
         return self
 
     def set(self, **values):
@@ -60,21 +63,40 @@ class Visitor:
         return next((node for node in walk(self.tree) if node["attributes"].get("id") == id_), None)
 
     def click(self, id_):
-        return self.send(next(node["attributes"]["on"] for node in walk(self.find(id_)) if node["tag"] == "button"))
+        return self.send(next(node["behaviour"]["on"] for node in walk(self.find(id_)) if node["tag"] == "button"))
 
     def figure(self, id_):
         return json.loads(
-            next(node["attributes"]["figure"] for node in walk(self.find(id_)) if "figure" in node["attributes"])
+            next(node["behaviour"]["figure"] for node in walk(self.find(id_)) if "figure" in node.get("behaviour", {}))
         )
 
     def drawn(self, id_, axis="z"):
         """The numbers of a chart's first series."""
         return torch.tensor(numbers(self.figure(id_)["data"][0][axis]))
 
+    def fill(self, id_, value):
+        return self.send(self.find(id_)["behaviour"]["on"] | {"value": value})
+
+    @property
+    def tokens(self):
+        return [token["label"] for token in self.picture["sentence"]["tokens"]]
+
+    @property
+    def head(self):
+        """The selected head, as the browser finds it."""
+        chosen = self.selection
+        return self.picture["maps"]["heads"][f"{chosen['layer']}.{'mean' if chosen['mean'] else chosen['head']}"]
+
+    @property
+    def weights(self):
+        levels = np.frombuffer(base64.b64decode(self.head["weights"]), "<u2")
+        weights = np.where(levels == 65_535, np.nan, levels * self.head["unit"])
+        return torch.tensor(weights).float().view(len(self.picture["maps"]["labels"]), -1)
+
     def run_copied_python(self):
         """The variables that the script leaves."""
         variables = {}
-        exec(self.set(panel="python").find("copied")["attributes"]["value"], variables)
+        exec(self.set(panel="python").find("copied")["behaviour"]["value"], variables)
         return variables
 
     @property

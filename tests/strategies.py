@@ -73,9 +73,14 @@ views = st.fixed_dictionaries(
         "tab": st.sampled_from(["attention", "inside", "activations", "explain", "experiment", "corpus", "train"]),
         "experiment": st.sampled_from(["paint", "knock_out", "sweep", "patch", "compare"]),
     },
-    optional=dict.fromkeys(["layer", "head", "token", "key", "neuron", "depth"], st.integers(0, 99))
-    | dict.fromkeys(["mean", "words", "hide_special", "weighted"], st.booleans())
-    | dict.fromkeys(["target", "other", "similar_to", "source", "stage", "lesson", "statistic"], texts)
+    optional=dict.fromkeys(
+        ["layer", "head", "token", "key", "neuron", "depth", "to", "step", "choice"], st.integers(0, 99)
+    )
+    | dict.fromkeys(
+        ["mean", "words", "hide_special", "weighted", "auto_head", "ids", "pair_open", "padding_open"], st.booleans()
+    )
+    | dict.fromkeys(["target", "other", "similar_to", "source", "stage", "statistic"], texts)
+    | {"lesson": texts | st.sampled_from(["positions", "masks"]), "colour": st.sampled_from(["", "entropy", "x"])}
     | {"metric": st.sampled_from(["", "probability", "log_probability", "logit", "logit_difference", "similarity"])},
 )
 

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from typing import get_args
 
 import pytest
 import torch
@@ -12,9 +13,9 @@ import encoder
 from encoder import api
 from encoder.catalogue import ASSETS
 from encoder.service.host import Host
-from encoder.ui import actions, downloads, page
+from encoder.ui import downloads, events, page
 from tests import strategies
-from tests.pages import Visitor, text_of
+from tests.pages import Visitor
 from tests.strategies import anything, mostly, texts
 
 MODELS = [
@@ -111,13 +112,17 @@ def assert_page_stands(visitor):
     assert not any("failed inside" in error for error in visitor.errors)
 
 
-@given(st.data(), st.sampled_from(["", "link", "python"]), st.sampled_from(["head", "trace", "model", "corpus_csv"]))
+@given(
+    st.data(),
+    st.sampled_from(["", "link", "python"]),
+    st.sampled_from(["head", "overview", "trace", "model", "corpus_csv"]),
+)
 def test_any_state_draws_and_downloads(host, outcomes, data, panel, kind):
     visitor = Visitor(host, panel=panel, **data.draw(strategies.states(host.models.offered)))
     assert_page_stands(visitor)
     request = visitor.state["request"]
     if request["text"].strip().isalnum() and not request["pair"] and request["model"] != "tutorial":
-        assert text_of(visitor.find("tokens"))
+        assert visitor.tokens
     with outcomes.answered_or_refused():
         assert downloads.make(page.ready_screen(host, visitor.message()), kind)
 
@@ -129,20 +134,24 @@ EVENT_FIELDS = {
     "part": st.sampled_from(["head", "neuron"]),
     "first": st.booleans(),
     "cells": st.lists(st.lists(strategies.indices, min_size=2, max_size=2), min_size=1, max_size=3),
-    **dict.fromkeys(["x", "y", "layer", "index"], strategies.indices),
-    **dict.fromkeys(["head", "position"], strategies.optional),
+    **dict.fromkeys(["layer", "index", "query", "key", "token", "step", "low", "high", "if_blank"], strategies.indices),
+    **dict.fromkeys(["text", "pair", "label"], texts),
+    "head": strategies.optional,
+    "job": st.sampled_from(["sweep", "gradients", "alti", "patch", "corpus"]),
+    "language": st.sampled_from(["en", "zh"]),
+    "lesson": st.just("positions"),
 }
 
 
 @given(
     st.data(),
-    st.sampled_from([name for name in vars(actions.Actions) if name.startswith("do_") and name != "do_train"]),
+    st.sampled_from(get_args(events.ServerEvent)),
 )
-def test_events_and_links(host, outcomes, data, name):
-    parameters = getattr(actions.Actions, name).__annotations__.keys() - {"return"}
-    event = {each: data.draw(mostly(EVENT_FIELDS.get(each, anything), anything)) for each in sorted(parameters)}
+def test_events_and_links(host, outcomes, data, kind):
+    names = sorted(kind.model_fields.keys() - {"do"})
+    event = {name: data.draw(mostly(EVENT_FIELDS.get(name, anything), anything)) for name in names}
     visitor = Visitor(host, request__architecture={"d_model": 16})
-    assert_page_stands(visitor.send({"do": name.removeprefix("do_"), **event}).wait())
+    assert_page_stands(visitor.send({"do": kind.model_fields["do"].default, **event}).wait())
     if visitor.errors:
         outcomes.refused += 1
     else:

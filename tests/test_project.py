@@ -30,7 +30,7 @@ ROWS = [
     ("__init__", ""),
     ("service", "pydantic markdown_it"),
     ("views", "plotly"),
-    ("__main__ ui api cli", "gradio starlette spaces"),
+    ("__main__ ui api cli", "gradio starlette spaces typing_extensions"),
 ]
 
 

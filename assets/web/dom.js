@@ -1,44 +1,74 @@
 // Makes the document match the tree that Python sent, changing as little as it can, so focus and zoom survive.
+/** @import { Behaviour, Node } from "./protocol" */
 
-// These describe behaviour. They stay on the element as `spec`, and are not attributes.
-const BEHAVIOUR = new Set(["on", "choices", "value", "checked", "live", "copy", "figure", "pick", "isolate"]);
+/** What each element was last made from. @type {WeakMap<EventTarget, Node>} */
+const sources = new WeakMap();
+/** Boxes in the middle of an input method's word. @type {WeakSet<EventTarget>} */
+export const composing = new WeakSet();
 
-export function patch(parent, children, typing) {
-  children.forEach((child, index) => {
+/** @param {EventTarget} element @returns {Behaviour} */
+export const behaviourOf = (element) => sources.get(element)?.behaviour ?? {};
+
+/** @param {ParentNode} parent @param {string} selector */
+export const all = (parent, selector) => /** @type {HTMLElement[]} */ ([...parent.querySelectorAll(selector)]);
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ */
+export const make = (tag, properties = {}) => Object.assign(document.createElement(tag), properties);
+
+/** @param {number} value @param {number} count */
+export const clamp = (value, count) => Math.max(0, Math.min(count - 1, Math.round(value)));
+
+/** @param {Element} parent @param {Node["children"]} children @param {boolean} isTyping */
+export function patch(parent, children, isTyping) {
+  for (const [index, child] of children.entries()) {
     const old = parent.childNodes[index];
-    const node = typeof child === "string" ? text(old, child) : element(old, child, typing);
-    if (node !== old) old ? discard(parent.replaceChild(node, old)) : parent.append(node);
-  });
-  while (parent.childNodes.length > children.length) discard(parent.removeChild(parent.lastChild));
+    const node = typeof child === "string" ? text(old, child) : element(old, /** @type {Node} */ (child), isTyping);
+    if (!old) parent.append(node);
+    else if (node !== old) discard(parent.replaceChild(node, old));
+  }
+  while (parent.childNodes.length > children.length) discard(parent.removeChild(parent.childNodes[children.length]));
 }
 
+/** @param {ChildNode} node */
 function discard(node) {
-  node.querySelectorAll?.(".js-plotly-plot").forEach((plot) => Plotly.purge(plot));
+  if (node instanceof Element) for (const plot of all(node, ".js-plotly-plot")) Plotly.purge(plot);
 }
 
+/** @param {ChildNode | undefined} old @param {string} content */
 function text(old, content) {
-  if (old?.nodeType !== Node.TEXT_NODE) return document.createTextNode(content);
+  if (!(old instanceof Text)) return document.createTextNode(content);
   if (old.data !== content) old.data = content;
   return old;
 }
 
-function element(old, { tag, attributes, children }, typing) {
-  const same = old?.localName === tag && old.spec.id === attributes.id && !old.spec.figure === !attributes.figure;
-  const node = same ? old : document.createElement(tag);
-  const before = node.spec ?? {};
-  node.spec = attributes;
-  for (const name in before) if (!(name in attributes)) node.removeAttribute(name);
-  for (const [name, value] of Object.entries(attributes)) {
-    if (!BEHAVIOUR.has(name) && before[name] !== value) node.setAttribute(name, value);
+/** Whether the browser fills it, and not Python. @param {Node} source */
+const isDrawnHere = ({ behaviour }) => Boolean(behaviour?.figure || behaviour?.widget || behaviour?.shows);
+
+/** @param {ChildNode | undefined} old @param {Node} source @param {boolean} isTyping */
+function element(old, source, isTyping) {
+  const { tag, attributes, behaviour = {} } = source;
+  let before = old && sources.get(old);
+  if (before?.tag !== tag || before.attributes.id !== attributes.id || isDrawnHere(before) !== isDrawnHere(source)) {
+    before = undefined;
   }
-  if (!attributes.figure) patch(node, children, typing);
+  const node = before ? /** @type {HTMLElement} */ (old) : document.createElement(tag);
+  sources.set(node, source);
+  for (const name in before?.attributes) if (!(name in attributes)) node.removeAttribute(name);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (before?.attributes[name] !== value) node.setAttribute(name, String(value));
+  }
+  if (isDrawnHere(source)) node.toggleAttribute("data-drawn-here", true);
+  else patch(node, source.children, isTyping);
   // What the user did since is newer, and setting a value would break off pinyin in mid-word.
-  if (node.composing || (same && typing && node.matches("input, textarea, select"))) return node;
-  if ("checked" in attributes) node.checked = attributes.checked;
-  if ("value" in attributes) {
-    const unsent = node === document.activeElement && node.shown === attributes.value && tag !== "select";
-    if (!unsent && node.value !== String(attributes.value)) node.value = attributes.value;
-    node.shown = attributes.value;
+  if (composing.has(node) || (before && isTyping && node.matches("input, textarea, select"))) return node;
+  const control = /** @type {HTMLInputElement} */ (node);
+  if (behaviour.checked !== undefined) control.checked = behaviour.checked;
+  if (behaviour.value !== undefined && control.value !== String(behaviour.value)) {
+    const isUnsent = node === document.activeElement && tag === "input" && before?.behaviour?.value === behaviour.value;
+    if (!isUnsent) control.value = String(behaviour.value);
   }
   return node;
 }

@@ -1,2 +1,4 @@
 // Gradio runs this with `element`, `server` and `upload` in scope.
-import(new URL("explorer/web/page.js", document.baseURI)).then((page) => page.start(element.firstElementChild, server, upload));
+import(new URL("explorer/web/page.js", document.baseURI).href).then((page) =>
+  page.start(element.firstElementChild, server, upload),
+);

@@ -8,19 +8,23 @@ from encoder.analysis.one_trace.arithmetic import Cell, cell_arithmetic
 from encoder.analysis.one_trace.comparison import Comparison, compare, effect
 from encoder.analysis.one_trace.geometry import residual_writes, similarity, token_paths, top_neurons
 from encoder.analysis.one_trace.heads import head_roles, head_statistics
+from encoder.analysis.one_trace.highlights import HeadSummary, Link, head_summaries, rank_heads, telling_link
 from encoder.analysis.one_trace.lens import Lens, lens
 from encoder.analysis.one_trace.tiles import HeadTiles, head_tiles
-from encoder.analysis.one_trace.words import AttentionMap, attention_map, special_share
+from encoder.analysis.one_trace.words import AttentionMap, attention_map, attention_maps, special_share
 
 __all__ = [
     "AttentionMap",
     "Cell",
     "Comparison",
     "Gradients",
+    "HeadSummary",
     "HeadTiles",
     "Lens",
+    "Link",
     "Sweep",
     "attention_map",
+    "attention_maps",
     "cell_arithmetic",
     "compare",
     "effect",
@@ -28,14 +32,17 @@ __all__ = [
     "gradient_steps",
     "head_roles",
     "head_statistics",
+    "head_summaries",
     "head_tiles",
     "lens",
     "patch_steps",
+    "rank_heads",
     "read_flow",
     "residual_writes",
     "similarity",
     "special_share",
     "sweep_steps",
+    "telling_link",
     "token_paths",
     "top_neurons",
 ]

@@ -13,6 +13,7 @@ from encoder.progress import Progress, Steps
 from encoder.service import work
 from encoder.service.cache import ByteCache
 from encoder.service.jobs import Job, Jobs
+from encoder.service.lessons import Lesson, course, own_lessons
 from encoder.service.models import Loading, ModelStore
 from encoder.service.runnable import Runnable
 from encoder.service.shared_passes import WaitingRuns
@@ -34,10 +35,12 @@ class Host:
         dtype: str | None = None,
         limits: Limits | None = None,
         on_gpu: work.Work | None = None,
+        lessons: Path | None = None,
     ) -> None:
         """`on_gpu` is `work.run_in_gpu_process` as ZeroGPU has wrapped it."""
         self.public = public
         self.on_gpu = on_gpu
+        self.own_lessons = own_lessons(lessons) if lessons else {}
         self.limits = limits = limits or (PUBLIC if public else LOCAL)
         self.arithmetic = Worker("encoder-arithmetic", limits.requests_waiting)
         self.drawing = Worker("encoder-drawing", limits.requests_waiting)
@@ -57,6 +60,11 @@ class Host:
         _, slot = key
         if slot.startswith(OPENED):
             self._model_dropped(slot.removeprefix(OPENED))
+
+    def lessons(self, language: str) -> dict[str, Lesson]:
+        """The teacher's own and then the course, less those whose models a public server does not offer."""
+        lessons = self.own_lessons | course(language)
+        return {name: each for name, each in lessons.items() if all(map(self.models.allows, each.models))}
 
     def fetch(self, request: Request, visitor: str, timeout: float | None) -> Model | Loading:
         if request.model.startswith(TRAINED):

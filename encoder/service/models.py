@@ -79,10 +79,13 @@ class ModelStore:
     def source(self, name: str) -> str:
         return str(self.folders.get(name, name))
 
+    def allows(self, name: str) -> bool:
+        return name in self.offered or not (self.public or name.startswith("local:"))
+
     def fetch(self, request: Request, timeout: float | None = None) -> Model | Loading:
         """The model, or its progress if it is not ready in time. A failure is reported once; asking again retries."""
         name = request.model
-        if name not in self.offered and (self.public or name.startswith("local:")):
+        if not self.allows(name):
             raise refuse("not_offered", model=quote(name), offered=", ".join(self.offered))
         key = request.model_key
         with self._lock:

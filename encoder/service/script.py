@@ -4,15 +4,22 @@ from dataclasses import asdict
 
 from encoder import Config, Model
 from encoder.service.host import Host
-from encoder.service.state import TRAINED, TUTORIAL, Question, Request, Shared, View
+from encoder.service.state import TRAINED, TUTORIAL, Asked, Question, Request, Shared, View
 
 DEFAULTS = Request(model="").options()
 
 
-def python_script(host: Host, model: Model, shared: Shared, question: Question) -> str:
-    """Every value is written with `repr`, so that any sentence stays a string."""
+def python_script(
+    host: Host, model: Model, shared: Shared, question: Question, measured: Asked | None, other: Request | None
+) -> str:
+    """`measured` is what the job on the screen was asked, and `other` a second sentence that is encoded alone.
+
+    Every value is written with `repr`, so that any sentence stays a string.
+    """
     request = shared.request
     view = shared.view
+    if view.tab != "attention":  # its switches act nowhere else
+        view = view.change(dict.fromkeys(["mean", "words", "hide_special", "weighted"], False))
     shown = f"{view.layer}, {None if view.mean else view.head}, words={view.words}, special={not view.hide_special}"
     lines = [
         "import encoder",
@@ -27,6 +34,18 @@ def python_script(host: Host, model: Model, shared: Shared, question: Question) 
         "print(head.labels, head.weights, sep='\\n')",
         *tab_lines(model, view, question),
     ]
+    if measured:
+        lines += measured_lines(host, view, request, measured)
+    elif view.tool == "sweep" or (view.tool == "patch" and view.source.strip()):
+        asked = question.without_target() if view.tool == "patch" else question
+        lines += measured_lines(host, view, request, Asked(request, question=asked, source=view.source))
+    if other:
+        lines += [
+            f"other = model.embed({other.text!r}, {option_keywords(other)})",
+            "embedding = model.embed(text, **options)",
+            "cosine = embedding @ other / (embedding.norm() * other.norm())",
+            "print(cosine)",
+        ]
     if request.interventions:
         lines += [
             "plain = model.run(text, **options | {'interventions': []})",
@@ -79,30 +98,38 @@ def tab_lines(model: Model, view: View, question: Question) -> list[str]:
             ]
         case "explain":
             return explain_lines(model, question)
-        case "sweep":
-            return [question_line(question), "sweep = model.sweep(text, **question, **options)", "print(sweep)"]
-        case "patch" if view.source.strip():
-            return [
-                question_line(question.without_target()),
-                f"patching = model.patch({view.source!r}, text, **question, **options)",
-                "print(patching)",
-            ]
     return []
 
 
 def explain_lines(model: Model, question: Question) -> list[str]:
     lines = [question_line(question)]
-    methods = ["rollout", "norm", "alti"]
     if model.task:
         lines += [
             f"lens = encoder.analysis.lens(trace, **question | dict(position={question.position}))",
             "print(lens.values)",
         ]
-    if model.task or question.metric is not None:
-        methods.append("integrated_gradients")
     return [
         *lines,
-        f"methods = {methods}",
+        "methods = ['rollout', 'norm', 'alti']",
         "scores = {method: model.attribute(text, method=method, **question, **options) for method in methods}",
         "print(scores)",
     ]
+
+
+def measured_lines(host: Host, view: View, request: Request, asked: Asked) -> list[str]:
+    """A job's result stays on the screen when the page changes, so it is repeated on the inputs that it had."""
+    lines = ["", question_line(asked.question)]
+    model = "model"
+    inputs = "text, **question, **options"
+    if asked.request != request:
+        lines.append("# The result on the screen was computed on these earlier inputs.")
+        inputs = f"{asked.request.text!r}, **question, {option_keywords(asked.request)}"
+    if asked.request.model_key != request.model_key:
+        model = "earlier_model"
+        lines.append(f"{model} = {model_expression(host, asked.request)}")
+    name, call = {
+        "explain": ("gradients", f"attribute({inputs})"),
+        "sweep": ("sweep", f"sweep({inputs})"),
+        "patch": ("patching", f"patch({asked.source!r}, {inputs})"),
+    }[view.tool]
+    return [*lines, f"{name} = {model}.{call}", f"print({name})"]

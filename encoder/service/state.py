@@ -1,6 +1,6 @@
 """A request carries everything, so the server needs to remember nothing about a visitor to answer it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError, field_validator
@@ -34,7 +34,7 @@ class Frozen(BaseModel):
 
     def by_path(self) -> dict[str, Any]:
         """Every setting, by the name that `change` takes."""
-        values = {}
+        values: dict[str, Any] = {}
         for name, value in self:
             if isinstance(value, Frozen):
                 values |= {f"{name}.{rest}": inner for rest, inner in value.by_path().items()}
@@ -108,9 +108,10 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
             options["dropout_seed"] = self.seed
         return options
 
-    def options_for_any_text(self) -> dict[str, Any]:
-        """Without those that belong to this text's tokens, such as its padding and its painted cells."""
-        return {"mask": self.mask, "layers": self.layers, "interventions": self.interventions.knock_outs}
+    def for_any_text(self) -> "Request":
+        """Without what belongs to this text's tokens, such as its padding and its painted cells."""
+        shared = self.model_dump(include={"model", "architecture", "seed", "mask", "layers"})
+        return Request.parse(shared | {"interventions": self.interventions.knock_outs})
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,17 @@ class Question:
     def without_target(self) -> "Question":
         """For patching, which finds its own two answers unless it has a metric."""
         return replace(self, target=None)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What a long job was given, so that its result can name its inputs, and be told from a current one."""
+
+    request: Request
+    tokens: list[str] = field(default_factory=list)
+    question: Question = Question()
+    source: str = ""  # a patch's source sentence, or a corpus's file
+    column: str = ""
 
 
 class View(Frozen):

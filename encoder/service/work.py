@@ -3,7 +3,7 @@
 import io
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +32,17 @@ def gradients(model: Model, request: Request, question: Question) -> Steps[Any]:
     yield from analysis.gradient_steps(model.run(request.text, **request.options()), **question.keywords())
 
 
-def alti(model: Model, request: Request) -> Steps[Any]:
+def alti(model: Model, request: Request, question: Question) -> Steps[Any]:
     needed = ["layers.*.attention.v", "layers.*.attention.residual"]
-    yield from analysis.flow_steps(model.run(request.text, capture=needed, **request.options()), "alti")
+    trace = model.run(request.text, capture=needed, **request.options())
+    for step in analysis.flow_steps(trace, "alti"):
+        yield replace(step, result=analysis.read_flow(trace, step.result, **question.keywords()))
 
 
 def corpus(model: Model, request: Request, path: Path, column: str | None) -> Steps[Any]:
-    yield from model.corpus_steps(path, column, **request.options_for_any_text())
+    yield from model.corpus_steps(
+        path, column, mask=request.mask, layers=request.layers, interventions=request.interventions
+    )
 
 
 def train(model: Model, recipe: Recipe) -> Steps[Any]:

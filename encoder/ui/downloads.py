@@ -3,18 +3,20 @@
 import io
 import json
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import plotly.io
+from plotly.graph_objects import Figure
 
-from encoder import save_trace, views
+from encoder import analysis, save_trace, views
 from encoder.errors import one_of, refuse
-from encoder.ui import frame
+from encoder.ui import frame, parts, picture
 from encoder.ui.screen import Screen
-from encoder.ui.tabs import attention, train
+from encoder.ui.tabs import train
 
 NAMES = {
     "head": "head.csv",
+    "overview": "heads.json",
     "trace": "trace.safetensors",
     "report": "report.html",
     "corpus_csv": "heads.csv",
@@ -27,10 +29,11 @@ NAMES = {
 def make(screen: Screen, kind: str) -> bytes:
     match one_of("kind", kind, NAMES):
         case "head":
-            head = attention.shown_head(screen)
-            return screen.once(
-                kind, lambda: views.head_csv(screen.trace(), screen.layer, head, **attention.options(screen))
-            )
+            head = None if screen.selection()["mean"] else screen.head
+            how = picture.switches(screen)
+            return screen.once(kind, lambda: views.head_csv(screen.trace(), screen.layer, head, **how))
+        case "overview":  # the browser makes an image of it
+            return parts.serialise(lambda: overview(screen))[2].encode()
         case "trace":
             return screen.once(kind, lambda: written(lambda file: save_trace(screen.trace(), file)))
         case "report":
@@ -50,13 +53,23 @@ def written(write: Callable[[BinaryIO], None]) -> bytes:
     return file.getvalue()
 
 
-def report(screen: Screen) -> bytes:
-    """The Attention tab's charts, then those of the open tab."""
+def overview(screen: Screen) -> Figure:
     trace = screen.trace()
-    attention.draw(screen, trace)
-    if screen.view.tab != "attention":
-        frame.draw(screen, "")
-    figures = []
-    for title, caption, spec in dict.fromkeys(screen.figures):
+    pooled = picture.pooled_heads(screen, trace)
+    return views.overview(trace, result=pooled, language=screen.language, **picture.switches(screen))
+
+
+def report(screen: Screen) -> bytes:
+    """Every head, the selected one, and then the charts of the open tab."""
+    trace = screen.trace()
+    place = (screen.layer, None if screen.selection()["mean"] else screen.head)
+    how: dict[str, Any] = picture.switches(screen)
+    shown = screen.once("reported head", lambda: analysis.attention_map(trace, *place, **how))
+    figures = [overview(screen)]
+    figures += [
+        view(trace, *place, result=shown, language=screen.language, **how) for view in (views.head, views.lines)
+    ]
+    frame.draw(screen, "")
+    for title, caption, spec in screen.figures:
         figures.append(plotly.io.from_json(spec).update_layout(meta={"title": title, "caption": caption}))
     return views.report(trace, figures, language=screen.language).encode()

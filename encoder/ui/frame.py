@@ -1,20 +1,23 @@
 """Puts the parts of the page together."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from types import ModuleType
 
-from encoder import InputError, Trace
+from encoder import Config, InputError, Trace, analysis
 from encoder.catalogue import say
 from encoder.limits import MB
+from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
-from encoder.ui import outcome, sidebar
-from encoder.ui.header import header, lesson
-from encoder.ui.inputs import model_notice, model_picker, sentences, token_chips, trained_names, unknown_hint
-from encoder.ui.screen import PageState, Screen
+from encoder.ui import inputs, lesson, model_map, outcome, parts, picture, run_controls, take_away
+from encoder.ui.events.controls import PickModel, Set, set_view
+from encoder.ui.header import header
+from encoder.ui.protocol import Node, Picture, unless_held
+from encoder.ui.screen import Screen
+from encoder.ui.state import PageState
 from encoder.ui.tabs import activations, attention, corpus, experiment, explain, inside, train
-from encoder.ui.take_away import take_away
-from encoder.ui.tree import Node, bind, button, el, notice, numbers, select, setting
+from encoder.ui.tree import button, el, notice
 
 TABS: dict[str, ModuleType] = {
     "attention": attention,
@@ -39,65 +42,111 @@ def compute(screen: Screen) -> None:
         trace = main_trace(screen)
     except InputError:
         return
-    for compute_part in (*outcome.NUMBERS, *getattr(TABS[screen.view.tab], "NUMBERS", ())):
-        with suppress(InputError):
-            compute_part(screen, trace)
+    if screen.view.auto_head and screen.view.tab == "attention":
+        open_on_a_telling_head(screen, trace)
+    for part in (picture, outcome, model_map, TABS[screen.view.tab]):
+        for compute_numbers in getattr(part, "NUMBERS", ()):
+            with suppress(InputError):
+                compute_numbers(screen, trace)
+
+
+def open_on_a_telling_head(screen: Screen, trace: Trace) -> None:
+    link = screen.computed("telling link", lambda: analysis.telling_link(trace))
+    token = None if link.query in trace.text.positions("mask") else link.query
+    screen.state = screen.state.change({"view.layer": link.layer, "view.head": link.head, "view.token": token})
 
 
 def draw(screen: Screen, address: str) -> Node:
-    state = screen.state
-    tab = TABS[screen.view.tab]
+    view = screen.view
+    tab = TABS[view.tab]
     trace = None
     problem = None
     try:
         trace = main_trace(screen)
+        picture.sent_heads(screen, trace)
     except InputError as error:
         is_empty = error.key == "empty"
         problem = (
-            el("p.muted#prompt", screen.say("prompt")) if is_empty else notice(error.message(screen.language), "error")
+            el("p.muted#prompt", screen.say("prompt")) if is_empty else notice(screen.state.explain(error), "error")
         )
     body = None
-    if screen.view.tab in WITHOUT_SENTENCE:
-        body = screen.attempt(lambda: tab.draw(screen))
+    if view.tab in WITHOUT_SENTENCE:
+        body = parts.attempt(screen, lambda: tab.draw(screen))
     elif trace:
-        body = screen.attempt(lambda: tab.draw(screen, trace))
-    # On the Experiment tab the outcome stands beside the painter, where it cannot push it about.
-    above = None
-    if trace is None or screen.view.tab == "corpus":
-        above = outcome.chips(screen, trace.tokens if trace else [])
-    elif screen.view.tab not in ("experiment", "train"):
-        above = screen.attempt(lambda: outcome.draw(screen, trace))
-    results = [
-        el("#tokens", token_chips(screen, trace) if trace else None),
-        problem,
-        model_notice(screen),
-        trace and unknown_hint(screen, trace),
-        above,
+        body = parts.attempt(screen, lambda: tab.draw(screen, trace))
+    shown = None if problem else trace
+    has_architecture = screen.request.model == "tutorial" and view.tab != "train"
+    side = [
+        parts.attempt(screen, lambda: model_map.draw(screen, shown)),
+        run_controls.changes(screen, shown),
+        has_architecture and run_controls.architecture(screen, screen.state.request.architecture.over(Config())),
     ]
-    panel = el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{screen.view.tab}")
-    main = [tab_bar(screen), panel, take_away(screen, trace, address)]
-    return layout(screen.host, state, trained_names(screen), results, sidebar.draw(screen, trace), main)
+    answer = shown and el(
+        "#predictions",
+        parts.attempt(screen, lambda: outcome.answer(screen, shown)),
+        tabindex=0,
+        role="group",
+        aria_label=screen.say("predictions"),
+    )
+    main = [
+        take_away.copied(screen, address),
+        tab_bar(screen),
+        el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{view.tab}", tabindex=0),
+    ]
+    return layout(
+        screen.state,
+        header(screen.host, screen.state, train.own_models(screen), take_away.share_menu(screen, trace)),
+        banner=inputs.untrained_banner(screen),
+        typed=inputs.typed_and_tokens(screen, shown, problem),
+        answer=answer,
+        side=side,
+        main=main,
+        open_lesson=parts.attempt(screen, lambda: lesson.draw(screen, trace)),
+    )
+
+
+def draw_picture(screen: Screen, held: Collection[str]) -> Picture | None:
+    """After `draw`, which has shown any refusal."""
+    with suppress(InputError), reporting_faults():
+        trace = main_trace(screen)
+        return Picture(
+            sentence=unless_held(picture.sentence(screen, trace.plan, trace), held),
+            tiles=unless_held(picture.tiles(screen, trace), held),
+            maps=unless_held(picture.head_maps(screen, trace), held),
+        )
+    return None
 
 
 def loading(host: Host, state: PageState, load: Loading) -> Node:
     sizes = say("loading.sizes", state.language, done=load.done // MB, total=load.total // MB) if load.total else ""
     words = say("loading", state.language, model=state.request.model)
     bar = el("progress", max=1, value=round(load.done / load.total, 3) if load.total else 0, aria_label=words)
-    back = state.last_model and button(say("loading.back", state.language), {"do": "model", "value": state.last_model})
-    return layout(
-        host, state, {}, [el(".job#loading", el("span", words), bar, el("span.muted", sizes), back)], None, []
-    )
+    back = state.last_model and button(say("loading.back", state.language), PickModel(value=state.last_model))
+    progress = el(".job#loading", el("span", words), bar, el("span.muted", sizes), back)
+    return layout(state, header(host, state, {}, None), typed=[inputs.sentences(state), progress], side=[], main=[])
 
 
-def layout(host: Host, state: PageState, trained: dict[str, str], results: list, side: Node | None, main: list) -> Node:
-    error = state.error and notice(
-        state.error,
-        "error",
-        button("×", {"do": "set", "values": {}}, ".quiet", aria_label=say("dismiss", state.language)),
-    )
-    top = el("section.card#input", model_picker(host, state, trained), sentences(state), *results)
+def layout(
+    state: PageState,
+    top: Node,
+    *,
+    typed: list,
+    side: list,
+    main: list,
+    banner: Node | None = None,
+    answer: object = None,
+    open_lesson: Node | None = None,
+) -> Node:
+    dismiss = button("×", Set(values={}), ".quiet", aria_label=say("dismiss", state.language))
+    error = state.error and not state.error_at and notice(state.error, "error", dismiss)
     return el(
-        ".explorer", header(host, state), el("#problem", error), lesson(host, state), top, side, el("#main", main)
+        ".explorer",
+        top,
+        el("#notices", el("#problem", error), banner),
+        open_lesson,
+        el("section.card#input", el(".typed", typed), answer, data_tab=state.view.tab),
+        el("#side", side),
+        el("#main", main),
     )
 
 
@@ -105,23 +154,12 @@ def tab_bar(screen: Screen) -> Node:
     tabs = [
         button(
             screen.say(f"tab.{name}"),
-            setting(tab=name),
+            set_view(tab=name),
             f"#tab-{name}",
             role="tab",
-            aria_selected=str(name == screen.view.tab).lower(),
+            aria_selected=name == screen.view.tab,
             aria_controls="panel",
         )
         for name in TABS
     ]
-    selection = screen.view.tab != "train" and el(
-        ".row.selection",
-        select(screen.say("layer"), bind("view.layer"), screen.layer, numbers(range(screen.layers)), "#select-layer"),
-        select(
-            screen.say("head"),
-            bind("view.head"),
-            screen.head,
-            numbers(range(screen.model.config.heads)),
-            "#select-head",
-        ),
-    )
-    return el(".tab-bar", el(".tabs", tabs, role="tablist"), selection)
+    return el(".tabs", tabs, role="tablist")

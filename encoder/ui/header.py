@@ -1,48 +1,54 @@
-"""The bar at the top of the page, and the open lesson."""
+"""The bar at the top of the page: the model, the course, sharing, the language and the theme."""
 
 from encoder.catalogue import say
 from encoder.service.host import Host
-from encoder.ui.lessons import LESSONS, SUBJECTS, lessons_for
-from encoder.ui.screen import PageState
-from encoder.ui.tree import Node, button, el, select
+from encoder.service.lessons import OWN
+from encoder.ui.events.controls import PickModel
+from encoder.ui.events.course import OpenStep, SetLanguage
+from encoder.ui.events.in_browser import SwitchTheme
+from encoder.ui.protocol import Node
+from encoder.ui.state import PageState
+from encoder.ui.tree import button, el, field, menu
 
 
-def header(host: Host, state: PageState) -> Node:
-    language = state.language
-    titles = {
-        name: f"{n}. {say(f'lesson.{name}', language)}" for n, name in enumerate(lessons_for(host.models.offered), 1)
-    }
-    other = "zh" if language == "en" else "en"
+def header(host: Host, state: PageState, own_models: dict[str, str], share: Node | None) -> Node:
+    switch = SetLanguage(language="zh" if state.language == "en" else "en")
     return el(
-        "header",
-        el(".brand", el("h1", "Encoder Explorer"), el("p", say("tagline", language))),
-        select(
-            say("lessons", language),
-            {"do": "lesson"},
-            state.view.lesson if state.view.lesson in titles else "",
-            {"": say("lessons.choose", language)} | titles,
-            "#lessons",
-        ),
-        button(say("language", other), {"do": "bind", "field": "language", "value": other}, "#language", lang=other),
-        button("◐", {"do": "theme"}, "#theme", aria_label=say("theme", language)),
-    )
-
-
-def lesson(host: Host, state: PageState) -> Node | None:
-    name = state.view.lesson
-    language = state.language
-    if name not in LESSONS:
-        return None
-    offered = lessons_for(host.models.offered)
-    following = offered[offered.index(name) + 1 :] if name in offered else []
-    return el(
-        "section.card#lesson",
-        el("h2", say(f"lesson.{name}", language)),
-        el("p", say(f"lesson.{name}.text", language)),
+        "header#header",
+        el("h1", "Encoder Explorer"),
+        model_picker(host, state, own_models),
         el(
-            ".row",
-            button(say("lessons.show", language), {"do": "scroll", "to": SUBJECTS[name]}, ".primary#show-me"),
-            button(say("lessons.next", language), {"do": "lesson", "value": following[0]}) if following else None,
-            button(say("lessons.close", language), {"do": "lesson", "value": ""}),
+            ".tools",
+            course_menu(host, state),
+            share,
+            button(say("language", switch.language), switch, "#language", lang=switch.language),
+            button("◐", SwitchTheme(), "#theme", aria_label=say("theme", state.language)),
         ),
     )
+
+
+def model_picker(host: Host, state: PageState, own_models: dict[str, str]) -> Node:
+    """One menu takes a listed model or, unless the server is public, any id."""
+    language = state.language
+    chosen = state.request.model
+    names = {name: name for name in host.models.offered} | {"tutorial": say("model.tutorial", language)} | own_models
+    box = el("input#hub-id", type="text", placeholder="google-bert/bert-base-cased", spellcheck=False)
+    by_id = el(
+        "form.inline",
+        field(say("model.other", language), box),
+        el("button", say("model.load", language), type="submit"),
+        on=PickModel(),
+    )
+    listed = [button(title, PickModel(value=name), aria_current=name == chosen) for name, title in names.items()]
+    summary = [el("span.muted", say("model", language)), el("b", names.get(chosen, chosen))]
+    return menu(summary, not host.public and by_id, listed, marks="#model")
+
+
+def course_menu(host: Host, state: PageState) -> Node | None:
+    lessons = host.lessons(state.language)
+    numbers = {name: f"{n}. " for n, name in enumerate((name for name in lessons if not name.startswith(OWN)), 1)}
+    entries = [
+        button(numbers.get(name, "") + lesson.title, OpenStep(lesson=name), aria_current=name == state.view.lesson)
+        for name, lesson in lessons.items()
+    ]
+    return menu(say("lessons", state.language), entries, marks=".to-left#course") if entries else None

@@ -1,115 +1,99 @@
-"""The model picker, the sentences, their tokens, and hints about them."""
+"""The card that is always in view: the sentence, its tokens, and the model's answer."""
 
 from encoder import Trace
 from encoder.catalogue import say
-from encoder.service.host import Host
 from encoder.service.models import BERT, CHINESE_BERT
-from encoder.service.state import TRAINED
-from encoder.ui.lessons import EXAMPLES
-from encoder.ui.screen import PageState, Screen
-from encoder.ui.tabs import train
-from encoder.ui.tree import Node, bind, button, el, field, notice, select, setting
+from encoder.ui.events.controls import Bind, PickModel, Set, ShowExample, set_view
+from encoder.ui.examples import EXAMPLES, embeds_sentences, examples_for, is_chinese, languages_of
+from encoder.ui.protocol import Node
+from encoder.ui.screen import Screen
+from encoder.ui.state import PageState
+from encoder.ui.tree import button, el, menu, notice
+
+MANY_LANGUAGES = "FacebookAI/xlm-roberta-base"
 
 
-def trained_names(screen: Screen) -> dict[str, str]:
-    runs = screen.host.runs(screen.visitor)
-    finished = {
-        name: title for name, title in train.titles(screen, runs).items() if not runs[name].active and runs[name].result
-    }
-    return {
-        name: f"{screen.say('model.uploaded')} {name.removeprefix(TRAINED)}"
-        for name in screen.host.opened(screen.visitor)
-    } | finished
-
-
-def model_picker(host: Host, state: PageState, trained: dict[str, str]) -> Node:
-    language = state.language
-    chosen = state.request.model
-    options = {
-        name: say("model.tutorial", language) if name == "tutorial" else name for name in host.models.offered
-    } | trained
-    by_id = el(
-        "form.inline",
-        field(
-            say("model.other", language),
-            el("input#hub-id", type="text", placeholder="google-bert/bert-base-cased", spellcheck="false"),
-        ),
-        el("button", say("model.load", language), type="submit"),
-        on={"do": "model"},
-    )
-    return el(
-        ".pair", select(say("model", language), {"do": "model"}, chosen, options, "#model"), not host.public and by_id
-    )
-
-
-def sentences(state: PageState) -> Node:
-    language = state.language
+def sentences(state: PageState, examples: Node | None = None, needs_pair: bool = False) -> Node:
+    """The second box appears when it is asked for, or where the model is made for two sentences."""
     request = state.request
-    boxes = [
-        el(
-            f"#{name}",
-            field(
-                say(label, language),
-                el("textarea", rows=2, dir="auto", on=bind(f"request.{part}"), value=getattr(request, part)),
-            ),
+
+    def box(name: str, part: str) -> Node:
+        label = say(name, state.language)
+        event = Bind(field=f"request.{part}")
+        area = el(
+            "textarea", rows=1, dir="auto", on=event, value=getattr(request, part), aria_label=label, placeholder=label
         )
-        for name, part, label in (("sentence", "text", "sentence"), ("pair", "pair", "pair.optional"))
-    ]
-    examples = [
-        button(
-            f"{example.text} + …" if example.pair else example.text,
-            {
-                "do": "set",
-                "values": {
-                    "request.text": example.text,
-                    "request.pair": example.pair,
-                    "view.token": None,
-                    "view.key": None,
-                    "view.target": "",
-                    "view.other": "",
-                },
-            },
-            ".example",
-            title=f"{example.text} {example.pair}",
-        )
-        for example in EXAMPLES
-    ]
-    return el("", el(".pair", boxes), el(".row#examples", el("span.muted", say("examples", language)), examples))
+        return el(f"#{name}", area)
+
+    is_open = state.view.pair_open or bool(request.pair)
+    if is_open:
+        words = say("pair.remove", state.language)
+        toggle = button("−", Set(values={"view.pair_open": False, "request.pair": ""}), "#pair-toggle")
+    else:
+        words = say("pair.add", state.language)
+        toggle = button("＋", set_view(pair_open=True), "#pair-toggle")
+    toggle["attributes"] |= {"aria-label": words, "title": words}
+    boxes = el(".boxes", box("sentence", "text"), (is_open or needs_pair) and box("pair", "pair"))
+    return el(".sentences", boxes, not needs_pair and toggle, examples)
 
 
-def token_chips(screen: Screen, trace: Trace) -> list[Node]:
-    chosen = screen.token(trace)
+def examples_menu(screen: Screen) -> Node:
+    entries = [
+        button(f"{each.text} ＋ {each.pair}" if each.pair else each.text, ShowExample(text=each.text, pair=each.pair))
+        for each in examples_for(screen.model, screen.language)
+    ]
+    if "zh" not in languages_of(screen.model) and CHINESE_BERT in screen.host.models.offered:
+        text = next(each.text for each in EXAMPLES if each.language == "zh")
+        words = [text, el("small.muted", screen.say("examples.with", model=CHINESE_BERT.split("/")[-1]))]
+        entry = button(words, ShowExample(text=text, model=CHINESE_BERT), "#chinese-example")
+        entries.insert(0 if screen.language == "zh" else len(entries), entry)
+    return menu(screen.say("examples"), entries, marks=".to-left#examples")
+
+
+def typed_and_tokens(screen: Screen, trace: Trace | None, problem: Node | None) -> list[Node | None]:
     return [
-        el(
-            f"button.token.{token.role}",
-            el("span", token.label),
-            el("small", token.id),
-            type="button",
-            on=setting(token=index),
-            aria_pressed=str(index == chosen).lower(),
-        )
-        for index, token in enumerate(trace.text.tokens)
+        sentences(screen.state, examples_menu(screen), embeds_sentences(screen.model)),
+        sides(screen),
+        el("#tokens", widget="sentence", role="listbox", aria_label=screen.say("tokens.keys")) if trace else problem,
+        el("p#head-line", el("b", shows="name"), " ", el("span", shows="line"), " ", el("span#reads", widget="reads"))
+        if trace
+        else None,
+        unknown_hint(screen, trace) if trace else None,
+        notice(screen.say("unused_head", head=screen.model.unused_head)) if screen.model.unused_head else None,
     ]
 
 
-def offer(screen: Screen, model: str) -> Node | None:
+def sides(screen: Screen) -> Node | None:
+    if screen.other is None:
+        return None
+    switch = [
+        button(screen.say(f"side.{side}"), set_view(side=side, token=None), f"#side-{side}", aria_pressed=is_shown)
+        for side, is_shown in enumerate([screen.view.side == 0, screen.view.side == 1])
+    ]
+    return el(".row.sides", el("span.muted", screen.say("side")), switch)
+
+
+def offer(screen: Screen, model: str, label: str = "") -> Node | None:
     if model not in screen.host.models.offered or model == screen.request.model:
         return None
-    return button(
-        screen.say("model.load_named", model=model.split("/")[-1]), {"do": "model", "value": model}, ".primary"
-    )
+    label = label or screen.say("model.load_named", model=model.split("/")[-1])
+    return button(label, PickModel(value=model), ".primary")
 
 
-def model_notice(screen: Screen) -> Node | None:
-    if screen.request.model == "tutorial" and screen.view.tab != "train":
-        return notice(screen.say("untrained"), "info", offer(screen, BERT))
-    return notice(screen.say("unused_head", head=screen.model.unused_head)) if screen.model.unused_head else None
+def untrained_banner(screen: Screen) -> Node | None:
+    """A lesson or the Train tab has chosen this encoder on purpose."""
+    if screen.request.model != "tutorial" or screen.view.tab == "train" or screen.lesson:
+        return None
+    model = CHINESE_BERT if is_chinese(screen.request.text) else BERT
+    label = screen.say("untrained.offer", model=model.split("/")[-1])
+    words = el("p", el("b", screen.say("untrained.title")), " ", screen.say("untrained"))
+    return el("#untrained", words, offer(screen, model, label))
 
 
 def unknown_hint(screen: Screen, trace: Trace) -> Node | None:
-    unknown = [trace.tokens[position] for position in trace.text.positions("unknown")]
-    if not unknown:
+    if is_chinese(screen.request.text + screen.request.pair) and "zh" not in languages_of(screen.model):
+        return notice(screen.say("unknown.chinese"), "info", offer(screen, CHINESE_BERT))
+    if not (unknown := trace.text.positions("unknown")):
         return None
-    chinese = any("一" <= character <= "鿿" for label in unknown for character in label)
-    better = CHINESE_BERT if chinese and screen.request.model != CHINESE_BERT else "FacebookAI/xlm-roberta-base"
-    return notice(screen.say("unknown", count=len(unknown), model=better.split("/")[-1]), "info", offer(screen, better))
+    words = screen.say("unknown", count=len(unknown), model=MANY_LANGUAGES.split("/")[-1])
+    return notice(words, "info", None if screen.lesson else offer(screen, MANY_LANGUAGES))

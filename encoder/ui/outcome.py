@@ -1,10 +1,15 @@
 """What the model answers, and what the interventions did to it."""
 
-from encoder import Prediction, Trace, analysis, views
+import torch
+
+from encoder import Prediction, Trace, analysis
+from encoder.ui.examples import embeds_sentences
+from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
-from encoder.ui.tree import Node, button, el, notice, strip
+from encoder.ui.tree import el, strip
 
 MOST_MASKS = 6
+NOTICEABLE_MOVE = 0.1  # of a state's length
 
 
 def plain_trace(screen: Screen, trace: Trace) -> Trace | None:
@@ -22,97 +27,104 @@ def blocked_rows(screen: Screen, trace: Trace) -> list[int]:
 
 def cosine(screen: Screen, trace: Trace) -> float | None:
     """Between the two sentences, each encoded alone."""
-    request = screen.request
-    if not embeds_sentences(screen) or not request.pair.strip():
+    if screen.other is None:
         return None
-    options = request.options_for_any_text()
-    return screen.computed("cosine", lambda: screen.model.similarity(request.text, request.pair, **options))
+    other = screen.trace(run=screen.other)
 
+    def between_embeddings() -> float:
+        first, second = (each.batch_output.embedding().float() for each in (trace, other))
+        return float(torch.cosine_similarity(first, second))
 
-def embeds_sentences(screen: Screen) -> bool:
-    return screen.model.pooling is not None and screen.model.task != "classifier"
+    return screen.once("cosine", between_embeddings)
 
 
 NUMBERS = (moved, blocked_rows, cosine)
 
 
-def draw(screen: Screen, trace: Trace) -> Node:
-    changed = bool(screen.request.interventions)
+def answer(screen: Screen, trace: Trace) -> list[Node | None]:
+    """Beside the sentence."""
+    if embeds_sentences(screen.model):
+        return similarity(screen, trace)
+    if not trace.predictions():
+        return [el("p.muted", screen.say("predictions.no_mask" if screen.model.task else "predictions.no_head"))]
     plain = plain_trace(screen, trace)
-    shifts = moved(screen, trace)
-    rows = blocked_rows(screen, trace)
-    dismiss = button("×", {"do": "bind", "field": "dropped", "value": ""}, ".quiet", aria_label=screen.say("dismiss"))
-    return el(
-        "#outcome",
-        changed and chips(screen, trace.tokens),
-        screen.state.dropped and notice(screen.say("dropped", items=screen.state.dropped), "info", dismiss),
-        notice(screen.say("blocked_rows", count=len(rows), tokens=len(trace.tokens))) if rows else None,
-        bool(trace.predictions())
-        and el(
-            ".answers",
-            plain and answers(screen, plain, "plain", "#before"),
-            answers(screen, trace, "changed" if changed else "predictions", "#predictions"),
-        ),
-        shifts and el("", el("h3", screen.say("moved")), strip(trace.tokens, shifts, "#moved", ".1%")),
-        similarity(screen, trace) if embeds_sentences(screen) else None,
-    )
+    shown = predictions_shown(screen, trace)
+    before = None
+    if plain and (first := predictions_shown(screen, plain)[:1]):
+        before = el(
+            "span.muted#before", screen.say("before", label=label_of(screen, first[0]), value=first[0].values[0])
+        )
+    title = screen.say("predictions")
+    if screen.model.task == "tagger" and shown:
+        title = screen.say("predictions.token", token=trace.tokens[shown[0].position or 0])
+    return [el(".heading", el("h2", title), before), *guess_lists(screen, shown)]
 
 
-def chips(screen: Screen, tokens: list[str]) -> Node:
-    items = screen.request.interventions
-    labels = [views.describe(item, tokens, language=screen.language) for item in items]
-    return el(
-        ".row#interventions",
-        [
-            button(f"{label} ×", {"do": "remove", "item": item}, ".chip", aria_label=screen.say("remove", item=label))
-            for label, item in zip(labels, items.to_json(), strict=True)
-        ],
-    )
+def predictions_shown(screen: Screen, trace: Trace) -> list[Prediction]:
+    """A tagger's stand under their tokens, so only the selected token's is spelled out."""
+    if screen.model.task != "tagger":
+        return trace.predictions()
+    return [each for each in trace.predictions() if each.position == screen.token] or trace.predictions()[:1]
 
 
-def answers(screen: Screen, trace: Trace, title: str, marks: str) -> Node | None:
+def guess_lists(screen: Screen, predictions: list[Prediction]) -> list[Node | None]:
+    hidden = len(predictions) - MOST_MASKS
+    more = el("p.muted", screen.say("more_masks", count=hidden)) if hidden > 0 else None
+    return [*(guesses(screen, each, len(predictions) > 1) for each in predictions[:MOST_MASKS]), more]
+
+
+def answers(screen: Screen, trace: Trace, title: str, marks: str = "") -> Node | None:
+    """In full, for a side-by-side view."""
     predictions = trace.predictions()
     if not predictions:
         return None
-    is_tagging = any(
-        trace.text.tokens[each.position].role != "mask" for each in predictions if each.position is not None
-    )
-    if is_tagging:
+    if any(each.position is not None and trace.text.tokens[each.position].role != "mask" for each in predictions):
         return el(marks, el("h3", screen.say(title)), el(".strip", [tag(trace, each) for each in predictions]))
-    hidden = len(predictions) - MOST_MASKS
-    more = hidden > 0 and el("p.muted", screen.say("more_masks", count=hidden))
-    return el(
-        marks,
-        el("h3", screen.say(title)),
-        [guesses(screen, each, len(predictions) > 1) for each in predictions[:MOST_MASKS]],
-        more,
-    )
+    return el(marks, el("h3", screen.say(title)), guess_lists(screen, predictions))
+
+
+def effect(screen: Screen, trace: Trace) -> list[Node | None]:
+    plain = plain_trace(screen, trace)
+    shifts = moved(screen, trace)
+    if plain is None or shifts is None:
+        return [el("p.muted", screen.say("effect.none"))]
+    return [
+        el(".answers", answers(screen, plain, "plain", "#plain"), answers(screen, trace, "changed", "#changed")),
+        el("h3", screen.say("moved")),
+        strip(trace.tokens, shifts, "#moved", ".1%", NOTICEABLE_MOVE),
+    ]
 
 
 def tag(trace: Trace, prediction: Prediction) -> Node:
     label = prediction.labels[0]
-    chance = prediction.probabilities[0]
     marks = "" if label == "O" else ".mask"  # "O" is the usual tag for "nothing here"
     return el(
         f"span.token{marks}",
         el("span", trace.tokens[prediction.position or 0]),
-        el("small", el("b", label), f" {chance:.2f}"),
+        el("small", el("b", label), f" {prediction.probabilities[0]:.2f}"),
     )
 
 
-def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:
-    def guess(label: str, value: float) -> Node:
-        if not prediction.is_score:
-            return el("span.guess", el("span", label), el("b", f"{value:.3f}"), style=f"--share: {value:.1%}")
-        name = screen.say("metric.score") if label == "LABEL_0" and len(prediction.labels) == 1 else label
-        return el("span.guess", el("span", name), el("b", f"{value:.3f}"), style="--share: 0%")
+def label_of(screen: Screen, prediction: Prediction, place: int = 0) -> str:
+    is_unnamed = prediction.labels == ("LABEL_0",)
+    return screen.say("metric.score") if is_unnamed and prediction.is_score else prediction.labels[place]
 
-    entries = [guess(label, value) for label, value in zip(prediction.labels, prediction.values, strict=True)]
+
+def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:
+    entries = [
+        el(
+            "span.guess",
+            el("span", label_of(screen, prediction, place)),
+            el("b", f"{value:.3f}"),
+            style=f"--share: {0 if prediction.is_score else value:.1%}",
+        )
+        for place, value in enumerate(prediction.values)
+    ]
     return el(".guesses", numbered and el("span.muted", f"{screen.say('token')} {prediction.position}"), entries)
 
 
-def similarity(screen: Screen, trace: Trace) -> Node:
+def similarity(screen: Screen, trace: Trace) -> list[Node | None]:
     if (value := cosine(screen, trace)) is None:
-        return el("p.muted", screen.say("similarity.hint"))
+        return [el("p.muted", screen.say("similarity.hint"))]
     words = screen.say("similarity", pooling=screen.say(f"pooling.{screen.model.pooling}"))
-    return el("p#cosine", words, " ", el("b", f"{value:.4f}"))
+    return [el("h2", screen.say("scale.cosine")), el("b#cosine", f"{value:.4f}"), el("p.muted", words)]

@@ -3,31 +3,51 @@
 from contextlib import suppress
 from typing import Any
 
-from encoder import views
+from encoder import Model, views
 from encoder.catalogue import say
 from encoder.errors import InputError, refuse
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
 from encoder.service.runnable import fit
-from encoder.service.state import Frozen, Name, Request
-from encoder.ui import actions, frame
-from encoder.ui.lessons import EXAMPLES
-from encoder.ui.screen import POLL_SECONDS, PageState, Screen
-from encoder.ui.tree import Node
+from encoder.service.state import TRAINED, Request, View
+from encoder.ui import events, frame, picture
+from encoder.ui.events.event import Context
+from encoder.ui.examples import EXAMPLES, examples_for
+from encoder.ui.protocol import Message, Node, Reply, Selection, Sentence, abridge
+from encoder.ui.screen import POLL_SECONDS, Screen
+from encoder.ui.state import PageState
+from encoder.ui.take_away import seen_address
 
 LOAD_WAIT_SECONDS = 1.5  # a model from the cache is ready within this, with no progress bar flashing by
 HEARTBEAT_SECONDS = 10
 
 
-class Message(Frozen):
-    """What the browser sends."""
+def update(host: Host, message: Message) -> Reply:
+    host.jobs.seen(message.visitor)
+    state, found = find_screen(host, message.visitor, state_after_events(host, message))
+    if isinstance(found, Loading):
+        return bare_reply(host, message, state, frame.loading(host, state, found), POLL_SECONDS)
+    with host.waiting.including(found.run):
+        host.arithmetic.call(lambda: frame.compute(found))
+    return host.drawing.call(lambda: full_reply(message, found))
 
-    visitor: Name
-    state: dict[str, Any] | None = None
-    events: list[dict[str, Any]] = []  # noqa: RUF012
-    language: Name = "en"  # the browser's own, for a first visit
-    address: str = ""  # the page's, for share links
+
+def tokens(host: Host, message: Message) -> Sentence | None:
+    """The browser asks for these beside `update`, and shows them while the model runs."""
+    with suppress(InputError):
+        state = first_state(host, message)
+        if isinstance(model := host.fetch(state.request, message.visitor, timeout=0), Model):
+            screen = Screen.of(host, message.visitor, state, model)
+            return picture.sentence(screen, screen.run.plan)
+    return None
+
+
+def ready_screen(host: Host, message: Message) -> Screen:
+    _, screen = find_screen(host, message.visitor, state_after_events(host, message))
+    if isinstance(screen, Loading):
+        raise refuse("busy")
+    return screen
 
 
 def first_state(host: Host, message: Message) -> PageState:
@@ -39,81 +59,106 @@ def first_state(host: Host, message: Message) -> PageState:
                 return state
             # The server was restarted on another model, which is then the one wanted.
             return state.change({"default_model": default, "request.model": default, "picked": True})
-    request = Request(model=default, text=EXAMPLES[0].text)
     return PageState(
-        request=request, default_model=default, language="zh" if message.language.lower().startswith("zh") else "en"
+        request=Request(model=default, text=EXAMPLES[0].text),
+        view=View(auto_head=True),
+        default_model=default,
+        picked=not message.events,  # a link's own sentence and settings stay
+        language="zh" if message.language.lower().startswith("zh") else "en",
     )
 
 
-def update(host: Host, message: Message) -> dict[str, Any]:
+def state_after_events(host: Host, message: Message) -> PageState:
     state = first_state(host, message)
-    host.jobs.seen(message.visitor)
     if message.events:
-        state = state.change({"error": ""})
-    for event in message.events:
+        state = state.change({"error": "", "error_at": ""})
+    for sent in message.events:
         try:
-            with reporting_faults():
-                state = actions.apply(host, message.visitor, state, event)
+            with reporting_faults():  # an event is checked first, so any other fault is our own
+                state = state.change(events.parse(sent).changes(Context(host, message.visitor, state)))
         except InputError as error:
-            state = state.change({"error": error.message(state.language)})
-    state, found = find_screen(host, message.visitor, state)
-    if isinstance(found, Loading):
-        return reply(host, state, frame.loading(host, state, found), POLL_SECONDS)
-    with host.waiting.including(found.run):
-        host.arithmetic.call(lambda: frame.compute(found))
-    tree = host.drawing.call(lambda: frame.draw(found, message.address))
-    return reply(host, state, tree, found.poll or (HEARTBEAT_SECONDS if host.jobs.of(message.visitor) else None))
+            state = with_error(state, error)
+    try:
+        state.request.check_architecture()
+    except InputError as error:  # the rest of a link is kept
+        state = with_error(state, error).change(
+            {"request.architecture.heads": None, "request.architecture.d_model": None}
+        )
+    return state
+
+
+def with_error(state: PageState, error: InputError) -> PageState:
+    return state.change({"error": state.explain(error), "error_at": ""})
 
 
 def find_screen(host: Host, visitor: str, state: PageState) -> tuple[PageState, Screen | Loading]:
-    """A model that fails to load leaves the last one in place, and says why."""
-    fallbacks = [state.last_model, host.models.default, "tutorial"]
-    while True:
-        try:
-            model = host.fetch(state.request, visitor, LOAD_WAIT_SECONDS)
-            break
-        except InputError as error:
-            fallbacks = [name for name in fallbacks if name and name != state.request.model]
-            if not fallbacks and state.request.architecture == Request(model="").architecture:
-                raise
-            back: dict[str, Any] = {"request.model": fallbacks[0]} if fallbacks else {"request.architecture": {}}
-            back |= {"picked": False, "view.lesson": ""}  # a lesson's claims are about its own model
-            state = state.change(back | {"error": state.error or error.message(state.language)})
+    state, model = find_model(host, visitor, state)
     if isinstance(model, Loading):
         return state, model
     if state.picked and state.request.model != state.last_model:
-        state = state.change({"request.layers": None, "view.target": "", "view.other": "", "view.metric": ""})
-    run = fit(model, state.request)
-    changes: dict[str, Any] = {"last_model": run.request.model, "picked": False}
-    if run.dropped:
-        listed = "; ".join(views.describe(item, language=state.language) for item in run.dropped)
-        changes |= {
-            "request.interventions": run.request.interventions,
-            "dropped": f"{state.dropped}; {listed}".lstrip("; "),
-        }
-    state = state.change(changes)
-    screen = Screen(host, visitor, state, run)
+        state = state.change(for_a_new_model(state, model))
+    screen = Screen.of(host, visitor, state.change({"last_model": state.request.model, "picked": False}), model)
+    if dropped := screen.run.dropped:
+        listed = "; ".join(views.describe(item, language=state.language) for item in dropped)
+        all_dropped = f"{state.dropped}; {listed}".lstrip("; ")
+        screen.state = screen.state.change(
+            {"request.interventions": screen.request.interventions, "dropped": all_dropped}
+        )
     if state.pinned and state.view.tool == "compare":
         try:
             pinned_model = host.fetch(state.pinned, visitor, LOAD_WAIT_SECONDS)
             screen.pinned = pinned_model if isinstance(pinned_model, Loading) else fit(pinned_model, state.pinned)
         except InputError as error:
             screen.pinned = error
-    return state, screen
+    return screen.state, screen
 
 
-def reply(host: Host, state: PageState, tree: Node, poll: float | None) -> dict[str, Any]:
-    return {
-        "state": state.model_dump(),
-        "tree": tree,
-        "poll": poll,
-        "upload_bytes": host.limits.upload_bytes,
-        "offline": say("offline", state.language),
-    }
+def find_model(host: Host, visitor: str, state: PageState) -> tuple[PageState, Model | Loading]:
+    """A model that fails to load leaves the last one in place, and says why."""
+    fallbacks = [state.last_model, host.models.default, "tutorial"]
+    while True:
+        try:
+            return state, host.fetch(state.request, visitor, LOAD_WAIT_SECONDS)
+        except InputError as error:
+            fallbacks = [name for name in fallbacks if name and name != state.request.model]
+            if not fallbacks and state.request.architecture == Request(model="").architecture:
+                raise
+            back: dict[str, Any] = {"request.model": fallbacks[0]} if fallbacks else {"request.architecture": {}}
+            back |= {"picked": False, "view.lesson": ""}  # a lesson's claims are about its own model
+            state = (state if state.error else with_error(state, error)).change(back)
 
 
-def ready_screen(host: Host, message: Message) -> Screen:
-    _, screen = find_screen(host, message.visitor, first_state(host, message))
-    if isinstance(screen, Loading):
-        raise refuse("busy")
-    return screen
+def for_a_new_model(state: PageState, model: Model) -> dict[str, Any]:
+    """What belonged to the last model goes. An example gives way to one that suits, and a user's own text stays."""
+    changes: dict[str, Any] = {"request.layers": None, "view.target": "", "view.other": "", "view.metric": ""}
+    typed = (state.request.text, state.request.pair)
+    suited = examples_for(model, state.language)
+    is_example = typed in [(each.text, each.pair) for each in EXAMPLES]
+    if is_example and typed not in [(each.text, each.pair) for each in suited]:
+        changes |= {"request.text": suited[0].text, "request.pair": suited[0].pair}
+    if not state.request.model.startswith(TRAINED):
+        changes |= {"view.auto_head": True, "view.key": None}
+    return changes
+
+
+def bare_reply(host: Host, message: Message, state: PageState, tree: Node, poll: float | None) -> Reply:
+    return Reply(
+        state=state.model_dump(),
+        tree=abridge(tree, set(message.held)),
+        picture=None,
+        selection=Selection(layer=0, head=0, token=0, mean=False),
+        follows=[],
+        poll=poll,
+        upload_bytes=host.limits.upload_bytes,
+        offline=say("offline", state.language),
+    )
+
+
+def full_reply(message: Message, screen: Screen) -> Reply:
+    tree = frame.draw(screen, seen_address(message))
+    poll = screen.poll or (HEARTBEAT_SECONDS if screen.host.jobs.of(screen.visitor) else None)
+    reply = bare_reply(screen.host, message, screen.state, tree, poll)
+    reply["picture"] = frame.draw_picture(screen, set(message.held))
+    reply["selection"] = screen.selection()
+    reply["follows"] = sorted(screen.follows)
+    return reply

@@ -20,6 +20,7 @@ from encoder.limits import MB
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.ui import downloads, page
+from encoder.ui.protocol import Message, Refusal
 
 HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><script src="explorer/plotly.js"></script>'
 
@@ -29,19 +30,26 @@ def as_json(content: object, status: int = 200) -> Response:
     return Response(json.dumps(content, separators=(",", ":")), status, media_type="application/json")
 
 
-def refusal(error: InputError, message: object) -> dict[str, str]:
+def refusal(error: InputError, message: object) -> Refusal:
     state = message.get("state") if isinstance(message, dict) else None
     language = state.get("language") if isinstance(state, dict) else None
-    return {"refused": error.message(language if language in LANGUAGES else "en")}
+    return Refusal(refused=error.message(language if language in LANGUAGES else "en"), again=error.key == "busy")
 
 
 def blocks(host: Host) -> gr.Blocks:
     def update(message: Any) -> Response:
         try:
             with reporting_faults():
-                return as_json(page.update(host, page.Message.parse(message)))
+                return as_json(page.update(host, Message.parse(message)))
         except InputError as error:
             return as_json(refusal(error, message))
+
+    def tokens(message: Any) -> Response:
+        try:
+            with reporting_faults():
+                return as_json(page.tokens(host, Message.parse(message)))
+        except InputError:
+            return as_json(None)  # `update` gets the same text, and says what is wrong
 
     expiry = host.limits.upload_seconds
     with gr.Blocks(
@@ -52,7 +60,7 @@ def blocks(host: Host) -> gr.Blocks:
             html_template="<div></div>",
             head=HEAD,
             js_on_load=start,
-            server_functions=[update],
+            server_functions=[update, tokens],
             apply_default_css=False,
             elem_id="page",
         )
@@ -69,7 +77,7 @@ def routes(host: Host) -> list[BaseRoute]:
             except (ValueError, RecursionError):
                 raise refuse("event", value="JSON") from None
             with reporting_faults():
-                screen = page.ready_screen(host, page.Message.parse(message))
+                screen = page.ready_screen(host, Message.parse(message))
                 content = host.drawing.call(lambda: downloads.make(screen, kind))
         except InputError as error:
             return as_json(refusal(error, message))

@@ -1,40 +1,54 @@
-"""The share link, the Python script and the download buttons."""
+"""The share link, the Python script and the downloads."""
+
+import os
 
 from encoder import Trace
 from encoder.errors import refuse
 from encoder.service import links
 from encoder.service.script import python_script
 from encoder.service.state import TRAINED, Shared
+from encoder.ui import parts
+from encoder.ui.events.controls import Bind
+from encoder.ui.events.in_browser import Copy, Download
+from encoder.ui.protocol import Message, Node
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import inside
-from encoder.ui.tree import Node, button, el, field
+from encoder.ui.tree import button, el, field, menu
+
+HUB = "https://huggingface.co"
 
 
-def take_away(screen: Screen, trace: Trace | None, address: str) -> Node:
-    def shown_text() -> Node:
-        if screen.state.panel == "link":
-            text = f"{address}#{share_fragment(screen)}"
-        else:
-            view = screen.view.change({"layer": screen.layer, "head": screen.head, "stage": inside.chosen(screen)})
-            shared = Shared(request=screen.request, view=view, pinned=screen.state.pinned)
-            text = python_script(screen.host, screen.model, shared, screen.question(trace))
-        box = el("textarea#copied", readonly="", rows=min(text.count("\n") + 3, 18), value=text, copy=True)
-        return field(screen.say(f"copied.{screen.state.panel}"), box)
-
-    copies = [
-        button(screen.say(f"copy.{kind}"), {"do": "copy", "panel": kind}, f"#copy-{kind}")
-        for kind in ("link", "python")
-    ]
-    kinds = ("head", "trace", "report") if trace else ()
-    files = [
-        button(screen.say(f"download.{kind}"), {"do": "download", "kind": kind}, f"#download-{kind}") for kind in kinds
-    ]
-    return el(
-        "section.card#take-away",
-        el("h2", screen.say("take_away")),
-        el(".row", copies, files),
-        screen.state.panel and screen.attempt(shown_text),
+def share_menu(screen: Screen, trace: Trace | None) -> Node:
+    kinds = ("head", "overview", "trace", "report") if trace else ()
+    return menu(
+        screen.say("share"),
+        button(screen.say("copy.link"), Copy(panel="link"), "#copy-link"),
+        button(screen.say("copy.python"), Copy(panel="python"), "#copy-python"),
+        [button(screen.say(f"download.{kind}"), Download(kind=kind), f"#download-{kind}") for kind in kinds],
+        marks=".to-left#share",
     )
+
+
+def copied(screen: Screen, address: str) -> Node | None:
+    """What was copied, for a browser that keeps the clipboard from the page."""
+    panel = screen.state.panel
+    if not panel:
+        return None
+    screen.follows |= {"layer", "head", "token"}
+
+    def box() -> Node:
+        text = f"{address}#{share_fragment(screen)}" if panel == "link" else script(screen)
+        area = el("textarea#copied", readonly="", rows=min(text.count("\n") + 2, 9), value=text)
+        return field(screen.say(f"copied.{panel}"), area, ".grow")
+
+    close = button("×", Bind(field="panel", value=""), ".quiet#close-copied", aria_label=screen.say("dismiss"))
+    return el("section.card#take-away", parts.attempt(screen, box), close)
+
+
+def seen_address(message: Message) -> str:
+    """A Space shows the page in a frame, and hands its own address's fragment on to it."""
+    space = os.environ.get("SPACE_ID")
+    return f"{HUB}/spaces/{space}" if space and message.embedded_in == HUB else message.address
 
 
 def share_fragment(screen: Screen) -> str:
@@ -42,3 +56,13 @@ def share_fragment(screen: Screen) -> str:
     if any(request and request.model.startswith(TRAINED) for request in (state.request, state.pinned)):
         raise refuse("link_trained")
     return links.to_fragment(Shared(request=state.request, view=state.view, pinned=state.pinned), screen.host.limits)
+
+
+def script(screen: Screen) -> str:
+    view = screen.view.change({"layer": screen.layer, "head": screen.head, "stage": inside.chosen(screen)})
+    shared = Shared(request=screen.request, view=view, pinned=screen.state.pinned)
+    slot = "gradients" if view.tool == "explain" else view.tool
+    job = screen.job(slot) if slot in ("gradients", "sweep", "patch") else None
+    measured = job.about if job and job.result else None
+    other = screen.other.request if screen.other else None
+    return python_script(screen.host, screen.model, shared, screen.question(), measured, other)

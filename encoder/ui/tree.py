@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-Node = dict[str, Any]
-Event = dict[str, Any]
+from encoder.ui.events.event import Event
+from encoder.ui.protocol import Behaviour, Node
+
+BEHAVIOURS = Behaviour.__annotations__.keys()
 
 
 @cache
@@ -16,31 +18,33 @@ def parse(selector: str) -> tuple[str, str | None, str | None]:
     return tag or "div", id_, " ".join(mark[1:] for mark in marks if mark[0] == ".") or None
 
 
-def el(selector: str, *children: Any, **attributes: Any) -> Node:
+def el(selector: str, *children: Any, on: Event | None = None, **settings: Any) -> Node:
     """`el("p.note#hint", "text", aria_label=...)`. A child of None or False keeps its place, and so its siblings'."""
     tag, id_, classes = parse(selector)
-    named = {"id": id_, "class": classes} | {name.replace("_", "-"): value for name, value in attributes.items()}
+    given = {name: value for name, value in ({"id": id_, "class": classes} | settings).items() if value is not None}
+    behaviour: Any = {name: given.pop(name) for name in list(given) if name in BEHAVIOURS}
+    if on is not None:
+        behaviour["on"] = on.model_dump(exclude_none=True)
     flat = [item for child in children for item in (child if isinstance(child, list) else [child])]
-    return {
-        "tag": tag,
-        "attributes": {name: value for name, value in named.items() if value is not None},
-        "children": [
-            child if isinstance(child, dict) else "" if child is None or child is False else str(child)
-            for child in flat
-        ],
-    }
+    node = Node(
+        tag=tag,
+        attributes={name.replace("_", "-"): as_attribute(value) for name, value in given.items()},
+        children=[child if isinstance(child, dict) else as_text(child) for child in flat],  # type: ignore[misc]
+    )
+    if behaviour:
+        node["behaviour"] = behaviour
+    return node
 
 
-def bind(field: str) -> Event:
-    """The event of a control: the browser adds its value."""
-    return {"do": "bind", "field": field}
+def as_attribute(value: Any) -> str | int | float:
+    return str(value).lower() if isinstance(value, bool) else value
 
 
-def setting(**view: object) -> Event:
-    return {"do": "set", "values": {f"view.{name}": value for name, value in view.items()}}
+def as_text(child: object) -> str:
+    return "" if child is None or child is False else str(child)
 
 
-def button(label: str, event: Event, marks: str = "", **attributes: Any) -> Node:
+def button(label: Any, event: Event, marks: str = "", **attributes: Any) -> Node:
     return el(f"button{marks}", label, type="button", on=event, **attributes)
 
 
@@ -69,15 +73,12 @@ def slider(label: str, event: Event, value: int, low: int, high: int, marks: str
     return el("label.field.slider", el("span", label, el("b", value if shown is None else shown)), control)
 
 
-def number(
-    label: str, event: Event, value: int | None, low: int, high: int, marks: str = "", **attributes: Any
-) -> Node:
-    shown = "" if value is None else value
-    return field(label, el(f"input{marks}", type="number", min=low, max=high, on=event, value=shown, **attributes))
-
-
 def upload(label: str, event: Event, accept: str, marks: str) -> Node:
     return el("label.upload", label, el(f"input{marks}", type="file", accept=accept, on=event))
+
+
+def menu(summary: Any, *items: Any, marks: str) -> Node:
+    return el(f"details.menu{marks}", el("summary", summary), el(".items", *items))
 
 
 def notice(text: str, kind: str = "info", *more: Any) -> Node:
@@ -98,9 +99,11 @@ def table(
     return el(f".scroll{marks}", content, tabindex=0, role="group", aria_label=label)
 
 
-def strip(tokens: Sequence[str], values: Sequence[float], marks: str = "", digits: str = ".2f") -> Node:
-    """The sentence, each token tinted by its number: warm above zero, cool below."""
-    top = max(map(abs, values), default=0) or 1
+def strip(
+    tokens: Sequence[str], values: Sequence[float], marks: str = "", digits: str = ".2f", least_top: float = 0
+) -> Node:
+    """The sentence, each token tinted by its number: warm above zero, cool below. Full colour takes `least_top`."""
+    top = max([least_top, *map(abs, values)]) or 1
 
     def tinted(token: str, value: float) -> Node:
         colour = "230,120,20" if value >= 0 else "43,131,198"

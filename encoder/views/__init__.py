@@ -4,15 +4,16 @@ Those that need an analysis run it, unless `result=` gives them what that functi
 """
 
 from encoder.views.activations import layer_writes, norms, paths, similarity, value
-from encoder.views.attention import head, lines, overview, statistic
+from encoder.views.attention import head, lines, link, overview, statistic
 from encoder.views.corpus import arcs, clusters
 from encoder.views.experiments import comparison, patching, sweep
 from encoder.views.explain import attribution, cell_products, cell_values, lens
 from encoder.views.exports import corpus_csv, describe, head_csv, report
-from encoder.views.style import without_validation
+from encoder.views.style import WEIGHT_COLOURS, without_validation
 from encoder.views.training import curves, snapshot
 
 __all__ = [
+    "WEIGHT_COLOURS",
     "arcs",
     "attribution",
     "cell_products",
@@ -27,6 +28,7 @@ __all__ = [
     "layer_writes",
     "lens",
     "lines",
+    "link",
     "norms",
     "overview",
     "patching",

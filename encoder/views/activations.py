@@ -156,4 +156,5 @@ def layer_writes(trace: Trace, *, result: dict[str, Tensor] | None = None, langu
         "xaxis": style.count_axis(say("layer", language), trace.layers),
         "yaxis": style.axis(say("axis.added", language)),
     }
-    return chart("writes", language, data, layout | {"showlegend": True})
+    note = say(f"stream.{trace.plan.checkpoint.config.norm}", language) if trace.plan_if_any else ""
+    return chart("writes", language, data, layout | {"showlegend": True}, note)

@@ -11,7 +11,7 @@ from encoder.analysis.one_trace.heads import STATISTICS
 from encoder.analysis.one_trace.tiles import TILE, HeadTiles, head_tiles
 from encoder.analysis.one_trace.words import AttentionMap, attention_map
 from encoder.catalogue import say
-from encoder.errors import one_of
+from encoder.errors import one_of, whole_number
 from encoder.runs.trace import Trace
 from encoder.views import style
 from encoder.views.style import Spec, chart
@@ -51,9 +51,10 @@ def tiles(pooled: Tensor, weighted: bool, language: str) -> tuple[list[Spec], Sp
     top = (float(pooled.max()) if weighted else 1.0) or 1.0
     levels = (pooled / abs(top) * LEVELS).round().masked_fill(pooled < 0, BLOCKED_LEVEL).to(torch.uint8)
     zoom = math.ceil(TILE / 2 / levels.size(-1))  # so that the gaps stay thin beside a short text
+    levels = levels.flip(-2)  # the axis runs upwards, and a tile's first query is at its top
     levels = pad(levels.repeat_interleave(zoom, -1).repeat_interleave(zoom, -2), (0, 1, 0, 1), value=GAP_LEVEL)
     layer_count, heads, size, _ = levels.shape
-    scale = [[stop * LEVELS / GAP_LEVEL, colour] for stop, colour in style.SEQUENTIAL]
+    scale = [[stop * LEVELS / GAP_LEVEL, colour] for stop, colour in style.WEIGHT_COLOURS]
     layer = say("layer", language)
     head = say("head", language)
     picture = {
@@ -69,7 +70,7 @@ def tiles(pooled: Tensor, weighted: bool, language: str) -> tuple[list[Spec], Sp
         "showscale": False,
         "hoverinfo": "skip",
     }
-    bar = {"colorscale": style.SEQUENTIAL, "cmin": 0, "cmax": top, "color": [0], "showscale": True}
+    bar = {"colorscale": style.WEIGHT_COLOURS, "cmin": 0, "cmax": top, "color": [0], "showscale": True}
     bar["colorbar"] = style.colour_bar(say("scale.weighted" if weighted else "scale.weight", language))
     centres = {
         "type": "scatter",
@@ -81,7 +82,7 @@ def tiles(pooled: Tensor, weighted: bool, language: str) -> tuple[list[Spec], Sp
         "textfont": {"color": "white", "size": 13, "weight": 700},
         "hovertemplate": f"{layer} %{{y}}, {head} %{{x}} %{{hovertext}}<extra></extra>",
     }
-    layout = {"xaxis": style.count_axis(head, heads), "yaxis": style.count_axis(layer, layer_count, downwards=True)}
+    layout = {"xaxis": style.count_axis(head, heads), "yaxis": style.count_axis(layer, layer_count)}
     key = {"type": "scatter", "mode": "markers", "x": [None], "y": [None], "marker": bar, "hoverinfo": "skip"}
     return [picture, key, centres], layout | {"hovermode": "closest", "hoverdistance": -1}
 
@@ -186,4 +187,13 @@ def statistic(statistics: dict[str, Tensor], name: str, *, language: str = "en")
     unit = name if name in ("entropy", "distance") else "share"
     one_of("statistic", name, STATISTICS)
     words = {"name": say(f"statistic.{name}", language), "about": say(f"statistic.{name}.about", language)}
-    return style.head_grid("statistic", statistics[name], say(f"scale.{unit}", language), language, False, **words)
+    return style.head_grid("statistic", statistics[name], say(f"scale.{unit}", language), language, False, 0, **words)
+
+
+def link(trace: Trace, query: int, key: int, *, language: str = "en") -> Figure:
+    """Every head's weight from one token to another."""
+    names = [trace.tokens[whole_number("token", token, 0, len(trace.text) - 1)] for token in (query, key)]
+    weights = trace.attention[:, :, query, key]
+    return style.head_grid(
+        "link", weights, say("scale.weight", language), language, False, 0.25, query=names[0], to=names[1]
+    )

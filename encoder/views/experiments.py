@@ -8,10 +8,14 @@ from encoder.analysis.experiments.patching import Patching
 from encoder.analysis.one_trace.comparison import Comparison
 from encoder.catalogue import say
 from encoder.errors import whole_number
-from encoder.tasks.metrics import AnyMetric, Probability, as_metric
+from encoder.tasks.metrics import AnyMetric, Logit, LogitDifference, LogProbability, Probability, Similarity, as_metric
 from encoder.views import style
 from encoder.views.attention import head_name
 from encoder.views.style import chart
+
+# The smallest effect that gets a scale's full colour.
+NOTICEABLE = {Probability: 0.1, LogProbability: 0.5, Logit: 0.5, LogitDifference: 0.5, Similarity: 0.05}
+NOTICEABLE_SHARE = 0.1
 
 
 def sweep(
@@ -19,9 +23,11 @@ def sweep(
 ) -> Figure:
     """The result of `model.sweep`. Name its target or its metric, if it had one."""
     if metric is None and target is None:
-        return style.head_grid("sweep_output", scores, say("scale.moved", language), language)
-    measured = as_metric(metric or Probability(target)).describe(language)
-    return style.head_grid("sweep", scores, say("scale.change", language), language, signed=True, metric=measured)
+        return style.head_grid("sweep_output", scores, say("scale.moved", language), language, False, NOTICEABLE_SHARE)
+    measured = as_metric(metric or Probability(target))
+    least_top = NOTICEABLE.get(type(measured), 0)
+    scale = say("scale.change", language)
+    return style.head_grid("sweep", scores, scale, language, True, least_top, metric=measured.describe(language))
 
 
 def patching(result: Patching, *, language: str = "en") -> tuple[Figure, Figure]:
@@ -33,12 +39,12 @@ def patching(result: Patching, *, language: str = "en") -> tuple[Figure, Figure]
     hover = f"%{{x}}, {say('layer', language)} %{{y}}<br>%{{z:.4f}}<extra></extra>"
     layout = {
         "xaxis": style.token_axis(say("token", language), labels),
-        "yaxis": style.count_axis(say("layer", language), len(result.by_token), downwards=True),
+        "yaxis": style.count_axis(say("layer", language), len(result.by_token)),
     }
-    by_token = style.heatmap(result.by_token, scale, signed=True, hovertemplate=hover, xgap=1, ygap=1)
+    by_token = style.heatmap(result.by_token, scale, signed=True, least_top=1, hovertemplate=hover, xgap=1, ygap=1)
     return (
         chart("patch_tokens", language, [by_token], layout, metric=measured),
-        style.head_grid("patch_heads", result.by_head, scale, language, signed=True, metric=measured),
+        style.head_grid("patch_heads", result.by_head, scale, language, True, NOTICEABLE_SHARE, metric=measured),
     )
 
 
@@ -62,6 +68,14 @@ def comparison(
     return (
         run("A", a, result.blocked[0][place]),
         run("B", b, result.blocked[1][place]),
-        chart("difference", language, [style.heatmap(b - a, "B − A", signed=True)], layout, name=name),
-        style.head_grid("changed_heads", result.change, say("scale.share", language), language),
+        chart(
+            "difference",
+            language,
+            [style.heatmap(b - a, "B − A", signed=True, least_top=NOTICEABLE_SHARE)],
+            layout,
+            name=name,
+        ),
+        style.head_grid(
+            "changed_heads", result.change, say("scale.share", language), language, False, NOTICEABLE_SHARE
+        ),
     )

@@ -28,7 +28,7 @@ PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY)
 FAINT = "rgba(128,136,150,0.5)"
 BLOCKED = "#b4b9c2"
 # Most weights are small, so the stops crowd towards zero. The colour bar shows the same spacing.
-SEQUENTIAL = [[(n / 9) ** 1.5, colour] for n, colour in enumerate(sequential.Viridis)]
+WEIGHT_COLOURS = [((n / 9) ** 1.5, colour) for n, colour in enumerate(sequential.Viridis)]
 DIVERGING = [[n / 10, colour] for n, colour in enumerate(diverging.RdBu_r)]
 EVERY_TICK = 32
 LABEL_CHARACTERS = 24
@@ -67,11 +67,8 @@ def axis(title: str, **more: Any) -> Spec:
     } | more
 
 
-def count_axis(title: str, count: int, downwards: bool = False) -> Spec:
-    span = [-0.5, count - 0.5]
-    return axis(
-        title, range=span[::-1] if downwards else span, dtick=max(1, round(count / 16)), tick0=0, showgrid=False
-    )
+def count_axis(title: str, count: int) -> Spec:
+    return axis(title, range=[-0.5, count - 0.5], dtick=max(1, round(count / 16)), tick0=0, showgrid=False)
 
 
 def token_axis(title: str, labels: Sequence[str], downwards: bool = False) -> Spec:
@@ -105,9 +102,14 @@ def colour_limit(values: Tensor) -> tuple[float, float]:
     return (usual if 0 < usual * OUTLIER_RATIO < most else most), most
 
 
-def heatmap(values: Tensor, scale: str, *, signed: bool = False, top: float | None = None, **more: Any) -> Spec:
-    """Signed values get the diverging scale, centred on zero. NaN leaves a cell empty."""
-    top = top or float(values.nan_to_num().abs().max()) or 1.0
+def heatmap(
+    values: Tensor, scale: str, *, signed: bool = False, top: float | None = None, least_top: float = 0, **more: Any
+) -> Spec:
+    """Signed values get the diverging scale, centred on zero. NaN leaves a cell empty.
+
+    The scale reaches at least to `least_top`, so that an effect too small to matter stays pale.
+    """
+    top = top or max(float(values.nan_to_num().abs().max()), least_top) or 1.0
     return {
         "type": "heatmap",
         "z": array(values),
@@ -115,7 +117,7 @@ def heatmap(values: Tensor, scale: str, *, signed: bool = False, top: float | No
         "y": list(range(values.size(0))),
         "zmin": -top if signed else 0,
         "zmax": top,
-        "colorscale": DIVERGING if signed else SEQUENTIAL,
+        "colorscale": DIVERGING if signed else WEIGHT_COLOURS,
         "colorbar": colour_bar(scale),
         "hovertemplate": "%{y} → %{x}<br>%{z:.4f}<extra></extra>",
         "hoverongaps": False,
@@ -138,14 +140,21 @@ def chart(key: str, language: str, data: list[Spec], layout: Spec, note: str = "
     return Figure({"data": data, "layout": base | layout}, _validate=_validating.get())
 
 
-def head_grid(key: str, values: Tensor, scale: str, language: str, signed: bool = False, **words: object) -> Figure:
-    """One number for each [layer, head]."""
+def head_grid(
+    key: str, values: Tensor, scale: str, language: str, signed: bool = False, least_top: float = 0, **words: object
+) -> Figure:
+    """One number for each [layer, head]. Layer 0 is at the bottom, as on the map of the model."""
     layer = say("layer", language)
     head = say("head", language)
     hover = f"{layer} %{{y}}, {head} %{{x}}<br>%{{z:.4f}}<extra></extra>"
-    layout = {"xaxis": count_axis(head, values.size(1)), "yaxis": count_axis(layer, values.size(0), downwards=True)}
+    layout = {"xaxis": count_axis(head, values.size(1)), "yaxis": count_axis(layer, values.size(0))}
     return chart(
-        key, language, [heatmap(values, scale, signed=signed, hovertemplate=hover, xgap=1, ygap=1)], layout, "", **words
+        key,
+        language,
+        [heatmap(values, scale, signed=signed, least_top=least_top, hovertemplate=hover, xgap=1, ygap=1)],
+        layout,
+        "",
+        **words,
     )
 
 

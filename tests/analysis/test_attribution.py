@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import transformers
@@ -7,7 +9,7 @@ import encoder
 from encoder import analysis
 from encoder.analysis.attribution import flow
 from encoder.progress import finish
-from encoder.ui.lessons import EXAMPLES
+from encoder.ui.examples import EXAMPLES
 from tests import oracle
 from tests.oracle import CAPITAL, assert_close
 
@@ -77,6 +79,49 @@ def test_nothing_flows_through_attention_that_is_knocked_out(small, method):
     assert small.attribute("a cat", method=method, position=1, interventions=gone).tolist() == [0, 1, 0, 0]
 
 
+def rolled_out(attention):
+    total = torch.eye(attention.size(-1))
+    for weights in attention:
+        step = weights.mean(0) + torch.eye(len(total))
+        total = step / step.sum(-1, keepdim=True) @ total
+    return total
+
+
+def test_a_head_filled_with_its_mean_flows_as_its_mean_row(small):
+    options = {"interventions": [encoder.KnockOut("head", 1, 2, "mean")], "pad_to": 12}
+    trace = small.run(CAPITAL, **options)
+    attention = trace.attention.clone()
+    attention[1, 2] = attention[1, 2, : trace.text.unpadded_length].mean(0)
+    assert_close(small.attribute(CAPITAL, method="rollout", position=3, **options), rolled_out(attention)[3], 1e-6)
+
+
+@pytest.mark.parametrize("part", ["mixed", "output"])
+def test_attention_that_a_hook_halves_carries_half_as_much(small, part):
+    hooks = {f"layers.1.attention.{part}": lambda value: value / 2}
+    attention = small.run(CAPITAL, hooks=hooks).attention.clone()
+    attention[1] /= 2
+    assert_close(small.attribute(CAPITAL, method="rollout", position=3, hooks=hooks), rolled_out(attention)[3], 1e-6)
+
+
+def test_a_classifier_that_averages_its_tokens_reads_the_mean_row_without_padding(tiny):
+    ours, theirs, _ = tiny("modernbert", "SequenceClassification")
+    expected = rolled_out(torch.cat(oracle.run(theirs, ours.run(CAPITAL)).attentions)).mean(0)
+    assert_close(ours.attribute(CAPITAL, method="rollout", pad_to=12)[:9], expected, 1e-5)
+
+
+def test_alti_holds_the_tutorials_own_deviation_fixed():
+    model = encoder.build(encoder.Config(1, 4, 32, 48, norm="post"), device="cpu")
+    trace = model.run(CAPITAL)
+    projection = model.network.encoder.encoder_layers[0].self_attention.output
+
+    def norm(x):
+        return (x - x.mean()) / x.std()
+
+    norm.weight, norm.eps = (31 / 32) ** 0.5, 0  # turns the loop's biased deviation into the unbiased one
+    expected = brute_force(trace.attention[0], trace["layers.0.attention.v"], projection, trace.hidden[0], norm, "alti")
+    assert_close(finish(analysis.flow_steps(trace, "alti")), expected, 1e-5)
+
+
 def by_captum(theirs, trace, target, steps):
     ids = torch.tensor([trace.ids])
     ordinary = torch.tensor([[token.role == "text" for token in trace.text.tokens]])
@@ -95,6 +140,21 @@ def test_integrated_gradients_equal_captums(tiny, family, head):
     ours, theirs, _ = tiny(family, head)
     label, trace = "paris" if head == "MaskedLM" else "green", ours.run(CAPITAL)
     assert_close(ours.attribute(CAPITAL, label), by_captum(theirs, trace, trace.batch_output.target(label), 64), 1e-4)
+
+
+def test_gradients_add_up_to_the_oracles_change_under_a_mean_in_the_last_layer(tiny):
+    ours, theirs = tiny().ours, copy.deepcopy(tiny().theirs)
+    theirs.bert.encoder.layer[2].output.dense.register_forward_hook(
+        lambda _module, _inputs, value: value.mean(1, keepdim=True).expand_as(value)
+    )
+    trace = ours.run(CAPITAL, interventions=[encoder.KnockOut("feed_forward", 2, fill="mean")])
+    target = trace.batch_output.target("paris")
+    result = finish(analysis.gradient_steps(trace, "paris"))
+    assert_close(result.scores, by_captum(theirs, trace, target, 64), 1e-4)
+    baseline = ours.run("[PAD] [PAD] [PAD] [PAD] [PAD] [MASK] [PAD]")
+    high, low = (float(oracle.run(theirs, each).logits[0, 6, target.index]) for each in (trace, baseline))
+    assert result.change == pytest.approx(high - low, abs=1e-4)
+    assert result.error < 0.01
 
 
 def test_integrated_gradients_equal_captums_on_bert(bert):

@@ -94,7 +94,7 @@ def test_a_download_shows_progress_and_its_failure_leaves_the_last_model(host, m
     fail.set()
     assert "some/model is gated" in visitor.wait().errors[0]
     assert (visitor.state["request"]["model"], visitor.state["request"]["text"]) == (host.models.default, "my text")
-    assert visitor.find("overview")
+    assert visitor.find("head")
 
 
 def test_running_out_of_memory_costs_that_request_only(host, monkeypatch, caplog):
@@ -111,11 +111,11 @@ def test_running_out_of_memory_costs_that_request_only(host, monkeypatch, caplog
 
 def test_our_own_fault_in_an_event_is_logged_and_called_ours(host, monkeypatch, caplog):
     visitor = Visitor(host)
-    assert "does not understand" in visitor.send({"do": "select_head", "x": "left"}).errors[0]
+    assert "does not understand" in visitor.send({"do": "select", "head": "left"}).errors[0]
     assert not caplog.text
     monkeypatch.setattr(host.jobs, "stop", lambda _: len(None))
     assert "failed inside Encoder Explorer (TypeError)" in visitor.send({"do": "stop"}).errors[0]
-    assert "in do_stop" in caplog.text
+    assert "in changes" in caplog.text
 
 
 def test_a_dropped_result_takes_no_trace_with_it(tiny):
@@ -151,7 +151,7 @@ def test_two_hundred_builds_queue_like_loads(host, small, monkeypatch):
 
 @pytest.mark.parametrize("tab", ["attention", "inside", "activations", "explain", "experiment"])
 def test_a_request_tokenises_once_and_takes_one_turn_at_the_arithmetic_which_draws_nothing(host, monkeypatch, tab):
-    visitor = Visitor(host, view__tab=tab, request__pad_to=12).send({"do": "knock_out_head", "x": 0, "y": 0})
+    visitor = Visitor(host, view__tab=tab, request__pad_to=12).send({"do": "knock_out", "part": "head"})
     threads = {"split": [], "__init__": [], "forward": [], "run": []}
     for owner, name in [(Tokenizer, "split"), (Figure, "__init__"), (Network, "forward"), (Task, "run")]:
 
@@ -177,7 +177,9 @@ def test_a_public_host_offers_only_its_list_and_shows_no_path(tiny, tmp_path):
     assert str(tiny().folder.parent) not in str(visitor.tree)
     assert ModelStore([], True, "cpu", None, LOCAL, ByteCache(0)).offered == [BERT, CHINESE_BERT, "tutorial"]
     (tmp_path / "private.txt").write_text("a cat")
-    assert "upload" in visitor.send({"do": "corpus_file", "value": str(tmp_path / "private.txt")}).errors[0]
+    assert (
+        "upload" in visitor.send({"do": "upload", "kind": "corpus", "value": str(tmp_path / "private.txt")}).errors[0]
+    )
 
 
 def test_a_folder_cannot_be_named_from_the_page(host, tiny):
@@ -229,7 +231,7 @@ def test_jobs_wait_their_turn_and_a_full_queue_says_so(host):
     first, second = start_endless(host, "a"), start_endless(host, "b")
     until(lambda: first.progress)
     assert second.status == "waiting"
-    assert "queue for long jobs is full" in Visitor(host, "c").send({"do": "train"}).errors[0]
+    assert "queue for long jobs is full" in Visitor(host, "c").send({"do": "start", "job": "train"}).errors[0]
     host.jobs.stop("a")
     until(lambda: second.progress)
     host.jobs.stop("b")

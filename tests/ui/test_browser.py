@@ -1,81 +1,137 @@
-"""The page in Chromium. Every test also checks that the console is clean and that no other host is asked."""
+"""The page in Chromium."""
 
+import io
 import json
-import os
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 import torch
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from PIL import Image
+from playwright.sync_api import expect
 
 import encoder
+from encoder import analysis
 from encoder.catalogue import say
 from encoder.ui.frame import TABS
-from encoder.ui.lessons import LESSONS, SUBJECTS
 from tests import oracle
-from tests.live import CHROMIUM, Page, serving
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        (pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip)(
-            "Chromium is not on the PATH, nor named by $CHROMIUM"
-        )
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture(scope="module")
-def server(browser, bert):
-    with serving("--device", "cpu", env={"HF_HUB_OFFLINE": "1"}) as process:
-        yield process
-        assert "Traceback" not in process.log.read_text()
-        assert "encoder/" not in process.log.read_text()
-
-
-@pytest.fixture
-def open_page(browser, server):
-    pages = []
-
-    def open_one(url=server.url, **options):
-        pages.append(Page(browser, url, **options))
-        return pages[-1]
-
-    yield open_one
-    for page in pages:
-        page.context.close()
-        assert page.complaints == []
-        assert [url for url in page.requested if not url.startswith(("http://127.0.0.1:", "data:", "blob:"))] == []
+from tests.live import serving
 
 
 def assert_drawn(page, expected, chart="head"):
     np.testing.assert_allclose(np.nan_to_num(np.array(page.drawn(chart), dtype=float)), expected, atol=1e-5)
 
 
-def test_type_click_a_head_switch_the_mask_and_move_the_slider(open_page, bert):
-    page, text = open_page(), "the cat saw the other [MASK]"
+def requests_to_python(page):
+    return sum("component_server" in url for url in page.requested)
+
+
+def test_the_first_screen_has_the_sentence_the_answer_the_map_and_a_telling_head(open_page, bert):
+    page = open_page(width=1366, height=768)
+    for part in ("sentence", "tokens", "predictions", "map", "head"):
+        expect(page.tab.locator(f"#{part}")).to_be_in_viewport(ratio=1)
     assert "paris\n0.417" in page.text("#predictions")
-    page.type(text).click_cell("overview", 9, 2, 12, 12)
-    assert page.text("#tokens").split()[2:4] == ["the", "1996"]
-    assert_drawn(page, bert.run(text).attention[2, 9])
-    page.choose("#mask", say("mask.causal"))
-    assert_drawn(page, bert.run(text, mask="causal").attention[2, 9])
+    assert (
+        page.text("#head-line") == "Layer 8, head 10 picks out particular tokens. “[MASK]” reads “capital” most (0.98)."
+    )
+    assert_drawn(page, bert.run(oracle.CAPITAL).attention[8, 10])
+    page.click("#tab-activations").tab.locator("#neurons").scroll_into_view_if_needed()
+    for part in ("sentence", "map"):
+        expect(page.tab.locator(f"#{part}")).to_be_in_viewport(ratio=1)
+
+
+def test_pointing_and_choosing_take_no_request_and_outlast_a_reload(open_page, bert):
+    page = open_page()
+    attention = bert.run(oracle.CAPITAL).attention
+    before = requests_to_python(page)
+    page.click("#head-2-9").click("#token-2")
+    assert_drawn(page, attention[2, 9])
+    assert page.lit() == pytest.approx(attention[2, 9, 2].tolist(), abs=0.006)
+    page.tab.hover("#token-4")
+    assert page.lit() == pytest.approx(attention[2, 9, 4].tolist(), abs=0.006)
+    assert page.tab.locator("#tokens path").count() == int((attention[2, 9, 4] >= 0.02).sum())
+    assert requests_to_python(page) == before
+    page.tab.mouse.move(0, 0)
+    page.tab.reload()
+    assert page.settle().lit() == pytest.approx(attention[2, 9, 2].tolist(), abs=0.006)
+
+
+def test_type_switch_the_mask_and_cut_layers_on_the_map(open_page, bert):
+    text = "the cat saw the other [MASK]"
+    page = open_page().type(text).click("#head-2-9").click("#ids")
+    assert page.text("#token-1").split()[:2] == ["the", "1996"]
+    for mask in ("full", "causal"):
+        trace = bert.run(text, mask=mask)
+        assert_drawn(page.choose("#mask", say(f"mask.{mask}")), trace.attention[2, 9])
+        marked = page.tab.eval_on_selector_all("#tiles [data-mark]:not([data-mark=''])", "all => all.map(e => e.id)")
+        assert marked == [
+            f"head-{layer}-{head}" for layer, head in analysis.head_roles(analysis.head_statistics(trace))
+        ]
     assert page.drawn("head")[0][1] is None
-    rows = len(page.drawn("overview"))
-    page.fill("#layers", "4")
-    assert len(page.drawn("overview")) * 3 == rows
+    assert page.fill("#layers", "4").tab.locator("#tiles [role=option]").count() == 48
     best = bert.run(text, mask="causal", layers=4).predictions()[0]
     assert f"{best.labels[0]}\n{best.probabilities[0]:.3f}" in page.text("#predictions")
 
 
+def test_a_tile_on_the_map_is_a_picture_of_its_own_head(open_page):
+    page = open_page(device_scale_factor=3)
+    for head, (query, key) in {"2-0": (3, 4), "3-5": (4, 3)}.items():  # the next token, and the previous one
+        tile = np.array(Image.open(io.BytesIO(page.tab.locator(f"#head-{head}").screenshot())).convert("RGB"))
+        middles = [round(3 + (len(tile) - 6) * (at + 0.5) / 9) for at in (query, key)]
+        assert tile[middles[0], middles[1], 1] > 180 > 80 > tile[middles[1], middles[0], 1]  # viridis gains green
+
+
+def test_the_tokens_appear_before_the_model_has_finished(open_page):
+    page = open_page()
+    held = []
+
+    def hold_the_update(route):
+        return held.append(route) if route.request.post_data_json["fn_name"] == "update" else route.continue_()
+
+    page.tab.route("**/component_server/**", hold_the_update)
+    page.tab.fill("#sentence textarea", "a dog")
+    expect(page.tab.locator("#tokens[data-early] .token > span")).to_have_text(["[CLS]", "a", "dog", "[SEP]"])
+    held[0].continue_()
+    assert sum(page.settle().lit()) == pytest.approx(1, abs=0.03)
+
+
 def test_after_fast_typing_the_view_shows_the_last_text(open_page, bert):
-    page, text = open_page().type(""), "the quick brown fox jumps over the lazy dog"
+    page = open_page().click("#head-0-0").type("")
+    text = "the quick brown fox jumps over the lazy dog"
     assert page.text("#prompt") == say("prompt")
     page.tab.locator("#sentence textarea").press_sequentially(text, delay=8)
     assert_drawn(page.settle(), bert.run(text).attention[0, 0])
     assert page.tab.input_value("#sentence textarea") == text
+
+
+def test_ctrl_z_undoes_only_the_last_action(open_page):
+    text = "a cat [MASK]"
+    page = open_page().click("#tab-experiment").type("")
+    page.tab.wait_for_timeout(2100)  # a pause ends a burst of typing
+    page.tab.keyboard.type(text)
+    page.settle().click_cell("painter", 2, 1, 5, 5).click("#tool-sweep").run_job("sweep-job")
+    page.click_cell("sweep", 10, 3, 12, 12)
+    for left in (2, 1, 0):
+        assert (page.tab.locator("#interventions .chip").count(), page.tab.input_value("#sentence textarea")) == (
+            left,
+            text,
+        )
+        page.press("Control+z")
+    assert page.tab.input_value("#sentence textarea") == ""
+    assert page.press("Control+Shift+z").tab.input_value("#sentence textarea") == text
+
+
+def test_an_event_that_is_refused_whole_is_not_sent_again(open_page):
+    page = open_page()
+    refusal = json.dumps({"refused": "No.", "again": False})
+    page.tab.route(
+        "**/component_server/**", lambda route: route.fulfill(content_type="application/json", body=refusal), times=1
+    )
+    assert page.click("#tab-explain").text("#trouble") == "No."
+    assert page.click("#ids").tab.locator("#head").is_visible()
 
 
 def test_a_reply_does_not_break_off_pinyin_in_mid_word(open_page):
@@ -94,18 +150,26 @@ def test_bad_input_gets_one_sentence_and_the_page_keeps_its_state(open_page):
     for text, cause in (("a " * 511, "513 tokens"), ("a " * 500_000, "1,000,000 characters")):
         assert cause in page.type(text).text(".notice.error")
         assert page.tab.input_value("#sentence textarea") == text
-    page.type("a cat").fill("#hub-id", "no such model").click("form.inline button")
+    page.type("a cat").click("#model summary").fill("#hub-id", "no such model").press("Enter")
     assert "no such model" in page.text("#problem")
     page.tab.reload()
     assert_drawn(page.settle(), torch.eye(4))
-    assert len(page.drawn("overview")) == len(page.drawn("overview")[0])  # still BERT's 12 by 12
+    assert (
+        page.choose("#mask", say("mask.window")).fill("#reach", "1.5").press("Enter").tab.input_value("#reach") == "1.5"
+    )
+    assert "whole number" in page.text("#map [role=alert]")
+    assert page.tab.locator("#head .main-svg").first.is_visible()
 
 
-def test_512_tokens_can_be_read_by_zooming_and_the_zoom_outlasts_a_change_of_head(open_page):
-    page = open_page().type("a " * 200 + "red green blue " + "a " * 307)
-    assert len(page.drawn("head")) == 512
-    page.drag("head", (185, 185), (215, 215), 512).drag("head", (200, 200), (340, 340), 512).choose("#select-head", "3")
+def test_512_tokens_are_read_as_prose_or_by_zooming_and_the_zoom_outlasts_a_change_of_head(open_page, bert):
+    text = "a " * 200 + "red green blue " + "a " * 307
+    page = open_page(height=1100).type(text)
+    page.drag("head", (185, 185), (215, 215), 512).drag("head", (200, 200), (340, 340), 512).click("#head-2-0")
     assert "green" in page.tab.locator("#head .ytick").all_text_contents()
+    assert page.tab.eval_on_selector("#head .js-plotly-plot", "plot => plot._fullData[0].z.length") == 512
+    page.tab.hover("#token-201")
+    assert "“red” reads “green”" in page.text("#head-line")
+    assert page.tab.eval_on_selector("#token-202", "token => token.style.getPropertyValue('--lit')") == "1.00"
 
 
 def test_markup_is_shown_letter_for_letter(open_page):
@@ -131,82 +195,94 @@ def test_markup_is_shown_letter_for_letter(open_page):
     assert typed in page.text("#panel")
 
 
-def test_each_lesson_sets_the_controls_and_leads_to_its_chart(open_page):
-    page = open_page(locale="zh-CN")
-    for number, (name, lesson) in enumerate(LESSONS.items(), 1):
-        page.choose("#lessons", f"{number}. {say(f'lesson.{name}', 'zh')}").click("#show-me")
-        assert page.tab.input_value("#sentence textarea") == lesson.request.text
-        expect(page.tab.locator(f"#{SUBJECTS[name]}")).to_be_in_viewport()
-        expect(page.tab.locator("#lesson")).to_be_in_viewport()
-
-
-def test_hovering_a_token_isolates_its_lines(open_page):
-    page = open_page()
-    starts = """plot => [...new Set(plot.data.filter(trace => trace.mode === 'lines')
-        .flatMap(trace => trace.y.filter((y, n) => n % 3 === 0 && y !== null)))]"""
-    assert len(page.tab.eval_on_selector("#lines .js-plotly-plot", starts)) == 9
-    x, y = page.point("lines", 0, 4, 50, 9)
-    page.tab.mouse.move(x - 25, y)
-    assert page.tab.eval_on_selector("#lines .js-plotly-plot", starts) == [4]
-
-
 def test_a_click_on_a_cell_shows_the_arithmetic_that_ends_in_its_weight(open_page, bert):
     page = open_page().click_cell("head", 4, 2, 9, 9)
     assert "“capital” → “france”" in page.text("#cell")
-    assert page.text("#cell").endswith(f"= {bert.run(oracle.CAPITAL).attention[0, 0, 2, 4]:.4f}")
+    assert page.text("#cell").endswith(f"= {bert.run(oracle.CAPITAL).attention[8, 10, 2, 4]:.4f}")
+    assert page.click("#head-8-10").tab.locator("#cell").count() == 0
 
 
 def test_paint_see_the_prediction_change_and_share_it(open_page, bert):
     page = open_page().click("#tab-experiment").drag("painter", (4, 0), (4, 8), 9)
     expected = bert.run(oracle.CAPITAL, interventions=[encoder.BlockToken(4)])
     best = expected.predictions()[0]
-    assert "paris\n0.417" in page.text("#before")
+    assert page.text("#before") == "plain: paris 0.417"
     assert f"{best.labels[0]}\n{best.probabilities[0]:.3f}" in page.text("#predictions")
     assert page.click("#undo").tab.locator("#interventions").count() == 0
-    link = page.click("#redo").click("#copy-link").tab.input_value("#copied")
+    link = page.click("#redo").share_link()
     other = open_page(link)
-    assert_drawn(other, expected.attention[0, 0], "painter")
+    assert_drawn(other, expected.attention[8, 10], "painter")
     assert other.text("#predictions") == page.text("#predictions")
     assert "damaged" in open_page(link[:-9]).text("#problem")
 
 
-def test_the_page_works_by_keyboard(open_page):
+def test_every_job_can_be_done_by_keyboard(open_page):
     page = open_page()
+    # Going by the keyboard's own order would take some thousand presses, so each stop is checked to be in that order.
+    is_a_stop = "element => element.tabIndex >= 0 && element.checkVisibility()"
 
-    def tab_to(selector):
-        for _ in range(120):
-            page.tab.keyboard.press("Tab")
-            if page.tab.evaluate("selector => document.activeElement.matches(selector)", selector):
-                return
-        pytest.fail(f"Tab never reaches {selector}")
+    def use(selector, *keys):
+        assert page.tab.eval_on_selector(selector, is_a_stop), selector
+        page.tab.focus(selector)
+        return page.press(*keys)
 
-    def press(*keys):
-        for key in keys:
-            page.tab.keyboard.press(key)
-        page.settle()
+    def run(job):
+        use(f"#{job}-job button", "Enter").tab.wait_for_selector(f"#{job}-job[data-status=done]", timeout=120_000)
+        return page.settle()
 
-    tab_to("#overview .plot")
-    press("ArrowRight", "ArrowDown", "ArrowDown", "Enter")
-    assert page.text("#head h2") == "Layer 2, head 1"
-    tab_to("#tab-experiment")
-    press("Enter")
-    tab_to("#painter .plot")
-    press("ArrowRight", "ArrowRight", "Enter")
-    assert page.drawn("painter")[0][1] is None
-    press("Control+z")
-    assert page.drawn("painter")[0][1] > 0
+    stops = []
+    while "tab-attention" not in stops:
+        stops.append(page.press("Tab").tab.evaluate("document.activeElement.id"))
+        assert len(stops) < 25
+    assert {"tokens", "tiles", "layers", "mask"} <= set(stops)
+    use("#examples summary", "Enter", "Tab", "Enter")
+    use("#sentence textarea", "Control+a", *"a cat [MASK]")
+    assert use("#layers", "Home", "ArrowUp").tab.locator("#tiles [role=option]").count() == 24
+    assert use("#tiles", *["ArrowLeft"] * 11, "ArrowRight", "ArrowDown").text("#head h2") == "Layer 0, head 1"
+    assert "“cat” reads" in use("#tokens", "Home", "ArrowRight", "ArrowRight").text("#head-line")
+    assert "“cat” to “a”" in use("#to", "ArrowDown", "ArrowDown").text("#ranking")
+    assert "“cat” → “a”" in use("#head .plot", "ArrowRight", "ArrowRight", "Enter").text("#cell")
+    span = "plot => plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]"
+    assert [page.press(key).tab.eval_on_selector("#head .js-plotly-plot", span) for key in "+-"] == [2.5, 5]
+    use("#tab-inside", "Enter")
+    assert use("[data-stage='attention.q']", "Enter").text("#tensor h2") == "layers.0.attention.q"
+    use("#tab-explain", "Enter")
+    run("gradients")
+    use("#tab-experiment", "Enter")
+    assert use("#painter .plot", "ArrowRight", "ArrowRight", "Enter").drawn("painter")[2][1] is None
+    assert page.press("Control+z").drawn("painter")[2][1] > 0
+    use("#tool-knock_out", "Enter")
+    use("#knock-feed_forward", "Enter")
+    assert "Layer 0, head 1" in use("#tiles", "Enter").text("#interventions")
+    use("#tool-sweep", "Enter")
+    run("sweep")
+    assert "Layer 1, head 1" in use("#sweep .plot", "ArrowUp", "Enter").text("#interventions")
+    use("#tool-patch", "Enter")
+    use("#source-sentence", *"a dog [MASK]")
+    run("patch")
+    use("#tool-compare", "Enter")
+    assert use("#pin", "Enter").tab.locator("#difference").is_visible()
+    use("#tab-corpus", "Enter")
+    run("corpus")
+    use("#tab-train", "Enter")
+    use("#steps", "2", "Enter")
+    run("train")
+    assert "#state=" in use("#share summary", "Enter", "Tab", "Enter").tab.input_value("#copied")
+    assert use("#course summary", "Enter", "Tab", "Enter").tab.locator("#lesson").is_visible()
+    use("#model summary", "Enter", "Tab", *"tutorial", "Enter")
+    assert "tutorial" in page.text("#model summary")
 
 
 def test_a_sweep_fills_in_and_a_click_applies_the_knock_out(open_page, bert):
     page = open_page().click("#tab-experiment").click("#tool-sweep").run_job("sweep-job")
     scores = bert.sweep(oracle.CAPITAL)
     assert_drawn(page, scores, "sweep")
-    page.click_cell("sweep", 10, 8, 12, 12)
+    page.click_cell("sweep", 10, 3, 12, 12)  # layer 0 is at the bottom
     assert "Layer 8, head 10" in page.text("#interventions")
     assert f"paris\n{bert.run(oracle.CAPITAL).predictions()[0].probabilities[0] + scores[8, 10]:.3f}" in page.text(
         "#predictions"
     )
-    assert page.click("#interventions button").tab.locator("#before").count() == 0
+    assert page.click("#interventions .chip").tab.locator("#before").count() == 0
 
 
 def test_a_chosen_metric_is_measured_and_named_on_each_tab(open_page, bert):
@@ -228,13 +304,15 @@ def test_integrated_gradients_show_progress_and_can_be_cancelled(open_page):
     )
     expect(page.tab.locator("#gradients-job")).to_contain_text("of 64", timeout=30_000)
     page.click("#gradients-job button")
-    expect(page.tab.locator("#gradients-job")).to_contain_text(say("job.stopped"), timeout=30_000)
+    expect(page.tab.locator("#gradients-inputs")).to_contain_text(say("job.partial"), timeout=30_000)
 
 
 def test_downloads(open_page, browser, bert, tmp_path):
     page, expected = open_page(), bert.run(oracle.CAPITAL)
     assert page.download("#head .saves button >> nth=1").read_bytes().startswith(b"\x89PNG")
-    assert "Layer 0, head 0" in page.download("#head .saves button >> nth=0").read_text()
+    assert "Layer 8, head 10" in page.download("#head .saves button >> nth=0").read_text()
+    for slide in ("#head .saves button >> nth=2", "#download-overview"):
+        assert Image.open(page.download(slide)).size == (1920, 1080)
     assert "capital" in page.download("#download-head").read_text()
     oracle.assert_close(encoder.load_trace(page.download("#download-trace")).attention, expected.attention, 1e-5)
     (tmp_path / "report.html").write_bytes(
@@ -242,7 +320,7 @@ def test_downloads(open_page, browser, bert, tmp_path):
     )
     offline = browser.new_context(offline=True).new_page()
     offline.goto((tmp_path / "report.html").as_uri())
-    expect(offline.locator(".js-plotly-plot")).to_have_count(7)
+    expect(offline.locator(".js-plotly-plot")).to_have_count(5)
     assert "</script><b>x [MASK]" in offline.inner_text("dl")
 
 
@@ -272,42 +350,72 @@ def test_train_stop_scrub_download_and_reopen(open_page, tmp_path):
     assert_drawn(other.settle(), latest)
 
 
+# Elements whose content is wider than they are, other than those that end in an ellipsis or are drawn by Plotly.
+CLIPPED = """[...document.querySelectorAll('.explorer :is(.card, .scroll, #side, #panel, #predictions, pre, td)')]
+  .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.id || each.className || each.innerText)"""
+
+
+def assert_sound(page):
+    assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.tab.evaluate(CLIPPED) == []
+    findings = Axe().run(page.tab).response["violations"]
+    serious = [(each["id"], each["nodes"][0]["html"]) for each in findings if each["impact"] in ("serious", "critical")]
+    assert serious == []
+
+
 @pytest.mark.parametrize(
     ("language", "options"),
-    [("en", {"locale": "en-GB"}), ("zh", {"locale": "zh-CN", "color_scheme": "dark", "width": 390})],
+    [
+        ("en", {"locale": "en-GB", "width": 1366, "height": 768}),
+        ("zh", {"locale": "zh-CN", "color_scheme": "dark", "width": 390, "height": 844}),
+    ],
 )
-def test_every_tab_draws_in_the_browsers_language_with_no_serious_accessibility_finding(open_page, language, options):
-    page = open_page(**options)
-    charts = dict(
-        zip(TABS, ["overview", "tensor", "paths", "lens", "painter", "clusters", "snapshot-heads"], strict=True)
-    )
-    for tab, chart in charts.items():
+def test_every_tab_draws_in_the_browsers_language_unclipped_and_accessibly(open_page, language, options):
+    page = open_page(**options).click("#knock-head").choose("#to", "4 · france")
+    charts = ["head", "tensor", "paths", "lens", "painter", "clusters", "snapshot-heads"]
+    for tab, chart in zip(TABS, charts, strict=True):
         assert page.click(f"#tab-{tab}").text(f"#tab-{tab}") == say(f"tab.{tab}", language)
         if tab == "train":
-            page.fill("#steps", "5").tab.keyboard.press("Enter")
+            page.fill("#steps", "5").press("Enter")
         if tab in ("corpus", "train"):
-            page.settle().run_job(f"{tab}-job")
+            page.run_job(f"{tab}-job")
         assert page.tab.locator(f"#{chart} .main-svg").first.is_visible()
         assert ("。" in page.text(f"#{chart} figcaption p")) == (language == "zh")
-        assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        findings = Axe().run(page.tab).response["violations"]
-        assert [
-            (each["id"], each["nodes"][0]["html"]) for each in findings if each["impact"] in ("serious", "critical")
-        ] == []
-    assert say("error.tokens", language, count=513, model=oracle.BERT, limit=512) == page.type("a " * 511).text(
-        ".notice.error"
-    )
+        assert_sound(page)
+    page.from_menu("course", "button >> nth=2").click("#next-step").click("#lesson .choices button >> nth=0")
+    assert_sound(page.click("#model summary"))
+    assert "513" in page.type("a " * 511).text(".notice.error")
     assert page.click("#language").text("#tab-train") == say("tab.train", "zh" if language == "en" else "en")
 
 
-def test_with_no_cache_and_no_network_the_page_opens_on_the_tutorials_encoder(open_page, tmp_path):
+def test_the_page_works_in_a_frame_that_grows_to_its_height(open_page, server, browser, tmp_path):
+    (tmp_path / "index.html").write_text(f'<iframe src="{server.url}" style="width: 1340px; height: 150px"></iframe>')
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as around, browser.new_context() as context:
+        threading.Thread(target=around.serve_forever, daemon=True).start()
+        tab = context.new_page()
+        tab.set_viewport_size({"width": 1366, "height": 768})
+        tab.goto(f"http://127.0.0.1:{around.server_port}/")
+        around.shutdown()
+        frame = tab.frames[1]
+        heights = []
+        for step in ("#tab-activations", "#course summary", "#course button >> nth=3", "#tab-attention"):
+            frame.wait_for_selector("[data-busy=false] .tabs")
+            heights.append(frame.evaluate("document.documentElement.scrollHeight"))
+            tab.eval_on_selector("iframe", "(frame, height) => frame.style.height = `${height}px`", heights[-1])
+            frame.click(step)
+        assert len(set(heights)) == 1
+        for part in ("sentence", "tiles", "lesson"):
+            expect(frame.locator(f"#{part}")).to_be_in_viewport(ratio=1)
+
+
+def test_with_no_cache_and_no_network_the_first_screen_says_that_the_encoder_is_untrained(open_page, tmp_path):
     with serving("--device", "cpu", env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}) as bare:
-        page = (
-            open_page(bare.url).type("我喜欢猫").choose("#heads", "2").fill("#layers", "5").choose("#select-layer", "4")
-        )
-        assert say("untrained") in page.text("#input")
-        assert_drawn(
-            page, encoder.build(encoder.Config(layers=5, heads=2), device="cpu").run("我喜欢猫").attention[4, 0]
-        )
-        assert "could not be downloaded" in page.click("#input .notice button").text("#problem")
+        page = open_page(bare.url, width=1366, height=768)
+        assert say("untrained.title") in page.text("#untrained")
+        expect(page.tab.locator("#untrained button")).to_be_in_viewport(ratio=1)
+        page.type("我喜欢猫").choose("#architecture-heads", "2").fill("#layers", "5").click("#head-4-0")
+        model = encoder.build(encoder.Config(layers=5, heads=2), device="cpu")
+        assert_drawn(page, model.run("我喜欢猫").attention[4, 0])
+        assert "could not be downloaded" in page.click("#untrained button").text("#problem")
         page.tab.goto("about:blank")

@@ -28,6 +28,7 @@ def test_every_chart_has_a_title_a_sentence_and_labelled_axes(tiny, language):
         *(view(trace, 1, **say) for view in (views.head, views.lines, views.similarity)),
         *(views.value(trace, name, **say) for name in ("layers.0.attention.scores", "layers.0.attention.q", "output")),
         views.statistic(report.statistics, "next", **say),
+        views.link(trace, 1, 2, **say),
         views.cell_products(analysis.cell_arithmetic(trace, 0, 0, 1, 2), **say),
         views.lens(analysis.lens(trace), **say),
         views.attribution(trace.tokens, {"alti": model.attribute(CAPITAL, method="alti")}, **say),
@@ -59,7 +60,7 @@ def test_a_head_is_drawn_exactly_with_equal_tokens_apart_and_blocked_cells_empty
 def test_the_overview_pools_long_text_and_keeps_the_peaks(small):
     trace = small.run("a " * 238, mask="self")
     tile = views.overview(trace).data[0].z[25:49, 50:74]  # layer 1, head 2, inside its gaps
-    np.testing.assert_array_equal(tile, np.where(np.eye(24), LEVELS, BLOCKED_LEVEL))
+    np.testing.assert_array_equal(tile, np.where(np.eye(24)[::-1], LEVELS, BLOCKED_LEVEL))  # rows run upwards
 
 
 def test_lines_join_each_query_to_its_keys(small):
@@ -75,6 +76,13 @@ def test_an_outlier_does_not_wash_out_the_scale_and_the_clip_is_stated(small):
     assert figure.data[0].zmax == -figure.data[0].zmin < 10
     assert figure.data[0].z.max() == 25_000
     assert "clipped" in figure.layout.title.subtitle.text
+
+
+def test_a_tiny_effect_stays_pale_and_a_large_one_fills_the_scale():
+    tiny_effect = torch.full((2, 2), 1e-4)
+    for metric in (None, encoder.Probability(), encoder.LogitDifference("a", "b"), encoder.Similarity("a")):
+        assert views.sweep(tiny_effect, metric=metric).data[0].zmax >= 0.05
+        assert views.sweep(tiny_effect + 3, metric=metric).data[0].zmax == pytest.approx(3.0001)
 
 
 def test_a_formula_is_exported_as_text(tiny):

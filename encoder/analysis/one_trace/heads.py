@@ -26,9 +26,8 @@ def real_queries(trace: Trace) -> Tensor:
     return trace.attention[:, :, : trace.text.unpadded_length]
 
 
-def attention_shares(trace: Trace) -> dict[str, Tensor]:
-    """The statistics that are shares of attention, which are quick to find."""
-    weights = real_queries(trace)
+def attention_shares(trace: Trace, weights: Tensor) -> dict[str, Tensor]:
+    """The statistics that are shares of attention, which are quick to find, for [..., query, key] of this trace."""
     tokens = trace.text.tokens
     diagonals = {"previous": -1, "next": 1, "same": 0}
     totals = {name: weights.diagonal(offset, -2, -1).float().sum(-1) for name, offset in diagonals.items()}
@@ -48,15 +47,19 @@ def head_statistics(trace: Trace) -> dict[str, Tensor]:
     Entropy is in nats and distance in tokens; the others are shares of attention.
     """
     weights = real_queries(trace)
-    queries = weights.size(-2)
-    maps = weights.flatten(0, 1)
-    steps = offsets(len(trace.text), weights.device)[:queries].abs().float().flatten()
+    entropy, distance = entropy_and_distance(weights.flatten(0, 1)).unflatten(1, weights.shape[:2])
+    return {"entropy": entropy, "distance": distance} | attention_shares(trace, weights)
+
+
+def entropy_and_distance(maps: Tensor) -> Tensor:
+    """[2, map], from [map, query, key]."""
+    _, queries, keys = maps.shape
+    steps = offsets(keys, maps.device)[:queries].abs().float().flatten()
     sums = []
     for chunk in maps.split(max(1, CHUNK_NUMBERS // len(steps))):  # small enough to stay in cache
         flat = chunk.float().flatten(1)
         sums.append(torch.stack([-x_log_x(flat).sum(1), flat @ steps]))
-    entropy, distance = torch.cat(sums, dim=1).unflatten(1, weights.shape[:2]) / queries
-    return {"entropy": entropy, "distance": distance} | attention_shares(trace)
+    return torch.cat(sums, dim=1) / queries
 
 
 def head_roles(statistics: dict[str, Tensor]) -> dict[tuple[int, int], str]:

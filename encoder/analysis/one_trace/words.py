@@ -82,6 +82,14 @@ def attention_map(
     return AttentionMap(shown.labels, weights[head], blocked[head], shown.members)
 
 
+def attention_maps(trace: Trace, *, words: bool = False, special: bool = True, weighted: bool = False) -> AttentionMap:
+    """As `attention_map`, for every head at once: the tensors are [layer × head, query, key]."""
+    shown = units(trace.text, words, special)
+    layers = [layer_maps(trace, layer, shown, weighted) for layer in range(trace.layers)]
+    blocked = [torch.zeros_like(weights, dtype=torch.bool) if cells is None else cells for weights, cells in layers]
+    return AttentionMap(shown.labels, torch.cat([weights for weights, _ in layers]), torch.cat(blocked), shown.members)
+
+
 def special_share(trace: Trace, layer: int, head: int | None = None) -> float:
     """The share of the ordinary tokens' attention that goes to the special ones."""
     special = torch.tensor([token.special for token in trace.text.tokens], device=trace.attention.device)

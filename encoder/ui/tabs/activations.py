@@ -3,8 +3,12 @@
 from torch import Tensor
 
 from encoder import Trace, analysis, views
+from encoder.ui import parts
+from encoder.ui.events.controls import Bind, set_view
+from encoder.ui.events.interventions import Toggle
+from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
-from encoder.ui.tree import Node, bind, button, card, el, setting, slider, strip
+from encoder.ui.tree import button, card, el, slider, strip
 
 
 def neurons_name(screen: Screen) -> str:
@@ -13,7 +17,7 @@ def neurons_name(screen: Screen) -> str:
 
 def captures(screen: Screen) -> list[str]:
     in_this_layer = [f"layers.{screen.layer}.output", neurons_name(screen)]
-    return ["layers.*.attention.output", "layers.*.feed_forward.output", *in_this_layer]
+    return ["layers.*.attention.output", "layers.*.feed_forward.output", *screen.in_every_layer(in_this_layer)]
 
 
 def shown_depth(screen: Screen) -> int:
@@ -38,30 +42,39 @@ NUMBERS = (cosines, paths, writes)
 
 def draw(screen: Screen, trace: Trace) -> Node:
     language = screen.language
-    token = screen.token(trace)
+    token = screen.token
     hidden = f"layers.{screen.layer}.output"
     depth = shown_depth(screen)
-    similarity = screen.chart(
+    similarity = parts.chart(
+        screen,
         "similarity",
         lambda: views.similarity(trace, depth, result=cosines(screen, trace), language=language),
         depth,
         ".square",
-    )
-    similarity["children"].append(
-        slider(screen.say("axis.depth"), bind("view.depth"), depth, 0, trace.layers, "#depth")
+        below=slider(screen.say("axis.depth"), Bind(field="view.depth"), depth, 0, trace.layers, "#depth"),
     )
     return el(
         ".grid",
-        screen.chart("hidden", lambda: views.value(trace, hidden, language=language), hidden, ".wide"),
-        screen.chart(
-            "feed-forward", lambda: views.value(trace, neurons_name(screen), language=language), screen.layer, ".wide"
+        parts.chart(screen, "hidden", lambda: views.value(trace, hidden, language=language), hidden, ".wide"),
+        parts.chart(
+            screen,
+            "feed-forward",
+            lambda: views.value(trace, neurons_name(screen), language=language),
+            screen.layer,
+            ".wide",
         ),
         similarity,
-        screen.chart(
-            "paths", lambda: views.paths(trace, token, result=paths(screen, trace), language=language), token, ".square"
+        parts.chart(
+            screen,
+            "paths",
+            lambda: views.paths(trace, token, result=paths(screen, trace), language=language),
+            token,
+            ".square",
         ),
-        screen.chart("norms", lambda: views.norms(trace, token, language=language), token),
-        screen.chart("writes", lambda: views.layer_writes(trace, result=writes(screen, trace), language=language), ()),
+        parts.chart(screen, "norms", lambda: views.norms(trace, token, language=language), token),
+        parts.chart(
+            screen, "writes", lambda: views.layer_writes(trace, result=writes(screen, trace), language=language), ()
+        ),
         neurons(screen, trace, token),
     )
 
@@ -75,12 +88,12 @@ def neurons(screen: Screen, trace: Trace, token: int) -> Node:
             el("span", f"#{neuron}"),
             el("small", f"{value:.2f}"),
             type="button",
-            on=setting(neuron=neuron),
-            aria_pressed=str(neuron == chosen).lower(),
+            on=set_view(neuron=neuron),
+            aria_pressed=neuron == chosen,
         )
         for neuron, value in strongest
     ]
-    knock = {"do": "knock_out", "part": "neuron", "layer": screen.layer, "index": chosen}
+    knock = Toggle(part="neuron", index=chosen)
     return card(
         screen.say("neurons", token=trace.tokens[token], layer=screen.layer),
         el("p.muted", screen.say("neurons.read")),

@@ -1,11 +1,12 @@
 """The arithmetic of one attention cell. The Attention and Inside tabs both show it."""
 
 from itertools import takewhile
-from typing import Any
 
 from encoder import Trace, analysis, views
+from encoder.ui import parts
+from encoder.ui.protocol import Node, Pick
 from encoder.ui.screen import Screen
-from encoder.ui.tree import Node, card, el, table
+from encoder.ui.tree import card, el, table
 
 
 def captures(screen: Screen) -> list[str]:
@@ -22,23 +23,20 @@ def arithmetic(screen: Screen, trace: Trace) -> analysis.Cell:
 
 def chosen(screen: Screen, trace: Trace) -> tuple[int, int]:
     """(query, key). Until a key is chosen, it is the one that the query attends to most."""
-    query = screen.token(trace)
+    query = screen.token
     if screen.view.key is None:
         return query, int(trace.attention[screen.layer, screen.head, query].argmax())
     return query, min(screen.view.key, len(trace.tokens) - 1)
 
 
-def picker(members: list[list[int]], marked: tuple[int, int] | None) -> dict[str, Any]:
+def picker(members: list[list[int]], marked: tuple[int, int] | None) -> Pick:
     """Makes a head's map clickable. A merged word stands for its first piece."""
+    pick = Pick(action="cell", columns=len(members), rows=len(members), tokens=[tokens[0] for tokens in members])
     unit_of = {token: unit for unit, tokens in enumerate(members) for token in tokens}
-    at = [unit_of.get(token) for token in reversed(marked)] if marked else [None]
-    firsts = [tokens[0] for tokens in members]
-    return {
-        "event": {"do": "select_cell"},
-        "size": [len(members), len(members)],
-        "at": None if None in at else at,
-        "values": firsts,
-    }
+    if marked and unit_of.keys() >= set(marked):
+        query, key = marked
+        pick["at"] = [unit_of[key], unit_of[query]]
+    return pick
 
 
 def steps_of(screen: Screen, cell: analysis.Cell, key: int) -> dict[str, str]:
@@ -95,7 +93,8 @@ def draw(screen: Screen, trace: Trace) -> Node:
                 [*rows, [screen.say("sum"), "", "", f"{total:.4f}", f"{cell.weights.sum():.4f}"]],
                 key,
             ),
+            marks="#cell-row",
         ),
-        screen.chart("products", lambda: views.cell_products(cell, language=language), place, ".short"),
-        screen.chart("values", lambda: views.cell_values(cell, tokens, language=language), place, ".short"),
+        parts.chart(screen, "products", lambda: views.cell_products(cell, language=language), place, ".short"),
+        parts.chart(screen, "values", lambda: views.cell_values(cell, tokens, language=language), place, ".short"),
     )

@@ -5,9 +5,11 @@ from functools import partial
 from encoder import InputError, Trace, analysis, views
 from encoder.service.models import Loading
 from encoder.service.runnable import Runnable
-from encoder.ui import outcome
+from encoder.ui import outcome, parts
+from encoder.ui.events.controls import Pin, Select, Set
+from encoder.ui.protocol import Node
 from encoder.ui.screen import POLL_SECONDS, Screen
-from encoder.ui.tree import Node, button, card, el, notice, setting, table
+from encoder.ui.tree import button, card, el, notice, table
 
 
 def comparison(screen: Screen, a: Trace, b: Trace) -> analysis.Comparison:
@@ -23,8 +25,8 @@ def draw(screen: Screen, b: Trace) -> tuple[list, list]:
     request = screen.state.pinned
     pinned = screen.pinned
     controls = [
-        button(screen.say("compare.pin"), {"do": "pin"}, ".primary#pin"),
-        request and button(screen.say("compare.unpin"), {"do": "bind", "field": "pinned", "value": None}),
+        button(screen.say("compare.pin"), Pin(), ".primary#pin"),
+        request and button(screen.say("compare.unpin"), Set(values={"pinned": None})),
     ]
     if request is None or pinned is None:
         return controls, []
@@ -32,9 +34,9 @@ def draw(screen: Screen, b: Trace) -> tuple[list, list]:
         screen.poll = POLL_SECONDS
         return controls, [notice(screen.say("loading", model=request.model))]
     if isinstance(pinned, InputError):
-        return controls, [notice(pinned.message(screen.language), "error")]
-    parts = screen.attempt(lambda: results(screen, screen.trace(run=pinned), b))
-    return controls, parts if isinstance(parts, list) else [parts]
+        return controls, [notice(screen.state.explain(pinned), "error")]
+    shown = parts.attempt(screen, lambda: results(screen, screen.trace(run=pinned), b))
+    return controls, shown if isinstance(shown, list) else [shown]
 
 
 def summary(screen: Screen, name: str, trace: Trace) -> Node:
@@ -47,25 +49,24 @@ def summary(screen: Screen, name: str, trace: Trace) -> Node:
         count=len(settings.interventions),
     )
     text = f"{settings.text} {settings.pair or ''}"
-    return card(
-        name, el("p", text, dir="auto"), el("p.muted", facts), outcome.answers(screen, trace, "predictions", "")
-    )
+    return card(name, el("p", text, dir="auto"), el("p.muted", facts), outcome.answers(screen, trace, "predictions"))
 
 
 def results(screen: Screen, a: Trace, b: Trace) -> list[Node | bool]:
     language = screen.language
     layer = min(screen.layer, a.layers - 1)
-    parts: list[Node | bool] = [summary(screen, "A", a), summary(screen, "B", b)]
+    shown: list[Node | bool] = [summary(screen, "A", a), summary(screen, "B", b)]
     try:
         result = comparison(screen, a, b)
     except InputError as error:
         return [
-            *parts,
+            *shown,
             el(".wide#incomparable", notice(error.message(language))),
             *(
-                screen.chart(
+                parts.chart(
+                    screen,
                     name,
-                    partial(views.head, run, layer, min(screen.view.head, run.heads - 1), top=1, language=language),
+                    partial(views.head, run, layer, min(screen.head, run.heads - 1), top=1, language=language),
                     None,
                     ".square",
                 )
@@ -73,28 +74,30 @@ def results(screen: Screen, a: Trace, b: Trace) -> list[Node | bool]:
             ),
         ]
     notes = {"words": result.by_words, "layers": a.layers != b.layers, "models": a.model_name != b.model_name}
-    first, second, difference, changes = views.comparison(result, layer, screen.head, language=language)
+    with views.without_validation():
+        first, second, difference, changes = views.comparison(result, layer, screen.head, language=language)
+    parts.colour_map(screen, lambda: changes)
     rows = [
         [
-            button(screen.say("name.head", layer=row, head=column), setting(layer=row, head=column), ".link"),
+            button(screen.say("name.head", layer=row, head=column), Select(layer=row, head=column), ".link"),
             f"{change:.4f}",
         ]
         for row, column, change in result.ranking()
     ]
     return [
-        *parts,
+        *shown,
         el(".wide", [notice(screen.say(f"compare.{name}")) for name, holds in notes.items() if holds]),
-        screen.chart("run-a", lambda: first, None, ".square"),
-        screen.chart("run-b", lambda: second, None, ".square"),
-        screen.chart("difference", lambda: difference, None, ".square"),
-        screen.chart("changes", lambda: changes, None, ".square", pick=screen.pick_head(shape=result.change.shape)),
+        parts.chart(screen, "run-a", lambda: first, None, ".square"),
+        parts.chart(screen, "run-b", lambda: second, None, ".square"),
+        parts.chart(screen, "difference", lambda: difference, None, ".square"),
+        parts.chart(screen, "changes", lambda: changes, None, ".square", pick=parts.pick_head(result.change.shape)),
         card(
             screen.say("compare.ranking"),
             table(
                 screen.say("compare.ranking"),
                 [screen.say("head"), screen.say("compare.moved")],
                 rows,
-                marks=".long#ranking",
+                marks=".long#changed-heads",
             ),
         ),
     ]

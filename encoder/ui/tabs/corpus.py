@@ -1,14 +1,21 @@
 """What heads and neurons do over many sentences."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from encoder import CorpusReport, data, views
+from encoder.service.jobs import Job
 from encoder.service.runnable import fit
 from encoder.service.state import Request
+from encoder.ui import jobs, parts
+from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
+from encoder.ui.events.in_browser import Download
+from encoder.ui.events.jobs import Start, Upload
+from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
-from encoder.ui.tree import Node, bind, button, card, el, field, notice, number, select, setting, slider, table, upload
+from encoder.ui.tree import button, card, el, field, notice, select, slider, table, upload
 
 
 def draw(screen: Screen) -> list[Node | None]:
@@ -18,56 +25,46 @@ def draw(screen: Screen) -> list[Node | None]:
     files.setdefault(state.corpus_file, Path(state.corpus_file).name)
     controls = el(
         ".row",
-        select(screen.say("corpus.file"), bind("corpus_file"), state.corpus_file, files, "#corpus-file"),
-        upload(screen.say("corpus.upload"), {"do": "corpus_file"}, ",".join(data.FILE_ENDINGS), "#corpus-upload"),
+        select(screen.say("corpus.file"), Bind(field="corpus_file"), state.corpus_file, files, "#corpus-file"),
+        upload(screen.say("corpus.upload"), Upload(kind="corpus"), ",".join(data.FILE_ENDINGS), "#corpus-upload"),
         field(
             screen.say("corpus.column"),
-            el("input#column", type="text", live=True, on=bind("column"), value=state.column, placeholder="text"),
+            el("input#column", type="text", live=True, on=Bind(field="column"), value=state.column, placeholder="text"),
         ),
-        screen.job_controls(job, screen.say("corpus.start"), {"do": "corpus"}, "corpus-job"),
+        jobs.controls(screen, job, screen.say("corpus.start"), Start(job="corpus")),
     )
-    parts: list[Node | None] = [el("p.muted", screen.say("corpus.about")), controls]
+    top: list[Node | None] = [el("p.muted", screen.say("corpus.about")), controls]
     if job is None or job.active or not job.result or not job.result.sentences:
-        return parts
-    request = job.about[0]
-    if request.model_key != screen.request.model_key:
-        return [*parts, notice(screen.say("corpus.other_model", model=request.model))]
-    return [*parts, *results(screen, job.result, request, job.started)]
+        return top
+    return [*top, jobs.inputs(screen, job), *results(screen, job)]
 
 
-def results(screen: Screen, report: CorpusReport, request: Request, stamp: float) -> list[Node | None]:
+def results(screen: Screen, job: Job) -> list[Node | None]:
+    report: CorpusReport = job.result
     name = screen.view.statistic if screen.view.statistic in report.statistics else "entropy"
-    layer = min(screen.layer, report.layers - 1)
-    language = screen.language
-    pick = screen.pick_head(shape=(report.layers, report.heads))
+    pick = parts.pick_head((report.layers, report.heads))
+    by_head = partial(views.statistic, report.statistics, name, language=screen.language)
     kinds = ["corpus_csv", "corpus_json"]
     if report.relations:
         kinds.append("relations_csv")
     lines = ", ".join(map(str, report.too_long_lines)) + (", …" if report.too_long > len(report.too_long_lines) else "")
-    counts = screen.say(
-        "corpus.counts",
-        sentences=report.sentences,
-        tokens=report.tokens,
-        mask=request.mask,
-        layers=report.layers,
-        count=len(request.interventions.knock_outs),
-    )
-    examples = example_list(screen, report.head_examples(layer, screen.head), {"tab": "attention"})
+    counts = screen.say("corpus.size", sentences=report.sentences, tokens=report.tokens)
+    details = [el(".wide", notice(screen.say("corpus.other_model", model=job.about.request.model)))]
+    if jobs.is_for_this_model(screen, job):
+        parts.colour_map(screen, by_head, jobs.is_current(screen, job))
+        details = examples_and_syntax(screen, report, job.about.request)
     return [
         el(
             ".row#corpus-summary",
             el("b", counts),
-            [
-                button(screen.say(f"download.{kind}"), {"do": "download", "kind": kind}, f"#download-{kind}")
-                for kind in kinds
-            ],
+            [button(screen.say(f"download.{kind}"), Download(kind=kind), f"#download-{kind}") for kind in kinds],
         ),
         notice(screen.say("corpus.too_long", count=report.too_long, lines=lines)) if report.too_long else None,
         el(
             ".row",
             select(
                 screen.say("corpus.statistic"),
-                bind("view.statistic"),
+                Bind(field="view.statistic"),
                 name,
                 {each: screen.say(f"statistic.{each}") for each in report.statistics},
                 "#statistic",
@@ -75,23 +72,27 @@ def results(screen: Screen, report: CorpusReport, request: Request, stamp: float
         ),
         el(
             ".grid",
-            screen.chart(
-                "corpus-heads",
-                lambda: views.statistic(report.statistics, name, language=language),
-                (stamp, name),
-                pick=pick,
+            parts.chart(screen, "corpus-heads", by_head, (job.started, name), pick=pick),
+            parts.chart(
+                screen,
+                "clusters",
+                lambda: views.clusters(report, language=screen.language),
+                job.started,
+                pick={**pick, "by_points": True},
             ),
-            screen.chart(
-                "clusters", lambda: views.clusters(report, language=language), stamp, pick=pick | {"points": True}
-            ),
-            card(
-                screen.say("corpus.examples", name=screen.say("name.head", layer=layer, head=screen.head)),
-                examples,
-                marks="#head-examples",
-            ),
-            neurons(screen, report, layer),
-            syntax(screen, report, request) if report.relations else [],
+            details,
         ),
+    ]
+
+
+def examples_and_syntax(screen: Screen, report: CorpusReport, request: Request) -> list[Node]:
+    layer = min(screen.layer, report.layers - 1)
+    title = screen.say("corpus.examples", name=screen.say("name.head", layer=layer, head=screen.head))
+    examples = example_list(screen, report.head_examples(layer, screen.head), {"tab": "attention"})
+    return [
+        card(title, examples, marks="#head-examples"),
+        neurons(screen, report, layer),
+        *(syntax(screen, report, request) if report.relations else []),
     ]
 
 
@@ -101,8 +102,8 @@ def example_list(screen: Screen, examples: Sequence[Any], view: dict[str, object
         tokens = screen.model.plan(example.text, layers=1).tokens
         pair = example.token != example.key
         where = f"{tokens[example.token]} → {tokens[example.key]}" if pair else tokens[example.token]
-        event = setting(**view, token=example.token, key=example.key if pair else None, mean=False)
-        event["values"] |= {"request.text": example.text, "request.pair": ""}
+        place = set_view(**view, token=example.token, key=example.key if pair else None, mean=False, auto_head=False)
+        event = Set(values=place.values | {"request.text": example.text, "request.pair": ""})
         entries.append(
             el(
                 "button.sentence",
@@ -119,12 +120,11 @@ def neurons(screen: Screen, report: CorpusReport, layer: int) -> Node:
     strongest = report.top_neurons(layer, 4)
     last = screen.model.config.d_ff - 1
     chosen = strongest[0] if screen.view.neuron is None else min(screen.view.neuron, last)
-    choices = [
-        button(f"#{neuron}", setting(neuron=neuron), aria_pressed=str(neuron == chosen).lower()) for neuron in strongest
-    ]
+    set_neuron = SetNumber(field="view.neuron", label=screen.say("neuron"), low=0, high=last)
+    choices = [button(f"#{neuron}", set_view(neuron=neuron), aria_pressed=neuron == chosen) for neuron in strongest]
     return card(
         screen.say("corpus.examples", name=screen.say("knocked.neuron", layer=layer, index=chosen)),
-        el(".row", number(screen.say("neuron"), bind("view.neuron"), chosen, 0, last), choices),
+        el(".row", parts.number(screen, set_neuron, chosen), choices),
         example_list(screen, report.neuron_examples(layer, chosen), {"tab": "activations", "neuron": chosen}),
         marks="#neuron-examples",
     )
@@ -137,10 +137,7 @@ def syntax(screen: Screen, report: CorpusReport, request: Request) -> list[Node]
         [
             button(
                 each,
-                {
-                    "do": "set",
-                    "values": {"relation": each, "example": 0, "view.layer": best.layer, "view.head": best.head},
-                },
+                Set(values={"relation": each, "example": 0, "view.layer": best.layer, "view.head": best.head}),
                 ".link",
             ),
             f"{best.layer}, {best.head}",
@@ -156,24 +153,22 @@ def syntax(screen: Screen, report: CorpusReport, request: Request) -> list[Node]
     ]
     sentences = report.relation_examples(name)
     index = min(screen.state.example, len(sentences) - 1)
-    as_measured = {"pair": "", "pad_to": None, "dropout_seed": None, "architecture.dropout": None}
-    example = request.change(as_measured | request.options_for_any_text() | {"text": sentences[index].text})
+    example = request.change({"text": sentences[index].text, "architecture.dropout": None})
     trace = screen.trace(run=fit(screen.model, example))
-    arcs = screen.chart(
+    arcs = parts.chart(
+        screen,
         "arcs",
         lambda: views.arcs(trace, sentences[index], name, relations[name], language=screen.language),
         None,
         ".wide.short",
-    )
-    arcs["children"].append(
-        slider(
+        below=slider(
             screen.say("sentence"),
-            bind("example"),
+            Bind(field="example"),
             index,
             0,
             len(sentences) - 1,
             shown=f"{index + 1} / {len(sentences)}",
-        )
+        ),
     )
     listing = table(screen.say("syntax"), header, rows, list(relations).index(name), "#relations")
     return [card(screen.say("syntax"), el("p.muted", screen.say("syntax.read")), listing, marks=".wide"), arcs]

@@ -1,20 +1,19 @@
 """Change the computation, and see what that does."""
 
-from encoder import KnockOut, Trace, analysis, views
+from plotly.graph_objects import Figure
+
+from encoder import Trace, analysis, views
 from encoder.service.jobs import Job
 from encoder.service.runnable import fit
-from encoder.ui import outcome
+from encoder.ui import jobs, outcome, parts
+from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
+from encoder.ui.events.in_browser import Undo
+from encoder.ui.events.interventions import Toggle
+from encoder.ui.events.jobs import Start
+from encoder.ui.protocol import Node, Pick
 from encoder.ui.screen import Screen
-from encoder.ui.tabs import compare, question
-from encoder.ui.tree import Node, bind, button, card, el, field, notice, number, select, setting, strip
-
-
-def tiles(screen: Screen, trace: Trace) -> analysis.HeadTiles:
-    return screen.computed(("tiles", False, True, False), lambda: analysis.head_tiles(trace))
-
-
-def head_map(screen: Screen, trace: Trace) -> analysis.AttentionMap:
-    return screen.once("head", lambda: analysis.attention_map(trace, screen.layer, screen.head))
+from encoder.ui.tabs import attention, compare, question
+from encoder.ui.tree import button, card, el, field, select, strip
 
 
 def source_trace(screen: Screen, trace: Trace) -> Trace:
@@ -24,7 +23,7 @@ def source_trace(screen: Screen, trace: Trace) -> Trace:
 
 
 def open_tools_numbers(screen: Screen, trace: Trace) -> None:
-    needs = {"paint": head_map, "knock_out": tiles, "patch": source_trace, "compare": compare.compute}
+    needs = {"patch": source_trace, "compare": compare.compute}
     if screen.view.experiment in needs:
         needs[screen.view.experiment](screen, trace)
 
@@ -37,17 +36,16 @@ def draw(screen: Screen, trace: Trace) -> list[Node]:
     chosen = screen.view.experiment
     switch = [
         button(
-            screen.say(f"experiment.{name}"),
-            setting(experiment=name),
-            f"#tool-{name}",
-            aria_pressed=str(name == chosen).lower(),
+            screen.say(f"experiment.{name}"), set_view(experiment=name), f"#tool-{name}", aria_pressed=name == chosen
         )
         for name in tools
     ]
-    history = [button(screen.say(name), {"do": name}, f"#{name}") for name in ("undo", "redo")]
-    reset = button(screen.say("reset"), {"do": "set", "values": {"request.interventions": [], "dropped": ""}}, "#reset")
-    hint = not screen.request.interventions and el("p.muted", screen.say("effect.none"))
-    effect = card(screen.say("effect"), el(".row", history, reset), hint, outcome.draw(screen, trace), marks="#effect")
+    history = [
+        button(screen.say("undo"), Undo(), "#undo"),
+        button(screen.say("redo"), Undo(redo=True), "#redo"),
+        button(screen.say("reset"), Set(values={"request.interventions": [], "dropped": ""}), "#reset"),
+    ]
+    effect = card(screen.say("effect"), el(".row", history), outcome.effect(screen, trace), marks="#effect")
     controls, charts = tools[chosen](screen, trace)
     return [
         el(".segments", switch),
@@ -59,110 +57,57 @@ def draw(screen: Screen, trace: Trace) -> list[Node]:
 
 def paint(screen: Screen, trace: Trace) -> tuple[list, list]:
     view = screen.view
-    layer = screen.layer
-    head = screen.head
-    scopes = {name: screen.say(f"where.{name}", layer=layer, head=head) for name in ("all", "layer", "head")}
+    scopes = {name: screen.say(f"scope.{name}") for name in ("all", "layer", "head")}
     brushes = {name: screen.say(f"brush.{name}") for name in ("cells", "token")}
-    event = {
-        "do": "paint",
-        "layer": None if view.scope == "all" else layer,
-        "head": head if view.scope == "head" else None,
-    }
-    pick = {"event": event, "size": [len(trace.tokens), len(trace.tokens)], "at": None, "paint": True}
     controls = [
-        select(screen.say("brush"), bind("view.brush"), view.brush, brushes, "#brush"),
-        select(screen.say("scope"), bind("view.scope"), view.scope, scopes, "#scope"),
+        select(screen.say("brush"), Bind(field="view.brush"), view.brush, brushes, "#brush"),
+        select(screen.say("scope"), Bind(field="view.scope"), view.scope, scopes, "#scope"),
     ]
-    return controls, [
-        screen.chart(
-            "painter",
-            lambda: views.head(trace, layer, head, result=head_map(screen, trace), language=screen.language),
-            (layer, head),
-            ".square",
-            pick=pick,
-        )
-    ]
-
-
-def head_picker(screen: Screen, shape: tuple[int, ...] | None = None) -> dict:
-    """A click knocks a head out, or puts it back. Those that are out are crossed."""
-    out = [
-        [item.index, item.layer]
-        for item in screen.request.interventions
-        if isinstance(item, KnockOut) and item.part == "head"
-    ]
-    return screen.pick_head("knock_out_head", shape) | {"crossed": out}
+    pick = Pick(action="paint", columns=len(trace.tokens), rows=len(trace.tokens))
+    return controls, [attention.head_chart(screen, trace, "painter", pick)]
 
 
 def knock_out(screen: Screen, trace: Trace) -> tuple[list, list]:
-    layer = screen.layer
     last = screen.model.config.d_ff - 1
     neuron = min(screen.view.neuron or 0, last)
+    fills = {name: screen.say(f"fill.{name}") for name in ("zero", "mean")}
+    set_neuron = SetNumber(field="view.neuron", label=screen.say("neuron"), low=0, high=last)
     controls = [
-        select(
-            screen.say("fill"),
-            bind("view.fill"),
-            screen.view.fill,
-            {name: screen.say(f"fill.{name}") for name in ("zero", "mean")},
-            "#fill",
-        ),
-        *(
-            button(
-                screen.say(f"knock.{part}", layer=layer),
-                {"do": "knock_out", "part": part, "layer": layer},
-                f"#knock-{part}",
-            )
-            for part in ("attention", "feed_forward")
-        ),
-        number(screen.say("neuron"), bind("view.neuron"), neuron, 0, last, "#neuron"),
+        select(screen.say("fill"), Bind(field="view.fill"), screen.view.fill, fills, "#fill"),
+        button(screen.say("knock.attention", layer=screen.layer), Toggle(part="attention"), "#knock-attention"),
         button(
-            screen.say("knock.neuron", index=neuron),
-            {"do": "knock_out", "part": "neuron", "layer": layer, "index": neuron},
-            "#knock-neuron",
+            screen.say("knock.feed_forward", layer=screen.layer), Toggle(part="feed_forward"), "#knock-feed_forward"
         ),
+        parts.number(screen, set_neuron, neuron, "#neuron"),
+        button(screen.say("knock.neuron", index=neuron), Toggle(part="neuron", index=neuron), "#knock-neuron"),
     ]
-    return controls, [
-        screen.chart(
-            "overview",
-            lambda: views.overview(trace, result=tiles(screen, trace), language=screen.language),
-            (False, True, False),
-            ".square",
-            pick=head_picker(screen),
-        )
-    ]
+    return controls, [attention.head_chart(screen, trace, "head", None)]
 
 
-def same_text(screen: Screen, slot: str, *arguments: object) -> tuple[Job | None, Node | None]:
-    """A result outlives a change of interventions, since acting on it is such a change. It then says so."""
-    job = screen.job(slot)
-    if job and job is screen.current_job(slot, *arguments):
-        return job, None
-    if job and (job.about[0].change({"interventions": []}), *job.about[1:]) == (
-        screen.request.change({"interventions": []}),
-        *arguments,
-    ):
-        return job, el("span.muted", screen.say("job.outdated"))
-    return None, None
+def job_controls(screen: Screen, job: Job | None, start: Start) -> Node:
+    """A metric that is only half filled in cannot start one."""
+    return question.what_is_missing(screen) or jobs.controls(screen, job, screen.say(f"{start.job}.start"), start)
 
 
 def sweep(screen: Screen, trace: Trace) -> tuple[list, list]:
-    controls: list = question.controls(screen)
-    if hint := question.what_is_missing(screen):
-        return controls, [hint]
-    asked = screen.question(trace)
-    job, outdated = same_text(screen, "sweep", asked)
-    start = {"do": "sweep", "position": asked.position}
-    controls += [screen.job_controls(job, screen.say("sweep.start"), start, "sweep-job"), outdated]
+    job = screen.job("sweep")
+    controls = [*question.controls(screen), job_controls(screen, job, Start(job="sweep"))]
     if not job or not job.result:
         return controls, []
     result = job.result
-    chart = screen.chart(
-        "sweep",
-        lambda: views.sweep(result.scores, metric=result.metric, language=screen.language),
-        marks=".square",
-        pick=head_picker(screen, result.scores.shape),
-    )
-    return controls, [chart]
+
+    def build() -> Figure:
+        return views.sweep(result.scores, metric=result.metric, language=screen.language)
+
+    pick = None
+    if jobs.is_for_this_model(screen, job):
+        parts.colour_map(screen, build, jobs.is_current(screen, job))
+        out = [[item.index or 0, item.layer] for item in screen.request.interventions.knock_outs if item.part == "head"]
+        pick = Pick(action="knock_out", rows=result.scores.size(0), columns=result.scores.size(1), crossed=out)
+    return controls, [
+        el(".wide", jobs.inputs(screen, job)),
+        parts.chart(screen, "sweep", build, marks=".square", pick=pick),
+    ]
 
 
 def patch(screen: Screen, trace: Trace) -> tuple[list, list]:
@@ -172,34 +117,35 @@ def patch(screen: Screen, trace: Trace) -> tuple[list, list]:
         type="text",
         dir="auto",
         live=True,
-        on=bind("view.source"),
+        on=Bind(field="view.source"),
         value=source,
-        placeholder="The capital of Italy is [MASK].",
+        placeholder=screen.say("patch.example"),
     )
-    controls: list = [field(screen.say("patch.source"), box, ".grow"), *question.controls(screen, patching=True)]
-    if not source.strip():
-        return controls, []
-    if problem := question.what_is_missing(screen) or screen.attempt(lambda: length_mismatch(screen, trace)):
-        return controls, [problem]
-    asked = screen.question(trace).without_target()
-    job, outdated = same_text(screen, "patch", source, asked)
-    start = {"do": "patch", "position": asked.position}
-    controls += [screen.job_controls(job, screen.say("patch.start"), start, "patch-job"), outdated]
-    if not job or not job.result:
-        return controls, []
+    job = screen.job("patch")
+    controls = [field(screen.say("patch.source"), box, ".grow"), *question.controls(screen, patching=True)]
+    problem = parts.attempt(screen, lambda: length_mismatch(screen, trace)) if source.strip() else None
+    if (source.strip() and not problem) or (job and job.active):
+        controls.append(job_controls(screen, job, Start(job="patch")))
+    return controls, [problem and el(".wide", problem), *(patching_charts(screen, job) if job and job.result else [])]
+
+
+def patching_charts(screen: Screen, job: Job) -> list[Node]:
     result = job.result
-    by_token, by_head = views.patching(result, language=screen.language)
+    with views.without_validation():
+        by_token, by_head = views.patching(result, language=screen.language)
+    measured = screen.say("patch.output")
     if result.metric:
-        measured = screen.say(
-            "patch.measured", metric=result.metric.describe(screen.language), difference=result.difference
-        )
-    else:
-        measured = screen.say("patch.output")
-    charts = [
-        screen.chart("patch-tokens", lambda: by_token, None, ".square"),
-        screen.chart("patch-heads", lambda: by_head, None, ".square", pick=screen.pick_head()),
+        metric = result.metric.describe(screen.language)
+        measured = screen.say("patch.measured", metric=metric, difference=result.difference)
+    if jobs.is_for_this_model(screen, job):
+        parts.colour_map(screen, lambda: by_head, jobs.is_current(screen, job))
+    return [
+        el(".wide", jobs.inputs(screen, job), el("p.muted", measured)),
+        parts.chart(screen, "patch-tokens", lambda: by_token, None, ".square"),
+        parts.chart(
+            screen, "patch-heads", lambda: by_head, None, ".square", pick=parts.pick_head(result.by_head.shape)
+        ),
     ]
-    return [*controls, notice(measured)], charts
 
 
 def length_mismatch(screen: Screen, destination: Trace) -> Node | None:
@@ -212,6 +158,6 @@ def length_mismatch(screen: Screen, destination: Trace) -> Node | None:
         marks = [float(other.tokens[at : at + 1] != [token]) for at, token in enumerate(one.tokens)]
         return strip(one.tokens, marks, digits="")
 
-    refusal = screen.attempt(lambda: analysis.patch_steps(source, destination))  # which says where they part
+    refusal = parts.attempt(screen, lambda: analysis.patch_steps(source, destination))  # which says where they part
     rows = [differing(source, destination), differing(destination, source)]
     return card(screen.say("patch.differ"), refusal, rows, marks="#mismatch")

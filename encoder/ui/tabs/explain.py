@@ -1,14 +1,19 @@
 """When the answer forms, and which tokens it comes from."""
 
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
 from encoder import Trace, analysis, views
 from encoder.progress import finish
+from encoder.ui import jobs, parts
+from encoder.ui.events.jobs import Start
+from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import question
-from encoder.ui.tree import Node, card, el, notice, strip, table
+from encoder.ui.tree import card, el, notice, strip, table
 
 FLOW_METHODS = ("rollout", "norm", "alti")
 ALTI_AT_ONCE = 64  # tokens; on a longer text it takes long enough to be a job
@@ -19,39 +24,28 @@ def captures(screen: Screen) -> list[str]:
 
 
 def lens(screen: Screen, trace: Trace) -> analysis.Lens:
-    asked = screen.question(trace)
+    asked = screen.question()
     keywords: dict[str, Any] = asked.keywords() | {"position": asked.position}
     return screen.computed(("lens", asked), lambda: analysis.lens(trace, **keywords))
 
 
-def flows(screen: Screen, trace: Trace) -> dict[str, Tensor]:
-    """Those that are ready: each token's part in every other, whichever is asked about."""
-
-    def flow(method: str) -> Tensor:
-        return screen.computed(method, lambda: finish(analysis.flow_steps(trace, method)))
-
-    found = {method: flow(method) for method in ("rollout", "norm")}
-    if len(trace.tokens) <= ALTI_AT_ONCE:
-        found["alti"] = flow("alti")
-    elif (job := screen.current_job("alti")) and job.status == "done":
-        found["alti"] = job.result
-    return found
-
-
 def flow_scores(screen: Screen, trace: Trace) -> dict[str, Tensor]:
-    where = screen.question(trace).without_target().keywords()
+    """Those that are quick enough to follow the typing."""
+    where = screen.question().without_target().keywords()
+    methods = FLOW_METHODS if len(trace.tokens) <= ALTI_AT_ONCE else ("rollout", "norm")
 
-    def read_each() -> dict[str, Tensor]:
-        return {method: analysis.read_flow(trace, flow, **where) for method, flow in flows(screen, trace).items()}
+    def read(method: str) -> Tensor:
+        flow = screen.computed(method, lambda: finish(analysis.flow_steps(trace, method)))
+        return analysis.read_flow(trace, flow, **where)
 
-    return screen.once("flow scores", read_each)
+    return screen.once("flow scores", lambda: {method: read(method) for method in methods})
 
 
 NUMBERS = (lens, flow_scores)
 
 
 def draw(screen: Screen, trace: Trace) -> list[Node | None]:
-    position = screen.position(trace)
+    position = screen.position()
     if position is None or screen.view.metric == "similarity":
         reading = screen.say("reading.whole")
     else:
@@ -61,8 +55,10 @@ def draw(screen: Screen, trace: Trace) -> list[Node | None]:
         return [controls, hint]
     return [
         controls,
-        screen.attempt(lambda: depths(screen, trace)) if screen.model.task else notice(screen.say("lens.no_head")),
-        screen.attempt(lambda: attributions(screen, trace)),
+        parts.attempt(screen, lambda: depths(screen, trace))
+        if screen.model.task
+        else notice(screen.say("lens.no_head")),
+        parts.attempt(screen, lambda: attributions(screen, trace)),
     ]
 
 
@@ -81,41 +77,56 @@ def depths(screen: Screen, trace: Trace) -> Node:
     rows = zip(*columns.values(), strict=True)
     return el(
         ".grid",
-        screen.chart("lens", lambda: views.lens(result, language=screen.language), screen.question(trace)),
+        parts.chart(screen, "lens", lambda: views.lens(result, language=screen.language), screen.question()),
         card(screen.say("lens.table"), table(measured, list(columns), rows, marks=".long.words#lens-table")),
     )
 
 
+@dataclass(frozen=True)
+class Shown:
+    """One method's part of the card."""
+
+    scores: Tensor | None = None
+    tokens: list[str] = field(default_factory=list)  # that they are about
+    is_current: bool = True  # only then does it join the chart
+    more: list[Node] = field(default_factory=list)
+
+
 def attributions(screen: Screen, trace: Trace) -> Node:
-    asked = screen.question(trace)
-    scores = dict(flow_scores(screen, trace))
-    extras: dict[str, list[Node]] = {method: [] for method in FLOW_METHODS}
-    explained = None
-    if len(trace.tokens) > ALTI_AT_ONCE:
-        job = screen.current_job("alti")
-        extras["alti"] = [screen.job_controls(job, screen.say("compute"), {"do": "alti"}, "alti-job")]
-    if screen.model.task or asked.metric is not None:
-        job = screen.current_job("gradients", asked)
-        start = {"do": "gradients", "position": asked.position}
-        extras["integrated_gradients"] = [screen.job_controls(job, screen.say("compute"), start, "gradients-job")]
-        if job and job.status == "done":
-            scores["integrated_gradients"] = job.result.scores
-            extras["integrated_gradients"].insert(0, completeness(screen, job.result))
-            explained = job.result.metric
-    methods = [
+    methods = {method: Shown(scores, trace.tokens) for method, scores in flow_scores(screen, trace).items()}
+    if "alti" not in methods:
+        methods["alti"] = from_job(screen, Start(job="alti"))
+    job = screen.job("gradients")
+    if screen.model.task or screen.question().metric is not None or job:
+        methods["integrated_gradients"] = from_job(screen, Start(job="gradients"))
+    entries = [
         el(
             f".method#method-{method}",
             el("h3", screen.say(f"method.{method}")),
             el("p.muted", screen.say(f"method.{method}.about")),
-            method in scores and strip(trace.tokens, scores[method].tolist(), digits=".3f"),
-            more,
+            shown.scores is not None and strip(shown.tokens, shown.scores.tolist(), digits=".3f"),
+            shown.more,
         )
-        for method, more in extras.items()
+        for method, shown in methods.items()
     ]
-    chart = screen.chart(
-        "attribution", lambda: views.attribution(trace.tokens, scores, metric=explained, language=screen.language)
-    )
-    return el(".stack", card(screen.say("attributions"), methods), chart)
+    charted = {method: each.scores for method, each in methods.items() if each.is_current and each.scores is not None}
+    explained = job.result.metric if job and "integrated_gradients" in charted else None
+    build = partial(views.attribution, trace.tokens, charted, metric=explained, language=screen.language)
+    listing = card(screen.say("attributions"), entries, marks="#attributions")
+    return el(".stack", listing, parts.chart(screen, "attribution", build))
+
+
+def from_job(screen: Screen, start: Start) -> Shown:
+    job = screen.job(start.job)
+    controls = jobs.controls(screen, job, screen.say("compute"), start)
+    if job is None or job.active or job.result is None:
+        return Shown(more=[controls])
+    notes = [jobs.inputs(screen, job)]
+    if start.job == "gradients" and job.status == "done":
+        notes.append(completeness(screen, job.result))
+    is_current = job.status == "done" and jobs.is_current(screen, job)
+    scores = job.result.scores if start.job == "gradients" else job.result
+    return Shown(scores, job.about.tokens, is_current, [*notes, controls])
 
 
 def completeness(screen: Screen, gradients: analysis.Gradients) -> Node:

@@ -7,9 +7,12 @@ from pathlib import Path
 from types import FunctionType
 
 from encoder import NamedValue, Trace, views
+from encoder.ui import parts
+from encoder.ui.events.controls import set_view
+from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import cell
-from encoder.ui.tree import Node, button, card, el, setting
+from encoder.ui.tree import button, card, el
 
 FORMULAS = {
     "embeddings.tokens": "E[id]",
@@ -55,7 +58,7 @@ def chosen(screen: Screen) -> str:
 
 
 def captures(screen: Screen) -> list[str]:
-    return [stages(screen)[chosen(screen)].name, *cell.captures(screen)]
+    return screen.in_every_layer([stages(screen)[chosen(screen)].name, *cell.captures(screen)])
 
 
 NUMBERS = (cell.arithmetic,)
@@ -67,7 +70,7 @@ def draw(screen: Screen, trace: Trace) -> Node:
     value = present[name]
     sizes = zip(value.axes, trace[value.name].shape, strict=True)
     shape = " × ".join(screen.say(f"shape.{axis}", count=size) for axis, size in sizes)
-    pick = {"pick": cell.picker(trace.text.groups(), cell.chosen(screen, trace))} if value.pairwise else {}
+    pick = cell.picker(trace.text.groups(), cell.chosen(screen, trace)) if value.pairwise else None
     return el(
         ".inside",
         card(screen.say("diagram", layer=screen.layer), diagram(screen, name), marks="#diagram"),
@@ -75,21 +78,30 @@ def draw(screen: Screen, trace: Trace) -> Node:
             ".stack",
             card(
                 screen.say(f"stage.{value.meaning}"),
-                el("p", screen.say(f"stage.{value.meaning}.about")),
+                el("p", about(screen, value)),
                 el("p.row", el("code.formula", formula(screen, value)), el("span.muted#shape", shape)),
-                source(value),
                 marks="#stage",
             ),
-            screen.chart(
+            parts.chart(
+                screen,
                 "tensor",
                 lambda: views.value(trace, value.name, screen.head, language=screen.language),
                 (value.name, screen.head),
                 "",
-                **pick,
+                pick=pick,
             ),
+            card(screen.say("source"), source(value)),
             cell.draw(screen, trace),
         ),
     )
+
+
+def about(screen: Screen, value: NamedValue) -> str:
+    """What happens to the stream depends on where this model has its norms."""
+    words = screen.say(f"stage.{value.meaning}.about")
+    if value.meaning == "embeddings.output" or value.meaning.endswith(".residual"):
+        return f"{words} {screen.say(f'stream.{screen.model.config.norm}')}"
+    return words
 
 
 def formula(screen: Screen, value: NamedValue) -> str:
@@ -132,9 +144,9 @@ def diagram(screen: Screen, selected: str) -> Node:
     def node(name: str) -> Node:
         return button(
             screen.say(f"stage.{present[name].meaning}"),
-            setting(stage=name),
+            set_view(stage=name),
             ".stage",
-            aria_pressed=str(name == selected).lower(),
+            aria_pressed=name == selected,
             data_stage=name,
         )
 

@@ -1,7 +1,9 @@
 """The controls that say which number is measured. The Explain and Experiment tabs share them."""
 
+from encoder.ui.events.controls import Bind
+from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
-from encoder.ui.tree import Node, bind, el, field, notice, select
+from encoder.ui.tree import el, field, notice, select
 
 
 def metric_names(screen: Screen) -> dict[str, str]:
@@ -22,9 +24,9 @@ def metric_names(screen: Screen) -> dict[str, str]:
 def controls(screen: Screen, patching: bool = False) -> list[Node]:
     """Patching finds its own two answers, unless a metric is chosen."""
     view = screen.view
-    shown = [select(screen.say("metric"), bind("view.metric"), view.metric, metric_names(screen), "#metric")]
+    shown = [select(screen.say("metric"), Bind(field="view.metric"), view.metric, metric_names(screen), "#metric")]
     if view.metric == "similarity":
-        box = el("input#similar-to", type="text", dir="auto", on=bind("view.similar_to"), value=view.similar_to)
+        box = el("input#similar-to", type="text", dir="auto", on=Bind(field="view.similar_to"), value=view.similar_to)
         shown.append(field(screen.say("metric.text"), box, ".grow"))
     elif view.metric == "logit_difference":
         shown += [answer_control(screen, "target", "metric.choose"), answer_control(screen, "other", "metric.choose")]
@@ -39,9 +41,11 @@ def answer_control(screen: Screen, name: str, blank: str) -> Node:
     value = getattr(screen.view, name)
     if screen.model.labels:
         options = {"": screen.say(blank)} | {label: label for label in screen.model.labels}
-        return select(title, bind(f"view.{name}"), value, options, f"#{name}")
+        return select(title, Bind(field=f"view.{name}"), value, options, f"#{name}")
     placeholder = screen.say("metric.word" if blank == "metric.choose" else blank)
-    return field(title, el(f"input#{name}", type="text", on=bind(f"view.{name}"), value=value, placeholder=placeholder))
+    return field(
+        title, el(f"input#{name}", type="text", on=Bind(field=f"view.{name}"), value=value, placeholder=placeholder)
+    )
 
 
 def what_is_missing(screen: Screen) -> Node | None:

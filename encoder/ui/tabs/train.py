@@ -5,8 +5,14 @@ from pathlib import Path
 
 from encoder import Recipe, TrainingRun, views
 from encoder.service.jobs import Job
+from encoder.service.state import TRAINED
+from encoder.ui import jobs, parts, run_controls
+from encoder.ui.events.controls import Bind, SetNumber
+from encoder.ui.events.in_browser import Download
+from encoder.ui.events.jobs import OpenTrained, Start, Upload
+from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
-from encoder.ui.tree import Node, bind, button, el, field, number, select, slider, upload
+from encoder.ui.tree import button, el, field, select, slider, upload
 
 SHOWN_RUNS = 6
 
@@ -32,18 +38,29 @@ def titles(screen: Screen, runs: dict[str, Job]) -> dict[str, str]:
     return found
 
 
+def own_models(screen: Screen) -> dict[str, str]:
+    """The visitor's uploaded and trained models, each with its title."""
+    runs = screen.host.runs(screen.visitor)
+    uploaded = screen.say("model.uploaded")
+    opened = {name: f"{uploaded} {name.removeprefix(TRAINED)}" for name in screen.host.opened(screen.visitor)}
+    finished = [name for name, job in runs.items() if job.result and not job.active]
+    return opened | {name: title for name, title in titles(screen, runs).items() if name in finished}
+
+
 def draw(screen: Screen) -> list[Node | bool]:
     view = screen.view
     runs = screen.host.runs(screen.visitor)
     name = chosen_run(screen)
     latest = next((job for job in runs.values() if job.active), runs.get(screen.state.run))
-    usual = Recipe.TASKS[view.task]
+    set_steps = SetNumber(
+        field="view.steps", label=screen.say("train.steps"), low=1, high=screen.host.limits.training_steps
+    )
     file = screen.state.training_file
     text = el(
         "textarea#training-text",
         rows=5,
         dir="auto",
-        on=bind("training_text"),
+        on=Bind(field="training_text"),
         value=screen.state.training_text,
         placeholder=screen.say("train.text.file" if file else "train.text.hint", file=Path(file).name),
     )
@@ -53,29 +70,22 @@ def draw(screen: Screen) -> list[Node | bool]:
             ".row",
             select(
                 screen.say("task"),
-                bind("view.task"),
+                Bind(field="view.task"),
                 view.task,
                 {task: screen.say(f"task.{task}") for task in Recipe.TASKS},
                 "#task",
             ),
-            number(
-                screen.say("train.steps"),
-                bind("view.steps"),
-                view.steps,
-                1,
-                screen.host.limits.training_steps,
-                "#steps",
-                placeholder=usual,
-            ),
-            screen.job_controls(latest, screen.say("train.start"), {"do": "train"}, "train-job"),
-            upload(screen.say("train.upload"), {"do": "model_file"}, ".zip", "#model-upload"),
+            parts.number(screen, set_steps, view.steps, "#steps", placeholder=Recipe.TASKS[view.task]),
+            jobs.controls(screen, latest, screen.say("train.start"), Start(job="train")),
+            upload(screen.say("train.upload"), Upload(kind="model"), ".zip", "#model-upload"),
         ),
         view.task == "words"
         and el(
             ".row",
             field(screen.say("train.text"), text, ".grow"),
-            upload(screen.say("train.text.upload"), {"do": "training_file"}, ".txt", "#text-upload"),
+            upload(screen.say("train.text.upload"), Upload(kind="training"), ".txt", "#text-upload"),
         ),
+        run_controls.architecture(screen, screen.state.recipe().config, with_layers=True),
         *(results(screen, runs, name) if name else []),
     ]
 
@@ -89,22 +99,29 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
     last = len(run.snapshots) - 1
     index = last if screen.state.snapshot is None else min(screen.state.snapshot, last)
     taken = run.snapshots[index]
-    pick = screen.pick_head(shape=taken.attention.shape[:2])
-    head, layer = pick["at"]
+    pick = parts.pick_head(taken.attention.shape)
+    screen.follows |= {"layer", "head"}  # of this encoder, which need not be the map's
+    layer = min(screen.view.layer, pick["rows"] - 1)
+    head = min(screen.view.head, pick["columns"] - 1)
     finished = not runs[name].active
     return [
         el(
             ".row#run",
-            select(screen.say("train.run"), bind("run"), name, {each: names[each] for each in started}, "#runs"),
+            select(screen.say("train.run"), Bind(field="run"), name, {each: names[each] for each in started}, "#runs"),
             el("b#accuracy", screen.say("train.result", accuracy=run.accuracy, steps=run.steps)),
-            finished and button(screen.say("train.open"), {"do": "open_trained", "name": name}, ".primary#open-model"),
-            finished and button(screen.say("download.model"), {"do": "download", "kind": "model"}, "#download-model"),
+            runs[name].status == "stopped" and el("b.flag", screen.say("job.partial")),
+            finished and button(screen.say("train.open"), OpenTrained(name=name), ".primary#open-model"),
+            finished and button(screen.say("download.model"), Download(kind="model"), "#download-model"),
         ),
         el(
             ".grid",
             [
-                screen.chart(
-                    f"{measure}-curves", partial(views.curves, compared, measure, language=language), None, ".short"
+                parts.chart(
+                    screen,
+                    f"{measure}-curves",
+                    partial(views.curves, compared, measure, language=language),
+                    None,
+                    ".short",
                 )
                 for measure in ("accuracy", "loss")
             ],
@@ -112,7 +129,7 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
                 ".wide",
                 slider(
                     screen.say("train.snapshot"),
-                    bind("snapshot"),
+                    Bind(field="snapshot"),
                     index,
                     0,
                     last,
@@ -120,10 +137,15 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
                     screen.say("train.result", accuracy=taken.accuracy, steps=taken.step),
                 ),
             ),
-            screen.chart(
-                "snapshot-heads", lambda: views.snapshot(run, index, language=language), (name, index), pick=pick
+            parts.chart(
+                screen,
+                "snapshot-heads",
+                lambda: views.snapshot(run, index, language=language),
+                (name, index),
+                pick=pick,
             ),
-            screen.chart(
+            parts.chart(
+                screen,
                 "snapshot-head",
                 lambda: views.snapshot(run, index, (layer, head), language=language),
                 (name, index, layer, head),

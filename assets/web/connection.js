@@ -1,0 +1,187 @@
+// Holds the state, and sends events to Python one round trip at a time, so an older reply never overwrites a newer one.
+/** @import { Message, Node, PageState, Reply, Select, Selection, Sentence, ServerEvent, Undo } from "./protocol" */
+/** @import { WholePicture } from "./picture.js" */
+import { HeldParts } from "./held.js";
+import { UndoHistory } from "./history.js";
+import { lookAt } from "./picture.js";
+
+/**
+ * @typedef {object} Listeners
+ * @property {(tree: Node, state: PageState) => Promise<void>} onReply
+ * @property {() => void} onSelection
+ * @property {() => void} onTokens
+ * @property {(busy: boolean) => void} onBusy
+ * @property {(words: string) => void} onTrouble
+ */
+
+const RETRY_MS = 3000;
+const TEXT_FIELDS = ["request.text", "request.pair"];
+
+/** An embedded page may be denied storage. @type {Record<string, string>} */
+let memory = {};
+try {
+  memory = sessionStorage;
+} catch {}
+memory.visitor ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** @param {ServerEvent | Undo} event @returns {event is Select} */
+const isSelect = (event) => event.do === "select";
+
+export class Connection {
+  visitor = memory.visitor;
+  /** @type {Reply | null} */ reply = null;
+  /** @type {WholePicture | null} */ picture = null;
+  /** The tokens of text that the model has not yet run. @type {Sentence | null} */ earlyTokens = null;
+  /** @type {PageState | null} */ #state = JSON.parse(memory.state ?? "null");
+  /** @type {(ServerEvent | Undo)[]} */ #waiting = JSON.parse(memory.selects ?? "[]");
+  /** @type {ServerEvent[]} */ #sent = [];
+  #held = new HeldParts();
+  #history = new UndoHistory();
+  #isBusy = false;
+  #isTokenising = false;
+  #timer = 0;
+  #server;
+  #listeners;
+
+  /** @param {Server} server @param {Listeners} listeners */
+  constructor(server, listeners) {
+    this.#server = server;
+    this.#listeners = listeners;
+  }
+
+  get hasUnsentInput() {
+    return !this.#waiting.every(isSelect);
+  }
+
+  get offline() {
+    return this.reply?.offline ?? "The server does not answer.";
+  }
+
+  /** The server's, with what was chosen since. @returns {Selection} */
+  get selection() {
+    const selection = { layer: 0, head: 0, token: 0, mean: false, ...this.reply?.selection };
+    for (const { layer, head, token } of this.#selects) {
+      selection.layer = layer ?? selection.layer;
+      selection.head = head ?? selection.head;
+      selection.token = token ?? selection.token;
+      selection.mean &&= head === undefined;
+    }
+    return selection;
+  }
+
+  get #selects() {
+    return [...this.#sent, ...this.#waiting].filter(isSelect);
+  }
+
+  /** @param {ServerEvent | Undo} event */
+  send(event) {
+    const last = this.#waiting.at(-1);
+    const overtakes = event.do === "bind" && last?.do === "bind" && last.field === event.field;
+    if (overtakes) this.#waiting.pop();
+    if (isSelect(event) && last && isSelect(last)) Object.assign(last, event);
+    else this.#waiting.push({ ...event });
+    if (isSelect(event)) {
+      this.#remember();
+      this.#listeners.onSelection();
+    }
+    if (this.#hasWork()) this.exchange();
+    this.#fetchTokens();
+  }
+
+  /** @param {string} words */
+  complain(words) {
+    this.#listeners.onTrouble(words);
+  }
+
+  /** @param {ServerEvent[]} events @returns {Message} */
+  message(events = this.#selects) {
+    return {
+      visitor: this.visitor,
+      state: this.#state,
+      events,
+      language: navigator.language,
+      address: location.origin + location.pathname,
+      embedded_in: window.parent !== window && document.referrer ? new URL(document.referrer).origin : "",
+    };
+  }
+
+  async exchange() {
+    if (this.#isBusy) return;
+    this.#isBusy = true;
+    clearTimeout(this.#timer);
+    this.#listeners.onBusy(true);
+    let isAnswered = await this.#roundTrip();
+    while (isAnswered && this.#hasWork()) isAnswered = await this.#roundTrip();
+    this.#isBusy = false;
+    this.#listeners.onBusy(false);
+    const wait = isAnswered ? (this.reply?.poll ?? 0) * 1000 : RETRY_MS;
+    if (wait) this.#timer = window.setTimeout(() => this.exchange(), wait);
+  }
+
+  // A selection waits for the next request, unless the page shows something of it that the browser does not have.
+  #hasWork() {
+    if (this.hasUnsentInput) return true;
+    if (!this.#waiting.length || !this.reply) return false;
+    const { selection: shown, follows } = this.reply;
+    const now = this.selection;
+    const closesCell = this.#state?.view?.key != null && this.#selects.some(({ head }) => head !== undefined);
+    const lacksHead = this.picture !== null && !lookAt(this.picture, now)?.head;
+    return closesCell || lacksHead || now.mean !== shown.mean || follows.some((name) => now[name] !== shown[name]);
+  }
+
+  /** @returns {Promise<boolean>} false if it must be tried again */
+  async #roundTrip() {
+    const before = this.#state?.request;
+    const { events, isUndo } = this.#history.nextAction(this.#waiting, before);
+    this.#sent = events;
+    const answer = await this.#server.update({ ...this.message(events), held: this.#held.digests }).catch(() => null);
+    this.#sent = [];
+    if (!answer || "refused" in answer) {
+      this.complain(answer?.refused ?? this.offline);
+      if (answer && !answer.again) return true; // the same events would only be refused again
+      this.#waiting.unshift(...events);
+      return false;
+    }
+    if (before && !isUndo) this.#history.record(events, before, answer.state.request);
+    const { tree, picture } = this.#held.restore(answer);
+    this.reply = answer;
+    this.picture = picture;
+    this.#state = answer.state;
+    if (!this.#typedAhead()) this.earlyTokens = null;
+    this.#remember();
+    this.complain("");
+    await this.#listeners.onReply(tree, answer.state).catch(console.error);
+    return true;
+  }
+
+  /** The state with the text that is in the boxes now, if the model has yet to run it. @returns {PageState | null} */
+  #typedAhead() {
+    const typed = [...this.#sent, ...this.#waiting].flatMap((event) =>
+      event.do === "bind" && TEXT_FIELDS.includes(event.field) ? [[event.field.split(".")[1], event.value]] : [],
+    );
+    if (!typed.length || !this.#state) return null;
+    return { ...this.#state, request: { ...this.#state.request, ...Object.fromEntries(typed) } };
+  }
+
+  async #fetchTokens() {
+    const state = this.#typedAhead();
+    if (!state || this.#isTokenising) return;
+    this.#isTokenising = true;
+    const tokens = await this.#server.tokens({ ...this.message([]), state }).catch(() => null);
+    this.#isTokenising = false;
+    const now = this.#typedAhead();
+    if (!now) return; // the model was quicker
+    this.earlyTokens = tokens ?? null;
+    this.#listeners.onTokens();
+    if (now.request.text !== state.request.text || now.request.pair !== state.request.pair) this.#fetchTokens();
+  }
+
+  #remember() {
+    try {
+      memory.selects = JSON.stringify(this.#selects);
+      memory.state = JSON.stringify(this.#state);
+    } catch {
+      delete memory.state; // too large to keep over a reload
+    }
+  }
+}

@@ -1,0 +1,136 @@
+// Turns what a user does with the page's controls into events, and handles those that need no server.
+/** @import { BrowserEvent, Refusal, ServerEvent } from "./protocol" */
+/** @import { Connection } from "./connection.js" */
+import { saveChart, saveFigure } from "./chart_images.js";
+import { all, behaviourOf, composing, make } from "./dom.js";
+
+/** @param {HTMLElement} root @param {Connection} connection @param {Uploader} upload */
+export function listenToControls(root, connection, upload) {
+  let isCopying = false;
+
+  /** @param {ServerEvent | BrowserEvent} event @param {HTMLElement} control */
+  async function act(event, control) {
+    switch (event.do) {
+      case "theme":
+        return document.body.classList.toggle("dark");
+      case "show_place":
+        return showPlace({ scroll: true });
+      case "image":
+        return saveChart(all(control.closest("figure") ?? root, ".plot")[0], event.format);
+      case "download":
+        return download(event.kind, connection);
+      case "copy":
+        isCopying = true;
+        return connection.send({ do: "bind", field: "panel", value: event.panel });
+      default:
+        return connection.send(event);
+    }
+  }
+
+  /** @param {Event} happening */
+  async function handle(happening) {
+    const target = /** @type {HTMLInputElement} */ (happening.target);
+    const control = happening.type === "click" ? target.closest("button") : target;
+    const event = control && behaviourOf(control).on;
+    if (happening.type === "submit") happening.preventDefault();
+    if (!event || /** @type {InputEvent} */ (happening).isComposing) return;
+    closeMenuAround(control);
+    if (happening.type === "click") return act(event, control);
+    if (event.do === "model") return act({ ...event, value: target.querySelector("input")?.value }, control);
+    const isLive = target.localName === "textarea" || target.type === "range" || behaviourOf(target).live;
+    if (happening.type === (isLive ? "change" : "input")) return;
+    if (event.do === "bind") return act({ ...event, value: chosenIn(target) }, control);
+    if (event.do === "number") return act({ ...event, value: target.value ? target.valueAsNumber : null }, control);
+    const file = target.files?.[0];
+    if (event.do !== "upload" || !file) return;
+    const isTooLarge = file.size > (connection.reply?.upload_bytes ?? 0);
+    act(isTooLarge ? { do: "too_large" } : { ...event, value: (await upload(file)).path }, control);
+    target.value = "";
+  }
+
+  /** @param {KeyboardEvent} press */
+  function handleKey(press) {
+    const target = /** @type {HTMLElement} */ (press.target);
+    const key = press.key?.toLowerCase();
+    if ((press.ctrlKey || press.metaKey) && (key === "z" || key === "y")) {
+      // Other boxes keep the browser's own undo. Left alone here, it would also undo the last typing.
+      if (target.matches("input:is([type=text], [type=number]), #training-text") || press.isComposing) return;
+      press.preventDefault();
+      connection.send({ do: "undo", redo: key === "y" || press.shiftKey });
+    } else if (key === "escape") {
+      closeMenuAround(target);
+    } else if (target.role === "tab" && (key === "arrowleft" || key === "arrowright")) {
+      const next = key === "arrowleft" ? target.previousElementSibling : target.nextElementSibling;
+      if (next instanceof HTMLElement) next.focus();
+    }
+  }
+
+  function copyWhenReady() {
+    const box = document.getElementById("copied");
+    if (!isCopying || !(box instanceof HTMLTextAreaElement) || connection.hasUnsentInput) return;
+    isCopying = false;
+    box.focus();
+    box.select();
+    navigator.clipboard?.writeText(box.value).catch(() => {}); // it is selected, so Ctrl-C still works
+  }
+
+  root.addEventListener("compositionstart", ({ target }) => target && composing.add(target));
+  root.addEventListener("compositionend", ({ target }) => target && composing.delete(target));
+  for (const type of ["click", "input", "change", "compositionend", "submit"]) {
+    root.addEventListener(type, (happening) => handle(happening).catch(() => connection.complain(connection.offline)));
+  }
+  root.addEventListener("painted", copyWhenReady);
+  document.addEventListener("keydown", handleKey);
+  for (const type of ["pointerdown", "focusin"]) document.addEventListener(type, closeOtherMenus);
+}
+
+/** @param {HTMLInputElement} control */
+function chosenIn(control) {
+  const { choices } = behaviourOf(control);
+  if (choices) return choices[Number(control.value)];
+  if (control.type === "checkbox") return control.checked;
+  return control.type === "range" ? control.valueAsNumber : control.value;
+}
+
+/** @param {HTMLElement} control */
+function closeMenuAround(control) {
+  const menu = control.closest("details[open]");
+  menu?.removeAttribute("open");
+  menu?.querySelector("summary")?.focus();
+}
+
+/** @param {Event} happening */
+function closeOtherMenus({ target }) {
+  for (const menu of all(document, "details.menu[open]")) {
+    if (!menu.contains(/** @type {Node} */ (target))) menu.removeAttribute("open");
+  }
+}
+
+/** Outlines what the open lesson's step points at. @param {{ scroll: boolean }} options */
+export function showPlace({ scroll }) {
+  const lesson = document.getElementById("lesson");
+  const place = document.getElementById(lesson?.dataset.lookAt ?? "");
+  for (const element of all(document, "[data-pointed-at]")) element.removeAttribute("data-pointed-at");
+  place?.setAttribute("data-pointed-at", "");
+  if (!scroll || !lesson) return;
+  // On a narrow screen the two cannot both be seen, and a new step is read first.
+  const isBeside = getComputedStyle(lesson).gridColumnStart !== "auto";
+  const asked = document.activeElement?.id === "show-me";
+  (isBeside || asked ? place : lesson)?.scrollIntoView({ block: "nearest" });
+}
+
+/** @param {string} kind @param {Connection} connection */
+async function download(kind, connection) {
+  const body = JSON.stringify(connection.message());
+  const response = await fetch(`explorer/download/${kind}`, { method: "POST", body });
+  const name = response.headers.get("X-File-Name");
+  if (!name) {
+    /** @type {Refusal} */
+    const { refused } = await response.json();
+    return connection.send({ do: "bind", field: "error", value: refused });
+  }
+  if (kind === "overview") return saveFigure(await response.json(), "slide", "heads");
+  const link = make("a", { href: URL.createObjectURL(await response.blob()), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
+}

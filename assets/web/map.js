@@ -1,0 +1,155 @@
+// The heads on the map of the model: a small picture of each, which selects it.
+/** @import { Scale, Tiles } from "./protocol" */
+/** @import { Connection } from "./connection.js" */
+/** @import { Look } from "./picture.js" */
+import { clamp, make } from "./dom.js";
+import { bytesOf } from "./picture.js";
+
+const TOP_LEVEL = 254;
+const BLOCKED = [180, 185, 194, 255];
+const GAP = 2; // pixels between tiles
+/** @type {Record<string, [number, number]>} */
+const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [1, 0], ArrowDown: [-1, 0] };
+
+/** @type {WeakMap<HTMLElement, MapWidget>} */
+const widgets = new WeakMap();
+
+/** @param {HTMLElement} box @param {Look} look @param {Connection} connection */
+export function drawMap(box, look, connection) {
+  const widget = widgets.get(box) ?? new MapWidget(box, look, connection);
+  widgets.set(box, widget);
+  widget.draw(look);
+}
+
+/** @param {HTMLElement} box @param {Look} look */
+export function drawLegend(box, { tiles: { scale } }) {
+  const shown = JSON.stringify(scale);
+  if (box.dataset.scale === shown) return;
+  box.dataset.scale = shown;
+  const bar = make("i");
+  bar.style.background = `linear-gradient(90deg, ${scale.stops.map(([at, colour]) => `${colour} ${100 * at}%`)})`;
+  const [low, high] = [scale.low, scale.high].map((end) => make("span", { textContent: rounded(end) }));
+  box.replaceChildren(make("span", { textContent: scale.title }), low, bar, high);
+}
+
+/** @param {number} value */
+const rounded = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
+
+class MapWidget {
+  canvas = make("canvas", { ariaHidden: "true" });
+  /** In the order of the lists in `Tiles`. @type {HTMLElement[]} */ cells = [];
+  /** @type {Tiles | null} */ shown = null;
+  shownWidth = 0;
+
+  /** @param {HTMLElement} box @param {Look} look @param {Connection} connection */
+  constructor(box, look, connection) {
+    this.box = box;
+    this.look = look;
+    this.connection = connection;
+    box.addEventListener("click", ({ target }) => {
+      const index = this.cells.indexOf(/** @type {HTMLElement} */ (target));
+      if (index < 0) return;
+      const { heads } = this.look.tiles;
+      this.select(Math.floor(index / heads), index % heads);
+      this.activate();
+    });
+    box.addEventListener("keydown", (press) => {
+      const move = MOVES[press.key];
+      const { selection, tiles } = this.look;
+      if (move)
+        this.select(clamp(selection.layer + move[0], tiles.layers), clamp(selection.head + move[1], tiles.heads));
+      else if (press.key === "Enter" || press.key === " ") this.activate();
+      else return;
+      press.preventDefault();
+    });
+  }
+
+  /** @param {number} layer @param {number} head */
+  select(layer, head) {
+    this.connection.send({ do: "select", layer, head });
+  }
+
+  activate() {
+    if (this.look.tiles.click_knocks_out) this.connection.send({ do: "knock_out", part: "head" });
+  }
+
+  /** @param {Look} look */
+  draw(look) {
+    const { tiles, selection } = look;
+    this.look = look;
+    if (tiles !== this.shown) this.setCells(tiles);
+    if (tiles !== this.shown || innerWidth !== this.shownWidth) this.paint(tiles);
+    this.shown = tiles;
+    this.shownWidth = innerWidth;
+    const chosen = selection.layer * tiles.heads + selection.head;
+    for (const [index, cell] of this.cells.entries()) {
+      const isChosen = String(selection.mean ? Math.floor(index / tiles.heads) === selection.layer : index === chosen);
+      if (cell.ariaSelected !== isChosen) cell.ariaSelected = isChosen;
+    }
+    this.box.setAttribute("aria-activedescendant", this.cells[chosen].id);
+  }
+
+  /** @param {Tiles} tiles */
+  setCells({ layers, heads, names, marks, values, knocked_out }) {
+    if (layers !== this.shown?.layers || heads !== this.shown.heads) {
+      this.cells = names.map((_, index) => {
+        const layer = Math.floor(index / heads);
+        const cell = make("span", { id: `head-${layer}-${index % heads}`, role: "option" });
+        cell.style.gridArea = `${layers - layer} / ${(index % heads) + 1}`;
+        return cell;
+      });
+      this.box.replaceChildren(this.canvas, ...this.cells);
+    }
+    for (const [index, cell] of this.cells.entries()) {
+      const value = values?.[index];
+      cell.title = value == null ? names[index] : `${names[index]}: ${value.toFixed(4)}`;
+      cell.dataset.mark = marks[index];
+      cell.toggleAttribute("data-out", knocked_out.includes(index));
+    }
+  }
+
+  /** @param {Tiles} tiles */
+  paint(tiles) {
+    const { layers, heads } = tiles;
+    const { picture, size } = pixelsOf(tiles);
+    const side = (this.box.clientWidth / heads) * devicePixelRatio;
+    const inner = Math.round(side - GAP * devicePixelRatio);
+    this.canvas.width = Math.round(side * heads);
+    this.canvas.height = Math.round(side * layers);
+    const pen = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d"));
+    pen.imageSmoothingEnabled = size > inner;
+    for (let index = 0; index < layers * heads; index++) {
+      const x = Math.round((index % heads) * side + (side - inner) / 2);
+      const y = Math.round((layers - 1 - Math.floor(index / heads)) * side + (side - inner) / 2);
+      pen.drawImage(picture, 0, index * size, size, size, x, y, inner, inner);
+    }
+  }
+}
+
+/** Every tile in one column, a pixel for each number. @param {Tiles} tiles */
+function pixelsOf({ levels, size: cells, values, scale }) {
+  const size = values ? 1 : cells;
+  const level = (/** @type {number | null} */ value) =>
+    value === null ? TOP_LEVEL + 1 : clamp(((value - scale.low) / (scale.high - scale.low)) * TOP_LEVEL, TOP_LEVEL + 1);
+  const numbers = values ? Uint8Array.from(values, level) : bytesOf(levels);
+  const palette = paletteOf(scale);
+  const image = new ImageData(size, numbers.length / size);
+  const pixels = new Uint32Array(image.data.buffer);
+  for (let index = 0; index < numbers.length; index++) pixels[index] = palette[numbers[index]];
+  const picture = new OffscreenCanvas(image.width, image.height);
+  picture.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
+  return { picture, size };
+}
+
+/** A colour for each level, and then the one for no number. @param {Scale} scale */
+function paletteOf({ stops }) {
+  const strip = new OffscreenCanvas(TOP_LEVEL + 2, 1);
+  const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (strip.getContext("2d", { willReadFrequently: true }));
+  const gradient = pen.createLinearGradient(0.5, 0, TOP_LEVEL + 0.5, 0);
+  for (const [at, colour] of stops) gradient.addColorStop(at, colour);
+  pen.fillStyle = gradient;
+  pen.fillRect(0, 0, strip.width, 1);
+  const colours = pen.getImageData(0, 0, strip.width, 1).data;
+  colours.set(BLOCKED, 4 * (TOP_LEVEL + 1));
+  return new Uint32Array(colours.buffer);
+}

@@ -1,0 +1,50 @@
+// Unpacks the numbers that come with a reply, for the selected head.
+/** @import { HeadMap, HeadMaps, Selection, Sentence, Tiles } from "./protocol" */
+import { clamp } from "./dom.js";
+
+/** @typedef {{ sentence: Sentence, tiles: Tiles, maps: HeadMaps }} WholePicture */
+/**
+ * A picture and a selection within it. It lacks its `head` while that is on its way from the server.
+ * @typedef {WholePicture & { selection: Selection, head: HeadMap | undefined }} Look
+ */
+
+const BLOCKED = 65535;
+/** @type {WeakMap<HeadMap, Float32Array[]>} */
+const unpacked = new WeakMap();
+
+/** @param {WholePicture | null} picture @param {Selection} chosen @returns {Look | null} */
+export function lookAt(picture, chosen) {
+  if (!picture) return null;
+  const selection = {
+    layer: clamp(chosen.layer, picture.tiles.layers),
+    head: clamp(chosen.head, picture.tiles.heads),
+    token: clamp(chosen.token, picture.sentence.tokens.length),
+    mean: chosen.mean,
+  };
+  const head = picture.maps.heads[`${selection.layer}.${selection.mean ? "mean" : selection.head}`];
+  return { ...picture, selection, head };
+}
+
+/** @param {string} base64 */
+export function bytesOf(base64) {
+  const characters = atob(base64);
+  const bytes = new Uint8Array(characters.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = characters.charCodeAt(index);
+  return bytes;
+}
+
+/** A row for each query, with NaN where the mask blocks. @param {HeadMap} head */
+export function weightsOf(head) {
+  let rows = unpacked.get(head);
+  if (!rows) {
+    const levels = new Uint16Array(bytesOf(head.weights).buffer);
+    const weights = new Float32Array(levels.length);
+    for (let cell = 0; cell < levels.length; cell++) {
+      weights[cell] = levels[cell] === BLOCKED ? Number.NaN : levels[cell] * head.unit;
+    }
+    const size = Math.sqrt(levels.length);
+    rows = Array.from({ length: size }, (_, query) => weights.subarray(query * size, (query + 1) * size));
+    unpacked.set(head, rows);
+  }
+  return rows;
+}

@@ -1,0 +1,175 @@
+// The tokens. Point at one, and those that it reads in the selected head light up.
+/** @import { Sentence } from "./protocol" */
+/** @import { Connection } from "./connection.js" */
+/** @import { Look } from "./picture.js" */
+import { all, clamp, make } from "./dom.js";
+import { weightsOf } from "./picture.js";
+
+const SHORT = 32; // tokens; a longer text is set as prose
+const FAINTEST = 0.02;
+const SVG = "http://www.w3.org/2000/svg";
+
+/** @type {WeakMap<HTMLElement, SentenceWidget>} */
+const widgets = new WeakMap();
+
+/** @param {HTMLElement} box @param {Look} look @param {Connection} connection */
+export function drawSentence(box, look, connection) {
+  const widget = widgets.get(box) ?? new SentenceWidget(box, look, connection);
+  widgets.set(box, widget);
+  widget.draw(look);
+}
+
+class SentenceWidget {
+  /** @type {HTMLElement[]} */ chips = [];
+  /** @type {Sentence | null} */ shown = null;
+  /** @type {number | null} */ pointedAt = null;
+  arcs = document.createElementNS(SVG, "svg");
+
+  /** @param {HTMLElement} box @param {Look} look @param {Connection} connection */
+  constructor(box, look, connection) {
+    this.box = box;
+    this.look = look;
+    this.connection = connection;
+    this.arcs.ariaHidden = "true";
+    box.append(this.arcs);
+    box.tabIndex = 0;
+    box.addEventListener("pointerover", (event) => this.pointAt(this.positionOf(event) ?? this.pointedAt));
+    box.addEventListener("pointerleave", () => this.pointAt(null));
+    box.addEventListener("click", (event) => this.select(this.positionOf(event)));
+    box.addEventListener("keydown", (press) => this.move(press));
+  }
+
+  /** @param {Event} event */
+  positionOf({ target }) {
+    const position = this.chips.findIndex((chip) => chip.contains(/** @type {Node} */ (target)));
+    return position < 0 ? null : position;
+  }
+
+  /** @param {number | null} position */
+  pointAt(position) {
+    if (position === this.pointedAt) return;
+    this.pointedAt = position;
+    this.light();
+  }
+
+  /** @param {number | null} token */
+  select(token) {
+    if (token !== null) this.connection.send({ do: "select", token });
+  }
+
+  /** @param {KeyboardEvent} press */
+  move(press) {
+    const count = this.chips.length;
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -10, ArrowDown: 10, Home: -count, End: count }[press.key];
+    if (!step) return;
+    press.preventDefault();
+    const token = clamp(this.look.selection.token + step, count);
+    this.pointedAt = null;
+    this.select(token);
+    this.chips[token].scrollIntoView({ block: "nearest" });
+  }
+
+  /** @param {Look} look */
+  draw(look) {
+    this.look = look;
+    const sentence = this.connection.earlyTokens ?? look.sentence;
+    if (sentence !== this.shown) this.setTokens(sentence);
+    this.light();
+  }
+
+  /** @param {Sentence} sentence */
+  setTokens(sentence) {
+    const { tokens } = sentence;
+    const isProse = tokens.length > SHORT;
+    this.shown = sentence;
+    this.box.dataset.form = isProse ? "prose" : "chips";
+    for (const chip of this.chips.splice(tokens.length)) chip.remove();
+    for (const [position, token] of tokens.entries()) {
+      if (!this.chips[position]) {
+        this.chips[position] = make("span", { id: `token-${position}`, role: "option" });
+        this.chips[position].append(make("span"), make("small", { className: "note" }), make("small"));
+        this.box.append(this.chips[position]);
+      }
+      const chip = this.chips[position];
+      const className = `token ${token.role}${token.joined ? " joined" : ""}`;
+      if (chip.className !== className) chip.className = className;
+      setText(chip.children[0], isProse && token.joined ? token.label.replace(/^##(?=.)/, "") : token.label);
+      setText(chip.children[1], token.note);
+    }
+  }
+
+  light() {
+    const { selection, head, maps, sentence } = this.look;
+    const isEarly = this.shown !== sentence;
+    const query = clamp(this.pointedAt ?? selection.token, this.chips.length);
+    const unit = maps.members.findIndex((tokens) => tokens.includes(query));
+    const row = head && !isEarly && unit >= 0 ? weightsOf(head)[unit] : new Float32Array();
+    const strongest = row.reduce((best, weight, key) => (weight > (row[best] || 0) ? key : best), 0);
+    const top = Math.max(row[strongest] || 0, Math.min(1, 3 / row.length)); // an even spread stays pale
+    /** @type {Map<number, number>} */
+    const weights = new Map(maps.members.flatMap((tokens, key) => tokens.map((token) => [token, row[key]])));
+    const isProse = this.box.dataset.form === "prose";
+    for (const [position, chip] of this.chips.entries()) {
+      const weight = weights.get(position) || 0;
+      const lit = (weight / top).toFixed(2);
+      if (chip.style.getPropertyValue("--lit") !== lit) chip.style.setProperty("--lit", lit);
+      setAttribute(chip, "aria-selected", String(position === selection.token));
+      chip.toggleAttribute("data-query", position === query);
+      chip.toggleAttribute(
+        "data-blocked",
+        row.length > 0 && weights.has(position) && Number.isNaN(weights.get(position)),
+      );
+      setText(chip.children[2], !isProse && weight >= 0.005 ? weight.toFixed(2) : "");
+    }
+    this.box.toggleAttribute("data-early", isEarly);
+    setAttribute(this.box, "aria-activedescendant", `token-${clamp(selection.token, this.chips.length)}`);
+    this.describe(row.length ? { query: unit, key: strongest, weight: row[strongest] } : null);
+    this.drawArcs(query, weights, top);
+  }
+
+  /** @param {{ query: number, key: number, weight: number } | null} link */
+  describe(link) {
+    const { sentence, maps } = this.look;
+    const line = document.getElementById("reads");
+    if (!line) return;
+    if (!link) return setText(line, "");
+    /** @type {Record<string, string>} */
+    const blanks = { query: maps.labels[link.query], key: maps.labels[link.key], weight: link.weight.toFixed(2) };
+    setText(
+      line,
+      sentence.reads.replace(/\{(\w+)\}/g, (_, name) => blanks[name]),
+    );
+  }
+
+  /** Only over a single line, where they cross no text. @param {number} query @param {Map<number, number>} weights @param {number} top */
+  drawArcs(query, weights, top) {
+    const isOneLine = this.box.dataset.form === "chips" && this.chips[0].offsetTop === this.chips.at(-1)?.offsetTop;
+    this.box.toggleAttribute("data-one-line", isOneLine);
+    for (const arc of all(this.arcs, "path")) arc.remove();
+    if (!isOneLine) return;
+    const middles = this.chips.map((chip) => chip.offsetLeft + chip.offsetWidth / 2);
+    const base = this.chips[0].offsetTop;
+    for (const [key, weight] of weights) {
+      if (!(weight >= FAINTEST) || key >= middles.length) continue;
+      const spread = key === query ? 16 : 0; // a loop
+      const peak = base - Math.min(1.25 * base - 4, 20 + Math.abs(middles[key] - middles[query]) / 10);
+      const arc = document.createElementNS(SVG, "path");
+      const bend = `${middles[query] - spread} ${peak} ${middles[key] + spread} ${peak}`;
+      arc.setAttribute("d", `M${middles[query]} ${base} C${bend} ${middles[key]} ${base}`);
+      arc.style.setProperty("--lit", (weight / top).toFixed(2));
+      this.arcs.append(arc);
+    }
+  }
+}
+
+// These two leave what is unchanged alone, which spares a long text its layout.
+
+/** @param {Element} element @param {string} text */
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** @param {Element} element @param {string} name @param {string} value */
+function setAttribute(element, name, value) {
+  if (element.getAttribute(name) !== value) element.setAttribute(name, value);
+}

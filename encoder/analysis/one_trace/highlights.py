@@ -1,0 +1,75 @@
+"""Which heads are worth a look, and what each one mostly does."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from encoder.analysis.one_trace.heads import ROLE_SHARE, attention_shares, entropy_and_distance, is_punctuation
+from encoder.errors import whole_number
+from encoder.runs.trace import Trace
+
+HABITS = ("previous", "next", "same", "separator", "punctuation", "special")  # the earlier wins a tie
+BROAD = 0.85  # of the entropy of looking everywhere equally
+SEARCHED_QUERIES = 32
+
+
+@dataclass(frozen=True)
+class Link:
+    layer: int
+    head: int
+    query: int
+    key: int
+    weight: float
+
+
+@dataclass(frozen=True)
+class HeadSummary:
+    habit: str  # one of HABITS where that takes most of its attention; otherwise "broad" or "selective"
+    share: float  # of its attention that the strongest habit takes
+    entropy: float
+    distance: float
+
+
+def rank_heads(trace: Trace, query: int, key: int) -> list[Link]:
+    """Every head's weight from one token to another, the largest first."""
+    for token in (query, key):
+        whole_number("token", token, 0, len(trace.text) - 1)
+    rows = enumerate(trace.attention[:, :, query, key].tolist())
+    links = [Link(layer, head, query, key, weight) for layer, row in rows for head, weight in enumerate(row)]
+    return sorted(links, key=lambda link: -link.weight)
+
+
+def telling_link(trace: Trace) -> Link:
+    """The strongest link from the first mask, or else from an early word, to another word that is no neighbour."""
+    tokens = trace.text.tokens
+    words = [at for at in trace.text.positions("text") if not is_punctuation(tokens[at].label)]
+    queries = trace.text.positions("mask")[:1] or words[:SEARCHED_QUERIES] or [0]
+    # Neighbours and repeats of a word are what the plainest heads find, so they count only if there is nothing else.
+    interest = torch.full((len(queries), len(tokens)), 1e-6)
+    for row, query in enumerate(queries):
+        others = [key for key in words if tokens[key].id != tokens[query].id]
+        interest[row, others] = 1e-3
+        interest[row, [key for key in others if abs(tokens[key].word - tokens[query].word) > 1]] = 1
+    scores = trace.attention[:, :, queries].float().cpu() * interest
+    layer, head, row, key = (int(index) for index in torch.unravel_index(scores.argmax(), scores.shape))
+    return Link(layer, head, queries[row], key, float(trace.attention[layer, head, queries[row], key]))
+
+
+def head_summaries(trace: Trace, heads: Sequence[tuple[int, int]]) -> list[HeadSummary]:
+    """One for each `(layer, head)`."""
+    layers = [whole_number("layer", layer, 0, trace.layers - 1) for layer, _ in heads]
+    columns = [whole_number("head", head, 0, trace.heads - 1) for _, head in heads]
+    weights = trace.attention[layers, columns, : trace.text.unpadded_length]
+    shares = attention_shares(trace, weights)
+    entropies, distances = entropy_and_distance(weights).tolist()
+    even = math.log(trace.text.unpadded_length)
+    summaries = []
+    rows = torch.stack([shares[name] for name in HABITS], dim=1).tolist()
+    for row, entropy, distance in zip(rows, entropies, distances, strict=True):
+        habit = next((name for name, share in zip(HABITS, row, strict=True) if share > ROLE_SHARE), None)
+        share = row[HABITS.index(habit)] if habit else max(row)
+        habit = "broad" if entropy > BROAD * even else habit or "selective"
+        summaries.append(HeadSummary(habit, share, entropy, distance))
+    return summaries

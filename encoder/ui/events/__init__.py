@@ -1,0 +1,26 @@
+"""All that a visitor can do. Each event is a class that says what it holds and what it changes. None of them draws."""
+
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from encoder.errors import quote, refuse
+from encoder.ui.events.controls import Bind, OpenLink, PickModel, Pin, Select, SelectCell, Set, SetNumber, ShowExample
+from encoder.ui.events.course import OpenStep, SetLanguage, SolveStep
+from encoder.ui.events.event import Event
+from encoder.ui.events.in_browser import Copy, Download, SaveImage, ShowPlace, SwitchTheme, Undo
+from encoder.ui.events.interventions import Paint, Remove, Toggle
+from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
+
+Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin
+Jobs = Start | Stop | OpenTrained | Upload | TooLarge
+ServerEvent = Controls | Toggle | Paint | Remove | Jobs | OpenStep | SolveStep | SetLanguage
+BrowserEvent = SwitchTheme | ShowPlace | Undo | SaveImage | Download | Copy
+_READER: TypeAdapter[ServerEvent] = TypeAdapter(Annotated[ServerEvent, Field(discriminator="do")])
+
+
+def parse(sent: object) -> Event:
+    try:
+        return _READER.validate_python(sent)
+    except ValidationError:
+        raise refuse("event", value=quote(sent)) from None

@@ -1,0 +1,111 @@
+"""Events that set the text, the model, or what is looked at."""
+
+from typing import Any, Literal
+
+from encoder import InputError
+from encoder.errors import whole_number
+from encoder.service import links
+from encoder.service.state import Index
+from encoder.ui.events.event import Changes, Context, Event
+
+
+class Set(Event):
+    do: Literal["set"] = "set"
+    values: dict[str, Any]
+
+    def changes(self, context: Context) -> Changes:
+        return self.values
+
+
+def set_view(**view: object) -> Set:
+    return Set(values={f"view.{name}": value for name, value in view.items()})
+
+
+class Bind(Event):
+    do: Literal["bind"] = "bind"
+    field: str
+    value: str | bool | int | float | None = None
+
+    def changes(self, context: Context) -> Changes:
+        return {self.field: self.value}
+
+
+class SetNumber(Event):
+    """From a box for a whole number. A refusal stands beside the box, and calls it by its label."""
+
+    do: Literal["number"] = "number"
+    field: str
+    label: str
+    low: int
+    high: int
+    if_blank: int | None = None
+    value: int | float | None = None
+
+    def changes(self, context: Context) -> Changes:
+        number = self.if_blank
+        if self.value is not None:
+            try:
+                number = whole_number(f"“{self.label}”", self.value, self.low, self.high)
+            except InputError as error:
+                return {"error": context.state.explain(error), "error_at": self.field}
+        return {self.field: f"window:{number}" if self.field == "request.mask" else number}
+
+
+class Select(Event):
+    """The browser shows this at once, and sends it only with the next request."""
+
+    do: Literal["select"] = "select"
+    layer: Index | None = None
+    head: Index | None = None
+    token: Index | None = None
+
+    def changes(self, context: Context) -> Changes:
+        chosen = {f"view.{name}": index for name, index in self.model_dump(exclude={"do"}, exclude_none=True).items()}
+        if self.head is not None:
+            chosen |= {"view.mean": False, "view.key": None}
+        return chosen | {"view.auto_head": False}
+
+
+class SelectCell(Event):
+    do: Literal["select_cell"] = "select_cell"
+    query: Index
+    key: Index
+
+    def changes(self, context: Context) -> Changes:
+        return {"view.token": self.query, "view.key": self.key, "view.mean": False, "view.auto_head": False}
+
+
+class PickModel(Event):
+    do: Literal["model"] = "model"
+    value: str = ""
+
+    def changes(self, context: Context) -> Changes:
+        name = self.value.strip().removeprefix("https://huggingface.co/").strip("/")
+        return {"request.model": name, "picked": True} if name else {}
+
+
+class ShowExample(Event):
+    do: Literal["example"] = "example"
+    text: str
+    pair: str = ""
+    model: str = ""  # where the present one cannot read it
+
+    def changes(self, context: Context) -> Changes:
+        view = {"token": None, "key": None, "to": None, "target": "", "other": "", "side": 0, "pair_open": False}
+        sentences = {"request.text": self.text, "request.pair": self.pair}
+        return sentences | set_view(auto_head=True, **view).values | PickModel(value=self.model).changes(context)
+
+
+class OpenLink(Event):
+    do: Literal["link"] = "link"
+    fragment: str
+
+    def changes(self, context: Context) -> Changes:
+        return dict(links.from_fragment(self.fragment, context.host.limits)) | {"dropped": ""}
+
+
+class Pin(Event):
+    do: Literal["pin"] = "pin"
+
+    def changes(self, context: Context) -> Changes:
+        return {"pinned": context.screen.request}

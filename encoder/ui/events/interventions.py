@@ -1,0 +1,74 @@
+"""Events that change the computation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from encoder import Block, BlockToken, Interventions, KnockOut
+from encoder.service.state import Index
+from encoder.ui.events.event import Changes, Context, Event
+
+Intervention = KnockOut | Block | BlockToken
+Cell = Annotated[list[Index], Field(min_length=2, max_length=2)]  # query, key
+
+
+def exchange(context: Context, remove: Sequence[Intervention], add: Sequence[Intervention]) -> Changes:
+    kept = [item for item in context.state.request.interventions if item not in remove]
+    items = Interventions([*kept, *add])
+    if add:
+        items.check_count(context.host.limits)
+    return {"request.interventions": items, "dropped": "", "view.auto_head": False}
+
+
+class Toggle(Event):
+    """Knocks a part out, or puts it back. Without a layer, or a head's index, it is the selected one."""
+
+    do: Literal["knock_out"] = "knock_out"
+    part: Literal["head", "neuron", "attention", "feed_forward"]
+    layer: Index | None = None
+    index: Index | None = None
+
+    def changes(self, context: Context) -> Changes:
+        view = context.state.view
+        layer = context.screen.layer if self.layer is None else self.layer
+        index = context.screen.head if self.part == "head" and self.index is None else self.index
+        item = KnockOut(self.part, layer, index, "zero" if view.tool == "sweep" else view.fill)  # as a sweep measures
+        knock_outs = context.state.request.interventions.knock_outs
+        same = [other for other in knock_outs if replace(other, fill=item.fill) == item]
+        return exchange(context, remove=same, add=[] if same else [item])
+
+
+class Paint(Event):
+    """A stroke that starts on paint erases; any other paints."""
+
+    do: Literal["paint"] = "paint"
+    cells: Annotated[list[Cell], Field(min_length=1)]
+    first: bool  # whether these cells begin the stroke
+
+    def changes(self, context: Context) -> Changes:
+        state = context.state
+        items = state.request.interventions
+        layer = None if state.view.scope == "all" else context.screen.layer
+        head = context.screen.head if state.view.scope == "head" else None
+        cells = [(query, key) for query, key in self.cells]
+        if state.view.brush == "token":
+            tokens = [BlockToken(key, layer, head) for _, key in cells]
+            erasing = tokens[0] in items if self.first else state.erasing
+            changes = exchange(context, remove=tokens if erasing else [], add=[] if erasing else tokens)
+        else:
+            old = [item for item in items if isinstance(item, Block) and (item.layer, item.head) == (layer, head)]
+            painted = {cell for item in old for cell in item.cells}
+            erasing = cells[0] in painted if self.first else state.erasing
+            painted = painted - set(cells) if erasing else painted | set(cells)
+            changes = exchange(context, remove=old, add=[Block(tuple(painted), layer, head)] if painted else [])
+        return changes | {"erasing": erasing}
+
+
+class Remove(Event):
+    do: Literal["remove"] = "remove"
+    item: dict[str, Any]
+
+    def changes(self, context: Context) -> Changes:
+        return exchange(context, remove=Interventions([self.item]), add=[])

@@ -1,0 +1,104 @@
+"""Events that start and stop long jobs, and that bring their files."""
+
+import secrets
+from dataclasses import replace
+from typing import Literal
+
+from encoder import data
+from encoder.catalogue import ASSETS
+from encoder.errors import one_of, refuse
+from encoder.limits import MB
+from encoder.service import work
+from encoder.service.jobs import Job
+from encoder.service.state import TRAINED
+from encoder.ui.events.controls import PickModel
+from encoder.ui.events.event import Changes, Context, Event, uploaded
+
+SAMPLES = ("treebank.conllu", "sentences.txt")
+
+
+class Start(Event):
+    do: Literal["start"] = "start"
+    job: Literal["sweep", "gradients", "alti", "patch", "corpus", "train"]
+
+    def changes(self, context: Context) -> Changes:
+        if self.job == "train":
+            return start_training(context)
+        asked = context.screen.asked(self.job)
+        request = asked.request
+        job = Job(context.visitor, self.job, asked)
+        match self.job:
+            case "sweep" | "gradients" | "alti":
+                task = {"sweep": work.sweep, "gradients": work.gradients, "alti": work.alti}[self.job]
+                context.host.start(job, task, request, request, asked.question)
+            case "patch":
+                context.host.start(job, work.patch, request, request, asked.source, asked.question)
+            case "corpus":
+                name = asked.source
+                sample = name.startswith("sample:") and one_of("sample", name.removeprefix("sample:"), SAMPLES)
+                path = ASSETS / "samples" / sample if sample else uploaded(name)
+                context.host.start(job, work.corpus, request, request, path, asked.column or None)
+                return {"relation": "", "example": 0}
+        return {}
+
+
+def start_training(context: Context) -> Changes:
+    state = context.state
+    name = TRAINED + secrets.token_hex(4)
+    text = state.training_text.strip()
+    if state.view.task == "words" and not text:
+        file = state.training_file
+        text = data.read_text(uploaded(file) if file else ASSETS / "samples" / "sentences.txt")
+    job = Job(context.visitor, name, state.recipe())
+    context.host.start(job, work.train, state.request, replace(state.recipe(), text=text))
+    return {"run": name, "snapshot": None}
+
+
+class Stop(Event):
+    do: Literal["stop"] = "stop"
+
+    def changes(self, context: Context) -> Changes:
+        context.host.jobs.stop(context.visitor)
+        return {}
+
+
+class OpenTrained(Event):
+    """On the input and under the mask that it was watched with."""
+
+    do: Literal["open_trained"] = "open_trained"
+    name: str
+
+    def changes(self, context: Context) -> Changes:
+        notes = context.host.trained(context.visitor, self.name).training_notes
+        return PickModel(value=self.name).changes(context) | {
+            "request.text": notes.get("probe", context.state.request.text),
+            "request.pair": "",
+            "request.mask": notes.get("mask", "full"),
+            "view.tab": "attention",
+            "view.auto_head": False,
+        }
+
+
+class Upload(Event):
+    do: Literal["upload"] = "upload"
+    kind: Literal["corpus", "training", "model"]
+    value: str = ""  # where Gradio has put the file
+
+    def changes(self, context: Context) -> Changes:
+        if self.kind == "training":
+            return {"training_file": self.value, "training_text": ""}
+        if self.kind == "corpus":  # it is measured at once
+            chosen = {"corpus_file": self.value}
+            return chosen | Start(job="corpus").changes(replace(context, state=context.state.change(chosen)))
+        name = TRAINED + secrets.token_hex(4)
+        context.host.open_upload(context.visitor, name, uploaded(self.value))
+        return OpenTrained(name=name).changes(context)
+
+
+class TooLarge(Event):
+    """In place of an upload that the browser did not send."""
+
+    do: Literal["too_large"] = "too_large"
+
+    def changes(self, context: Context) -> Changes:
+        raise refuse("upload_size", limit=context.host.limits.upload_bytes // MB)

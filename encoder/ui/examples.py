@@ -1,0 +1,55 @@
+"""Sentences to try, chosen by the model's task and by the scripts that it can read."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from encoder import InputError, Model
+from encoder.catalogue import ASSETS
+
+PROBES = {"en": "The animal was too tired", "zh": "我喜欢猫很安静"}
+MOST_TOKENS = 10  # for a probe, with its special tokens; a model that spells it out in pieces takes more
+_languages: WeakKeyDictionary[Model, list[str]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Example:
+    language: str
+    suits: str
+    text: str
+    pair: str = ""
+
+
+EXAMPLES = [Example(**each) for each in json.loads((ASSETS / "samples" / "examples.json").read_text(encoding="utf-8"))]
+
+
+def embeds_sentences(model: Model) -> bool:
+    return model.pooling is not None and model.task != "classifier"
+
+
+def languages_of(model: Model) -> list[str]:
+    if model not in _languages:
+        _languages[model] = [language for language, probe in PROBES.items() if reads_well(model, probe)]
+    return _languages[model]
+
+
+def reads_well(model: Model, text: str) -> bool:
+    with suppress(InputError):
+        plan = model.plan(text)
+        return len(plan.tokens) <= MOST_TOKENS and not plan.text.positions("unknown")
+    return False
+
+
+def examples_for(model: Model, language: str) -> list[Example]:
+    """Those in the page's language come first."""
+    if probe := model.training_notes.get("probe"):
+        return [Example(language, "any", str(probe))]
+    kind = "score" if model.gives_score else "embedding" if embeds_sentences(model) else model.task
+    known = languages_of(model) or ["en"]
+    suited = [each for each in EXAMPLES if each.language in known and each.suits in (kind, "any")]
+    return sorted(suited, key=lambda each: each.language != language)
+
+
+def is_chinese(text: str) -> bool:
+    return any("一" <= character <= "鿿" for character in text)

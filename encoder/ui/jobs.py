@@ -1,0 +1,68 @@
+"""A long job on the page: its button, its progress, and what its result was computed on."""
+
+from pathlib import Path
+
+from encoder.service.jobs import Job
+from encoder.service.state import Asked
+from encoder.ui.events.jobs import Start, Stop
+from encoder.ui.protocol import Node
+from encoder.ui.screen import POLL_SECONDS, Screen
+from encoder.ui.tree import button, el, notice
+
+SHOWN_CHARACTERS = 80
+
+
+def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
+    """One button that starts or stops a job, and its progress."""
+    place = f".job#{start.job}-job"
+    if job is None or not job.active:
+        error = job and job.error and notice(screen.state.explain(job.error), "error")
+        stopped = job and job.status == "stopped" and el("span.muted", screen.say("job.stopped"))
+        return el(place, button(label, start, ".primary"), error or stopped, data_status=job.status if job else "")
+    screen.poll = POLL_SECONDS
+    if job.status == "waiting":
+        words = screen.say("job.waiting", count=screen.host.jobs.ahead_of(screen.visitor))
+    elif job.progress and job.seconds_left is not None:
+        words = screen.say("job.running", done=job.progress.done, total=job.progress.total, seconds=job.seconds_left)
+    else:
+        words = screen.say("job.starting")
+    done = job.progress.done / max(job.progress.total, 1) if job.progress else 0
+    bar = el("progress", max=1, value=round(done, 3), aria_label=label)
+    return el(place, button(screen.say("job.stop"), Stop()), bar, el("span.muted", words), data_status=job.status)
+
+
+def is_current(screen: Screen, job: Job) -> bool:
+    return job.about == screen.asked(job.slot)
+
+
+def is_for_this_model(screen: Screen, job: Job) -> bool:
+    return job.about.request.model_key == screen.request.model_key
+
+
+def inputs(screen: Screen, job: Job) -> Node:
+    """What a result was computed on, and whether it is out of date or partial."""
+    asked: Asked = job.about
+    request = asked.request
+    texts = [screen.say("quoted", text=shortened(text)) for text in (request.text, request.pair) if text.strip()]
+    if job.slot == "corpus":
+        texts = [Path(asked.source.removeprefix("sample:")).name]
+    elif asked.source:
+        texts.insert(0, screen.say("job.source", text=shortened(asked.source)))
+    facts = [*texts, request.model.split("/")[-1], screen.say("job.mask", mask=request.mask)]
+    if request.layers:
+        facts.append(screen.say("job.layers", count=request.layers))
+    if request.pad_to:
+        facts.append(screen.say("job.padded", count=request.pad_to))
+    if request.interventions:
+        facts.append(screen.say("job.interventions", count=len(request.interventions)))
+    is_partial = not job.active and job.progress is not None and job.progress.done < job.progress.total
+    return el(
+        f"p.inputs#{job.slot}-inputs",
+        not is_current(screen, job) and el("b.flag", screen.say("job.outdated")),
+        is_partial and el("b.flag", screen.say("job.partial")),
+        el("span", screen.say("job.inputs", inputs=" · ".join(facts))),
+    )
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"

@@ -1,0 +1,128 @@
+"""The map of the whole model: a picture of the stack, and the control for its layers and heads."""
+
+from encoder import Trace, analysis, views
+from encoder.ui import parts, run_controls
+from encoder.ui.events.controls import Bind, Select
+from encoder.ui.events.interventions import Toggle
+from encoder.ui.protocol import Node
+from encoder.ui.screen import Screen
+from encoder.ui.tree import button, el, select
+
+TILES_WIDTH = 276  # pixels, which the rows' height follows from
+ROW_HEIGHTS = range(14, 41)
+STATISTICS = ("entropy", "distance", "previous", "next", "same", "separator", "special", "punctuation")
+
+
+def guesses(screen: Screen, trace: Trace) -> list[tuple[str, float]]:
+    """The model's answer at each depth, if it has one."""
+    if not trace.predictions():
+        return []
+    position = screen.token if screen.model.task == "tagger" else None
+
+    def read_lens() -> list[tuple[str, float]]:
+        return [(top.labels[0], top.values[0]) for top in analysis.lens(trace, position=position).top]
+
+    return screen.computed(("guesses", position), read_lens)
+
+
+def statistics(screen: Screen, trace: Trace) -> dict | None:
+    if screen.view.colour not in STATISTICS:
+        return None
+    return screen.computed("statistics", lambda: analysis.head_statistics(trace))
+
+
+NUMBERS = (guesses, statistics)
+
+
+def draw(screen: Screen, trace: Trace | None) -> Node:
+    """After the open tab, whose result may colour it."""
+    colour = screen.view.colour
+    is_coloured_by_tab = screen.map_colours is not None
+    if trace and not is_coloured_by_tab and (found := statistics(screen, trace)):
+        parts.colour_map(screen, lambda: views.statistic(found, colour, language=screen.language))
+    options = {"": screen.say("map.attention")} | {name: screen.say(f"statistic.{name}") for name in STATISTICS}
+    chooser = select(screen.say("map.colour"), Bind(field="view.colour"), colour, options, "#colour")
+    return el(
+        "section.card#map",
+        el(".heading", el("h2", screen.say("map")), not is_coloured_by_tab and chooser),
+        stack(screen, trace),
+        el("#legend", widget="legend"),
+        el("p.muted", screen.say("map.read.coloured" if screen.map_colours else "map.read")),
+        run_controls.mask_and_padding(screen, trace),
+    )
+
+
+def stack(screen: Screen, trace: Trace | None) -> Node:
+    config = screen.model.config
+    # The tutorial's layers are seeded one by one, so a shorter stack is the start of a longer one.
+    is_tutorial = screen.request.model == "tutorial"
+    rows = run_controls.MOST_LAYERS if is_tutorial else config.layers
+    height = max(ROW_HEIGHTS[0], min(ROW_HEIGHTS[-1], TILES_WIDTH // max(config.heads, rows)))
+    answers = guesses(screen, trace) if trace else []
+    out = {item.layer for item in screen.request.interventions.knock_outs if item.part == "feed_forward"}
+    edited = {item.layer for item in screen.request.interventions.knock_outs if item.part == "neuron"}
+
+    def guess(depth: int) -> Node:
+        if depth >= len(answers):
+            return el("span")
+        label, value = answers[depth]
+        if screen.model.gives_score:
+            return el("span.layer-guess", f"{value:.2f}")
+        return el("span.layer-guess", label, title=f"{label} {value:.3f}", style=f"--share: {value:.0%}")
+
+    def layer_row(layer: int) -> Node:
+        if layer >= screen.layers:
+            return el(".layer.cut", el("span.index", layer), el("span.unused"), el("span"), el("span"))
+        words = screen.say("knock.feed_forward", layer=layer)
+        return el(
+            ".layer",
+            button(layer, Select(layer=layer), ".index", tabindex=-1, aria_label=f"{screen.say('layer')} {layer}"),
+            el("span"),
+            button(
+                "",
+                Toggle(part="feed_forward", layer=layer),
+                ".feed-forward.edited" if layer in edited else ".feed-forward",
+                title=words,
+                aria_label=words,
+                aria_pressed=layer in out,
+                tabindex=-1,  # the Experiment tab has this button too, which spares the keyboard twelve stops
+            ),
+            guess(layer + 1),
+        )
+
+    count = el(
+        "input#layers",
+        type="range",
+        min=1,
+        max=rows,
+        value=screen.layers,
+        on=Bind(field="request.architecture.layers" if is_tutorial else "request.layers"),
+        aria_label=screen.say("layers"),
+        aria_orientation="vertical",
+        title=screen.say("map.layers"),
+    )
+    heads = el("#tiles", widget="map", tabindex=0, role="listbox", aria_label=screen.say("map.keys"))
+    readout = screen.say(f"map.readout.{screen.model.task or 'none'}")
+    return el(
+        ".model",
+        el("span.count", screen.say("map.count", count=screen.layers, most=rows)),
+        el(
+            ".layer.end",
+            el("span"),
+            el("span.block", readout),
+            el("span"),
+            el("b", answers and guess(len(answers) - 1)),
+        ),
+        count,
+        el(".layers", [layer_row(layer) for layer in reversed(range(rows))], heads if trace else None),
+        el(
+            ".layer.axis",
+            el("span"),
+            el("span.head-numbers", [el("span", head) for head in range(config.heads)]),
+            el("span", screen.say("map.feed_forward")),
+            el("span", bool(answers) and screen.say("map.guess")),
+            aria_hidden=True,
+        ),
+        el(".layer.end", el("span"), el("span.block", screen.say("part.embeddings")), el("span"), guess(0)),
+        style=f"--height: {height}px; --heads: {config.heads}; --rows: {rows}; --layers: {screen.layers}",
+    )

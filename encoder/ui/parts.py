@@ -1,0 +1,112 @@
+"""Pieces of the page that several tabs use, and that need the screen."""
+
+import json
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from plotly.graph_objects import Figure
+
+from encoder import InputError, views
+from encoder.service.faults import reporting_faults
+from encoder.ui.events.controls import SetNumber
+from encoder.ui.events.in_browser import SaveImage
+from encoder.ui.protocol import Node, Pick, Scale
+from encoder.ui.screen import Screen
+from encoder.ui.tree import button, el, field, notice
+
+
+def attempt(screen: Screen, draw: Callable[[], Any]) -> Any:
+    """A part that is refused shows why, and the rest of the page stands."""
+    try:
+        with reporting_faults():
+            return draw()
+    except InputError as error:
+        return notice(screen.state.explain(error), "error")
+
+
+def chart(
+    screen: Screen,
+    name: str,
+    build: Callable[[], Figure],
+    key: Hashable = None,
+    marks: str = "",
+    *,
+    pick: Pick | None = None,
+    of_head: bool = False,
+    below: Node | None = None,
+) -> Node:
+    """A figure under its title. With a key, it is built once for this request."""
+    if key is None:
+        title, caption, spec = serialise(build, of_head)
+    else:
+        place = (name, screen.language, key)
+        title, caption, spec = screen.host.remember(screen.request, place, lambda: serialise(build, of_head))
+    if of_head:
+        title = screen.say("head.selected")
+    else:
+        screen.figures.append((title, caption, spec))
+    saves = [
+        button(label, event, ".quiet", aria_label=screen.say("save_as", kind=label, title=title))
+        for label, event in (
+            ("SVG", SaveImage(format="svg")),
+            ("PNG", SaveImage(format="png")),
+            (screen.say("slide"), SaveImage(format="slide")),
+        )
+    ]
+    heading = el("h2", shows="title") if of_head else el("h2", title)
+    plot = el(
+        ".plot",
+        figure=spec,
+        of_head=of_head or None,
+        pick=pick,
+        tabindex=0,
+        role="application",
+        aria_label=f"{title}. {screen.say('keys' if pick else 'keys.zoom')}",
+    )
+    words = el("figcaption", el(".heading", heading, el(".saves", saves)), el("p", caption))
+    return el(f"figure.card#{name}{marks}", words, plot, below)
+
+
+def serialise(build: Callable[[], Figure], without_numbers: bool = False) -> tuple[str, str, str]:
+    with views.without_validation():
+        spec = build().to_dict()
+    if without_numbers:
+        del spec["data"][0]["z"]
+    words = spec["layout"].pop("meta")
+    return words["title"], words["caption"], json.dumps(spec, separators=(",", ":"), ensure_ascii=False, default=list)
+
+
+def pick_head(shape: tuple[int, ...]) -> Pick:
+    """Makes a chart of layers by heads select the one that is clicked."""
+    return Pick(action="head", rows=shape[0], columns=shape[1])
+
+
+def colour_map(screen: Screen, build: Callable[[], Figure], is_current: bool = True) -> None:
+    """Colours the map of the model as this chart of layers by heads is coloured."""
+    with views.without_validation():
+        figure = build()
+    heatmap = figure.data[0]
+    title = f"{figure.layout.meta['title']} · {heatmap.colorbar.title.text}"
+    if not is_current:
+        title = f"{screen.say('job.outdated')} · {title}"
+    scale = Scale(title=title, low=heatmap.zmin, high=heatmap.zmax, stops=list(heatmap.colorscale))
+    screen.map_colours = heatmap.z.tolist(), scale
+
+
+def number(
+    screen: Screen, event: SetNumber, value: int | None, marks: str = "", hint: str = "", placeholder: object = None
+) -> Node:
+    """A box for a whole number, with any refusal beside it."""
+    refused = screen.state.error if screen.state.error_at == event.field else ""
+    box = el(
+        f"input{marks}",
+        type="number",
+        min=event.low,
+        max=event.high,
+        on=event,
+        value="" if value is None else value,
+        placeholder=placeholder,
+        aria_invalid=bool(refused) or None,
+    )
+    message = (refused or hint) and el("small.beside", refused or hint, role="alert")
+    return el(".number", field(event.label, box), message)

@@ -1,0 +1,180 @@
+"""What the browser and the server say to each other. `npm run types` makes the JavaScript's types from these."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, TypeVar, cast
+
+from pydantic import WithJsonSchema
+from typing_extensions import NotRequired, TypedDict  # pydantic needs these before Python 3.12
+
+from encoder.service.state import Frozen, Name
+
+AnyEvent = Annotated[dict[str, Any], WithJsonSchema({"tsType": "ServerEvent | BrowserEvent"})]
+SentEvent = Annotated[dict[str, Any], WithJsonSchema({"tsType": "ServerEvent"})]
+State = Annotated[dict[str, Any], WithJsonSchema({"tsType": "PageState"})]
+Selected = Literal["layer", "head", "token"]
+Part = TypeVar("Part")
+
+
+class Message(Frozen):
+    """What the browser sends. The state and each event are checked apart, so that one fault costs no more than it."""
+
+    visitor: Name
+    state: State | None = None
+    events: list[SentEvent] = []  # noqa: RUF012
+    held: list[Name] = []  # noqa: RUF012  the digests of the parts of the last reply
+    language: Name = "en"  # the browser's own, for a first visit
+    address: str = ""  # the page's, for share links
+    embedded_in: str = ""  # the origin of the page around it, if it is in a frame
+
+
+class Same(TypedDict):
+    """In place of a part that the browser holds."""
+
+    same: str
+
+
+class Pick(TypedDict):
+    """What a click on a chart's cell does."""
+
+    action: Literal["head", "knock_out", "cell", "paint"]
+    columns: int
+    rows: int
+    tokens: NotRequired[list[int]]  # that each row and column stands for
+    at: NotRequired[list[int]]  # the marked cell's column and row
+    crossed: NotRequired[list[list[int]]]
+    by_points: NotRequired[bool]  # each point carries its column and row
+
+
+class Behaviour(TypedDict, total=False):
+    on: AnyEvent
+    value: str | int
+    checked: bool
+    choices: list[str | int | float | None]  # what each option of a list stands for
+    live: bool  # it sends every keystroke
+    figure: str  # Plotly's JSON
+    of_head: bool  # the figure's numbers are the selected head's, which the browser fills in
+    pick: Pick
+    widget: Literal["sentence", "reads", "map", "legend"]
+    shows: Literal["name", "title", "line", "facts"]  # of the selected head
+
+
+class Node(TypedDict):
+    tag: str
+    attributes: dict[str, str | int | float]
+    behaviour: NotRequired[Behaviour]
+    children: list["Node | Same | str"]
+    digest: NotRequired[str]
+
+
+class Token(TypedDict):
+    label: str
+    id: int
+    role: str
+    joined: bool  # a later piece of a word
+    note: str
+
+
+class Sentence(TypedDict):
+    tokens: list[Token]
+    reads: str  # with {query}, {key} and {weight} left for the browser
+    digest: NotRequired[str]
+
+
+class Scale(TypedDict):
+    title: str
+    low: float
+    high: float
+    stops: Annotated[list[tuple[float, str]], WithJsonSchema({"tsType": "[number, string][]"})]
+
+
+class Tiles(TypedDict):
+    """Every head on the map. Lists run through layer 0's heads, then layer 1's."""
+
+    layers: int
+    heads: int
+    size: int
+    levels: str  # base64 of [layer, head, size, size] bytes: 254 is the scale's top, and 255 is blocked
+    values: list[float | None] | None  # one number for each head, which then colours it
+    scale: Scale
+    names: list[str]
+    marks: list[str]
+    knocked_out: list[int]
+    click_knocks_out: bool
+    digest: NotRequired[str]
+
+
+class HeadMap(TypedDict):
+    name: str
+    title: str
+    line: str
+    facts: str
+    weights: str  # base64 of [query, key] 16-bit multiples of `unit`; 65,535 is blocked
+    unit: float
+    top: float | None  # where its scale ends, if not where the figure's does
+
+
+class HeadMaps(TypedDict):
+    labels: list[str]  # of the rows and the columns
+    members: list[list[int]]  # the tokens behind each
+    heads: dict[str, HeadMap]  # such as "8.10" or "8.mean": all of them for a short text, else the selected one
+    digest: NotRequired[str]
+
+
+class Picture(TypedDict):
+    """The numbers from which the browser draws the sentence, the map and the selected head by itself."""
+
+    sentence: Sentence | Same
+    tiles: Tiles | Same
+    maps: HeadMaps | Same
+
+
+class Selection(TypedDict):
+    layer: int
+    head: int
+    token: int
+    mean: bool
+
+
+class Reply(TypedDict):
+    state: State
+    tree: Node | Same
+    picture: Picture | None
+    selection: Selection
+    follows: list[Selected]  # the tree shows these, so choosing another takes a request
+    poll: float | None  # seconds until the browser should ask again
+    upload_bytes: int
+    offline: str
+
+
+class Refusal(TypedDict):
+    refused: str
+    again: bool  # whether the same events may yet succeed
+
+
+def digest_of(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+
+def unless_held(part: Part, held: Collection[str]) -> Part | Same:
+    digest = digest_of(part)
+    return Same(same=digest) if digest in held else cast(Part, cast(dict, part) | {"digest": digest})
+
+
+def abridge(tree: Node, held: Collection[str]) -> Node | Same:
+    """Without the elements that the browser holds. Only those with an id are told apart."""
+
+    def visit(node: Any) -> tuple[Any, object]:
+        """What to send, and what identifies it."""
+        if isinstance(node, str):
+            return node, node
+        visited = [visit(child) for child in node["children"]]
+        sent = node | {"children": [child for child, _ in visited]}
+        identity = node | {"children": [identity for _, identity in visited]}
+        if "id" not in node["attributes"]:
+            return sent, identity
+        digest = digest_of(identity)
+        return Same(same=digest) if digest in held else sent | {"digest": digest}, [digest]
+
+    return visit(tree)[0]

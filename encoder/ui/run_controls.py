@@ -1,0 +1,116 @@
+"""The mask, the padding, the interventions in force, and the tutorial's architecture."""
+
+from urllib.parse import quote
+
+from torch.nn.functional import adaptive_max_pool2d
+
+from encoder import Config, Trace, views
+from encoder.limits import MAX_SEED
+from encoder.ui import outcome, parts
+from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
+from encoder.ui.events.in_browser import Undo
+from encoder.ui.events.interventions import Remove
+from encoder.ui.protocol import Node
+from encoder.ui.screen import Screen
+from encoder.ui.tree import button, card, checkbox, el, notice, numbers, select
+
+PICTURE_CELLS = 32
+MOST_LAYERS = 12
+MASKS = ("full", "causal", "self", "window", "segments", "blocked")
+
+
+def mask_and_padding(screen: Screen, trace: Trace | None) -> Node:
+    request = screen.state.request
+    kind, _, reach = request.mask.partition(":")
+    usual = {name: "window:2" if name == "window" else name for name in MASKS} | {kind: request.mask}
+    names = {usual[name]: screen.say(f"mask.{name}") for name in MASKS}
+    longest = min(screen.model.config.max_tokens, screen.host.limits.tokens)
+    set_reach = SetNumber(field="request.mask", label=screen.say("mask.reach"), low=0, high=longest, if_blank=0)
+    is_padding_open = screen.view.padding_open or request.pad_to is not None
+    if is_padding_open:
+        toggle = Set(values={"view.padding_open": False, "request.pad_to": None})
+    else:
+        toggle = set_view(padding_open=True)
+    return el(
+        ".stack.tight",
+        el(
+            ".row.mask",
+            trace and mask_picture(screen, trace),
+            select(screen.say("mask"), Bind(field="request.mask"), request.mask, names, "#mask"),
+            button(screen.say("padding"), toggle, "#padding", aria_pressed=is_padding_open),
+        ),
+        reach.isdecimal() and parts.number(screen, set_reach, int(reach), "#reach"),
+        is_padding_open and padding(screen, trace, longest),
+    )
+
+
+def padding(screen: Screen, trace: Trace | None, longest: int) -> Node:
+    request = screen.state.request
+    hint = ""
+    if trace and request.pad_to is not None and screen.request.pad_to is None:
+        hint = screen.say("pad_to.too_short", count=len(trace.text))
+    event = SetNumber(field="request.pad_to", label=screen.say("pad_to"), low=0, high=longest)
+    return el(
+        ".row",
+        parts.number(screen, event, request.pad_to, "#pad-to", hint, screen.say("none")),
+        checkbox(screen.say("mask_padding"), Bind(field="request.mask_padding"), request.mask_padding, "#mask-padding"),
+    )
+
+
+def mask_picture(screen: Screen, trace: Trace) -> Node:
+    allowed = trace.layer_mask(0).any(0).float()
+    size = min(len(allowed), PICTURE_CELLS)
+    side = 0.88 if size <= 12 else 1.02
+    cells = "".join(
+        f"M{x} {y}h{side}v{side}h-{side}z" for y, x in adaptive_max_pool2d(allowed[None], size)[0].nonzero().tolist()
+    )
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {size} {size}"><path d="{cells}" fill="#2b83c6"/></svg>'
+    )
+    words = screen.say("mask.picture")
+    return el("img#mask-picture", src=f"data:image/svg+xml,{quote(svg, safe=' =/')}", alt=words, title=words)
+
+
+def changes(screen: Screen, trace: Trace | None) -> Node | None:
+    """They stand under the map, where a new one cannot push the painter about."""
+    items = screen.request.interventions
+    rows = outcome.blocked_rows(screen, trace) if trace else []
+    if not (items or rows or screen.state.dropped):
+        return None
+    labels = [views.describe(item, trace.tokens if trace else [], language=screen.language) for item in items]
+    chips = [
+        button(f"{label} ×", Remove(item=item), ".chip", aria_label=screen.say("remove", item=label))
+        for label, item in zip(labels, items.to_json(), strict=True)
+    ]
+    dismiss = button("×", Bind(field="dropped", value=""), ".quiet", aria_label=screen.say("dismiss"))
+    return el(
+        "section.card#changes",
+        el(".row#interventions", chips, button(screen.say("undo"), Undo(), ".link")) if items else None,
+        screen.state.dropped and notice(screen.say("dropped", items=screen.state.dropped), "info", dismiss),
+        notice(screen.say("blocked_rows", count=len(rows), tokens=len(screen.run.plan.text))) if rows else None,
+        aria_label=screen.say("interventions"),
+    )
+
+
+def architecture(screen: Screen, config: Config, with_layers: bool = False) -> Node:
+    request = screen.state.request
+
+    def choice(name: str, options: dict, value: object = None) -> Node:
+        value = getattr(config, name) if value is None else value
+        event = Bind(field=f"request.architecture.{name}")
+        return select(screen.say(f"architecture.{name}"), event, value, options, f"#architecture-{name}")
+
+    set_seed = SetNumber(field="request.seed", label=screen.say("seed"), low=0, high=MAX_SEED, if_blank=0)
+    set_positions = Bind(field="request.architecture.positions")
+    controls = [
+        checkbox(screen.say("architecture.positions"), set_positions, config.positions, "#positions"),
+        choice("norm", {kind: screen.say(f"norm.{kind}") for kind in ("pre", "post")}),
+        choice("layers", numbers(range(1, MOST_LAYERS + 1))) if with_layers else None,
+        choice("heads", numbers([1, 2, 4, 8, 16])),
+        choice("d_model", numbers([16, 32, 64, 128, 256, 512])),
+        choice("d_ff", numbers([16, 32, 64, 128, 256, 512, 1024, 2048])),
+        choice("activation", numbers(Config.ACTIVATIONS)),
+        choice("dropout", {0: screen.say("none")} | numbers([0.1, 0.2, 0.5]), request.architecture.dropout or 0),
+        parts.number(screen, set_seed, request.seed, "#seed"),
+    ]
+    return card(screen.say("architecture"), el(".fields", controls), marks="#architecture")

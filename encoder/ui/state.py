@@ -1,0 +1,44 @@
+"""What the browser keeps between two requests."""
+
+from typing import Literal
+
+from encoder import InputError, Recipe
+from encoder.catalogue import catalogue
+from encoder.service.state import Index, Name, Shared
+
+# Settings that Python names otherwise than the page does.
+LABELS = {"pad_to": "pad_to", "layers": "layers", "target": "target", "steps": "train.steps", "mask": "mask"}
+
+
+class PageState(Shared):
+    """A share link's state, and what belongs to this browser tab alone."""
+
+    language: Literal["en", "zh"] = "en"
+    last_model: Name = ""  # to go back to, if the chosen one fails to load
+    picked: bool = False  # a model was chosen, and has not loaded yet
+    default_model: Name = ""  # the server's, when this state was made
+    error: str = ""
+    error_at: Name = ""  # the setting beside whose box the error stands
+    dropped: str = ""
+    panel: Literal["", "link", "python"] = ""
+    erasing: bool = False
+    training_text: str = ""
+    training_file: Name = ""
+    run: Name = ""
+    snapshot: Index | None = None
+    corpus_file: Name = "sample:treebank.conllu"
+    column: Name = ""
+    relation: Name = ""
+    example: Index = 0
+
+    def recipe(self) -> Recipe:
+        """What the Train tab would train, less any text."""
+        request = self.request
+        config = request.architecture.over(Recipe.config)
+        return Recipe(self.view.task, config, request.mask, request.seed, self.view.steps)
+
+    def explain(self, error: InputError) -> str:
+        """A refusal in the words of the page."""
+        if key := LABELS.get(str(error.values.get("name"))):
+            error = InputError(error.key, error.values | {"name": f"“{catalogue(self.language)[key]}”"})
+        return error.message(self.language)

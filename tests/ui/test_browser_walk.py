@@ -1,0 +1,112 @@
+"""A seeded random walk through the page. `WALK_SEED=7 pytest tests/ui/test_browser_walk.py` takes another."""
+
+import os
+import random
+from collections import Counter
+
+from tests.live import serving
+
+ACTIONS = 300
+WORDS = ["the", "cat", "saw", "a", "dog", "[MASK]", ",", "猫", "<b>", "unflappable"]
+# A link holds no job, download, language or message, so the walk leaves those controls alone.
+CLICKS = [
+    "[role=tab]",
+    "#tiles [role=option]",
+    "#tokens .token",
+    ".layer button",
+    "#pair-toggle, #padding",
+    "#panel :is(input[type=checkbox], .segments button, .stage, button.token, button.guess, #pin, #undo, #redo, #reset)",
+    "#panel button[id^=knock], #changes .chip",
+]
+SCREEN = """() => {
+  const page = document.querySelector('.explorer');
+  const all = (selector) => [...page.querySelectorAll(selector)];
+  return {
+    words: all('#header, #input, #side, .tabs, #panel').map((part) => part.innerText),
+    controls: all('input, select, textarea').map((each) => [each.id, each.value, each.checked]),
+    chosen: all('[aria-selected=true], [aria-pressed=true], [data-out]').map((each) => each.id || each.innerText),
+    charts: all('.js-plotly-plot').map((plot) => JSON.stringify(plot.data)),
+    map: page.querySelector('#tiles canvas')?.toDataURL(),
+  };
+}"""
+
+
+class Walker:
+    def __init__(self, page, seed):
+        self.page = page
+        self.tab = page.tab
+        self.chance = random.Random(seed)
+
+    def any_of(self, selector):
+        found = self.tab.locator(selector)
+        return found.nth(self.chance.randrange(found.count())) if found.count() else None
+
+    def type(self):
+        box = self.any_of(".boxes textarea")
+        if self.chance.random() < 0.6:
+            box.fill(" ".join(self.chance.choices(WORDS, k=self.chance.choice([0, 1, 4, 7, 7, 40]))))
+        else:
+            box.press_sequentially(f" {self.chance.choice(WORDS)}")
+
+    def click(self):
+        if target := self.any_of(self.chance.choice(CLICKS)):
+            target.click()
+
+    def click_a_chart(self):
+        if area := self.any_of(":is(#head, #painter, #tensor) .nsewdrag"):
+            area.scroll_into_view_if_needed()
+            box = area.bounding_box()
+            self.tab.wait_for_timeout(320)  # two quick clicks would be a double click
+            self.tab.mouse.click(box["x"] + box["width"] * self.chance.random(), box["y"] + box["height"] / 2)
+
+    def switch(self):
+        choice = self.any_of(":is(#side, #panel) select:not(#architecture select)")
+        choice.select_option(index=self.chance.randrange(choice.locator("option").count()))
+
+    def cut_layers(self):
+        self.tab.fill("#layers", str(self.chance.randint(1, int(self.tab.get_attribute("#layers", "max")))))
+
+    def change_model(self):
+        self.tab.click("#model summary")
+        self.any_of("#model .items > button").click()
+
+    def undo(self):
+        self.tab.focus("#sentence textarea")
+        self.tab.keyboard.press(self.chance.choice(["Control+z", "Control+z", "Control+Shift+z"]))
+
+    def reload(self):
+        self.tab.reload()
+
+
+def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny):
+    models = [
+        tiny().folder,
+        tiny("roberta", "TokenClassification").folder,
+        tiny("modernbert", "SequenceClassification").folder,
+    ]
+    with serving("--public", "--device", "cpu", *(f"--model={folder}" for folder in models)) as server:
+        page = open_page(server.url)
+        walker = Walker(page, int(os.environ.get("WALK_SEED", 0)))
+        shares = {"type": 12, "click": 50, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
+        shares |= {"change_model": 2, "reload": 2}
+        actions = walker.chance.choices(list(shares), list(shares.values()), k=ACTIONS)
+        assert Counter(actions).keys() == shares.keys()
+        for count, action in enumerate(actions, 1):
+            getattr(walker, action)()
+            if action in ("type", "undo") and walker.chance.random() < 0.5:
+                walker.type()  # while the last reply is still on its way
+            assert "failed inside" not in page.settle().text("#page")
+            assert page.text("#trouble") == ""
+            if count % 100 == 0:
+                assert_same_as_its_link(page, open_page)
+        assert "Traceback" not in server.log.read_text()
+        page.tab.goto("about:blank")
+
+
+def assert_same_as_its_link(page, open_page):
+    while page.tab.locator("#changes .notice button").count():
+        page.click("#changes .notice button")
+    fresh = open_page(page.share_link())
+    page.tab.mouse.move(0, 0)
+    assert page.settle().tab.evaluate(SCREEN) == fresh.tab.evaluate(SCREEN)
+    fresh.tab.goto("about:blank")
