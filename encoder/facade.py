@@ -164,7 +164,7 @@ class Model:
         **options: Any,
     ) -> list[Trace]:
         """A trace for each text or pair of texts, in order, each as `run` would give it."""
-        if isinstance(texts, str):
+        if isinstance(texts, str) or not isinstance(texts, Iterable):
             raise refuse("not_list", value=quote(texts))
         shared = Settings.of("", **options)
         plans = []
@@ -258,14 +258,16 @@ class Model:
     def corpus_steps(
         self, path: FilePath, column: str | None = None, *, hooks: Hooks | None = None, **options: Any
     ) -> Steps[CorpusReport]:
-        return survey_steps(self._checkpoint, Path(path), column, Settings.of("", **options), hooks)
+        return survey_steps(self._checkpoint, Path(os.path.expanduser(path)), column, Settings.of("", **options), hooks)
 
     def save(self, path: FilePath | BinaryIO) -> None:
         """A built or trained model: as a folder, or as a zip if the name ends in `.zip` or it is an open file."""
         if isinstance(path, str | os.PathLike):
             saved.save(self._checkpoint, path)
-        else:
+        elif hasattr(path, "write"):
             path.write(saved.zipped(self._checkpoint))
+        else:
+            raise refuse("not_place", value=quote(path))
 
     def _run_keeping(self, names: Iterable[str], text: str, capture: Patterns = (), **options: Any) -> Trace:
         return self.run(text, capture=[*names, *as_list(capture)], **options)
@@ -303,6 +305,8 @@ def build(
     config: Config | None = None, seed: int = 0, device: Device = "auto", dtype: DType = None, *, limits: Limits = LOCAL
 ) -> Model:
     """The tutorial's encoder, untrained."""
+    if not isinstance(config, Config | None):
+        raise refuse("not_config", value=quote(config))
     return Model(loading.build_tutorial(config or Config(), seed, choose_device(device), choose_dtype(dtype), limits))
 
 

@@ -1,19 +1,27 @@
 #!/usr/bin/env bash
 # Installs the project from a `wheel` or from `git` into a clean environment, and uses it away from the checkout.
+# `quick` installs the wheel alone, and borrows its dependencies from the current environment.
 # Run it from an environment that has the dev extras, which drives the browser.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 place=$(mktemp -d)
 trap 'rm -rf "$place"' EXIT
 
-python -m venv "$place/env"
+python -m venv --without-pip "$place/env"
+install() { pip --python "$place/env/bin/python" install -q --no-compile -c "$root/requirements.txt" "$@"; }
 if [ "${1:-wheel}" = git ]; then
   source="git+file://$root"
 else
   pip wheel -q --no-deps -w "$place" "$root"
   source=$(echo "$place"/*.whl)
 fi
-"$place/env/bin/pip" install -q --no-compile -c "$root/requirements.txt" "$source"
+if [ "${1:-wheel}" = quick ]; then
+  packages='import site; print(site.getsitepackages()[0])'
+  install --no-deps "$source"
+  python -c "$packages" >"$("$place/env/bin/python" -c "$packages")/borrowed.pth"
+else
+  install "$source"
+fi
 
 (cd "$place" && env/bin/encoder-explorer run "我喜欢猫" --model tutorial | grep -F "tutorial: 4 layers, 8 heads, 6 tokens")
 cd "$root"

@@ -10,9 +10,11 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urljoin
 
 ROOT = Path(__file__).parents[1]
-CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome")  # the first is the quickest
+CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
 
 
 @contextmanager
@@ -52,6 +54,20 @@ class Page:
         self.tab.on("request", lambda request: self.requested.append(request.url))
         self.tab.goto(url)
         self.settle()
+
+    def reopen(self, url, width=1440, height=900):
+        """As a new visitor. A tab that has compiled Plotly once opens the page five times sooner than a new one."""
+        self.tab.set_viewport_size({"width": width, "height": height})
+        self.tab.mouse.move(0, 0)
+        self.tab.goto(url)
+        return self.settle()
+
+    def leave(self):
+        self.tab.unroute_all()
+        if self.tab.url.startswith("http"):
+            self.tab.goto(urljoin(self.tab.url, "explorer/web/icon.svg"))
+            self.tab.evaluate("sessionStorage.clear()")
+        return self
 
     def settle(self):
         self.tab.wait_for_function(

@@ -74,6 +74,13 @@ def test_a_version_1_link_with_a_metric_opens_whole():
     assert (shared.request.mask_padding, shared.request.dropout_seed) == (False, 4)
 
 
+def test_a_version_1_link_from_the_middle_of_a_lesson_opens_whole():
+    view = from_fragment((FROZEN / "link-1-course.txt").read_text().strip(), LOCAL).view
+    assert (view.lesson, view.step, view.choice) == ("masks", 3, 1)
+    assert (view.to, view.colour, view.side) == (2, "entropy", 1)
+    assert view.auto_head and view.ids and view.pair_open and view.padding_open
+
+
 def test_a_version_1_trace_with_declared_axes_and_a_hooks_value_opens_whole():
     trace = encoder.load_trace(FROZEN / "trace-1-hooked.safetensors")
     assert trace.axes("layers.0.feed_forward.activations") == ("token", "neuron")

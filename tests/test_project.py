@@ -1,6 +1,7 @@
 """Rules that hold across the source."""
 
 import ast
+import importlib.metadata
 import re
 import subprocess
 import sys
@@ -102,6 +103,21 @@ def test_the_core_loads_neither_gradio_nor_plotly_nor_the_oracle():
     ).stdout.split()
     assert "torch" in loaded
     assert not {"gradio", "plotly", "transformers"} & set(loaded)
+
+
+def test_every_library_that_the_source_imports_is_a_declared_dependency():
+    def plain(name):
+        return re.split(r"[<>=;\[ ]", name)[0].lower().replace("-", "_")
+
+    declared = {plain(each) for each in importlib.metadata.requires("encoder-explorer") if "extra ==" not in each}
+    imported = {
+        name.split(".")[0]
+        for path in (ROOT / "encoder").rglob("*.py")
+        for name in re.findall(r"^ *(?:from (?=\S+ import)|import )([\w.]+)", path.read_text(), re.MULTILINE)
+    }
+    owners = importlib.metadata.packages_distributions()
+    libraries = imported - sys.stdlib_module_names - {"encoder", "spaces"}  # a Space brings its own `spaces`
+    assert {plain(owners[name][0]) for name in libraries} - declared == {"starlette", "tqdm"}  # Gradio's, and the hub's
 
 
 def test_the_catalogues_have_the_same_keys_and_blanks():

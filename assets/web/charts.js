@@ -19,6 +19,18 @@ import { weightsOf } from "./picture.js";
 /** @type {WeakMap<HTMLElement, Chart>} */
 export const charts = new WeakMap();
 
+/** @type {Promise<unknown> | undefined} */
+let plotlyLoaded;
+
+/** Plotly takes a second or more to start, so the rest of the page is painted first. */
+export function loadPlotly() {
+  plotlyLoaded ??= new Promise((onload, onerror) => {
+    const script = Object.assign(make("script", { src: "explorer/plotly.js" }), { onload, onerror });
+    setTimeout(() => document.head.append(script), 50);
+  });
+  return plotlyLoaded;
+}
+
 /** @param {HTMLElement} box @param {Look | null} look @param {Connection} connection */
 export async function drawChart(box, look, connection) {
   const { figure, of_head, pick } = behaviourOf(box);

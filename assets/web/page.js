@@ -1,5 +1,5 @@
 // Joins the parts: shows each reply, and redraws what follows the selection.
-import { drawChart } from "./charts.js";
+import { drawChart, loadPlotly } from "./charts.js";
 import { Connection } from "./connection.js";
 import { listenToControls, showPlace } from "./controls.js";
 import { all, behaviourOf, make, patch } from "./dom.js";
@@ -46,6 +46,11 @@ export function start(container, server, upload) {
 
   // Charts out of sight wait until the others are painted, and give way to newer input.
   async function redraw() {
+    if (!connection.reply) return;
+    if (!("Plotly" in window)) {
+      drawWidgets();
+      await loadPlotly().catch(() => connection.complain(connection.offline));
+    }
     const look = drawWidgets();
     const boxes = all(root, ".plot");
     const first = boxes.filter(isInSight);

@@ -38,6 +38,8 @@ def is_ours(config: Json) -> bool:
 def contents(checkpoint: Checkpoint) -> dict[str, bytes]:
     if isinstance(checkpoint.config, CheckpointConfig):
         raise refuse("save_checkpoint", model=checkpoint.name)
+    if not all(weight.isfinite().all() for weight in checkpoint.network.parameters()):
+        raise refuse("save_not_finite", model=checkpoint.name)
     weights = safetensors.torch.save({key: value.cpu() for key, value in checkpoint.network.state_dict().items()})
     header = {
         "format": FORMAT,

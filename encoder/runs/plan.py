@@ -31,6 +31,7 @@ class Plan:
     layers: int
     hooks: tuple[Edit, ...] = ()
     listeners: tuple[Listener, ...] = ()  # those of the `listen` block in which it was run
+    hook_patterns: Hooks | None = None  # as given, since `*` stands for other names when `layers` changes
 
     @property
     def tokens(self) -> list[str]:
@@ -58,11 +59,11 @@ class Plan:
         return [*knock_out_edits(self.settings.interventions.knock_outs, self.text.unpadded_length), *self.hooks]
 
     def change(self, **options: Any) -> "Plan":
-        """With these keywords of `run` changed. The text is tokenised again only if `text` or `pair` is."""
+        """With these keywords of `run` changed; `knock_out` adds to the interventions. Only a new text is tokenised."""
         settings = Settings.of(**vars(self.settings) | options)
         same_text = (settings.text, settings.pair) == (self.settings.text, self.settings.pair)
-        plan = make_plan(self.checkpoint, settings, tokenised=self.text.without_padding() if same_text else None)
-        return replace(plan, hooks=self.hooks, listeners=self.listeners)
+        tokenised = self.text.without_padding() if same_text else None
+        return replace(make_plan(self.checkpoint, settings, self.hook_patterns, tokenised), listeners=self.listeners)
 
     @property
     def is_plain(self) -> bool:
@@ -70,7 +71,7 @@ class Plan:
 
     def plain(self) -> "Plan":
         """Without its interventions, hooks and listeners."""
-        return replace(self.change(interventions=()), hooks=(), listeners=())
+        return replace(self.change(interventions=()), hooks=(), hook_patterns=None, listeners=())
 
     def batch_size(self, cpu_tokens: int | None = None) -> int:
         """How many texts of this length go in one pass. Together they keep no more than `trace_bytes`."""
@@ -114,7 +115,7 @@ def make_plan(
             raise refuse("no_dropout", model=checkpoint.name)
     plan = Plan(checkpoint, settings, text, layers)
     if hooks:
-        plan = replace(plan, hooks=tuple(hook_edits(hooks, plan.named_values)))
+        plan = replace(plan, hooks=tuple(hook_edits(hooks, plan.named_values)), hook_patterns=hooks)
     plan.check_memory(list({edit.name for edit in plan.hooks}))  # a trace keeps what its hooks put in
     if isinstance(settings.mask, str):
         return plan

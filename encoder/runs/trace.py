@@ -167,6 +167,8 @@ class Trace:
 
     @computing()
     def _predict(self, top: int) -> list[Prediction]:
+        if self.plan_if_any is None and (stored := [count for count in self.kept_predictions if count > top]):
+            return [prediction.first(top) for prediction in self.kept_predictions[stored[0]]]
         readout = self.plan.readout
         if not (positions := readout.predicted_positions(self.text)):
             return []

@@ -28,7 +28,9 @@ def run_plans(plans: Iterable[Plan], capture: Patterns = ()) -> list[Trace]:
 
 
 def as_list(patterns: Patterns | None) -> list[str]:
-    return [patterns] if isinstance(patterns, str) else list(patterns or ())
+    if patterns is None:
+        return []
+    return list(patterns) if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [str(patterns)]
 
 
 def with_listeners(plans: Iterable[Plan]) -> list[Plan]:

@@ -1,7 +1,7 @@
 """One class for each task: where its head reads, what its logits mean, and what a user's target names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import torch
@@ -27,6 +27,16 @@ class Prediction:
     def values(self) -> tuple[float, ...]:
         """The numbers to show beside the labels."""
         return self.scores if self.is_score else self.probabilities
+
+    def first(self, count: int) -> "Prediction":
+        """With only its likeliest labels."""
+        return replace(
+            self,
+            labels=self.labels[:count],
+            probabilities=self.probabilities[:count],
+            indices=self.indices[:count],
+            scores=self.scores[:count],
+        )
 
     def describe(self, tokens: list[str]) -> str:
         guesses = ", ".join(f"{label} {value:.3f}" for label, value in zip(self.labels, self.values, strict=True))

@@ -46,7 +46,7 @@ def draw(screen: Screen, trace: Trace | None) -> Node:
         "section.card#map",
         el(".heading", el("h2", screen.say("map")), not is_coloured_by_tab and chooser),
         stack(screen, trace),
-        el("#legend", widget="legend"),
+        el("#legend", widget="legend") if trace else None,
         el("p.muted", screen.say("map.read.coloured" if screen.map_colours else "map.read")),
         run_controls.mask_and_padding(screen, trace),
     )

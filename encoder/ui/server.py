@@ -22,7 +22,7 @@ from encoder.service.host import Host
 from encoder.ui import downloads, page
 from encoder.ui.protocol import Message, Refusal
 
-HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><script src="explorer/plotly.js"></script>'
+HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><link rel="preload" as="script" href="explorer/plotly.js">'
 
 
 def as_json(content: object, status: int = 200) -> Response:

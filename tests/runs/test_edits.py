@@ -236,3 +236,27 @@ def test_a_text_gives_the_same_numbers_alone_in_a_batch_resumed_and_read_later(t
         start = uncaptured.start_at(data.draw(st.integers(0, layers - 1)), rows=2)
         for row in forward(Batch.repeating(plan, 2), start=start).output.states:
             assert_same(row, alone.output)
+
+
+def test_a_changed_plan_keeps_its_hooks_on_every_layer_that_runs(small):
+    hooks = {"layers.*.attention.k": torch.zeros_like}
+    (longer,) = encoder.run_plans([small.plan("a cat sat", layers=1, hooks=hooks).change(layers=3)])
+    assert_close(longer.attention, torch.full_like(longer.attention, 1 / len(longer.tokens)), 1e-6)
+
+
+def test_the_lens_ends_on_the_traces_own_output_under_a_random_hook(tiny):
+    trace = tiny().ours.run(CAPITAL, hooks={"output": torch.randn_like})
+    assert_close(analysis.lens(trace).logits[-1], trace.logits[trace.reading_position()], 1e-5)
+
+
+def test_the_lens_reads_its_metric_and_its_answers_at_one_place(tiny):
+    trace = tiny().ours.run(CAPITAL)
+    expected = oracle.run(tiny().theirs, trace).logits[0, 2]
+    for found in (
+        analysis.lens(trace, position=2, metric=encoder.Logit(7)),
+        analysis.lens(trace, target=7, metric=encoder.Logit(7, position=2)),
+    ):
+        assert_close(found.logits[-1], expected, 1e-4)
+        assert_close(found.values[-1], expected[7], 1e-4)
+    with pytest.raises(encoder.InputError, match="position"):
+        analysis.lens(trace, position=3, metric=encoder.Logit(7, position=2))

@@ -261,3 +261,30 @@ def test_the_callers_autocast_changes_no_number(tiny):
     with torch.autocast("cpu"):
         found = results()
     assert_close(found, results(), 0)
+
+
+def test_arguments_of_the_wrong_kind_are_refused_by_name(small):
+    calls = {
+        "'3'": lambda: small.run("a", capture=3),
+        "list of texts": lambda: small.run_batch(None),
+        "place to save": lambda: small.save(None),
+        "not a config": lambda: encoder.build({"layers": 2}),
+        "same number of layers": lambda: encoder.analysis.patch_steps(small.run("a"), small.run("b", layers=1)),
+    }
+    for words, call in calls.items():
+        with pytest.raises(encoder.InputError, match=words):
+            call()
+
+
+def test_a_loaded_trace_gives_fewer_predictions_than_it_stores(tiny, tmp_path):
+    trace = tiny().ours.run("a [MASK]")
+    encoder.save_trace(trace, tmp_path / "trace.safetensors")
+    assert encoder.load_trace(tmp_path / "trace.safetensors").predictions(3) == trace.predictions(3)
+
+
+def test_a_model_that_could_not_be_opened_again_is_not_saved(tmp_path):
+    model = encoder.build(encoder.Config(layers=1, heads=1, d_model=8), device="cpu")
+    next(model.network.parameters()).data[0] = torch.nan
+    with pytest.raises(encoder.InputError, match="not a number"):
+        model.save(tmp_path / "model.zip")
+    assert list(tmp_path.iterdir()) == []

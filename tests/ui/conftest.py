@@ -26,16 +26,27 @@ def server(browser, bert):
         assert "encoder/" not in process.log.read_text()
 
 
+@pytest.fixture(scope="session")
+def spare_pages():
+    return []
+
+
 @pytest.fixture
-def open_page(browser, server):
-    pages = []
+def open_page(browser, server, spare_pages):
+    pages = {}  # each with whether another test may use it afterwards
 
     def open_one(url=server.url, **options):
-        pages.append(Page(browser, url, **options))
-        return pages[-1]
+        is_usual = options.keys() <= {"width", "height"}
+        page = spare_pages.pop().reopen(url, **options) if is_usual and spare_pages else Page(browser, url, **options)
+        pages[page] = is_usual
+        return page
 
     yield open_one
-    for page in pages:
-        page.context.close()
+    for page, is_usual in pages.items():
+        page.leave()
         assert page.complaints == []
         assert [url for url in page.requested if not url.startswith(("http://127.0.0.1:", "data:", "blob:"))] == []
+        if is_usual:
+            spare_pages.append(page)
+        else:
+            page.context.close()

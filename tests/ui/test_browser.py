@@ -358,7 +358,7 @@ CLIPPED = """[...document.querySelectorAll('.explorer :is(.card, .scroll, #side,
 def assert_sound(page):
     assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.tab.evaluate(CLIPPED) == []
-    findings = Axe().run(page.tab).response["violations"]
+    findings = Axe().run(page.tab, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
     serious = [(each["id"], each["nodes"][0]["html"]) for each in findings if each["impact"] in ("serious", "critical")]
     assert serious == []
 
@@ -418,4 +418,4 @@ def test_with_no_cache_and_no_network_the_first_screen_says_that_the_encoder_is_
         model = encoder.build(encoder.Config(layers=5, heads=2), device="cpu")
         assert_drawn(page, model.run("我喜欢猫").attention[4, 0])
         assert "could not be downloaded" in page.click("#untrained button").text("#problem")
-        page.tab.goto("about:blank")
+        page.leave().tab.goto("about:blank")

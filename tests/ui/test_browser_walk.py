@@ -86,6 +86,7 @@ def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(op
     ]
     with serving("--public", "--device", "cpu", *(f"--model={folder}" for folder in models)) as server:
         page = open_page(server.url)
+        fresh = open_page(server.url).leave()
         walker = Walker(page, int(os.environ.get("WALK_SEED", 0)))
         shares = {"type": 12, "click": 50, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
         shares |= {"change_model": 2, "reload": 2}
@@ -98,15 +99,15 @@ def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(op
             assert "failed inside" not in page.settle().text("#page")
             assert page.text("#trouble") == ""
             if count % 100 == 0:
-                assert_same_as_its_link(page, open_page)
+                assert_same_as_its_link(page, fresh)
         assert "Traceback" not in server.log.read_text()
-        page.tab.goto("about:blank")
+        page.leave().tab.goto("about:blank")
 
 
-def assert_same_as_its_link(page, open_page):
+def assert_same_as_its_link(page, fresh):
     while page.tab.locator("#changes .notice button").count():
         page.click("#changes .notice button")
-    fresh = open_page(page.share_link())
+    fresh.reopen(page.share_link())
     page.tab.mouse.move(0, 0)
     assert page.settle().tab.evaluate(SCREEN) == fresh.tab.evaluate(SCREEN)
-    fresh.tab.goto("about:blank")
+    fresh.leave().tab.goto("about:blank")

@@ -61,7 +61,7 @@ def patch_steps(
     check_not_both(metric, answers=answers, position=position)
     check_same_length(source, destination)
     if (source.attention.shape, source.hidden.shape) != (destination.attention.shape, destination.hidden.shape):
-        raise refuse("compare_shape")
+        raise refuse("patch_shape")
     with computing():
         if metric is None:
             measured, labels = usual_contrast(source, destination, answers, position)

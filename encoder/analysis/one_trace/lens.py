@@ -1,13 +1,25 @@
 """The model's own head, applied at every depth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
+from encoder.errors import refuse
 from encoder.runs.batch import Batch
 from encoder.runs.forward import Start, computing, forward
 from encoder.runs.trace import Trace
-from encoder.tasks.metrics import AnyMetric, Logit, LogitDifference, Metric, OfOneTarget, Probability, measure, prepare
+from encoder.tasks.metrics import (
+    AnyMetric,
+    Logit,
+    LogitDifference,
+    Metric,
+    OfOneTarget,
+    OfTheHead,
+    Probability,
+    measure,
+    prepare,
+)
 from encoder.tasks.output import Wanted
 from encoder.tasks.readouts import Prediction, Target
 
@@ -32,13 +44,20 @@ def lens(
     """The metric is the target's probability or score, unless another is given. The target is then that metric's."""
     plan = trace.plan
     readout = plan.readout
+    if isinstance(target, Target):
+        position = target.position
+    if isinstance(metric, OfTheHead):  # the metric and the table of answers are read at one place
+        if metric.position is None:
+            metric = replace(metric, position=position)
+        elif position not in (None, metric.position):
+            raise refuse("metric_and", name="position")
+        position = metric.position
     chosen = None if metric is None else prepare(metric, trace)
     if target is None and isinstance(chosen, OfOneTarget | LogitDifference):
         target = chosen.target
     # Each depth is a row that starts past the last layer, where only the final norm is left.
     output = forward(Batch.repeating(plan, len(trace.hidden)), start=Start(plan.layers, trace.hidden)).output
-    if isinstance(target, Target):
-        position = target.position
+    output = replace(output, states=torch.cat([output.states[:-1], trace.output[None]]))  # a hook may be random
     logits = output.logits(position)
     found = output.target(int(logits[-1].argmax()) if target is None else target, position)
     chosen = chosen or prepare(Logit(found) if readout.is_score else Probability(found), trace)
