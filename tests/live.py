@@ -116,10 +116,14 @@ class Page:
         return self.settle()
 
     def drawn(self, chart):
-        """The numbers that Plotly holds for a heatmap, with None for an empty cell."""
+        """The numbers that a heatmap was drawn from, with None for an empty cell."""
         return self.tab.eval_on_selector(
-            f"#{chart} .js-plotly-plot",
-            "plot => plot._fullData[0].z.map(row => Array.from(row, z => Number.isNaN(z) ? null : z))",
+            f"#{chart} .plot",
+            """async box => {
+              const { plot, input } = (await import("/explorer/web/charts.js")).charts.get(box);
+              const rows = input.cells?.rows ?? plot._fullData[0].z;
+              return rows.map(row => Array.from(row, z => Number.isNaN(z) ? null : z));
+            }""",
         )
 
     def point(self, chart, x, y, columns, rows):

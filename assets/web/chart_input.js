@@ -1,7 +1,8 @@
-// Turns clicks, drags and keys on a chart into events, and marks its chosen cell. Hovering is left to Plotly.
+// Turns clicks, drags and keys on a chart into events, and marks its chosen cell.
 /** @import { Connection } from "./connection.js" */
 /** @import { Look } from "./picture.js" */
 import { behaviourOf, clamp, make } from "./dom.js";
+import { HeadCells } from "./head_cells.js";
 
 /** A column and a row. @typedef {number[]} Cell */
 
@@ -18,6 +19,7 @@ export class ChartInput {
   cursorMark = make("i", { className: "cursor" });
   rowMark = make("i", { className: "cursor row-mark" });
   isListening = false;
+  /** @type {HeadCells | undefined} */ cells;
 
   /** @param {HTMLElement} box @param {HTMLElement & { layout?: any }} plot @param {Connection} connection */
   constructor(box, plot, connection) {
@@ -31,6 +33,11 @@ export class ChartInput {
 
   get pick() {
     return behaviourOf(this.box).pick;
+  }
+
+  headCells() {
+    this.cells ??= new HeadCells(this.box);
+    return this.cells;
   }
 
   /** After each drawing. @param {Look | null} look */
@@ -54,6 +61,7 @@ export class ChartInput {
   placeMarks() {
     const { layout } = this.plot;
     if (!layout) return;
+    this.cells?.place(layout);
     const { l, r, t, b } = layout.margin;
     const [left, right] = layout.xaxis.range ?? [];
     const [bottom, top] = layout.yaxis.range ?? [];

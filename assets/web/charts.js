@@ -38,15 +38,28 @@ export async function drawChart(box, look, connection) {
   if (!figure || (of_head && !head)) return;
   const chart = charts.get(box) ?? newChart(box, connection);
   const isDark = document.body.classList.contains("dark");
-  const surroundings = JSON.stringify([isDark, box.clientWidth, box.clientHeight, pick?.action, pick?.crossed]);
-  if (chart.figure !== figure || chart.surroundings !== surroundings || chart.head !== head) {
+  const size = [box.clientWidth, box.clientHeight];
+  const surroundings = JSON.stringify([isDark, size, pick?.action, pick?.crossed, head?.top]);
+  const isNew = chart.figure !== figure || chart.surroundings !== surroundings;
+  if (isNew || chart.head !== head) {
     Object.assign(chart, { figure, surroundings, head });
     const { data, layout } = figureOf(chart);
-    fitToPage(layout, data, box, isDark);
-    const scrollZoom = pick?.action === "paint" && pick.columns > 32;
-    await Plotly.react(chart.plot, data, layout, { displayModeBar: false, showTips: false, scrollZoom });
+    if (head && look) chart.input.headCells().paint(head, look.maps.labels, data[0].zmax, data[0].colorscale);
+    if (isNew) {
+      fitToPage(layout, data, box, isDark);
+      if (head) layout.plot_bgcolor = "rgba(0,0,0,0)";
+      const scrollZoom = pick?.action === "paint" && pick.columns > 32;
+      const config = { displayModeBar: false, showTips: false, scrollZoom };
+      await Plotly.react(chart.plot, head ? [onlyScaleOf(data[0])] : data, layout, config);
+    }
   }
   chart.input.refresh(look);
+}
+
+/** @param {any} heatmap @returns {any} */
+function onlyScaleOf({ colorscale, colorbar, zmin, zmax }) {
+  const marker = { colorscale, colorbar, cmin: zmin, cmax: zmax, color: [0], opacity: 0 };
+  return { type: "scatter", mode: "markers", x: [0], y: [0], hoverinfo: "skip", marker };
 }
 
 /** @param {HTMLElement} box @param {Connection} connection @returns {Chart} */

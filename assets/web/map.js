@@ -1,12 +1,11 @@
 // The heads on the map of the model: a small picture of each, which selects it.
-/** @import { Scale, Tiles } from "./protocol" */
+/** @import { Tiles } from "./protocol" */
 /** @import { Connection } from "./connection.js" */
 /** @import { Look } from "./picture.js" */
+import { imageOf, levelOf } from "./colours.js";
 import { clamp, make } from "./dom.js";
 import { bytesOf } from "./picture.js";
 
-const TOP_LEVEL = 254;
-const BLOCKED = [180, 185, 194, 255];
 const GAP = 2; // pixels between tiles
 /** @type {Record<string, [number, number]>} */
 const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [1, 0], ArrowDown: [-1, 0] };
@@ -102,8 +101,9 @@ class MapWidget {
     }
     for (const [index, cell] of this.cells.entries()) {
       const value = values?.[index];
-      cell.title = value == null ? names[index] : `${names[index]}: ${value.toFixed(4)}`;
-      cell.dataset.mark = marks[index];
+      const title = value == null ? names[index] : `${names[index]}: ${value.toFixed(4)}`;
+      if (cell.title !== title) cell.title = title;
+      if (cell.dataset.mark !== marks[index]) cell.dataset.mark = marks[index];
       cell.toggleAttribute("data-out", knocked_out.includes(index));
     }
   }
@@ -116,7 +116,7 @@ class MapWidget {
     const inner = Math.round(side - GAP * devicePixelRatio);
     this.canvas.width = Math.round(side * heads);
     this.canvas.height = Math.round(side * layers);
-    const pen = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d"));
+    const pen = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d", { willReadFrequently: true }));
     pen.imageSmoothingEnabled = size > inner;
     for (let index = 0; index < layers * heads; index++) {
       const x = Math.round((index % heads) * side + (side - inner) / 2);
@@ -130,26 +130,9 @@ class MapWidget {
 function pixelsOf({ levels, size: cells, values, scale }) {
   const size = values ? 1 : cells;
   const level = (/** @type {number | null} */ value) =>
-    value === null ? TOP_LEVEL + 1 : clamp(((value - scale.low) / (scale.high - scale.low)) * TOP_LEVEL, TOP_LEVEL + 1);
-  const numbers = values ? Uint8Array.from(values, level) : bytesOf(levels);
-  const palette = paletteOf(scale);
-  const image = new ImageData(size, numbers.length / size);
-  const pixels = new Uint32Array(image.data.buffer);
-  for (let index = 0; index < numbers.length; index++) pixels[index] = palette[numbers[index]];
+    levelOf(((value ?? Number.NaN) - scale.low) / (scale.high - scale.low));
+  const image = imageOf(values ? Uint8Array.from(values, level) : bytesOf(levels), size, scale.stops);
   const picture = new OffscreenCanvas(image.width, image.height);
   picture.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
   return { picture, size };
-}
-
-/** A colour for each level, and then the one for no number. @param {Scale} scale */
-function paletteOf({ stops }) {
-  const strip = new OffscreenCanvas(TOP_LEVEL + 2, 1);
-  const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (strip.getContext("2d", { willReadFrequently: true }));
-  const gradient = pen.createLinearGradient(0.5, 0, TOP_LEVEL + 0.5, 0);
-  for (const [at, colour] of stops) gradient.addColorStop(at, colour);
-  pen.fillStyle = gradient;
-  pen.fillRect(0, 0, strip.width, 1);
-  const colours = pen.getImageData(0, 0, strip.width, 1).data;
-  colours.set(BLOCKED, 4 * (TOP_LEVEL + 1));
-  return new Uint32Array(colours.buffer);
 }

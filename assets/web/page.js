@@ -20,7 +20,8 @@ export function start(container, server, upload) {
 
   const connection = new Connection(server, {
     async onReply(tree, state) {
-      document.documentElement.lang = state.language === "zh" ? "zh-CN" : "en";
+      const lang = state.language === "zh" ? "zh-CN" : "en";
+      if (document.documentElement.lang !== lang) document.documentElement.lang = lang; // it restyles the whole page
       patch(root, [tree], connection.hasUnsentInput);
       const step = document.getElementById("lesson")?.dataset.step ?? "";
       showPlace({ scroll: step !== shownStep });

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+
 
 class Linear(nn.Linear):
     """`x @ weight.T + bias`."""
@@ -13,18 +15,22 @@ class Linear(nn.Linear):
     _packed_from: tuple[int, int] | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        # The packed operator is private and has no gradient, and an edited or moved weight outdates its copy.
-        packed = self._packed  # read once, since another thread may unpack it
-        if packed is None or torch.is_grad_enabled() or self._packed_from != self._stamp():
+        # oneDNN's operator is private and has no gradient.
+        if torch.is_grad_enabled() or self.weight.requires_grad or not self._suits_onednn():
             return super().forward(x)
+        packed = self._packed  # read once, since another thread may unpack it
+        if packed is None or self._packed_from != self._stamp():  # an edited or moved weight outdates its copy
+            packed = self.weight
         return torch.ops.mkldnn._linear_pointwise(x, packed, self.bias, "none", [], "")
 
     def pack(self) -> None:
-        """Lay the weight out once as oneDNN reads it, which a plain product does anew on every call."""
-        supported = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
-        if supported and self.weight.is_cpu and self.weight.dtype == torch.float32:
+        """Lay the weight out once as oneDNN reads it, which is otherwise done anew on every call."""
+        if self._suits_onednn():
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), None)
             self._packed_from = self._stamp()
+
+    def _suits_onednn(self) -> bool:
+        return HAS_ONEDNN and self.weight.is_cpu and self.weight.dtype == torch.float32
 
     def unpack(self) -> None:
         """For a weight that others may edit: an edit through `weight.data` leaves no sign that the copy is old."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,7 @@ class Lesson:
     title: str
     steps: list[Step]
 
-    @property
+    @cached_property
     def models(self) -> set[str]:
         return {page.request.model for step in self.steps for page in (step.page, step.ending)}
 

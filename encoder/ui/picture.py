@@ -4,7 +4,7 @@ import base64
 import math
 from dataclasses import dataclass
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from encoder import Plan, Trace, analysis, views
@@ -101,7 +101,7 @@ def tiles(screen: Screen, trace: Trace) -> Tiles:
         layers=trace.layers,
         heads=trace.heads,
         size=levels.size(-1),
-        levels=packed(levels, "u1"),
+        levels=packed(as_numbers(levels, "u1")),
         values=values,
         scale=scale,
         names=[screen.say("name.head", layer=layer, head=head) for layer, head in places],
@@ -119,7 +119,7 @@ def head_maps(screen: Screen, trace: Trace) -> HeadMaps:
     units = tops / 65_534
     levels = (weights / units[:, None, None]).round().clamp(min=0).masked_fill(sent.maps.blocked.cpu(), 65_535)
     heads = {}
-    rows = zip(sent.places, sent.summaries, levels, units.tolist(), tops.tolist(), strict=True)
+    rows = zip(sent.places, sent.summaries, as_numbers(levels, "<u2"), units.tolist(), tops.tolist(), strict=True)
     for (layer, head), summary, its_levels, unit, top in rows:
         name = screen.say("name.mean" if head is None else "name.head", layer=layer, head=head)
         facts = [screen.say("facts", entropy=summary.entropy, distance=summary.distance)] if summary else []
@@ -130,12 +130,16 @@ def head_maps(screen: Screen, trace: Trace) -> HeadMaps:
             title=screen.say("chart.weighted" if how["weighted"] else "chart.head", name=name),
             line=screen.say(f"habit.{summary.habit}", share=summary.share) if summary else "",
             facts=" · ".join(facts),
-            weights=packed(its_levels, "<u2"),
+            weights=packed(its_levels),
             unit=unit,
             top=top if how["weighted"] and sends_every_head(screen, trace) else None,
         )
     return HeadMaps(labels=sent.maps.labels, members=sent.maps.members, heads=heads)
 
 
-def packed(levels: Tensor, kind: str) -> str:
-    return base64.b64encode(levels.to(torch.int32).numpy().astype(kind).tobytes()).decode()
+def as_numbers(levels: Tensor, kind: str) -> np.ndarray:
+    return levels.numpy().astype(kind)
+
+
+def packed(numbers: np.ndarray) -> str:
+    return base64.b64encode(numbers.tobytes()).decode()

@@ -1,5 +1,6 @@
 """The mask, the padding, the interventions in force, and the tutorial's architecture."""
 
+import re
 from urllib.parse import quote
 
 from torch.nn.functional import adaptive_max_pool2d
@@ -60,10 +61,12 @@ def padding(screen: Screen, trace: Trace | None, longest: int) -> Node:
 def mask_picture(screen: Screen, trace: Trace) -> Node:
     allowed = trace.layer_mask(0).any(0).float()
     size = min(len(allowed), PICTURE_CELLS)
-    side = 0.88 if size <= 12 else 1.02
-    cells = "".join(
-        f"M{x} {y}h{side}v{side}h-{side}z" for y, x in adaptive_max_pool2d(allowed[None], size)[0].nonzero().tolist()
-    )
+    rows = adaptive_max_pool2d(allowed[None], size)[0].tolist()
+    if size <= 12:  # few enough to tell apart
+        cells = "".join(f"M{x} {y}h.88v.88h-.88z" for y, row in enumerate(rows) for x, on in enumerate(row) if on)
+    else:
+        runs = [(y, run) for y, row in enumerate(rows) for run in re.finditer("1+", "".join(f"{on:.0f}" for on in row))]
+        cells = "".join(f"M{run.start()} {y}H{run.end()}v1.02H{run.start()}z" for y, run in runs)
     svg = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {size} {size}"><path d="{cells}" fill="#2b83c6"/></svg>'
     )

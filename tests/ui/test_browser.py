@@ -12,6 +12,7 @@ import torch
 from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect
+from plotly.colors import sample_colorscale
 
 import encoder
 from encoder import analysis
@@ -82,6 +83,23 @@ def test_a_tile_on_the_map_is_a_picture_of_its_own_head(open_page):
         tile = np.array(Image.open(io.BytesIO(page.tab.locator(f"#head-{head}").screenshot())).convert("RGB"))
         middles = [round(3 + (len(tile) - 6) * (at + 0.5) / 9) for at in (query, key)]
         assert tile[middles[0], middles[1], 1] > 180 > 80 > tile[middles[1], middles[0], 1]  # viridis gains green
+
+
+def test_a_heads_cells_stand_under_their_labels_in_the_scales_colours_when_zoomed_too(open_page, bert):
+    page = open_page().click("#head-2-0")  # each token reads the next
+    weights = bert.run(oracle.CAPITAL).attention[2, 0]
+    for _ in ("whole", "zoomed"):
+        column = page.tab.locator("#head .xtick").nth(page.tab.locator("#head .xtick").all_text_contents().index("is"))
+        row = page.tab.locator("#head .ytick", has_text="france").bounding_box()
+        x = page.tab.locator("#head .js-plotly-plot").bounding_box()["x"]
+        x += column.locator("text").evaluate("label => label.transform.baseVal[0].matrix.e")
+        y = row["y"] + row["height"] / 2
+        pixel = Image.open(io.BytesIO(page.tab.screenshot())).convert("RGB").getpixel((round(x), round(y)))
+        (colour,) = sample_colorscale(list(encoder.views.WEIGHT_COLOURS), float(weights[4, 5]), colortype="tuple")
+        assert pixel == pytest.approx([255 * each for each in colour], abs=3)
+        page.tab.mouse.move(x, y)
+        assert page.text("#head .cell-hint") == f"france → is\n{weights[4, 5]:.4f}"
+        page.drag("head", (3, 2), (6, 6), 9).tab.mouse.move(0, 0)
 
 
 def test_the_tokens_appear_before_the_model_has_finished(open_page):
@@ -166,7 +184,7 @@ def test_512_tokens_are_read_as_prose_or_by_zooming_and_the_zoom_outlasts_a_chan
     page = open_page(height=1100).type(text)
     page.drag("head", (185, 185), (215, 215), 512).drag("head", (200, 200), (340, 340), 512).click("#head-2-0")
     assert "green" in page.tab.locator("#head .ytick").all_text_contents()
-    assert page.tab.eval_on_selector("#head .js-plotly-plot", "plot => plot._fullData[0].z.length") == 512
+    assert page.tab.get_attribute("#head canvas", "width") == "512"
     page.tab.hover("#token-201")
     assert "“red” reads “green”" in page.text("#head-line")
     assert page.tab.eval_on_selector("#token-202", "token => token.style.getPropertyValue('--lit')") == "1.00"

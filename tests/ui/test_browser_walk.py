@@ -15,8 +15,8 @@ CLICKS = [
     "#tokens .token",
     ".layer button",
     "#pair-toggle, #padding",
-    "#panel :is(input[type=checkbox], .segments button, .stage, button.token, button.guess, #pin, #undo, #redo, #reset)",
-    "#panel button[id^=knock], #changes .chip",
+    "#panel :is(input[type=checkbox], .segments button, .stage, button.token, button.guess)",
+    "#panel :is(button[id^=knock], #pin, #undo, #redo, #reset), #changes .chip",
 ]
 SCREEN = """() => {
   const page = document.querySelector('.explorer');
@@ -26,7 +26,7 @@ SCREEN = """() => {
     controls: all('input, select, textarea').map((each) => [each.id, each.value, each.checked]),
     chosen: all('[aria-selected=true], [aria-pressed=true], [data-out]').map((each) => each.id || each.innerText),
     charts: all('.js-plotly-plot').map((plot) => JSON.stringify(plot.data)),
-    map: page.querySelector('#tiles canvas')?.toDataURL(),
+    pictures: all('canvas').map((canvas) => canvas.toDataURL()),
   };
 }"""
 

@@ -25,15 +25,19 @@ def head_tiles(trace: Trace, *, words: bool = False, special: bool = True, weigh
     layers = []
     for layer in range(trace.layers):
         weights, blocked = layer_maps(trace, layer, shown, weighted)
-        layers.append(shrink(weights if blocked is None else weights.masked_fill(blocked, BLOCKED)))
-    return HeadTiles(torch.stack(layers).cpu(), head_roles(attention_shares(trace, real_queries(trace))))
+        layers.append(shrink_rows(weights if blocked is None else weights.masked_fill(blocked, BLOCKED)))
+    return HeadTiles(shrink(torch.stack(layers)).cpu(), head_roles(attention_shares(trace, real_queries(trace))))
 
 
 def shrink(maps: Tensor) -> Tensor:
-    """[head, query, key] to at most TILE cells each way. Taking the largest keeps a sharp head visible."""
-    if maps.size(-1) <= TILE:
+    """[..., query, key] to at most TILE cells each way."""
+    return shrink_rows(shrink_rows(maps).mT.contiguous()).mT.contiguous()
+
+
+def shrink_rows(maps: Tensor) -> Tensor:
+    """[..., row, column] to at most TILE rows. Taking the largest keeps a sharp head visible."""
+    if maps.size(-2) <= TILE:
         return maps
-    edges = [n * maps.size(-1) // TILE for n in range(TILE + 1)]
-    for _ in ("rows", "columns"):  # whole rows at a time is several times quicker than torch's pooling
-        maps = torch.stack([maps[:, start:end].amax(1) for start, end in pairwise(edges)], dim=-1)
-    return maps
+    edges = [n * maps.size(-2) // TILE for n in range(TILE + 1)]
+    # Whole rows at a time is several times quicker than torch's pooling.
+    return torch.stack([maps[..., start:end, :].amax(-2) for start, end in pairwise(edges)], dim=-2)
