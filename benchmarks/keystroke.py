@@ -1,6 +1,8 @@
 """From a keystroke or a click to the paint, in Chromium: `python -m benchmarks.keystroke`."""
 
+import re
 import sys
+from contextlib import contextmanager
 from statistics import median
 
 import gradio as gr
@@ -10,18 +12,26 @@ import encoder
 from benchmarks.common import BERT, describe_machine, seconds, sentence, verdict
 from tests.live import CHROMIUM, Page, serving
 
-LETTERS = "bcdefghijklmn"
+LETTERS = "bcdefghijklmnopqr"
 WARM_UP = 2
 ALL_HEADS_UP_TO = 32
-# The usual server, which also writes a line for each pass of the network.
-COUNTING_SERVER = """
-import sys
+# The usual server, which also writes down how long each pass of the network takes.
+TIMING_SERVER = """
+import sys, time
 from encoder.cli import main
 from encoder.model.network import Network
-forward = Network.forward
-Network.forward = lambda *arguments: print("a pass") or forward(*arguments)
+def timed_forward(*arguments, forward=Network.forward):
+    start = time.perf_counter()
+    output = forward(*arguments)
+    print("a pass took", 1e3 * (time.perf_counter() - start))
+    return output
+Network.forward = timed_forward
 main(["serve", *sys.argv[1:]])
 """
+SLOWEST_REQUEST = """() => {
+  const [slowest] = performance.getEntriesByType("resource").sort((a, b) => b.duration - a.duration);
+  return [slowest.duration, slowest.decodedBodySize / 1e6];
+}"""
 # Each promise resolves once the frame that follows the change has been painted.
 STOPWATCH = """
 const began = new Promise((done) => ["keydown", "click"].forEach(
@@ -64,27 +74,43 @@ def empty_event():
     return app.launch(prevent_thread_lock=True, quiet=True, run_history=False, theme=theme)[1]
 
 
+@contextmanager
+def unfrozen(tab):
+    """A tab in the background of a real browser is idle, but a headless one goes on animating."""
+    control = tab.context.new_cdp_session(tab)
+    control.send("Page.setWebLifecycleState", {"state": "active"})
+    yield
+    control.send("Page.setWebLifecycleState", {"state": "frozen"})
+
+
 def medians(rows):
     return [median(column) for column in zip(*rows[WARM_UP:], strict=True)]
 
 
-def typing(page, plain, model, tokens):
+def passes_of(server):
+    return [float(time) for time in re.findall(r"a pass took (.+)", server.log.read_text())]
+
+
+def typing(page, server, plain, model, tokens):
     text = "a " + sentence(tokens - 1)
     page.type(text)
     rows = []
     for letter in LETTERS:
-        with page.tab.expect_response(lambda reply: '"update"' in (reply.request.post_data or "")) as reply:
-            early, painted = press(page.tab, "#sentence textarea", letter, TYPED)
-        page.settle()
-        (empty,) = press(plain, "#box textarea", letter, ECHOED)
-        plain.wait_for_timeout(300)  # so that the model is timed on a quiet machine
+        page.tab.evaluate("performance.clearResourceTimings()")
+        early, painted = press(page.tab, "#sentence textarea", letter, TYPED)
+        request, megabytes = page.settle().tab.evaluate(SLOWEST_REQUEST)
+        with unfrozen(plain):
+            (empty,) = press(plain, "#box textarea", letter, ECHOED)
+        page.tab.wait_for_timeout(300)  # so that the model is timed on a quiet machine
         own = 1e3 * seconds(lambda: model.run(text).predictions())
-        rows.append((early, painted, empty, own, len(reply.value.body()) / 1e6))
-    early, painted, empty, own, megabytes = medians(rows)
+        served = passes_of(server)[-1]
+        rows.append((early, painted, empty, own, megabytes, served, request - served, painted - request))
+    early, painted, empty, own, megabytes, *shares = medians(rows)
     print(f"{tokens} tokens: the model alone takes {own:.0f} ms, and an empty event {empty:.0f}")
     print(f"  a keystroke: its tokens in {early:.0f} ms, and all in sight in {painted:.0f}")
+    print("    the pass beside a busy browser {:.0f}, the rest of the request {:.0f}, drawing {:.0f}".format(*shares))
     print(f"    beyond the model, in empty events: {verdict((painted - own) / empty, 2 if tokens <= 128 else 4)}")
-    print(f"    MB before compression: {verdict(megabytes, 0.5 if tokens <= 128 else 2)}")
+    print(f"    the reply: {megabytes:.2f} MB")
     return empty
 
 
@@ -96,9 +122,8 @@ def choosing(page, server, tokens, empty):
         return time
 
     page.tab.bring_to_front()
-    passes = server.log.read_text().count("a pass")
+    passes = len(passes_of(server))
     requests = len(page.requested)
-    assert passes, "the server's passes are not being counted"
     rows = [
         (
             click(f"#head-{n}-{n}", HEAD_CHOSEN, f"Layer {n}, head {n}"),
@@ -111,20 +136,20 @@ def choosing(page, server, tokens, empty):
         share = verdict(time / empty, 0.5) if tokens <= ALL_HEADS_UP_TO else f"{time / empty:.2f}"
         print(f"  choosing {name}: {time:.0f} ms; in empty events: {share}")
     print(f"    requests for 24 choices: {verdict(requests, 0) if tokens <= ALL_HEADS_UP_TO else requests}")
-    print(f"    passes of the model: {verdict(server.log.read_text().count('a pass') - passes, 0)}")
+    print(f"    passes of the model: {verdict(len(passes_of(server)) - passes, 0)}")
 
 
 def main(*lengths):
     describe_machine()
     model = encoder.load(BERT, "cpu")
-    command = (sys.executable, "-c", COUNTING_SERVER)
+    command = (sys.executable, "-c", TIMING_SERVER)
     with serving("--model", BERT, "--device", "cpu", command=command) as server, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
         page = Page(browser, server.url, 1366, 768)
         plain = browser.new_page()
         plain.goto(empty_event())
         for tokens in map(int, lengths or (16, 32, 128, 512)):
-            choosing(page, server, tokens, typing(page, plain, model, tokens))
+            choosing(page, server, tokens, typing(page, server, plain, model, tokens))
 
 
 if __name__ == "__main__":

@@ -121,14 +121,14 @@ class Page:
             f"#{chart} .plot",
             """async box => {
               const { plot, input } = (await import("/explorer/web/charts.js")).charts.get(box);
-              const rows = input.cells?.rows ?? plot._fullData[0].z;
+              const rows = input.headChart?.rows ?? plot._fullData[0].z;
               return rows.map(row => Array.from(row, z => Number.isNaN(z) ? null : z));
             }""",
         )
 
     def point(self, chart, x, y, columns, rows):
         """The middle of a cell, on the screen."""
-        area = self.tab.locator(f"#{chart} .nsewdrag").first
+        area = self.tab.locator(f"#{chart} :is(.nsewdrag, .cells)").first
         area.scroll_into_view_if_needed()
         box = area.bounding_box()
         return box["x"] + box["width"] * (x + 0.5) / columns, box["y"] + box["height"] * (y + 0.5) / rows

@@ -1,7 +1,7 @@
 // Saves a chart as it is zoomed now, but dark on white and under its title.
 /** @import { Figure } from "./charts.js" */
 /** @import { SaveImage } from "./protocol" */
-import { charts, figureOf, fitLabels } from "./charts.js";
+import { charts, figureOf, fitLabels, loadPlotly } from "./charts.js";
 
 const PAGE = { width: 720, height: 640, font: 12, scale: 3, lineLength: 92 };
 const SLIDE = { width: 1280, height: 720, font: 22, scale: 1.5, lineLength: 100 }; // 1920 by 1080 pixels
@@ -18,7 +18,8 @@ export function saveChart(box, format) {
 }
 
 /** @param {Figure} figure @param {SaveImage["format"]} format @param {string} filename */
-export function saveFigure({ data, layout }, format, filename) {
+export async function saveFigure({ data, layout }, format, filename) {
+  await loadPlotly();
   const { width, height, font, scale, lineLength } = format === "slide" ? SLIDE : PAGE;
   const title = wrapped(layout.title.text, lineLength * 0.7);
   const caption = wrapped(layout.title.subtitle.text, lineLength);

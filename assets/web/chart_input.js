@@ -1,8 +1,8 @@
 // Turns clicks, drags and keys on a chart into events, and marks its chosen cell.
 /** @import { Connection } from "./connection.js" */
+/** @import { HeadChart } from "./head_chart.js" */
 /** @import { Look } from "./picture.js" */
 import { behaviourOf, clamp, make } from "./dom.js";
-import { HeadCells } from "./head_cells.js";
 
 /** A column and a row. @typedef {number[]} Cell */
 
@@ -19,25 +19,23 @@ export class ChartInput {
   cursorMark = make("i", { className: "cursor" });
   rowMark = make("i", { className: "cursor row-mark" });
   isListening = false;
-  /** @type {HeadCells | undefined} */ cells;
+  zoomMark = make("i", { className: "cursor zoom-mark", hidden: true });
 
-  /** @param {HTMLElement} box @param {HTMLElement & { layout?: any }} plot @param {Connection} connection */
-  constructor(box, plot, connection) {
+  /** @param {HTMLElement} box @param {HTMLElement & { layout?: any }} plot @param {Connection} connection @param {HeadChart} [headChart] which draws it, if Plotly does not */
+  constructor(box, plot, connection, headChart) {
+    this.headChart = headChart;
     this.box = box;
     this.plot = plot;
     this.connection = connection;
-    box.append(this.rowMark, this.cursorMark);
+    box.append(this.rowMark, this.cursorMark, this.zoomMark);
     box.addEventListener("pointerdown", (event) => this.press(event), true);
     box.addEventListener("keydown", (press) => this.key(press));
+    headChart?.area.addEventListener("dblclick", () => this.pick?.action !== "paint" && this.changeView(Infinity));
+    headChart?.area.addEventListener("wheel", (turn) => this.turnWheel(turn));
   }
 
   get pick() {
     return behaviourOf(this.box).pick;
-  }
-
-  headCells() {
-    this.cells ??= new HeadCells(this.box);
-    return this.cells;
   }
 
   /** After each drawing. @param {Look | null} look */
@@ -59,24 +57,25 @@ export class ChartInput {
   }
 
   placeMarks() {
-    const { layout } = this.plot;
-    if (!layout) return;
-    this.cells?.place(layout);
-    const { l, r, t, b } = layout.margin;
-    const [left, right] = layout.xaxis.range ?? [];
-    const [bottom, top] = layout.yaxis.range ?? [];
-    const within = (/** @type {number} */ share) => Math.max(0, Math.min(1, share));
-    /** @param {HTMLElement} mark @param {number} from @param {number} to @param {number} row */
-    const place = (mark, from, to, row) => {
-      const xs = [from - 0.5, to + 0.5].map((x) => l + within((x - left) / (right - left)) * (layout.width - l - r));
-      const ys = [row - 0.5, row + 0.5].map((y) => t + within((top - y) / (top - bottom)) * (layout.height - t - b));
-      mark.hidden = xs[0] === xs[1] || ys[0] === ys[1];
-      mark.style.cssText = `left: ${xs[0]}px; top: ${Math.min(...ys)}px; width: ${xs[1] - xs[0]}px; height: ${Math.abs(ys[1] - ys[0])}px`;
-    };
+    if (!this.plot.layout) return;
     this.cursorMark.hidden = true;
     this.rowMark.hidden = true;
-    if (this.cursor && !this.pick?.by_points) place(this.cursorMark, this.cursor[0], this.cursor[0], this.cursor[1]);
-    if (this.row !== undefined && this.row >= 0) place(this.rowMark, left, right, this.row);
+    if (this.cursor && !this.pick?.by_points) this.mark(this.cursorMark, this.cursor, this.cursor);
+    if (this.row !== undefined && this.row >= 0) this.mark(this.rowMark, [0, this.row], [Infinity, this.row]);
+  }
+
+  /** Outlines a block of cells, as far as it is in view. @param {HTMLElement} mark @param {Cell} corner @param {Cell} opposite */
+  mark(mark, corner, opposite) {
+    const { margin, xaxis, yaxis, width, height } = this.plot.layout;
+    const { l, r, t, b } = margin;
+    const [left, right] = xaxis.range;
+    const [bottom, top] = yaxis.range;
+    const within = (/** @type {number} */ share) => Math.max(0, Math.min(1, share));
+    const [columns, rows] = spans(corner, opposite);
+    const xs = columns.map((x) => l + within((x - left) / (right - left)) * (width - l - r));
+    const ys = rows.map((y) => t + within((top - y) / (top - bottom)) * (height - t - b));
+    mark.hidden = xs[0] === xs[1] || ys[0] === ys[1];
+    mark.style.cssText = `left: ${xs[0]}px; top: ${Math.min(...ys)}px; width: ${xs[1] - xs[0]}px; height: ${Math.abs(ys[1] - ys[0])}px`;
   }
 
   /** @param {Cell} cell */
@@ -88,9 +87,9 @@ export class ChartInput {
     if (action === "knock_out") this.connection.send({ do: "knock_out", part: "head", layer: row, index: column });
   }
 
-  /** @param {PointerEvent} event */
+  /** @param {MouseEvent} event */
   cellAt({ clientX, clientY }) {
-    const area = /** @type {Element} */ (this.box.querySelector(".nsewdrag")).getBoundingClientRect();
+    const area = /** @type {Element} */ (this.box.querySelector(".nsewdrag, .cells")).getBoundingClientRect();
     const shares = [(clientX - area.left) / area.width, (area.bottom - clientY) / area.height];
     const [x, y] = AXES.map((name, axis) => {
       const [from, to] = this.plot.layout[name].range;
@@ -101,13 +100,15 @@ export class ChartInput {
 
   /** @param {number[]} point @returns {Cell} */
   onChart([x, y]) {
-    return [clamp(x, this.pick?.columns ?? 1), clamp(y, this.pick?.rows ?? 1)];
+    const size = this.headChart?.rows.length ?? 1;
+    return [clamp(x, this.pick?.columns ?? size), clamp(y, this.pick?.rows ?? size)];
   }
 
   /** @param {PointerEvent} down */
   press(down) {
     const { pick } = this;
-    if (!pick || pick.by_points || down.button || !this.cellAt(down).isInside) return;
+    if (!this.plot.layout || !(pick || this.headChart) || pick?.by_points) return;
+    if (down.button || !this.cellAt(down).isInside) return;
     this.box.focus({ preventScroll: true }); // Plotly would leave the focus where it was
     let last = this.cellAt(down).cell;
     /** @param {PointerEvent} move */
@@ -124,23 +125,43 @@ export class ChartInput {
     /** @param {PointerEvent} up */
     const release = (up) => {
       const isClick = up.type === "pointerup" && Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 6;
-      if (isClick && pick.action !== "paint") this.choose(last);
+      if (isClick && pick && pick.action !== "paint") this.choose(last);
+      if (!isClick && up.type === "pointerup" && !this.zoomMark.hidden) this.zoomTo(last, this.cellAt(up).cell);
+      this.zoomMark.hidden = true;
       held.abort();
     };
     // On the window, because Plotly covers the page while a button is down.
     const held = new AbortController();
     addEventListener("pointerup", release, { signal: held.signal });
     addEventListener("pointercancel", release, { signal: held.signal });
-    if (pick.action !== "paint") return;
-    addEventListener("pointermove", stroke, { signal: held.signal });
-    this.choose(last);
+    if (pick?.action === "paint") {
+      addEventListener("pointermove", stroke, { signal: held.signal });
+      this.choose(last);
+    } else if (this.headChart) {
+      addEventListener("pointermove", (move) => this.mark(this.zoomMark, last, this.cellAt(move).cell), {
+        signal: held.signal,
+      });
+    }
+  }
+
+  /** Plotly zooms its own charts. @param {Cell} corner @param {Cell} opposite */
+  zoomTo(corner, opposite) {
+    const [columns, rows] = spans(corner, opposite);
+    this.setView({ xaxis: columns, yaxis: rows.reverse() });
+  }
+
+  /** A drag on a painter paints, so on a large one the wheel zooms. @param {WheelEvent} turn */
+  turnWheel(turn) {
+    if (this.pick?.action !== "paint" || this.pick.columns <= 32) return;
+    turn.preventDefault();
+    this.changeView(turn.deltaY > 0 ? 1.25 : 0.8, [0, 0], this.cellAt(turn).cell);
   }
 
   /** @param {KeyboardEvent} press */
   key(press) {
     if (press.ctrlKey || press.metaKey) return;
     const arrow = ARROWS[press.key];
-    if (ZOOMS[press.key]) this.changeView(ZOOMS[press.key], [0, 0]);
+    if (ZOOMS[press.key]) this.changeView(ZOOMS[press.key]);
     else if (arrow && this.pick) this.moveCursor(arrow);
     else if (arrow) this.changeView(1, arrow);
     else if (this.pick && (press.key === "Enter" || press.key === " ")) this.choose(this.cursor ?? [0, 0]);
@@ -155,11 +176,11 @@ export class ChartInput {
     this.cursor = this.onChart(this.cursor ? [x + right, y + (top > bottom ? up : -up)] : [x, y]);
     if (this.pick?.action === "head") this.choose(this.cursor);
     this.placeMarks();
-    if (this.cursorMark.hidden && !this.pick?.by_points) this.changeView(1, [0, 0]);
+    if (this.cursorMark.hidden && !this.pick?.by_points) this.changeView(1);
   }
 
-  /** Zooms about the cursor, or moves by a quarter of the view. @param {number} factor @param {number[]} shift */
-  changeView(factor, shift) {
+  /** Zooms about a cell, or moves by a quarter of the view. @param {number} factor */
+  changeView(factor, shift = [0, 0], about = this.cursor) {
     const whole = JSON.parse(behaviourOf(this.box).figure ?? "{}").layout;
     /** @type {Record<string, number[]>} */
     const ranges = {};
@@ -167,11 +188,26 @@ export class ChartInput {
       if (whole[name].fixedrange) continue;
       const [from, to] = this.plot.layout[name].range;
       const [low, high] = [...(whole[name].range ?? [-Infinity, Infinity])].sort((a, b) => a - b);
-      const half = Math.min(Math.abs(to - from) * factor, high - low) / 2;
-      const wanted = this.cursor?.[axis] ?? (from + to) / 2 + (shift[axis] * (to - from)) / 4;
+      const half = Math.min(Math.max(Math.abs(to - from) * factor, this.headChart ? 1 : 0), high - low) / 2;
+      const wanted = about?.[axis] ?? (from + to) / 2 + (shift[axis] * (to - from)) / 4;
       const middle = Math.max(low + half, Math.min(high - half, wanted));
-      ranges[`${name}.range`] = to > from ? [middle - half, middle + half] : [middle + half, middle - half];
+      ranges[name] = to > from ? [middle - half, middle + half] : [middle + half, middle - half];
     }
-    Plotly.relayout(this.plot, ranges);
+    this.setView(ranges);
   }
+
+  /** @param {Record<string, number[]>} ranges by axis */
+  setView(ranges) {
+    for (const [name, range] of Object.entries(ranges)) {
+      if (this.headChart) this.plot.layout[name].range = range;
+      else Plotly.relayout(this.plot, { [`${name}.range`]: range });
+    }
+    this.headChart?.place();
+    this.placeMarks();
+  }
+}
+
+/** The edges of a block of cells, along each axis. @param {Cell} corner @param {Cell} opposite */
+function spans(corner, opposite) {
+  return corner.map((at, axis) => [Math.min(at, opposite[axis]) - 0.5, Math.max(at, opposite[axis]) + 0.5]);
 }

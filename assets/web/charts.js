@@ -4,6 +4,7 @@
 /** @import { HeadMap } from "./protocol" */
 import { ChartInput } from "./chart_input.js";
 import { behaviourOf, make } from "./dom.js";
+import { HeadChart } from "./head_chart.js";
 import { weightsOf } from "./picture.js";
 
 /** Plotly's own types do not know all that its Python side writes. @typedef {{ data: any[], layout: any }} Figure */
@@ -22,50 +23,42 @@ export const charts = new WeakMap();
 /** @type {Promise<unknown> | undefined} */
 let plotlyLoaded;
 
-/** Plotly takes a second or more to start, so the rest of the page is painted first. */
+/** Plotly takes a second or more to start, and the first screen does without it. */
 export function loadPlotly() {
   plotlyLoaded ??= new Promise((onload, onerror) => {
-    const script = Object.assign(make("script", { src: "explorer/plotly.js" }), { onload, onerror });
-    setTimeout(() => document.head.append(script), 50);
+    document.head.append(Object.assign(make("script", { src: "explorer/plotly.js" }), { onload, onerror }));
+  }).catch((error) => {
+    plotlyLoaded = undefined; // so that the next chart tries again
+    throw error;
   });
   return plotlyLoaded;
 }
 
 /** @param {HTMLElement} box @param {Look | null} look @param {Connection} connection */
 export async function drawChart(box, look, connection) {
+  if (!behaviourOf(box).of_head) await loadPlotly();
   const { figure, of_head, pick } = behaviourOf(box);
   const head = of_head ? look?.head : undefined;
-  if (!figure || (of_head && !head)) return;
+  if (!figure || (of_head && !head) || !box.isConnected) return;
   const chart = charts.get(box) ?? newChart(box, connection);
   const isDark = document.body.classList.contains("dark");
-  const size = [box.clientWidth, box.clientHeight];
-  const surroundings = JSON.stringify([isDark, size, pick?.action, pick?.crossed, head?.top]);
-  const isNew = chart.figure !== figure || chart.surroundings !== surroundings;
-  if (isNew || chart.head !== head) {
+  const surroundings = JSON.stringify([isDark, box.clientWidth, box.clientHeight, pick?.action, pick?.crossed]);
+  if (chart.figure !== figure || chart.surroundings !== surroundings || chart.head !== head) {
     Object.assign(chart, { figure, surroundings, head });
     const { data, layout } = figureOf(chart);
-    if (head && look) chart.input.headCells().paint(head, look.maps.labels, data[0].zmax, data[0].colorscale);
-    if (isNew) {
-      fitToPage(layout, data, box, isDark);
-      if (head) layout.plot_bgcolor = "rgba(0,0,0,0)";
-      const scrollZoom = pick?.action === "paint" && pick.columns > 32;
-      const config = { displayModeBar: false, showTips: false, scrollZoom };
-      await Plotly.react(chart.plot, head ? [onlyScaleOf(data[0])] : data, layout, config);
-    }
+    fitToPage(layout, data, box, isDark);
+    const { headChart } = chart.input;
+    if (headChart && look) headChart.draw({ data, layout }, look.maps.labels);
+    else await Plotly.react(chart.plot, data, layout, { displayModeBar: false, showTips: false });
   }
   chart.input.refresh(look);
-}
-
-/** @param {any} heatmap @returns {any} */
-function onlyScaleOf({ colorscale, colorbar, zmin, zmax }) {
-  const marker = { colorscale, colorbar, cmin: zmin, cmax: zmax, color: [0], opacity: 0 };
-  return { type: "scatter", mode: "markers", x: [0], y: [0], hoverinfo: "skip", marker };
 }
 
 /** @param {HTMLElement} box @param {Connection} connection @returns {Chart} */
 function newChart(box, connection) {
   const plot = box.appendChild(make("div"));
-  const chart = { plot, input: new ChartInput(box, plot, connection), figure: "", surroundings: "", head: undefined };
+  const input = new ChartInput(box, plot, connection, behaviourOf(box).of_head ? new HeadChart(plot) : undefined);
+  const chart = { plot, input, figure: "", surroundings: "", head: undefined };
   charts.set(box, chart);
   return chart;
 }
@@ -98,7 +91,7 @@ function fitToPage(layout, data, box, isDark) {
     font: { ...layout.font, color: isDark ? "#c9d1de" : "#3b4456" },
     hoverlabel: { bgcolor: isDark ? "#2b3342" : "#ffffff", font: { color: isDark ? "#ffffff" : "#1b2230" } },
     template: { layout: { xaxis: grid, yaxis: grid } },
-    dragmode: pick?.action === "paint" || scrollsByTouch ? false : "zoom",
+    dragmode: scrollsByTouch ? false : "zoom",
     uirevision: JSON.stringify([layout.xaxis?.range, layout.yaxis?.range]), // the zoom lasts while the tokens do
   });
   if (layout.xaxis.tickangle && box.clientWidth < 22 * (layout.xaxis.range[1] + 8)) layout.xaxis.tickangle = -90;

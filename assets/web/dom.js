@@ -18,6 +18,11 @@ export const all = (parent, selector) => /** @type {HTMLElement[]} */ ([...paren
  */
 export const make = (tag, properties = {}) => Object.assign(document.createElement(tag), properties);
 
+/** Text that is unchanged is left alone, which spares its layout. @param {Element} element @param {string} text */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
 /** @param {number} value @param {number} count */
 export const clamp = (value, count) => Math.max(0, Math.min(count - 1, Math.round(value)));
 

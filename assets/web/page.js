@@ -1,8 +1,8 @@
 // Joins the parts: shows each reply, and redraws what follows the selection.
-import { drawChart, loadPlotly } from "./charts.js";
+import { drawChart } from "./charts.js";
 import { Connection } from "./connection.js";
 import { listenToControls, showPlace } from "./controls.js";
-import { all, behaviourOf, make, patch } from "./dom.js";
+import { all, behaviourOf, make, patch, setText } from "./dom.js";
 import { drawLegend, drawMap } from "./map.js";
 import { lookAt } from "./picture.js";
 import { drawSentence } from "./sentence.js";
@@ -40,18 +40,13 @@ export function start(container, server, upload) {
     for (const element of all(root, "[data-drawn-here]")) {
       const { widget, shows } = behaviourOf(element);
       if (widget) WIDGETS[widget](element, look, connection);
-      if (shows && look.head && element.textContent !== look.head[shows]) element.textContent = look.head[shows];
+      if (shows && look.head) setText(element, look.head[shows]);
     }
     return look;
   }
 
   // Charts out of sight wait until the others are painted, and give way to newer input.
   async function redraw() {
-    if (!connection.reply) return;
-    if (!("Plotly" in window)) {
-      drawWidgets();
-      await loadPlotly().catch(() => connection.complain(connection.offline));
-    }
     const look = drawWidgets();
     const boxes = all(root, ".plot");
     const first = boxes.filter(isInSight);

@@ -2,7 +2,7 @@
 /** @import { Sentence } from "./protocol" */
 /** @import { Connection } from "./connection.js" */
 /** @import { Look } from "./picture.js" */
-import { all, clamp, make } from "./dom.js";
+import { all, clamp, make, setText } from "./dom.js";
 import { weightsOf } from "./picture.js";
 
 const SHORT = 32; // tokens; a longer text is set as prose
@@ -162,14 +162,7 @@ class SentenceWidget {
   }
 }
 
-// These two leave what is unchanged alone, which spares a long text its layout.
-
-/** @param {Element} element @param {string} text */
-function setText(element, text) {
-  if (element.textContent !== text) element.textContent = text;
-}
-
-/** @param {Element} element @param {string} name @param {string} value */
+/** It leaves what is unchanged alone, which spares a long text its layout. @param {Element} element @param {string} name @param {string} value */
 function setAttribute(element, name, value) {
   if (element.getAttribute(name) !== value) element.setAttribute(name, value);
 }

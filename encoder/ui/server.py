@@ -1,5 +1,6 @@
 """Serves the page and the API with Gradio."""
 
+import gc
 import json
 from importlib.resources import files
 from typing import Any
@@ -22,7 +23,7 @@ from encoder.service.host import Host
 from encoder.ui import downloads, page
 from encoder.ui.protocol import Message, Refusal
 
-HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><link rel="preload" as="script" href="explorer/plotly.js">'
+HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><link rel="prefetch" href="explorer/plotly.js">'
 
 
 def as_json(content: object, status: int = 200) -> Response:
@@ -103,6 +104,7 @@ def launch(host: Host, address: str, port: int | None, block: bool = True) -> gr
     app = blocks(host)
     limits = host.limits
     body_limit = Middleware(RequestBodyLimitMiddleware, max_body_size=limits.upload_bytes + MB)
+    gc.freeze()  # or the collector stops a keystroke now and then, to look through all of torch and Gradio
     app.launch(
         server_name=address,
         server_port=port,

@@ -88,18 +88,20 @@ def test_a_tile_on_the_map_is_a_picture_of_its_own_head(open_page):
 def test_a_heads_cells_stand_under_their_labels_in_the_scales_colours_when_zoomed_too(open_page, bert):
     page = open_page().click("#head-2-0")  # each token reads the next
     weights = bert.run(oracle.CAPITAL).attention[2, 0]
-    for _ in ("whole", "zoomed"):
-        column = page.tab.locator("#head .xtick").nth(page.tab.locator("#head .xtick").all_text_contents().index("is"))
-        row = page.tab.locator("#head .ytick", has_text="france").bounding_box()
-        x = page.tab.locator("#head .js-plotly-plot").bounding_box()["x"]
-        x += column.locator("text").evaluate("label => label.transform.baseVal[0].matrix.e")
+    for rows in (9, 5):
+        column = page.tab.locator("#head .keys").get_by_text("is", exact=True).bounding_box()
+        row = page.tab.locator("#head .queries").get_by_text("france").bounding_box()
+        x = column["x"] + column["width"] - 5  # a slanted label ends at its column
         y = row["y"] + row["height"] / 2
         pixel = Image.open(io.BytesIO(page.tab.screenshot())).convert("RGB").getpixel((round(x), round(y)))
         (colour,) = sample_colorscale(list(encoder.views.WEIGHT_COLOURS), float(weights[4, 5]), colortype="tuple")
         assert pixel == pytest.approx([255 * each for each in colour], abs=3)
         page.tab.mouse.move(x, y)
         assert page.text("#head .cell-hint") == f"france → is\n{weights[4, 5]:.4f}"
+        assert page.tab.locator("#head .queries span").count() == rows
         page.drag("head", (3, 2), (6, 6), 9).tab.mouse.move(0, 0)
+    page.tab.dblclick("#head .cells")
+    assert page.settle().tab.locator("#head .queries span").count() == 9
 
 
 def test_the_tokens_appear_before_the_model_has_finished(open_page):
@@ -176,14 +178,14 @@ def test_bad_input_gets_one_sentence_and_the_page_keeps_its_state(open_page):
         page.choose("#mask", say("mask.window")).fill("#reach", "1.5").press("Enter").tab.input_value("#reach") == "1.5"
     )
     assert "whole number" in page.text("#map [role=alert]")
-    assert page.tab.locator("#head .main-svg").first.is_visible()
+    assert page.tab.locator("#head canvas").is_visible()
 
 
 def test_512_tokens_are_read_as_prose_or_by_zooming_and_the_zoom_outlasts_a_change_of_head(open_page, bert):
     text = "a " * 200 + "red green blue " + "a " * 307
     page = open_page(height=1100).type(text)
     page.drag("head", (185, 185), (215, 215), 512).drag("head", (200, 200), (340, 340), 512).click("#head-2-0")
-    assert "green" in page.tab.locator("#head .ytick").all_text_contents()
+    assert "green" in page.tab.locator("#head .queries span").all_text_contents()
     assert page.tab.get_attribute("#head canvas", "width") == "512"
     page.tab.hover("#token-201")
     assert "“red” reads “green”" in page.text("#head-line")
@@ -192,7 +194,7 @@ def test_512_tokens_are_read_as_prose_or_by_zooming_and_the_zoom_outlasts_a_chan
 
 def test_markup_is_shown_letter_for_letter(open_page):
     words = ["<b>bold</b>", "<br>", "<img/src=x>", "$x$", "&amp;", "%{z}"]
-    page = open_page()
+    page = open_page().click("#tab-inside").click("#tab-attention")
     figure = encoder.views.attribution(words, {"alti": torch.ones(6)})
     page.tab.evaluate(
         "f => Plotly.newPlot(document.body.appendChild(Object.assign(document.createElement('div'), {id: 'own'})), f)",
@@ -202,7 +204,8 @@ def test_markup_is_shown_letter_for_letter(open_page):
     page.tab.evaluate("Plotly.Fx.hover('own', [{curveNumber: 0, pointNumber: 0}])")
     expect(page.tab.locator("#own .hovertext")).to_contain_text("<b>bold</b>")
     typed = "<b>bold</b> <img src=x> $x$ &amp;"
-    page.type(typed).click("#tab-experiment").click("#tool-compare").click("#pin")
+    assert page.type(typed).tab.locator("#head .keys span").all_text_contents()[1:4] == ["<", "b", ">"]
+    page.click("#tab-experiment").click("#tool-compare").click("#pin")
     assert "".join(page.tab.locator("#tokens .token > span").all_text_contents()[1:-1]).replace(
         "##", ""
     ) == typed.replace(" ", "")
@@ -261,7 +264,7 @@ def test_every_job_can_be_done_by_keyboard(open_page):
     assert "“cat” to “a”" in use("#to", "ArrowDown", "ArrowDown").text("#ranking")
     assert "“cat” → “a”" in use("#head .plot", "ArrowRight", "ArrowRight", "Enter").text("#cell")
     span = "plot => plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]"
-    assert [page.press(key).tab.eval_on_selector("#head .js-plotly-plot", span) for key in "+-"] == [2.5, 5]
+    assert [page.press(key).tab.eval_on_selector("#head .head-chart", span) for key in "+-"] == [2.5, 5]
     use("#tab-inside", "Enter")
     assert use("[data-stage='attention.q']", "Enter").text("#tensor h2") == "layers.0.attention.q"
     use("#tab-explain", "Enter")
@@ -397,7 +400,7 @@ def test_every_tab_draws_in_the_browsers_language_unclipped_and_accessibly(open_
             page.fill("#steps", "5").press("Enter")
         if tab in ("corpus", "train"):
             page.run_job(f"{tab}-job")
-        assert page.tab.locator(f"#{chart} .main-svg").first.is_visible()
+        assert page.tab.locator(f"#{chart} :is(.main-svg, canvas)").first.is_visible()
         assert ("。" in page.text(f"#{chart} figcaption p")) == (language == "zh")
         assert_sound(page)
     page.from_menu("course", "button >> nth=2").click("#next-step").click("#lesson .choices button >> nth=0")
