@@ -26,7 +26,7 @@ export async function saveFigure({ data, layout }, format, filename) {
   const top = font * (2.5 + 1.9 * title.length + 1.3 * caption.length + (layout.showlegend ? 2 : 0));
   Object.assign(layout, {
     font: { ...layout.font, size: font },
-    margin: { l: 2 * font, r: 2 * font, t: top, b: 2 * font },
+    margin: { l: 8 * font, r: 2 * font, t: top, b: 5 * font },
     title: {
       ...layout.title,
       text: title.join("<br>"),

@@ -102,6 +102,7 @@ function fitToPage(layout, data, box, isDark) {
 
 /** Token labels get smaller, and then fewer, so that they do not overlap. @param {any} axis @param {number} length */
 export function fitLabels(axis, length) {
+  if (axis.dtick === 1 && axis.range && length < 20 * Math.abs(axis.range[1] - axis.range[0])) axis.dtick = 2;
   if (axis.labelalias) axis.nticks = Math.min(axis.nticks, Math.floor(length / 18));
   if (!axis.ticktext || length / axis.ticktext.length >= 14) return;
   const room = length / axis.ticktext.length;

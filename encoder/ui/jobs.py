@@ -1,5 +1,6 @@
 """A long job on the page: its button, its progress, and what its result was computed on."""
 
+import re
 from pathlib import Path
 
 from encoder.service.jobs import Job
@@ -48,7 +49,9 @@ def inputs(screen: Screen, job: Job) -> Node:
         texts = [Path(asked.source.removeprefix("sample:")).name]
     elif asked.source:
         texts.insert(0, screen.say("job.source", text=shortened(asked.source)))
-    facts = [*texts, request.model.split("/")[-1], screen.say("job.mask", mask=request.mask)]
+    mask, _, reach = request.mask.partition(":")
+    mask_name = re.split("[:：]", screen.say(f"mask.{mask}"))[0]  # without the menu's explanation
+    facts = [*texts, request.model.split("/")[-1], screen.say("job.mask", mask=f"{mask_name} {reach}".strip())]
     if request.layers:
         facts.append(screen.say("job.layers", count=request.layers))
     if request.pad_to:

@@ -124,7 +124,7 @@ def navigation(screen: Screen, lesson: Lesson, index: int) -> Node:
 
 
 def live_values(screen: Screen, trace: Trace | None) -> dict[str, str]:
-    values = {}
+    values = {"answer": screen.say("lessons.no_answer"), "probability": "0"}
     if trace:
         values["tokens"] = str(len(trace.tokens))
         for best in trace.predictions()[:1]:

@@ -134,7 +134,8 @@ def for_a_new_model(state: PageState, model: Model) -> dict[str, Any]:
     typed = (state.request.text, state.request.pair)
     suited = examples_for(model, state.language)
     is_example = typed in [(each.text, each.pair) for each in EXAMPLES]
-    if is_example and typed not in [(each.text, each.pair) for each in suited]:
+    kept = [(each.text, each.pair) for each in suited if each.pair or not suited[0].pair]  # a reranker needs a pair
+    if is_example and typed not in kept:
         changes |= {"request.text": suited[0].text, "request.pair": suited[0].pair}
     if not state.request.model.startswith(TRAINED):
         changes |= {"view.auto_head": True, "view.key": None}
