@@ -134,7 +134,7 @@ function margins(layout, data) {
   const slant = Math.abs(Math.sin(((layout.xaxis.tickangle ?? 0) * Math.PI) / 180));
   return {
     l: room(layout.yaxis),
-    r: bar ? 84 : room(layout.yaxis2),
+    r: bar ? 84 : Math.max(room(layout.yaxis2), 18), // half of the last label on the x axis
     t: layout.showlegend ? 34 : 8,
     b: room(layout.xaxis, slant) + 8,
     autoexpand: Boolean(layout.showlegend),
