@@ -1,4 +1,4 @@
-"""Every sentence that a user reads, looked up by key in one file per language."""
+"""Every sentence that a user reads, looked up by key in its language's files."""
 
 import json
 from functools import cache
@@ -12,7 +12,8 @@ LANGUAGES = ("en", "zh")
 
 @cache
 def catalogue(language: str) -> dict[str, str]:
-    return json.loads((ASSETS / "languages" / f"{language}.json").read_text(encoding="utf-8"))
+    files = sorted((ASSETS / "languages").glob(f"{language}.*json"))  # `en.json`, and one such as `en.checks.json`
+    return {key: words for file in files for key, words in json.loads(file.read_text(encoding="utf-8")).items()}
 
 
 def say(key: str, language: str = "en", /, **values: object) -> str:

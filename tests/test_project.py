@@ -27,7 +27,7 @@ ROWS = [
     ("data", "conllu"),
     ("analysis", "scipy"),
     ("facade", ""),
-    ("training", ""),
+    ("training observing", ""),
     ("__init__", ""),
     ("service", "pydantic markdown_it"),
     ("views", "plotly"),

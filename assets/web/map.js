@@ -94,6 +94,7 @@ class MapWidget {
       this.cells = names.map((_, index) => {
         const layer = Math.floor(index / heads);
         const cell = make("span", { id: `head-${layer}-${index % heads}`, role: "option" });
+        Object.assign(cell.dataset, { layer, head: index % heads });
         cell.style.gridArea = `${layers - layer} / ${(index % heads) + 1}`;
         return cell;
       });

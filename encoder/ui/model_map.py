@@ -104,7 +104,7 @@ def stack(screen: Screen, trace: Trace | None) -> Node:
     heads = el("#tiles", widget="map", tabindex=0, role="listbox", aria_label=screen.say("map.keys"))
     readout = screen.say(f"map.readout.{screen.model.task or 'none'}")
     return el(
-        ".model",
+        ".model#overview",
         el("span.count", screen.say("map.count", count=screen.layers, most=rows)),
         el(
             ".layer.end",

@@ -32,7 +32,7 @@ def requests_to_python(page):
 
 def test_the_first_screen_has_the_sentence_the_answer_the_map_and_a_telling_head(open_page, bert):
     page = open_page(width=1366, height=768)
-    for part in ("sentence", "tokens", "predictions", "map", "head"):
+    for part in ("sentence", "tokens", "predictions", "map", "overview", "head", "course"):
         expect(page.tab.locator(f"#{part}")).to_be_in_viewport(ratio=1)
     assert "paris\n0.417" in page.text("#predictions")
     assert (
@@ -48,7 +48,7 @@ def test_pointing_and_choosing_take_no_request_and_outlast_a_reload(open_page, b
     page = open_page()
     attention = bert.run(oracle.CAPITAL).attention
     before = requests_to_python(page)
-    page.click("#head-2-9").click("#token-2")
+    page.click("#map [data-layer='2'][data-head='9']").click("#token-2")
     assert_drawn(page, attention[2, 9])
     assert page.lit() == pytest.approx(attention[2, 9, 2].tolist(), abs=0.006)
     page.tab.hover("#token-4")
