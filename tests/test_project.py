@@ -21,7 +21,7 @@ TORCH_PRIVATES = {("linear.py", name) for name in ("_linear_pointwise", "_reorde
 ROWS = [
     ("catalogue errors limits progress storage", "filelock"),
     ("model", "torch"),
-    ("checkpoints", "tokenizers safetensors huggingface_hub tqdm"),
+    ("checkpoints", "tokenizers rjieba safetensors huggingface_hub tqdm"),
     ("tasks", ""),
     ("runs", "numpy"),
     ("data", "conllu"),

@@ -1,13 +1,26 @@
 """From text to token ids, with a label for each token that a person can read."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import tokenizers
+from tokenizers import normalizers
 
+from encoder.checkpoints.tokens import chinese, from_ids, truncation
+from encoder.checkpoints.tokens.pieces import Piece, Split
 from encoder.errors import quote, refuse
 
 MASK_SPELLINGS = re.compile(r"\[MASK\]|<mask>", re.IGNORECASE)
+# What a special token is for, where no setting says.
+USUAL_NAMES = {
+    "cls_token": ("[CLS]", "<s>"),
+    "sep_token": ("[SEP]", "</s>"),
+    "pad_token": ("[PAD]", "<pad>"),
+    "unk_token": ("[UNK]", "<unk>"),
+    "mask_token": ("[MASK]", "<mask>"),
+}
+ROLES = {"unk_token": "unknown", "mask_token": "mask"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,8 @@ class Encoded:
     tokens: tuple[Token, ...]
     words: tuple[str, ...]
     sentences: tuple[str, ...] = field(default=(), compare=False)  # as the tokenizer read them; spans point into these
+    truncated: int = 0  # how many tokens were cut
+    cut_text: tuple[str, ...] = ()  # if any were, what each sentence lost
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -64,57 +79,133 @@ class Encoded:
 
 
 class Tokenizer:
-    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+    """`named` says what the special tokens are for, as in `{"mask_token": "<mask>"}`.
+
+    Any other added token, such as a user's marker `[E1]`, is a token of the text.
+    """
+
+    def __init__(
+        self,
+        backend: tokenizers.Tokenizer,
+        named: Mapping[str, str] | None = None,
+        *,
+        max_length: int | None = None,
+        truncation_side: str = "right",
+        has_segments: bool = True,
+    ) -> None:
         backend.no_padding()
         backend.no_truncation()
         self.backend = backend
+        self.max_length = max_length
+        self.truncation_side = truncation_side
+        self.has_segments = has_segments
         self.word_pieces = isinstance(backend.model, tokenizers.models.WordPiece)
-        added = {token.content: id_ for id_, token in backend.get_added_tokens_decoder().items() if token.special}
-        self.mask_token = next((name for name in ("[MASK]", "<mask>") if name in added), None)
-        self.pad_id = added.get("[PAD]", added.get("<pad>", 0))
-        self.roles = {id_: "unknown" if name in ("[UNK]", "<unk>") else "special" for name, id_ in added.items()}
-        if self.mask_token:
-            self.roles[added[self.mask_token]] = "mask"
-            # The mask stands for a word with its leading space, so that space must not become a token.
-            backend.add_special_tokens([tokenizers.AddedToken(self.mask_token, lstrip=True, normalized=False)])
+        self._lower_case = False
+        self._own_normalizer = backend.normalizer
+        self.added = {id_: token.content for id_, token in backend.get_added_tokens_decoder().items()}
+        special = {token.content for token in backend.get_added_tokens_decoder().values() if token.special}
+        usual = [(key, name) for key, names in USUAL_NAMES.items() for name in reversed(names) if name in special]
+        self.roles: dict[int, str] = {}
+        self.mask_token: str | None = None
+        self.pad_id = 0
+        for key, name in [*usual, *(named or {}).items()]:  # the later wins
+            if (id_ := backend.token_to_id(name)) is not None:
+                self.roles[id_] = ROLES.get(key, "special")
+                self.mask_token = name if key == "mask_token" else self.mask_token
+                self.pad_id = id_ if key == "pad_token" else self.pad_id
 
-    def split(self, text: str, pair: str | None = None) -> tuple[tokenizers.Encoding, list[str]]:
-        """The backend's encoding, and the sentences as it read them."""
-        sentences = [text] if pair is None else [text, pair]
-        if self.mask_token:
-            sentences = [MASK_SPELLINGS.sub(self.mask_token, sentence) for sentence in sentences]
+    @property
+    def lower_case(self) -> bool:
+        """Whether text is lower-cased before all else, as a sentence-transformers model may ask."""
+        return self._lower_case
+
+    @lower_case.setter
+    def lower_case(self, wanted: bool) -> None:
+        # A step of the backend does it, so that `[MASK]` is still found and spans still point into what was typed.
+        steps = [normalizers.Lowercase() if wanted else None, self._own_normalizer]
+        self.backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
+        self._lower_case = wanted
+
+    def split(self, text: str, pair: str | None = None) -> Split:
+        sentences = [MASK_SPELLINGS.sub(self._own_mask, sentence) for sentence in (text, pair) if sentence is not None]
         try:
             for sentence in sentences:
                 sentence.encode()
         except UnicodeEncodeError:
             raise refuse("surrogate") from None
-        return self.backend.encode(sentences[0], None if pair is None else sentences[1]), sentences
+        return Split(self.pieces(sentences), sentences)
 
-    def describe(self, encoding: tokenizers.Encoding, sentences: list[str]) -> Encoded:
+    def _own_mask(self, typed: re.Match[str]) -> str:
+        """Either spelling of the mask works for any model, unless the model has a token of its own that is spelt so."""
+        if not self.mask_token or self.backend.encode_special_tokens or typed[0] in self.added.values():
+            return typed[0]
+        return self.mask_token
+
+    def pieces(self, sentences: Sequence[str]) -> list[Piece]:
+        found = self.backend.encode(sentences[0], sentences[1] if len(sentences) == 2 else None)
+        columns = found.ids, found.tokens, found.sequence_ids, found.type_ids, found.word_ids, found.offsets
+        return list(map(Piece, *columns))
+
+    def split_ids(self, ids: Sequence[int]) -> Split:
+        """Ids that were made elsewhere, with the sentences that they spell."""
+        pad_id = self.pad_id if self.pad_id in self.roles else None
+        placed = Split(from_ids.find_sentences(ids, self.split("a", "b"), pad_id), [])
+        pieces, sentences = list(placed.pieces), []
+        for sentence in (0, 1) if placed.positions_in(1) else (0,):
+            positions = placed.positions_in(sentence)
+            text, spelt = self.spell([ids[position] for position in positions])
+            sentences.append(text)
+            for position, piece in zip(positions, spelt, strict=True):
+                pieces[position] = Piece(
+                    piece.id, piece.name, sentence, pieces[position].segment, piece.word, piece.span
+                )
+        return Split(pieces, sentences)
+
+    def spell(self, ids: Sequence[int]) -> tuple[str, list[Piece]]:
+        return from_ids.spell(self.backend, ids, whole=self.added)
+
+    def truncate(self, split: Split, limit: int, only_second: bool = False) -> Split:
+        """Cut to `limit` tokens. It comes back whole if it fits, and also if no cut could make it fit."""
+        first, second = (len(split.positions_in(sentence)) for sentence in (0, 1))
+        room = limit - (len(split) - first - second)
+        only_second = only_second and len(split.sentences) == 2
+        if len(split) <= limit or room <= (first if only_second else 0):
+            return split
+        if only_second:
+            counts = [first, room - first]
+        else:
+            counts = truncation.longest_first(first, second, room, self.keeps_odd_token(first, second))
+        return truncation.keep_only(split, counts, self.truncation_side)
+
+    def keeps_odd_token(self, first: int, second: int) -> int:
+        """Which of two sentences of these lengths gets the larger half of an odd number of tokens."""
+        return 0 if first > second else 1
+
+    def describe(self, split: Split) -> Encoded:
         tokens: list[Token] = []
         words: list[str] = []
+        breaks = [chinese.word_breaks(text) for text in split.sentences]
         sentence = 0
-        previous = None  # the last token's sentence and word, or None if the tokenizer added it
+        previous = None  # the last piece, or None if the tokenizer added it
         start = 0  # of the current word
-        columns = encoding.ids, encoding.tokens, encoding.offsets, encoding.sequence_ids, encoding.word_ids
-        for id_, piece, span, source, word, segment in zip(*columns, encoding.type_ids, strict=True):
-            if source is None and len(tokens) > 1 and previous is None and len(sentences) == 2:
+        for piece in split.pieces:
+            if piece.sentence is None and len(tokens) > 1 and previous is None and len(split.sentences) == 2:
                 sentence = 1  # of two separators in a row, the later one opens the second sentence
-            sentence = sentence if source is None else source
-            role = "special" if source is None else self.roles.get(id_, "text")
-            text = sentences[sentence]
-            piece = piece if role == "text" else self.name(id_)
-            if source is None or (source, word) != previous:
-                words.append(piece)
-                start = span[0]
+            sentence = sentence if piece.sentence is None else piece.sentence
+            role = "special" if piece.sentence is None else self.roles.get(piece.id, "text")
+            text = split.sentences[sentence]
+            name = piece.name if role == "text" else self.name(piece.id)
+            if begins_word(previous, piece, breaks[sentence]):
+                words.append(name)
+                start = piece.span[0]
             if role in ("text", "unknown"):
-                words[-1] = visible(text[start : span[1]])
-            previous = None if source is None else (source, word)
-            label = self._label(piece, role, text[span[0] : span[1]])
-            tokens.append(Token(id_, label, role, sentence, segment, len(words) - 1, span))
-        return Encoded(
-            tuple(tokens if self.word_pieces else number_shared_characters(tokens)), tuple(words), tuple(sentences)
-        )
+                words[-1] = visible(text[start : piece.span[1]])
+            previous = None if piece.sentence is None else piece
+            label = self._label(name, role, text[piece.span[0] : piece.span[1]])
+            segment = piece.segment if self.has_segments else 0
+            tokens.append(Token(piece.id, label, role, sentence, segment, len(words) - 1, piece.span))
+        labelled = tokens if self.word_pieces else number_shared_characters(tokens)
+        return Encoded(tuple(labelled), tuple(words), tuple(split.sentences), split.truncated, split.cut_text)
 
     def pad(self, text: Encoded, length: int) -> Encoded:
         label = self.name(self.pad_id)
@@ -133,7 +224,7 @@ class Tokenizer:
     def name(self, id_: int) -> str:
         """A vocabulary entry, as a prediction shows it."""
         piece = self.backend.id_to_token(id_)
-        if piece is None or self.word_pieces or id_ in self.roles:
+        if piece is None or self.word_pieces or id_ in self.added:
             return piece or f"#{id_}"
         return visible(self.backend.decode([id_]))
 
@@ -154,6 +245,14 @@ class Tokenizer:
 
     def _ids(self, text: str) -> list[int]:
         return self.backend.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids
+
+
+def begins_word(previous: Piece | None, piece: Piece, chinese_breaks: Mapping[int, bool]) -> bool:
+    if previous is None or previous.sentence != piece.sentence:
+        return True
+    if piece.span[0] in chinese_breaks:
+        return chinese_breaks[piece.span[0]] and piece.span[0] >= previous.span[1]  # never inside one character
+    return piece.word != previous.word
 
 
 def visible(text: str) -> str:

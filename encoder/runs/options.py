@@ -1,15 +1,18 @@
 """A run's options, declared once. Python, the command line, HTTP, share links and copied scripts all read this."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from typing import Any
 
+from numpy import ndarray
 from torch import Tensor
 
 from encoder.errors import one_of, quote, refuse
 from encoder.runs.interventions import Intervention, Interventions, KnockOut
 
 NO_INTERVENTIONS = Interventions()
+TextOrIds = str | Sequence[int] | ndarray | Tensor
 
 
 def described(kind: Any, about: str) -> dict[str, Any]:
@@ -32,6 +35,7 @@ class Options:
     pad_to: int | None = field(default=None, metadata=described(int, "append padding, up to this many tokens"))
     mask_padding: bool = field(default=True, metadata=described(bool, "keep attention and pooling off the padding"))
     dropout_seed: int | None = field(default=None, metadata=described(int, "switch dropout on, with this seed"))
+    truncate: bool = field(default=False, metadata=described(bool, "cut a text that is too long for the model"))
 
 
 OPTION_NAMES = tuple(each.name for each in fields(Options))
@@ -39,14 +43,18 @@ OPTION_NAMES = tuple(each.name for each in fields(Options))
 
 @dataclass(frozen=True, eq=False)
 class Settings(Options):
-    """What to run: a text and its options."""
+    """What to run: a text or its token ids, and the options."""
 
-    text: str
+    text: str | tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.text, list | tuple | range | ndarray | Tensor):
+            object.__setattr__(self, "text", token_ids(self.text))
 
     @classmethod
     def of(
         cls,
-        text: str,
+        text: TextOrIds,
         knock_out: Iterable[tuple[int, int]] | None = (),
         interventions: Iterable[Intervention | dict[str, Any]] | None = (),
         **options: Any,
@@ -60,4 +68,20 @@ class Settings(Options):
         except (TypeError, ValueError, RuntimeError):  # an array or a tensor is neither true nor false
             raise refuse("knock_out", value=quote(knock_out)) from None
         heads = [KnockOut("head", layer, head) for layer, head in pairs]
-        return cls(text, interventions=Interventions([*Interventions(interventions or ()), *heads]), **options)
+        given: Any = text  # `__post_init__` makes a tuple of any ids
+        return cls(given, interventions=Interventions([*Interventions(interventions or ()), *heads]), **options)
+
+
+def token_ids(given: object) -> tuple[int, ...]:
+    """From one row of whole numbers, or from a batch that holds one row."""
+
+    def plain(value: object) -> Any:
+        return value.tolist() if isinstance(value, ndarray | Tensor) else value
+
+    row = plain(given)
+    if isinstance(row, Sequence) and len(row) == 1 and isinstance(plain(row[0]), list | tuple):
+        row = plain(row[0])
+    ids: list[Any] = [plain(each) for each in row] if isinstance(row, Sequence) else [None]
+    if not all(isinstance(each, Integral) and not isinstance(each, bool) for each in ids):
+        raise refuse("token_ids", value=quote(given))
+    return tuple(map(int, ids))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
+from encoder.checkpoints.tokens.pieces import Split
 from encoder.errors import quote, refuse, whole_number
 from encoder.limits import MAX_SEED, MB
 from encoder.model.hooks import Listener, NamedValue
@@ -21,6 +22,7 @@ from encoder.tasks.readouts import Readout, readout_for
 
 BATCH_TOKENS = 384  # enough rows to keep a CPU's multipliers busy, and few enough to take turns with typing
 GPU_BATCH_TOKENS = 8_192
+TOKENISED = ("text", "pair", "truncate")  # the settings that decide the tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Plan:
     def change(self, **options: Any) -> "Plan":
         """With these keywords of `run` changed; `knock_out` adds to the interventions. Only a new text is tokenised."""
         settings = Settings.of(**vars(self.settings) | options)
-        same_text = (settings.text, settings.pair) == (self.settings.text, self.settings.pair)
+        same_text = all(getattr(settings, name) == getattr(self.settings, name) for name in TOKENISED)
         tokenised = self.text.without_padding() if same_text else None
         return replace(make_plan(self.checkpoint, settings, self.hook_patterns, tokenised), listeners=self.listeners)
 
@@ -100,12 +102,13 @@ def make_plan(
     checkpoint: Checkpoint, settings: Settings, hooks: Hooks | None = None, tokenised: Encoded | None = None
 ) -> Plan:
     config = checkpoint.config
-    text = tokenised or tokenise(checkpoint, settings.text, settings.pair)
+    for name in ("mask_padding", "truncate"):
+        if isinstance(value := getattr(settings, name), str):  # "false" would count as true
+            raise refuse("choice", name=name, value=quote(value), choices="True, False")
+    text = tokenised or tokenise(checkpoint, settings)
     if settings.pad_to is not None:
         text = checkpoint.tokenizer.pad(text, whole_number("pad_to", settings.pad_to, len(text), checkpoint.max_tokens))
     layers = config.layers if settings.layers is None else whole_number("layers", settings.layers, 1, config.layers)
-    if isinstance(settings.mask_padding, str):  # "false" would count as true
-        raise refuse("choice", name="mask_padding", value=quote(settings.mask_padding), choices="True, False")
     settings.interventions.check_count(checkpoint.limits)
     for item in settings.interventions:
         item.check(config, len(text))
@@ -123,21 +126,45 @@ def make_plan(
     return replace(plan, settings=replace(settings, mask=mask))
 
 
-def tokenise(checkpoint: Checkpoint, text: str, pair: str | None = None) -> Encoded:
-    """Tokens for a text that is within the limits."""
+def tokenise(checkpoint: Checkpoint, settings: Settings) -> Encoded:
+    """Tokens for a text, or for token ids, within the limits."""
+    if isinstance(settings.text, tuple):
+        split = split_ids(checkpoint, settings.text, settings.pair)
+    else:
+        split = split_text(checkpoint, settings.text, settings.pair)
+    limit = checkpoint.max_tokens
+    if settings.truncate:
+        is_question = checkpoint.task is not None and checkpoint.task.kind == "question-answering"
+        split = checkpoint.tokenizer.truncate(split, limit, only_second=is_question)
+    if len(split) > limit:
+        key = "tokens_here" if limit == checkpoint.limits.tokens < checkpoint.config.max_tokens else "tokens"
+        raise refuse(key, count=len(split), model=checkpoint.name, limit=limit)
+    if max(split.ids) >= checkpoint.config.vocab_size:
+        raise refuse("vocabulary", id=max(split.ids), size=checkpoint.config.vocab_size)
+    return checkpoint.tokenizer.describe(split)
+
+
+def split_text(checkpoint: Checkpoint, text: str, pair: str | None) -> Split:
     for sentence in (text, "" if pair is None else pair):
         if not isinstance(sentence, str):
             raise refuse("not_text", value=quote(sentence))
-    limit = checkpoint.max_tokens
     characters = len(text) + len(pair or "")
     if characters > checkpoint.limits.characters:
-        raise refuse("characters", count=characters, limit=checkpoint.limits.characters, tokens=limit)
-    encoding, sentences = checkpoint.tokenizer.split(text, pair if pair and pair.strip() else None)
-    if not text.strip() or not len(encoding):
+        raise refuse("characters", count=characters, limit=checkpoint.limits.characters, tokens=checkpoint.max_tokens)
+    split = checkpoint.tokenizer.split(text, pair if pair and pair.strip() else None)
+    if not text.strip() or not len(split):
         raise refuse("empty")
-    if len(encoding) > limit:
-        key = "tokens" if limit == checkpoint.config.max_tokens else "tokens_here"
-        raise refuse(key, count=len(encoding), model=checkpoint.name, limit=limit)
-    if max(encoding.ids) >= checkpoint.config.vocab_size:
-        raise refuse("vocabulary", id=max(encoding.ids), size=checkpoint.config.vocab_size)
-    return checkpoint.tokenizer.describe(encoding, sentences)
+    return split
+
+
+def split_ids(checkpoint: Checkpoint, ids: tuple[int, ...], pair: str | None) -> Split:
+    if pair is not None:
+        raise refuse("ids_with_pair")
+    if not ids:
+        raise refuse("empty")
+    if len(ids) > checkpoint.limits.characters:  # the bound on what is read, even where most of it would be cut
+        raise refuse("tokens_here", count=len(ids), model=checkpoint.name, limit=checkpoint.limits.characters)
+    for id_ in (min(ids), max(ids)):
+        if not 0 <= id_ < checkpoint.config.vocab_size:
+            raise refuse("token_id", id=quote(id_), last=checkpoint.config.vocab_size - 1)
+    return checkpoint.tokenizer.split_ids(ids)

@@ -65,6 +65,8 @@ def trace_bytes(trace: Trace) -> bytes:
         "axes": {name: trace.axes(name) for name in standard | further if name != "logits"},
         "replaced": list(trace.replaced),
     }
+    if request.pop("truncate"):  # apart from the request, which a reader that lacks the option must still accept
+        header["truncation"] = {"truncated": trace.text.truncated, "cut_text": trace.text.cut_text}
     # Copies, since safetensors refuses views and tensors that share memory.
     copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     return safetensors.torch.save(copies, {FORMAT: json.dumps(header, default=int)})
@@ -86,9 +88,9 @@ def load_trace(path: FilePath) -> Trace:
 
 def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
     request = header["request"] | {"interventions": Interventions(header["request"]["interventions"])}
-    settings = Settings(**request | {"mask": tensors.pop("mask", request["mask"])})
+    settings = Settings(**request | {"mask": tensors.pop("mask", request["mask"]), "truncate": "truncation" in header})
     tokens = tuple(Token(**with_tuples(token)) for token in header["text"]["tokens"])
-    text = Encoded(tokens, tuple(header["text"]["words"]))
+    text = Encoded(tokens, tuple(header["text"]["words"]), **with_tuples(header.get("truncation", {})))
     attention, hidden, output = (tensors.pop(name) for name in ("attention", "hidden", "output"))
     if attention.shape[2:] != (len(text), len(text)) or hidden.shape[:2] != (len(attention) + 1, len(text)):
         raise ValueError("shapes")

@@ -1,0 +1,1 @@
+"""The parts behind `tokenizer.py` and `vocabulary.py`."""
