@@ -45,7 +45,7 @@ def test_every_way_in_takes_every_option_and_gives_the_same_numbers(capsys):
         "mask_padding": False,
         "dropout_seed": 3,
     }
-    assert options.keys() == vars(encoder.Options()).keys()
+    assert options.keys() | {"truncate"} == vars(encoder.Options()).keys()
     model = encoder.build(device="cpu")
     expected = model.run("a cat", **options).to_json()
     for name in options:
@@ -128,3 +128,14 @@ def test_serve_is_local_unless_it_is_public(monkeypatch, flags, environment, pub
     host, address, _ = launched
     assert (host.public, address, host.models.default) == (public, "0.0.0.0" if public else "127.0.0.1", "tutorial")
     assert (host.on_gpu is not None) == ("SPACES_ZERO_GPU" in environment)
+
+
+def test_every_way_in_can_truncate(capsys):
+    text = "a cat " * 300
+    expected = encoder.build(device="cpu").run(text, layers=1, truncate=True)
+    assert (len(expected.ids), expected.truncated) == (512, 90)
+    assert "512 tokens" in printed(capsys, "run", text, "--model", "tutorial", "--layers", 1, "--truncate")
+    host = Host(["tutorial"], device="cpu")
+    assert api.answer(host, text=text, layers=1, truncate=True)["ids"] == expected.ids
+    copied = Visitor(host, request__text=text, request__layers=1, request__truncate=True).run_copied_python()
+    assert copied["trace"].ids == expected.ids

@@ -81,6 +81,11 @@ def test_a_version_1_link_from_the_middle_of_a_lesson_opens_whole():
     assert view.auto_head and view.ids and view.pair_open and view.padding_open
 
 
+def test_a_version_1_link_to_a_cut_text_keeps_all_of_it():
+    request = from_fragment((FROZEN / "link-1-truncated.txt").read_text().strip(), LOCAL).request
+    assert (request.text, request.truncate) == ("a " * 600, True)
+
+
 def test_a_version_1_trace_with_declared_axes_and_a_hooks_value_opens_whole():
     trace = encoder.load_trace(FROZEN / "trace-1-hooked.safetensors")
     assert trace.axes("layers.0.feed_forward.activations") == ("token", "neuron")

@@ -135,7 +135,7 @@ def tokenise(checkpoint: Checkpoint, settings: Settings) -> Encoded:
     limit = checkpoint.max_tokens
     if settings.truncate:
         is_question = checkpoint.task is not None and checkpoint.task.kind == "question-answering"
-        split = checkpoint.tokenizer.truncate(split, limit, only_second=is_question)
+        split = checkpoint.tokenizer.truncate(split, checkpoint.cut_tokens, only_second=is_question)
     if len(split) > limit:
         key = "tokens_here" if limit == checkpoint.limits.tokens < checkpoint.config.max_tokens else "tokens"
         raise refuse(key, count=len(split), model=checkpoint.name, limit=limit)

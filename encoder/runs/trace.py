@@ -40,6 +40,7 @@ class Trace:
     replaced: dict[str, Tensor] = field(default_factory=dict)  # what the user's hooks and listeners put in
     kept_predictions: dict[int, list[Prediction]] = field(default_factory=dict)  # by how many labels each has
     stored_axes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of a file's values
+    stored_scale: float | None = None  # what a file's q · k was divided by, if not by √d_head
 
     @property
     def tokens(self) -> list[str]:
@@ -50,12 +51,22 @@ class Trace:
         return [token.id for token in self.text.tokens]
 
     @property
+    def truncated(self) -> int:
+        """How many tokens `truncate=True` cut off."""
+        return self.text.truncated
+
+    @property
     def layers(self) -> int:
         return self.attention.size(0)
 
     @property
     def heads(self) -> int:
         return self.attention.size(1)
+
+    @property
+    def score_scale(self) -> float | None:
+        """What q · k is divided by, where that is not √d_head."""
+        return getattr(self.plan.checkpoint.config, "score_scale", None) if self.plan_if_any else self.stored_scale
 
     @property
     def plan(self) -> Plan:
@@ -146,7 +157,7 @@ class Trace:
 
     @property
     def logits(self) -> Tensor | None:
-        """[token, vocab] fill-mask; [token, label] tagger; [label] classifier; None with no head."""
+        """[token, vocab] fill-mask; [token, label] tagger; [label] classifier; [token, 2] for a question; or None."""
         if "logits" in self.kept or self.plan_if_any is None or self.plan.readout.task is None:
             return self.kept.get("logits")
         output = self.batch_output
@@ -173,8 +184,8 @@ class Trace:
         if not (positions := readout.predicted_positions(self.text)):
             return []
         output = self.batch_output
-        vectors = readout.head_input(output.states, output.counted, [position or 0 for position in positions])
-        return readout.predictions(readout.head(vectors), positions, top)
+        logits = readout.logits(output.states, output.counted, output.texts, [position or 0 for position in positions])
+        return readout.predictions(logits, positions, top, self.text)
 
     # The mask.
 

@@ -64,6 +64,7 @@ def trace_bytes(trace: Trace) -> bytes:
         "predictions": [asdict(prediction) for prediction in trace.predictions()],
         "axes": {name: trace.axes(name) for name in standard | further if name != "logits"},
         "replaced": list(trace.replaced),
+        "score_scale": trace.score_scale,
     }
     if request.pop("truncate"):  # apart from the request, which a reader that lacks the option must still accept
         header["truncation"] = {"truncated": trace.text.truncated, "cut_text": trace.text.cut_text}
@@ -95,6 +96,7 @@ def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
     if attention.shape[2:] != (len(text), len(text)) or hidden.shape[:2] != (len(attention) + 1, len(text)):
         raise ValueError("shapes")
     trace = Trace(header["model"], settings, text, attention, hidden, output, tuple(header["windows"]), kept=tensors)
+    trace.stored_scale = header.get("score_scale")
     trace.replaced = {name: trace[name] for name in header.get("replaced", ())}
     axes = header.get("axes") or {name: undeclared_axes(name, trace[name]) for name in trace.names}
     trace.stored_axes = {name: tuple(axes[name]) for name in trace.names}

@@ -61,6 +61,21 @@ class Host:
         if slot.startswith(OPENED):
             self._model_dropped(slot.removeprefix(OPENED))
 
+    def share_model(self, model: Model) -> str:
+        """Offers a model that is already in memory, and gives its name."""
+        name = self.models.share(model)
+        self._model_dropped(name)  # its weights may have been edited since it was last shared
+        return name
+
+    def withdraw_model(self, name: str) -> None:
+        self.models.withdraw(name)
+        self._model_dropped(name)
+
+    def clear(self) -> None:
+        """Empties every cache, which gives the memory back."""
+        for cache in (self.traces, self.results, self.models.cache):
+            cache.clear()
+
     def lessons(self, language: str) -> dict[str, Lesson]:
         """The teacher's own and then the course, less those whose models a public server does not offer."""
         lessons = self.own_lessons | course(language)

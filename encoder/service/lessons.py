@@ -101,7 +101,8 @@ def read_folder(folder: Path) -> dict[str, Lesson]:
 class LessonReader:
     def __init__(self, file: Path) -> None:
         self.file = file
-        self.lines = data.read_text(file).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        text = data.read_text(file).replace("\xa0", " ")  # after a no-break space, `##` would start no step
+        self.lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         self.instructions: dict[int, tuple[str, str]] = {}  # by line, counted from 0
 
     def read(self) -> Lesson:

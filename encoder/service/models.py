@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import Counter
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from encoder.service.state import TUTORIAL, Request
 from encoder.service.worker import run_into
 from encoder.storage import is_path
 
+SHARED = "notebook:"  # models whose names start so are objects that a notebook has handed over
 BERT = "google-bert/bert-base-uncased"
 CHINESE_BERT = "google-bert/bert-base-chinese"
 PRESETS = (
@@ -63,6 +65,8 @@ class ModelStore:
         offered = (names or [BERT, CHINESE_BERT]) if public else [*names, *PRESETS]
         self.offered = list(dict.fromkeys([*offered, TUTORIAL]))
         self.default = names[0] if names else default_model()
+        self._shared: dict[str, Model] = {}
+        self._versions: Counter[str] = Counter()
         self._loading: dict[object, Loading] = {}
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(limits.loads_at_once)
@@ -76,6 +80,30 @@ class ModelStore:
             name += "+"
         return name
 
+    def share(self, model: Model) -> str:
+        """Offers this very object, as the default. No name is used twice, as results are kept by name."""
+        name = next((name for name, known in self._shared.items() if known is model), None)
+        if name is None:
+            name = SHARED + model.name.strip("/ ")[-200:]
+            self._versions[name] += 1
+            if self._versions[name] > 1:
+                name += f" ({self._versions[name]})"
+            self._shared[name] = model
+            self.offered = [name, *self.offered]
+        self.default = name
+        return name
+
+    def withdraw(self, name: str) -> None:
+        del self._shared[name]
+        self.offered = [other for other in self.offered if other != name]
+        if self.default == name:
+            self.default = self.offered[0]
+
+    def shared_model(self, name: str) -> Model:
+        if (model := self._shared.get(name)) is None:
+            raise refuse("explore_closed", model=quote(name))
+        return model
+
     def source(self, name: str) -> str:
         return str(self.folders.get(name, name))
 
@@ -87,6 +115,8 @@ class ModelStore:
         name = request.model
         if not self.allows(name):
             raise refuse("not_offered", model=quote(name), offered=", ".join(self.offered))
+        if name.startswith(SHARED):
+            return self.shared_model(name)
         key = request.model_key
         with self._lock:
             if model := self.cache.get(key):

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from encoder import Config, Model
 from encoder.service.host import Host
+from encoder.service.models import SHARED
 from encoder.service.state import TRAINED, TUTORIAL, Asked, Question, Request, Shared, View
 
 DEFAULTS = Request(model="").options()
@@ -58,6 +59,8 @@ def python_script(
             f"pinned = pinned_model.run({pinned.text!r}, {option_keywords(pinned)})",
             "print(pinned, encoder.analysis.compare(pinned, trace).ranking())",
         ]
+    if any(each and each.model.startswith(SHARED) for each in (request, pinned, measured and measured.request)):
+        lines.insert(1, "from encoder.ui.notebook import explored")
     return "\n".join(lines) + "\n"
 
 
@@ -78,6 +81,8 @@ def model_expression(host: Host, request: Request) -> str:
     extra = "" if host.models.dtype in (None, "float32") else f", dtype={host.models.dtype!r}"
     if request.model.startswith(TRAINED):
         return 'encoder.load("model.zip")  # the download from the Train tab'
+    if request.model.startswith(SHARED):
+        return f"explored({request.model!r})  # it is in memory, so run this in the notebook that opened the page"
     if request.model != TUTORIAL:
         return f"encoder.load({request.model if host.public else host.models.source(request.model)!r}{extra})"
     config = asdict(request.architecture.over(Config()))

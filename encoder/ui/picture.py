@@ -68,6 +68,7 @@ def sentence(screen: Screen, plan: Plan, trace: Trace | None = None) -> Sentence
         notes = {position: str(token.id) for position, token in enumerate(plan.text.tokens)}
     elif trace and screen.model.task == "tagger":
         notes = {each.position or 0: each.labels[0] for each in trace.predictions()}
+    span = trace.predictions()[0].span if trace and trace.predictions() else None
     words = [token.word for token in plan.text.tokens]
     tokens = [
         Token(
@@ -76,10 +77,14 @@ def sentence(screen: Screen, plan: Plan, trace: Trace | None = None) -> Sentence
             role=token.role,
             joined=position > 0 and words[position - 1] == token.word,
             note=notes.get(position, ""),
+            answer=span is not None and span[0] <= position <= span[1],
         )
         for position, token in enumerate(plan.text.tokens)
     ]
-    return Sentence(tokens=tokens, reads=screen.say("head.reads", query="{query}", key="{key}", weight="{weight}"))
+    reads = screen.say("head.reads", query="{query}", key="{key}", weight="{weight}")
+    if span:
+        reads += " " + screen.say("answer.marked")
+    return Sentence(tokens=tokens, reads=reads, answer=screen.say("answer.part"))
 
 
 def tiles(screen: Screen, trace: Trace) -> Tiles:
@@ -134,7 +139,7 @@ def head_maps(screen: Screen, trace: Trace) -> HeadMaps:
             unit=unit,
             top=top if how["weighted"] and sends_every_head(screen, trace) else None,
         )
-    return HeadMaps(labels=sent.maps.labels, members=sent.maps.members, heads=heads)
+    return HeadMaps(labels=sent.maps.labels, members=sent.maps.members, heads=heads, decimals=4)
 
 
 def as_numbers(levels: Tensor, kind: str) -> np.ndarray:

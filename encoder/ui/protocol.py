@@ -74,11 +74,13 @@ class Token(TypedDict):
     role: str
     joined: bool  # a later piece of a word
     note: str
+    answer: bool  # within the span that the model gives as its answer
 
 
 class Sentence(TypedDict):
     tokens: list[Token]
     reads: str  # with {query}, {key} and {weight} left for the browser
+    answer: str  # what a token of the answer is called
     digest: NotRequired[str]
 
 
@@ -119,6 +121,7 @@ class HeadMaps(TypedDict):
     labels: list[str]  # of the rows and the columns
     members: list[list[int]]  # the tokens behind each
     heads: dict[str, HeadMap]  # such as "8.10" or "8.mean": all of them for a short text, else the selected one
+    decimals: int  # to which a weight may be printed
     digest: NotRequired[str]
 
 

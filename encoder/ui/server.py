@@ -2,6 +2,7 @@
 
 import gc
 import json
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -100,17 +101,24 @@ def routes(host: Host) -> list[BaseRoute]:
     ]
 
 
-def launch(host: Host, address: str, port: int | None, block: bool = True) -> gr.Blocks:
+def launch(host: Host, address: str, port: int | None) -> None:
+    """For a process that does nothing else. It returns when the server stops."""
     app = blocks(host)
+    gc.freeze()  # or the collector stops a keystroke now and then, to look through all of torch and Gradio
+    serve(app, host, address, port)
+
+
+def serve(
+    app: gr.Blocks, host: Host, address: str, port: int | None, more_routes: Sequence[BaseRoute] = (), **options: Any
+) -> None:
+    """`options` are those of Gradio's `launch`."""
     limits = host.limits
     body_limit = Middleware(RequestBodyLimitMiddleware, max_body_size=limits.upload_bytes + MB)
-    gc.freeze()  # or the collector stops a keystroke now and then, to look through all of torch and Gradio
     app.launch(
         server_name=address,
         server_port=port,
-        share=False,
-        prevent_thread_lock=not block,
-        app_kwargs={"routes": routes(host), "middleware": [body_limit]},
+        share=False,  # left unsaid, Gradio would open a public tunnel from a hosted notebook
+        app_kwargs={"routes": [*routes(host), *more_routes], "middleware": [body_limit]},
         theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # named fonts would be fetched from Google
         favicon_path=ASSETS / "web" / "icon.svg",
         max_threads=limits.requests_waiting + 20,
@@ -120,5 +128,5 @@ def launch(host: Host, address: str, port: int | None, block: bool = True) -> gr
         footer_links=[],
         ssr_mode=False,
         pwa=False,
+        **options,
     )
-    return app

@@ -9,11 +9,13 @@ from encoder.views.corpus import arcs, clusters
 from encoder.views.experiments import comparison, patching, sweep
 from encoder.views.explain import attribution, cell_products, cell_values, lens
 from encoder.views.exports import corpus_csv, describe, head_csv, report
+from encoder.views.interactive_view import InteractiveView, interactive
 from encoder.views.style import WEIGHT_COLOURS, without_validation
 from encoder.views.training import curves, snapshot
 
 __all__ = [
     "WEIGHT_COLOURS",
+    "InteractiveView",
     "arcs",
     "attribution",
     "cell_products",
@@ -25,6 +27,7 @@ __all__ = [
     "describe",
     "head",
     "head_csv",
+    "interactive",
     "layer_writes",
     "lens",
     "lines",

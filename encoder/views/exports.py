@@ -61,7 +61,7 @@ def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: s
     settings = trace.settings
     facts = {
         "model": trace.model_name,
-        "sentence": settings.text,
+        "sentence": settings.text if isinstance(settings.text, str) else " ".join(map(str, settings.text)),
         "pair": settings.pair,
         "tokens": " · ".join(trace.tokens),
         "mask": settings.mask if isinstance(settings.mask, str) else list(settings.mask.shape),

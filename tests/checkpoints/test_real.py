@@ -19,6 +19,9 @@ HEADS = dict.fromkeys(BERTS, "AutoModelForMaskedLM") | {
     "sentence-transformers/all-mpnet-base-v2": "AutoModel",
     "albert/albert-base-v2": "AutoModelForMaskedLM",
     "answerdotai/ModernBERT-base": "AutoModelForMaskedLM",
+    "distilbert/distilbert-base-cased-distilled-squad": "AutoModelForQuestionAnswering",
+    "google-t5/t5-small": "AutoModelForTextEncoding",
+    "google/flan-t5-small": "AutoModelForTextEncoding",
 }
 TEXTS = [oracle.CAPITAL, "Naïve café 🙂, 我喜欢猫; unaffable!", " ".join(oracle.LINES[:18])]
 
@@ -46,7 +49,7 @@ def real(request):
 def test_tokens_are_the_oracles(real):
     tokenizer = transformers.AutoTokenizer.from_pretrained(real.ours.name)
     for text in TEXTS:
-        typed = text.replace("[MASK]", tokenizer.mask_token)
+        typed = text.replace("[MASK]", tokenizer.mask_token or "[MASK]")
         assert real.ours.run(text, "A second one.", layers=1).ids == tokenizer(typed, "A second one.").input_ids
 
 
@@ -95,3 +98,9 @@ def test_too_much_text_is_refused_with_its_count_and_the_limit(bert):
         bert.run("a " * 511)
     with pytest.raises(encoder.InputError, match=r"1,000,000 characters.*512 tokens"):
         bert.run("a " * 500_000)
+
+
+def test_a_comparison_keeps_a_chinese_word_that_a_mask_has_split():
+    model = oracle.load_or_skip("google-bert/bert-base-chinese")
+    runs = (model.run(text, layers=1) for text in ("太阳从东方升起", "太阳从[MASK]方升起"))
+    assert encoder.analysis.compare(*runs).labels == ["[CLS]", "太阳", "从", "东 → [MASK]", "方", "升起", "[SEP]"]

@@ -65,6 +65,7 @@ def test_a_teachers_text_stays_text(tmp_path):
     "saved",
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("# ", "#\xa0"),
         lambda text: text.replace("Look at: ", "LOOK AT：").replace("[x]", "[X]").replace("- [", "* ["),
         lambda text: "\n\n" + text.replace("\n\n", "\n\n\n"),
     ],

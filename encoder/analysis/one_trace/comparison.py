@@ -68,13 +68,27 @@ def align(a: Trace, b: Trace) -> tuple[Units, Units]:
 
     first = units(a.text, words=True)
     second = units(b.text, words=True)
-    kept_a: list[int] = []
-    kept_b: list[int] = []
+    kept = Units([], []), Units([], [])
     matcher = SequenceMatcher(None, spellings(a, first), spellings(b, second), autojunk=False)
     for _, a_start, a_end, b_start, b_end in matcher.get_opcodes():
-        if a_end - a_start == b_end - b_start:
-            kept_a += range(a_start, a_end)
-            kept_b += range(b_start, b_end)
-    if all(a.text.tokens[first.members[word][0]].special for word in kept_a):
+        blocks = first.select(range(a_start, a_end)), second.select(range(b_start, b_end))
+        if a_end - a_start != b_end - b_start:
+            blocks = characters(a, blocks[0]), characters(b, blocks[1])
+        if len(blocks[0].members) == len(blocks[1].members):
+            for side, block in zip(kept, blocks, strict=True):
+                side.labels.extend(block.labels)
+                side.members.extend(block.members)
+    if all(a.text.tokens[members[0]].special for members in kept[0].members):
         raise refuse("compare_words")
-    return first.select(kept_a), second.select(kept_b)
+    return kept
+
+
+def characters(trace: Trace, words: Units) -> Units:
+    """With Chinese words taken apart, since a changed character also changes where the words around it end."""
+    apart = Units([], [])
+    for label, members in zip(words.labels, words.members, strict=True):
+        pieces = [trace.text.tokens[position].label for position in members]
+        is_by_character = list(label) == pieces
+        apart.labels.extend(pieces if is_by_character else [label])
+        apart.members.extend([[position] for position in members] if is_by_character else [members])
+    return apart
