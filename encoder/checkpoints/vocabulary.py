@@ -56,6 +56,8 @@ def from_files(folder: Path, files: list[str], config: Mapping[str, Any]) -> Tok
     settings = added.read_settings(folder)
     class_name = settings.get("tokenizer_class") or config.get("tokenizer_class")
     kind = choose_class(class_name, config.get("model_type"))
+    if not class_name and kind is classes.MPNET and files[0] == "vocab.txt" and not has_piece(folder, "<s>"):
+        kind = classes.BERT  # it was trained on BERT's vocabulary, and has no vectors for MPNet's own markers
     for name in UNSUPPORTED_SETTINGS:
         if settings.get(name):
             raise refuse("tokenizer_setting", name=name, value=quote(settings[name]))
@@ -82,6 +84,10 @@ def from_files(folder: Path, files: list[str], config: Mapping[str, Any]) -> Tok
         truncation_side=truncation_side(settings, stored),
         has_segments=has_segments,
     )
+
+
+def has_piece(folder: Path, piece: str) -> bool:
+    return piece in (folder / "vocab.txt").read_text(encoding="utf-8-sig").split("\n")
 
 
 def choose_class(class_name: object, model_type: object) -> TokenizerClass | None:

@@ -169,8 +169,10 @@ class Similarity(Metric):
     def __call__(self, output: BatchOutput) -> Tensor:
         if self.embedding is None:
             raise refuse("not_prepared")
-        token = self.only_token(output)
-        ours = output.embedding() if token is None else output.states[:, token]
+        ours = output.embedding()
+        if self.position is not None:  # embedded as a text of that one token would be
+            state = output.states[:, self.only_token(output), None]
+            ours = output.readout.embedding(state, output.counted.new_ones(len(state), 1))
         return torch.cosine_similarity(ours.float(), self.embedding.to(ours.device), dim=-1)
 
     def prepared(self, run: Subject) -> Metric:
