@@ -17,6 +17,9 @@ from encoder.model.hooks import NamedValue, listen
 from encoder.model.layers import EncoderLayer, TransformerEncoder, clones
 from encoder.model.norms import NormalizationLayer, SublayerConnectionWithNormalization
 from encoder.model.positions import PositionalEncoding
+from encoder.observing.checks.check import check
+from encoder.observing.checks.report import CheckReport
+from encoder.observing.observation import Observation, observe
 from encoder.runs.interventions import Block, BlockToken, Interventions, KnockOut
 from encoder.runs.options import Options
 from encoder.runs.plan import Plan
@@ -32,6 +35,7 @@ __all__ = [
     "BatchOutput",
     "Block",
     "BlockToken",
+    "CheckReport",
     "Config",
     "CorpusReport",
     "EncoderLayer",
@@ -48,6 +52,7 @@ __all__ = [
     "MultiHeadedAttention",
     "NamedValue",
     "NormalizationLayer",
+    "Observation",
     "Options",
     "Patching",
     "Plan",
@@ -64,6 +69,7 @@ __all__ = [
     "TransformerEncoder",
     "analysis",
     "build",
+    "check",
     "check_save",
     "clones",
     "data",
@@ -71,6 +77,7 @@ __all__ = [
     "listen",
     "load",
     "load_trace",
+    "observe",
     "run_plans",
     "save_trace",
     "train",

@@ -12,6 +12,8 @@ from encoder.analysis.one_trace.tiles import TILE, HeadTiles, head_tiles
 from encoder.analysis.one_trace.words import AttentionMap, attention_map
 from encoder.catalogue import say
 from encoder.errors import one_of, whole_number
+from encoder.observing.drawing import check_plain, observed_map, observed_tiles
+from encoder.observing.observation import Observation
 from encoder.runs.trace import Trace
 from encoder.views import style
 from encoder.views.style import Spec, chart
@@ -27,7 +29,7 @@ LONG_TEXT = 64  # tokens; beyond it a few large weights would leave all the rest
 
 
 def overview(
-    trace: Trace,
+    trace: Trace | Observation,
     *,
     words: bool = False,
     special: bool = True,
@@ -36,14 +38,23 @@ def overview(
     language: str = "en",
 ) -> Figure:
     """Every head as a tile."""
-    result = result or head_tiles(trace, words=words, special=special, weighted=weighted)
+    if isinstance(trace, Observation):
+        check_plain(words, special, weighted)
+        result = result or observed_tiles(trace)
+        count = sum(len(maps) for maps in trace.maps)
+        longest = max(max(maps.shape[1:]) for maps in trace.maps)
+    else:
+        result = result or head_tiles(trace, words=words, special=special, weighted=weighted)
+        count = trace.layers * trace.heads
+        longest = len(trace.text)
     data, layout = tiles(result.weights, weighted, language)
     roles = result.roles
-    places = [(layer, head) for layer in range(trace.layers) for head in range(trace.heads)]
+    layers, heads = result.weights.shape[:2]
+    places = [(layer, head) for layer in range(layers) for head in range(heads)]
     data[-1]["text"] = [ROLE_MARKS.get(roles.get(place, ""), "") for place in places]
     data[-1]["hovertext"] = [say(f"role.{roles[place]}", language) if place in roles else "" for place in places]
-    note = say("note.pooled_tiles", language) if len(trace.text) > TILE else ""
-    return chart("overview", language, data, layout, note, count=len(places))
+    note = say("note.pooled_tiles", language) if longest > TILE else ""
+    return chart("overview", language, data, layout, note, count=count)
 
 
 def tiles(pooled: Tensor, weighted: bool, language: str) -> tuple[list[Spec], Spec]:
@@ -91,8 +102,22 @@ def head_name(layer: int, head: int | None, language: str) -> str:
     return say("name.mean" if head is None else "name.head", language, layer=layer, head=head)
 
 
+def one_map(
+    trace: Trace | Observation, layer: int, head: int | None, words: bool, special: bool, weighted: bool
+) -> AttentionMap:
+    if isinstance(trace, Observation):
+        check_plain(words, special, weighted)
+        return observed_map(trace, layer, head)
+    return attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
+
+
+def key_labels(trace: Trace | Observation, shown: AttentionMap) -> list[str]:
+    """In another's module the keys need not be the queries."""
+    return trace.labels(shown.weights.size(1)) if isinstance(trace, Observation) else shown.labels
+
+
 def head(
-    trace: Trace,
+    trace: Trace | Observation,
     layer: int,
     head: int | None = None,
     *,
@@ -104,19 +129,17 @@ def head(
     language: str = "en",
 ) -> Figure:
     """One head at full resolution, or with `head=None` the mean over heads. `top` fixes where the scale ends."""
-    shown = result or attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
-    end = max(float(shown.weights.max()), 0 if weighted else min(1, 3 / len(shown.labels)))  # uniform should look dim
+    shown = result or one_map(trace, layer, head, words, special, weighted)
+    columns = key_labels(trace, shown)
+    end = max(float(shown.weights.max()), 0 if weighted else min(1, 3 / len(columns)))  # uniform should look dim
     notes = [say("note.blocked", language)] if shown.blocked.any() else []
-    if (
-        not top
-        and len(shown.labels) > LONG_TEXT
-        and (usual := style.colour_limit(shown.weights)[0]) < shown.weights.max()
-    ):
-        end = max(usual, 10 / len(shown.labels))
+    if not top and len(columns) > LONG_TEXT and (usual := style.colour_limit(shown.weights)[0]) < shown.weights.max():
+        end = max(usual, 10 / len(columns))
         notes.append(say("note.clipped_weights", language, limit=end))
     scale = say("scale.weighted" if weighted else "scale.weight", language)
     data = [style.heatmap(shown.weights.masked_fill(shown.blocked, torch.nan), scale, top=top or end)]
     layout = style.query_key_axes(shown.labels, language) | {"plot_bgcolor": style.BLOCKED}
+    layout["xaxis"] = style.token_axis(say("axis.key", language), columns)
     return chart(
         "weighted" if weighted else "head",
         language,
@@ -128,7 +151,7 @@ def head(
 
 
 def lines(
-    trace: Trace,
+    trace: Trace | Observation,
     layer: int,
     head: int | None = None,
     *,
@@ -139,10 +162,10 @@ def lines(
     language: str = "en",
 ) -> Figure:
     """The same map, as lines from each query to its keys."""
-    shown = result or attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
-    count = len(shown.labels)
+    shown = result or one_map(trace, layer, head, words, special, weighted)
+    columns = key_labels(trace, shown)
     top = float(shown.weights.max()) or 1.0
-    each = min(count, max(1, LINES // count))
+    each = min(len(columns), max(1, LINES // len(shown.labels)))
     weights, keys = (tensor.cpu() for tensor in shown.weights.topk(each))
     shades = (weights / top * LINE_SHADES).ceil().masked_fill(weights < FAINTEST_LINE * weights[:, :1], 0)
     data: list[Spec] = []
@@ -172,13 +195,15 @@ def lines(
     data.append(
         {"type": "scatter", "mode": "markers", "x": [1], "y": [0], "yaxis": "y2", "marker": key, "hoverinfo": "skip"}
     )
+    rows = max(len(shown.labels), len(columns))  # the two sides share one scale
+    left, right = (labels + [""] * (rows - len(labels)) for labels in (shown.labels, columns))
     layout = {
         "xaxis": {"range": [-0.02, 1.02], "visible": False, "fixedrange": True},
-        "yaxis": style.token_axis(say("axis.query", language), shown.labels, downwards=True),
-        "yaxis2": style.token_axis(say("axis.key", language), shown.labels, downwards=True)
+        "yaxis": style.token_axis(say("axis.query", language), left, downwards=True),
+        "yaxis2": style.token_axis(say("axis.key", language), right, downwards=True)
         | {"side": "right", "overlaying": "y", "matches": "y"},
     }
-    note = say("note.strongest_lines", language, count=each) if each < count else ""
+    note = say("note.strongest_lines", language, count=each) if each < len(columns) else ""
     return chart("lines", language, data, layout, note, name=head_name(layer, head, language))
 
 
