@@ -20,7 +20,14 @@ settings.load_profile("project")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all-checkpoints", action="store_true", help="download every listed checkpoint (6 GB)")
+    parser.addoption("--all-checkpoints", action="store_true", help="download every listed checkpoint (7 GB)")
+    parser.addoption("--thorough", action="store_true", help="also the slowest tests, which take five minutes more")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("thorough")])
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
 
 
 @pytest.fixture(scope="session")

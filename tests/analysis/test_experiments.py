@@ -11,6 +11,7 @@ from tests.oracle import CAPITAL, assert_close
 SOURCE, DESTINATION = "Paris is the capital of [MASK].", "Rome is the capital of [MASK]."
 
 
+@pytest.mark.thorough
 def test_the_sweep_equals_144_separate_runs(bert):
     def chance(*knock_out):
         trace = bert.run(CAPITAL, knock_out=knock_out)

@@ -14,15 +14,16 @@ from tests.oracle import assert_close
 TEXT = "The animal did not cross the street, zebra [MASK]."
 
 
-@pytest.mark.parametrize("family", oracle.FAMILIES)
+@pytest.mark.parametrize("family", [*oracle.FAMILIES, "t5"])
 def test_a_cells_printed_steps_give_the_oracles_weight(tiny, family):
     ours, theirs, _ = tiny(family)
     trace = ours.run(TEXT)
     expected = oracle.run(theirs, trace).attentions
+    scale = {"t5": 1, "deberta-v2": math.sqrt(3 * 8)}.get(family, math.sqrt(8))
     for layer, head, query, key in [(0, 0, 1, 1), (1, 3, 8, 12), (2, 1, 9, 7)]:
         row = [analysis.cell_arithmetic(trace, layer, head, query, each) for each in range(len(trace.tokens))]
         powers = [
-            math.exp(sum(cell.products.tolist()) / math.sqrt(8) + (cell.bias or 0)) if cell.allowed[each] else 0
+            math.exp(sum(cell.products.tolist()) / scale + (cell.bias or 0)) if cell.allowed[each] else 0
             for each, cell in enumerate(row)
         ]
         weight = float(expected[layer][0, head, query, key])

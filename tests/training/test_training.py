@@ -10,6 +10,7 @@ from encoder.training.tasks import UNSCORED, Digits, MaskedWords
 from tests import oracle
 
 
+@pytest.mark.thorough  # the course's claims train a shorter run
 @pytest.mark.parametrize(("task", "answer"), [("reverse", reversed), ("sort", sorted), ("copy", list)])
 def test_the_defaults_reach_98_percent_on_unseen_sequences(task, answer):
     run = encoder.train(task, device="cpu")

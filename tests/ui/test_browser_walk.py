@@ -2,11 +2,11 @@
 
 import os
 import random
-from collections import Counter
+
+import pytest
 
 from tests.live import serving
 
-ACTIONS = 300
 WORDS = ["the", "cat", "saw", "a", "dog", "[MASK]", ",", "猫", "<b>", "unflappable"]
 # A link holds no job, download, language or message, so the walk leaves those controls alone.
 CLICKS = [
@@ -78,7 +78,8 @@ class Walker:
         self.tab.reload()
 
 
-def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny):
+@pytest.mark.parametrize("length", [100, pytest.param(300, marks=pytest.mark.thorough)])
+def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny, length):
     models = [
         tiny().folder,
         tiny("roberta", "TokenClassification").folder,
@@ -90,8 +91,8 @@ def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(op
         walker = Walker(page, int(os.environ.get("WALK_SEED", 0)))
         shares = {"type": 12, "click": 50, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
         shares |= {"change_model": 2, "reload": 2}
-        actions = walker.chance.choices(list(shares), list(shares.values()), k=ACTIONS)
-        assert Counter(actions).keys() == shares.keys()
+        actions = walker.chance.choices(list(shares), list(shares.values()), k=length - len(shares)) + list(shares)
+        walker.chance.shuffle(actions)
         for count, action in enumerate(actions, 1):
             getattr(walker, action)()
             if action in ("type", "undo") and walker.chance.random() < 0.5:
