@@ -1,5 +1,5 @@
 // Turns clicks, drags and keys on a chart into events, and marks its chosen cell.
-/** @import { Connection } from "./connection.js" */
+/** @import { Chooser } from "./connection.js" */
 /** @import { HeadChart } from "./head_chart.js" */
 /** @import { Look } from "./picture.js" */
 import { behaviourOf, clamp, make } from "./dom.js";
@@ -21,7 +21,7 @@ export class ChartInput {
   isListening = false;
   zoomMark = make("i", { className: "cursor zoom-mark", hidden: true });
 
-  /** @param {HTMLElement} box @param {HTMLElement & { layout?: any }} plot @param {Connection} connection @param {HeadChart} [headChart] which draws it, if Plotly does not */
+  /** @param {HTMLElement} box @param {HTMLElement & { layout?: any }} plot @param {Chooser} connection @param {HeadChart} [headChart] which draws it, if Plotly does not */
   constructor(box, plot, connection, headChart) {
     this.headChart = headChart;
     this.box = box;

@@ -1,5 +1,5 @@
 // Draws the figures that Python describes, in the page's colours and at the size that they get.
-/** @import { Connection } from "./connection.js" */
+/** @import { Chooser } from "./connection.js" */
 /** @import { Look } from "./picture.js" */
 /** @import { HeadMap } from "./protocol" */
 import { ChartInput } from "./chart_input.js";
@@ -34,7 +34,7 @@ export function loadPlotly() {
   return plotlyLoaded;
 }
 
-/** @param {HTMLElement} box @param {Look | null} look @param {Connection} connection */
+/** @param {HTMLElement} box @param {Look | null} look @param {Chooser} connection */
 export async function drawChart(box, look, connection) {
   if (!behaviourOf(box).of_head) await loadPlotly();
   const { figure, of_head, pick } = behaviourOf(box);
@@ -48,13 +48,13 @@ export async function drawChart(box, look, connection) {
     const { data, layout } = figureOf(chart);
     fitToPage(layout, data, box, isDark);
     const { headChart } = chart.input;
-    if (headChart && look) headChart.draw({ data, layout }, look.maps.labels);
+    if (headChart && look) headChart.draw({ data, layout }, look.maps);
     else await Plotly.react(chart.plot, data, layout, { displayModeBar: false, showTips: false });
   }
   chart.input.refresh(look);
 }
 
-/** @param {HTMLElement} box @param {Connection} connection @returns {Chart} */
+/** @param {HTMLElement} box @param {Chooser} connection @returns {Chart} */
 function newChart(box, connection) {
   const plot = box.appendChild(make("div"));
   const input = new ChartInput(box, plot, connection, behaviourOf(box).of_head ? new HeadChart(plot) : undefined);

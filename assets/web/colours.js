@@ -3,7 +3,7 @@
 
 export const TOP_LEVEL = 254;
 export const NO_NUMBER = TOP_LEVEL + 1;
-const BLOCKED = [180, 185, 194, 255];
+const BLOCKED_COLOUR = [180, 185, 194, 255];
 
 /** @type {Map<string, Uint32Array>} */
 const palettes = new Map();
@@ -31,6 +31,6 @@ function paletteOf(stops) {
   pen.fillStyle = gradient;
   pen.fillRect(0, 0, strip.width, 1);
   const colours = pen.getImageData(0, 0, strip.width, 1).data;
-  colours.set(BLOCKED, 4 * NO_NUMBER);
+  colours.set(BLOCKED_COLOUR, 4 * NO_NUMBER);
   return new Uint32Array(colours.buffer);
 }

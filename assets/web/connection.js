@@ -14,6 +14,12 @@ import { lookAt } from "./picture.js";
  * @property {(words: string) => void} onTrouble
  */
 
+/** What the sentence, the map and the charts need of a connection. @typedef {Pick<Connection, "send" | "selection" | "earlyTokens">} Chooser */
+
+/** Names this page among those that one notebook shows. It is empty anywhere else. */
+export const NOTEBOOK_PAGE = new URLSearchParams(location.search).get("notebook") ?? "";
+// A notebook's pages share the browser's storage, so each has its own keys.
+const [VISITOR, STATE, SELECTS] = ["visitor", "state", "selects"].map((key) => key + NOTEBOOK_PAGE);
 const RETRY_MS = 3000;
 const TEXT_FIELDS = ["request.text", "request.pair"];
 
@@ -22,18 +28,18 @@ let memory = {};
 try {
   memory = sessionStorage;
 } catch {}
-memory.visitor ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+memory[VISITOR] ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** @param {ServerEvent | Undo} event @returns {event is Select} */
 const isSelect = (event) => event.do === "select";
 
 export class Connection {
-  visitor = memory.visitor;
+  visitor = memory[VISITOR];
   /** @type {Reply | null} */ reply = null;
   /** @type {WholePicture | null} */ picture = null;
   /** The tokens of text that the model has not yet run. @type {Sentence | null} */ earlyTokens = null;
-  /** @type {PageState | null} */ #state = JSON.parse(memory.state ?? "null");
-  /** @type {(ServerEvent | Undo)[]} */ #waiting = JSON.parse(memory.selects ?? "[]");
+  /** @type {PageState | null} */ #state = JSON.parse(memory[STATE] ?? "null");
+  /** @type {(ServerEvent | Undo)[]} */ #waiting = JSON.parse(memory[SELECTS] ?? "[]");
   /** @type {ServerEvent[]} */ #sent = [];
   #held = new HeldParts();
   #history = new UndoHistory();
@@ -47,6 +53,10 @@ export class Connection {
   constructor(server, listeners) {
     this.#server = server;
     this.#listeners = listeners;
+  }
+
+  get isFirstVisit() {
+    return this.#state === null;
   }
 
   get hasUnsentInput() {
@@ -178,10 +188,10 @@ export class Connection {
 
   #remember() {
     try {
-      memory.selects = JSON.stringify(this.#selects);
-      memory.state = JSON.stringify(this.#state);
+      memory[SELECTS] = JSON.stringify(this.#selects);
+      memory[STATE] = JSON.stringify(this.#state);
     } catch {
-      delete memory.state; // too large to keep over a reload
+      delete memory[STATE]; // too large to keep over a reload
     }
   }
 }

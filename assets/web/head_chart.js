@@ -1,6 +1,7 @@
 // Draws the figure of the selected head. It changes with every key and click, and Plotly would take most of that time.
 // It keeps a `layout` as Plotly's charts do, so one `ChartInput` serves both kinds.
 /** @import { Figure } from "./charts.js" */
+/** @import { HeadMaps } from "./protocol" */
 import { imageOf, levelOf } from "./colours.js";
 import { make, setText } from "./dom.js";
 
@@ -20,6 +21,7 @@ export class HeadChart {
   hint = make("output", { className: "cell-hint", hidden: true });
   /** @type {Float32Array[]} */ rows = [];
   /** @type {string[]} */ labels = [];
+  decimals = 0;
 
   /** @param {HTMLElement & { layout?: any }} plot */
   constructor(plot) {
@@ -32,8 +34,8 @@ export class HeadChart {
     this.area.addEventListener("pointerleave", () => this.hint.toggleAttribute("hidden", true));
   }
 
-  /** @param {Figure} figure @param {string[]} labels */
-  draw({ data: [heatmap], layout }, labels) {
+  /** @param {Figure} figure @param {HeadMaps} maps */
+  draw({ data: [heatmap], layout }, { labels, decimals }) {
     const { xaxis, yaxis, margin } = layout;
     if (labels.length === this.labels.length) {
       xaxis.range = this.plot.layout.xaxis.range; // the zoom lasts while the number of tokens does
@@ -41,6 +43,7 @@ export class HeadChart {
     }
     this.rows = heatmap.z;
     this.labels = labels;
+    this.decimals = decimals;
     this.hint.hidden = true;
     this.plot.layout = layout;
     this.plot.style.inset = `${margin.t}px ${margin.r}px ${margin.b}px ${margin.l}px`;
@@ -111,7 +114,7 @@ export class HeadChart {
     this.hint.hidden = Number.isNaN(weight);
     if (this.hint.hidden) return;
     const { left, top, width } = this.plot.getBoundingClientRect();
-    this.hint.textContent = `${this.labels[query]} → ${this.labels[key]}\n${weight.toFixed(4)}`;
+    this.hint.textContent = `${this.labels[query]} → ${this.labels[key]}\n${weight.toFixed(this.decimals)}`;
     this.hint.style.cssText = `left: ${clientX - left}px; top: ${clientY - top}px`;
     this.hint.toggleAttribute("data-to-left", clientX - left > width / 2);
   }

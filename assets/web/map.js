@@ -1,6 +1,6 @@
 // The heads on the map of the model: a small picture of each, which selects it.
 /** @import { Tiles } from "./protocol" */
-/** @import { Connection } from "./connection.js" */
+/** @import { Chooser } from "./connection.js" */
 /** @import { Look } from "./picture.js" */
 import { imageOf, levelOf } from "./colours.js";
 import { clamp, make } from "./dom.js";
@@ -11,12 +11,12 @@ const GAP = 2; // pixels between tiles
 const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [1, 0], ArrowDown: [-1, 0] };
 
 /** @type {WeakMap<HTMLElement, MapWidget>} */
-const widgets = new WeakMap();
+const mapWidgets = new WeakMap();
 
-/** @param {HTMLElement} box @param {Look} look @param {Connection} connection */
+/** @param {HTMLElement} box @param {Look} look @param {Chooser} connection */
 export function drawMap(box, look, connection) {
-  const widget = widgets.get(box) ?? new MapWidget(box, look, connection);
-  widgets.set(box, widget);
+  const widget = mapWidgets.get(box) ?? new MapWidget(box, look, connection);
+  mapWidgets.set(box, widget);
   widget.draw(look);
 }
 
@@ -40,7 +40,7 @@ class MapWidget {
   /** @type {Tiles | null} */ shown = null;
   shownWidth = 0;
 
-  /** @param {HTMLElement} box @param {Look} look @param {Connection} connection */
+  /** @param {HTMLElement} box @param {Look} look @param {Chooser} connection */
   constructor(box, look, connection) {
     this.box = box;
     this.look = look;

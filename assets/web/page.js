@@ -1,6 +1,6 @@
 // Joins the parts: shows each reply, and redraws what follows the selection.
 import { drawChart } from "./charts.js";
-import { Connection } from "./connection.js";
+import { Connection, NOTEBOOK_PAGE } from "./connection.js";
 import { listenToControls, showPlace } from "./controls.js";
 import { all, behaviourOf, make, patch, setText } from "./dom.js";
 import { drawLegend, drawMap } from "./map.js";
@@ -65,12 +65,21 @@ export function start(container, server, upload) {
     history.replaceState(null, "", location.pathname + location.search); // or a reload would undo later changes
   }
 
+  // The notebook says which model and text this page opens on.
+  async function openForNotebook() {
+    const response = await fetch(`explorer/notebook/${encodeURIComponent(NOTEBOOK_PAGE)}`);
+    if (!response.ok) connection.complain(await response.text());
+    else if (connection.isFirstVisit) connection.send(await response.json());
+    else followLink();
+  }
+
   listenToControls(root, connection, upload);
   new ResizeObserver(() => requestAnimationFrame(redraw)).observe(root);
   new MutationObserver(redraw).observe(document.body, { attributeFilter: ["class"] });
   addEventListener("pagehide", () => navigator.sendBeacon(`explorer/leave/${connection.visitor}`));
   addEventListener("hashchange", followLink);
-  followLink();
+  if (NOTEBOOK_PAGE) openForNotebook();
+  else followLink();
 }
 
 /** @param {HTMLElement} box */
@@ -81,7 +90,7 @@ function isInSight(box) {
 
 // A frame that grows to the page's height has no height of its own to fill, so the screen's is used.
 function fitToFrame() {
-  if (window.parent === window) return;
+  if (window.parent === window || NOTEBOOK_PAGE) return; // a notebook's frame has a fixed height
   const height = Math.min(Math.max(screen.availHeight - 190, 600), 1000);
   document.body.style.setProperty("--window-height", `${height}px`);
 }

@@ -35,16 +35,27 @@ export function bytesOf(base64) {
 
 /** A row for each query, with NaN where the mask blocks. @param {HeadMap} head */
 export function weightsOf(head) {
-  let rows = unpacked.get(head);
-  if (!rows) {
-    const levels = new Uint16Array(bytesOf(head.weights).buffer);
-    const weights = new Float32Array(levels.length);
-    for (let cell = 0; cell < levels.length; cell++) {
-      weights[cell] = levels[cell] === BLOCKED ? Number.NaN : levels[cell] * head.unit;
-    }
-    const size = Math.sqrt(levels.length);
-    rows = Array.from({ length: size }, (_, query) => weights.subarray(query * size, (query + 1) * size));
-    unpacked.set(head, rows);
+  return unpacked.get(head) ?? keepWeights(head, new Uint16Array(bytesOf(head.weights).buffer));
+}
+
+/** For a head whose weights are compressed. `weightsOf` can read it afterwards. @param {HeadMap} head */
+export async function inflate(head) {
+  if (unpacked.has(head)) return;
+  const stream = new Blob([bytesOf(head.weights)]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const levels = new Uint16Array(bytes.length / 2); // all the low bytes come first, and then all the high ones
+  for (let cell = 0; cell < levels.length; cell++) levels[cell] = bytes[cell] + 256 * bytes[levels.length + cell];
+  keepWeights(head, levels);
+}
+
+/** @param {HeadMap} head @param {Uint16Array} levels */
+function keepWeights(head, levels) {
+  const weights = new Float32Array(levels.length);
+  for (let cell = 0; cell < levels.length; cell++) {
+    weights[cell] = levels[cell] === BLOCKED ? Number.NaN : levels[cell] * head.unit;
   }
+  const size = Math.sqrt(levels.length);
+  const rows = Array.from({ length: size }, (_, query) => weights.subarray(query * size, (query + 1) * size));
+  unpacked.set(head, rows);
   return rows;
 }

@@ -1,6 +1,6 @@
 // The tokens. Point at one, and those that it reads in the selected head light up.
 /** @import { Sentence } from "./protocol" */
-/** @import { Connection } from "./connection.js" */
+/** @import { Chooser } from "./connection.js" */
 /** @import { Look } from "./picture.js" */
 import { all, clamp, make, setText } from "./dom.js";
 import { weightsOf } from "./picture.js";
@@ -10,13 +10,19 @@ const FAINTEST = 0.02;
 const SVG = "http://www.w3.org/2000/svg";
 
 /** @type {WeakMap<HTMLElement, SentenceWidget>} */
-const widgets = new WeakMap();
+const sentenceWidgets = new WeakMap();
 
-/** @param {HTMLElement} box @param {Look} look @param {Connection} connection */
+/** @param {HTMLElement} box @param {Look} look @param {Chooser} connection */
 export function drawSentence(box, look, connection) {
-  const widget = widgets.get(box) ?? new SentenceWidget(box, look, connection);
-  widgets.set(box, widget);
+  const widget = sentenceWidgets.get(box) ?? new SentenceWidget(box, look, connection);
+  sentenceWidgets.set(box, widget);
   widget.draw(look);
+}
+
+/** Only the box scrolls, and never the page around it. @param {HTMLElement} box @param {string} selector */
+export function scrollToToken(box, selector) {
+  const [chip] = all(box, selector);
+  if (chip) box.scrollTop = chip.offsetTop - box.clientHeight / 2;
 }
 
 class SentenceWidget {
@@ -25,7 +31,7 @@ class SentenceWidget {
   /** @type {number | null} */ pointedAt = null;
   arcs = document.createElementNS(SVG, "svg");
 
-  /** @param {HTMLElement} box @param {Look} look @param {Connection} connection */
+  /** @param {HTMLElement} box @param {Look} look @param {Chooser} connection */
   constructor(box, look, connection) {
     this.box = box;
     this.look = look;
@@ -73,8 +79,10 @@ class SentenceWidget {
   draw(look) {
     this.look = look;
     const sentence = this.connection.earlyTokens ?? look.sentence;
-    if (sentence !== this.shown) this.setTokens(sentence);
+    const isNew = sentence !== this.shown;
+    if (isNew) this.setTokens(sentence);
     this.light();
+    if (isNew) scrollToToken(this.box, "[data-answer]");
   }
 
   /** @param {Sentence} sentence */
@@ -93,6 +101,8 @@ class SentenceWidget {
       const chip = this.chips[position];
       const className = `token ${token.role}${token.joined ? " joined" : ""}`;
       if (chip.className !== className) chip.className = className;
+      chip.toggleAttribute("data-answer", token.answer);
+      if (token.answer || chip.title) chip.title = token.answer ? sentence.answer : "";
       setText(chip.children[0], isProse && token.joined ? token.label.replace(/^##(?=.)/, "") : token.label);
       setText(chip.children[1], token.note);
     }

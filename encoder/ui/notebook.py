@@ -23,7 +23,7 @@ from encoder.ui import server
 from encoder.ui.events.controls import Set
 
 ADDRESS = "127.0.0.1"
-HEIGHT = 760  # pixels
+HEIGHT = 800  # pixels
 MOST_MODELS = 4  # a cell that loads and explores may be run many times, and each copy of the weights takes memory
 
 
