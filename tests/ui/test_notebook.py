@@ -142,7 +142,8 @@ assert reads[1] > 2 * reads[0], reads
 print(page.url)
 """
     example.cells.append(nbformat.v4.new_code_cell(claims))
-    NotebookClient(example, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    resources = {"metadata": {"path": tmp_path}}
+    NotebookClient(example, timeout=300, shutdown_kernel="immediate", resources=resources).execute()
     outputs = [output for cell in example.cells for output in cell.get("outputs", ())]
     frames = [html for output in outputs if "<iframe" in (html := output.get("data", {}).get("text/html", ""))]
     assert ["srcdoc" in html for html in frames] == [True, True, False]
