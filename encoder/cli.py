@@ -70,6 +70,7 @@ def parser() -> Parser:
         command.add_argument(
             "--model", help=f"{model_help} (default: bert-base-uncased if cached, else the tutorial's)"
         )
+        command.add_argument("--tokenizer", help="a hub id or a folder, in place of the model's own")
         command.add_argument("--knock-out", type=head, action="append", default=[], metavar="LAYER.HEAD")
     for command in (run, corpus, train):
         command.add_argument("--json", action="store_true", help="print one JSON object")
@@ -124,7 +125,8 @@ def progress_bar(unit: str) -> Iterator[OnProgress]:
 
 def load_model(arguments: argparse.Namespace) -> encoder.Model:
     with progress_bar("B") as show:
-        model = encoder.load(arguments.model or default_model(), arguments.device, arguments.dtype, on_progress=show)
+        name = arguments.model or default_model()
+        model = encoder.load(name, arguments.device, arguments.dtype, tokenizer=arguments.tokenizer, on_progress=show)
     if model.unused_head:
         print(say("unused_head", head=model.unused_head), file=sys.stderr)
     if model.name == "tutorial" and not arguments.model:

@@ -3,7 +3,9 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import fields, replace
+from dataclasses import fields
+from importlib import import_module
+from numbers import Integral
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -17,8 +19,9 @@ from encoder.analysis.datasets.report import CorpusReport
 from encoder.analysis.datasets.survey import survey_steps
 from encoder.analysis.experiments.patching import HEAD_OUTPUTS, Patching, patch_steps
 from encoder.analysis.experiments.sweep import sweep_steps
-from encoder.checkpoints import files, loading, saved
-from encoder.checkpoints.checkpoint import Checkpoint, Device, DType, choose_device, choose_dtype
+from encoder.checkpoints import hub, loading, saved
+from encoder.checkpoints.checkpoint import Checkpoint, Device, DType, Placement
+from encoder.checkpoints.folders import Access
 from encoder.errors import one_of, quote, refuse
 from encoder.limits import LOCAL, Limits
 from encoder.model.config import Config
@@ -28,11 +31,11 @@ from encoder.progress import OnProgress, Steps, finish
 from encoder.runs import trace_file
 from encoder.runs.edits import Hooks
 from encoder.runs.forward import computing
-from encoder.runs.options import Options, Settings
+from encoder.runs.options import Options, Settings, TextOrIds
 from encoder.runs.plan import Plan, make_plan
 from encoder.runs.trace import Trace
 from encoder.runs.tracing import Patterns, as_list, run_plans
-from encoder.storage import FilePath, is_path
+from encoder.storage import FilePath
 from encoder.tasks.metrics import AnyMetric, check_not_both, measure, prepare
 from encoder.tasks.readouts import readout_for
 
@@ -88,12 +91,17 @@ class Model:
         return self._checkpoint.limits
 
     @property
+    def cut_tokens(self) -> int:
+        """The length to which `truncate=True` cuts a text."""
+        return self._checkpoint.cut_tokens
+
+    @property
     def nbytes(self) -> int:
         return self._checkpoint.nbytes
 
     @property
     def task(self) -> str | None:
-        """`"fill-mask"`, `"classifier"`, `"tagger"`, or None with no head."""
+        """`"fill-mask"`, `"classifier"`, `"tagger"`, `"question-answering"`, or None with no head."""
         return readout_for(self._checkpoint).task
 
     @property
@@ -107,7 +115,7 @@ class Model:
 
     @property
     def pooling(self) -> str | None:
-        """`"first"`, `"mean"` or `"max"`, where the checkpoint says how its tokens become one vector."""
+        """Such as `"first"`, `"mean"` or `"max"`, where the checkpoint says how its tokens become one vector."""
         return self._checkpoint.pooling
 
     @property
@@ -134,14 +142,14 @@ class Model:
         return f"Model({self.name}: {shape}, {self.task or 'no head'}, on {self.device})"
 
     @listing_options
-    def plan(self, text: str, *, hooks: Hooks | None = None, **options: Any) -> Plan:
+    def plan(self, text: TextOrIds, *, hooks: Hooks | None = None, **options: Any) -> Plan:
         """The text tokenised and its options checked, ready for `run_plans`. Nothing is computed."""
         return make_plan(self._checkpoint, Settings.of(text, **options), hooks)
 
     @listing_options
     def run(
         self,
-        text: str,
+        text: TextOrIds,
         pair: str | None = Options.pair,
         mask: str | Tensor = Options.mask,
         layers: int | None = Options.layers,
@@ -157,25 +165,30 @@ class Model:
 
     def run_batch(
         self,
-        texts: Iterable[str | tuple[str, str]],
+        texts: Iterable[Any],
         *,
         capture: Patterns = (),
         hooks: Hooks | None = None,
         **options: Any,
     ) -> list[Trace]:
-        """A trace for each text or pair of texts, in order, each as `run` would give it."""
+        """A trace for each text, pair of texts or list of ids, in order, each as `run` would give it."""
         if isinstance(texts, str) or not isinstance(texts, Iterable):
             raise refuse("not_list", value=quote(texts))
-        shared = Settings.of("", **options)
+        shared = vars(Settings.of("", **options))
         plans = []
         for item in texts:
-            text, pair = item if isinstance(item, tuple | list) and len(item) == 2 else (item, shared.pair)
-            plans.append(make_plan(self._checkpoint, replace(shared, text=text, pair=pair), hooks))
+            is_pair = isinstance(item, tuple | list) and len(item) == 2 and not isinstance(item[0], Integral)
+            own = {"text": item[0], "pair": item[1]} if is_pair else {"text": item}
+            plans.append(self.plan(hooks=hooks, **shared | own))
         return run_plans(plans, capture)
 
     def embed(self, text: str, **options: Any) -> Tensor:
-        """[d]: the checkpoint's own pooling of the output, or its mean where the checkpoint names none."""
-        return self.run(text, **options).batch_output.embedding()[0]
+        """The checkpoint's own sentence embedding, or the mean of its output where it has none."""
+        trace = self.run(text, **options)
+        if self.pooling and self.task != "classifier" and trace.text.unpadded_length > self.cut_tokens:
+            raise refuse("embedding_length", count=trace.text.unpadded_length, model=self.name, limit=self.cut_tokens)
+        with computing():
+            return trace.batch_output.embedding()[0]
 
     def similarity(self, first: str, second: str, **options: Any) -> float:
         """The cosine between two sentences, each encoded alone."""
@@ -260,6 +273,10 @@ class Model:
     ) -> Steps[CorpusReport]:
         return survey_steps(self._checkpoint, Path(os.path.expanduser(path)), column, Settings.of("", **options), hooks)
 
+    def explore(self, text: str | None = None, **keywords: Any) -> Any:
+        """The whole page on this model, inline in a notebook. It returns a handle with `url` and `close()`."""
+        return import_module("encoder.ui.notebook").explore(self, text, **keywords)  # Gradio loads only now
+
     def save(self, path: FilePath | BinaryIO) -> None:
         """A built or trained model: as a folder, or as a zip if the name ends in `.zip` or it is an open file."""
         if isinstance(path, str | os.PathLike):
@@ -275,29 +292,26 @@ class Model:
 
 @torch.inference_mode(False)  # weights made in inference mode could never take part in a gradient
 def load(
-    source: FilePath | BinaryIO,
+    source: FilePath | BinaryIO | Any,
     device: Device = "auto",
     dtype: DType = None,
     *,
+    tokenizer: FilePath | Any = None,
     limits: Limits = LOCAL,
     on_progress: OnProgress | None = None,
     allow_paths: bool = True,
+    allow_pickles: bool | None = None,
 ) -> Model:
-    """A hub id, a folder, a saved zip, or `"tutorial"`. `on_progress(done, total)` follows a download, in bytes.
+    """A hub id, a folder, a saved zip, `"tutorial"`, or a model in memory, whose weights are copied.
 
-    For a name that a stranger typed, `allow_paths=False` never reads it as a place on this machine.
+    `tokenizer` is a hub id, a folder or a tokenizer in memory, in place of the model's own.
+    `on_progress(done, total)` follows a download, in bytes.
+    For a name that a stranger typed, `allow_paths=False` never reads it as a place on this machine. It then also
+    refuses weights in a `.bin` file, unless `allow_pickles` says otherwise.
     """
-    if source == loading.TUTORIAL:
-        return build(Config(), device=device, dtype=dtype, limits=limits)
-    chosen_device = choose_device(device)
-    chosen_dtype = choose_dtype(dtype)
-    if not isinstance(source, str | os.PathLike):
-        if not hasattr(source, "read"):
-            raise refuse("not_source", value=quote(source))
-        return Model(saved.read_zip(source, chosen_device, chosen_dtype, limits))
-    if allow_paths and is_path(source):
-        return Model(loading.open_path(Path(os.path.expanduser(source)), chosen_device, chosen_dtype, limits))
-    return Model(loading.open_hub(str(source).strip(), chosen_device, chosen_dtype, limits, on_progress))
+    pickles = allow_paths if allow_pickles is None else allow_pickles
+    access = Access(Placement.of(device, dtype, limits), allow_paths, pickles, on_progress)
+    return Model(loading.load(source, tokenizer, access))
 
 
 @torch.inference_mode(False)
@@ -307,12 +321,12 @@ def build(
     """The tutorial's encoder, untrained."""
     if not isinstance(config, Config | None):
         raise refuse("not_config", value=quote(config))
-    return Model(loading.build_tutorial(config or Config(), seed, choose_device(device), choose_dtype(dtype), limits))
+    return Model(loading.build_tutorial(config or Config(), seed, Placement.of(device, dtype, limits)))
 
 
 def is_cached(hub_id: str) -> bool:
     """Whether `load` would find this model without the network."""
-    return files.cached_folder(hub_id) is not None
+    return hub.cached_folder(hub.id_of(hub_id)) is not None
 
 
 def check_save(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:

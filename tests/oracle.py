@@ -30,8 +30,18 @@ CONFIGS = {
     "modernbert": SIZES
     | {"local_attention": 8, "global_attn_every_n_layers": 2, "classifier_pooling": "mean", "pad_token_id": 0}
     | dict.fromkeys(["bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 2),
+    "camembert": SIZES | {"type_vocab_size": 1, "layer_norm_eps": 1e-5},
+    "electra": SIZES | {"embedding_size": 16},
+    "ernie": SIZES | {"use_task_id": True},
+    # As v3 is published, but for its sizes.
+    "deberta-v2": SIZES
+    | {"relative_attention": True, "position_buckets": 8, "pos_att_type": "p2c|c2p", "share_att_key": True}
+    | {"norm_rel_ebd": "layer_norm", "position_biased_input": False},
+    "t5": {"num_layers": 3, "num_heads": 4, "d_model": 30, "d_kv": 6, "d_ff": 48, "feed_forward_proj": "gated-gelu"},
 }
-FAMILIES = list(CONFIGS)
+WITH_HEADS = [family for family in CONFIGS if family != "t5"]  # T5's heads read its decoder
+# One of each arithmetic, for tests that are not about names.
+FAMILIES = ["bert", "distilbert", "roberta", "mpnet", "albert", "modernbert", "ernie", "deberta-v2"]
 
 
 class Pair(NamedTuple):
@@ -50,7 +60,7 @@ def load_or_skip(name):
 
 
 def save_tokenizer(folder, family):
-    if family in ("roberta", "xlm-roberta", "mpnet"):
+    if family in ("roberta", "xlm-roberta", "camembert", "mpnet"):
         tokenizer = tokenizers.ByteLevelBPETokenizer()
         special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
         tokenizer.train_from_iterator(LINES, 500, special_tokens=special, show_progress=False)
@@ -64,11 +74,13 @@ def save_tokenizer(folder, family):
 
 
 def save_tiny(folder, family="bert", head="MaskedLM", **options):
-    options = {"max_position_embeddings": 260, "id2label": dict(enumerate(["red", "green", "blue"]))} | options
+    labels = ["start", "end"] if head == "QuestionAnswering" else ["red", "green", "blue"]
+    options = {"max_position_embeddings": 260, "id2label": dict(enumerate(labels))} | options
     config = transformers.AutoConfig.for_model(
         family, vocab_size=save_tokenizer(folder, family), **CONFIGS[family] | options
     )
     torch.manual_seed(0)
+    head = "TextEncoding" if family == "t5" and head in ("", "MaskedLM") else head
     maker = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
     model = maker.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
     for name, weight in model.named_parameters():  # biases and norms too, or a dropped one would go unseen
@@ -117,7 +129,10 @@ def assert_parity(trace, expected, rows=slice(None)):
     # The oracle's last state is taken after any final norm.
     for ours, theirs in zip([*trace.hidden[:-1], trace.output], expected.hidden_states, strict=True):
         assert_close(ours[rows], theirs[0, rows], 1e-4 * float(theirs.abs().max()))
-    if "logits" in expected:
+    if "start_logits" in expected:
+        logits = torch.stack([expected.start_logits[0], expected.end_logits[0]], dim=-1)
+        assert_close(trace.logits[rows], logits[rows], 1e-3)
+    elif "logits" in expected:
         rows = rows if trace.logits.dim() == 2 else slice(None)
         assert_close(trace.logits[rows], expected.logits[0][rows], 1e-3)
     else:

@@ -90,7 +90,7 @@ def test_the_endpoint_returns_what_the_command_prints_and_refuses_in_a_sentence(
 def test_every_public_name_and_hook_is_documented(tiny, small):
     hooks = {
         re.sub(r"\d+", "N", name)
-        for model in (small, *(tiny(family).ours for family in oracle.FAMILIES))
+        for model in (small, *(tiny(family).ours for family in oracle.CONFIGS))
         for name in model.hook_names
     }
     public = {*encoder.__all__, *encoder.analysis.__all__, *encoder.data.__all__, *encoder.views.__all__}

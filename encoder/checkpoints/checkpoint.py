@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.errors import one_of, quote, refuse
+from encoder.errors import InputError, one_of, quote, refuse
 from encoder.limits import LOCAL, MB, Limits
 from encoder.model.config import Config, Task
 from encoder.model.hooks import NamedValue, declared_values
@@ -17,6 +17,19 @@ from encoder.model.network import Network
 DTYPES = {"float32": torch.float32, "float64": torch.float64, "bfloat16": torch.bfloat16, "float16": torch.float16}
 Device = str | torch.device
 DType = str | torch.dtype | None
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a model is to run, and within what."""
+
+    device: torch.device
+    dtype: torch.dtype
+    limits: Limits
+
+    @classmethod
+    def of(cls, device: Device, dtype: DType, limits: Limits) -> "Placement":
+        return cls(choose_device(device), choose_dtype(dtype), limits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +43,8 @@ class Checkpoint:
     unused_head: str | None = None
     training: dict[str, Any] = field(default_factory=dict)  # how it was trained here, if it was
     limits: Limits = LOCAL
+    head_pooling: str = "first"  # what a classifier reads
+    no_embedding: InputError | None = None  # why its own sentence embedding cannot be given
 
     @property
     def device(self) -> torch.device:
@@ -42,6 +57,11 @@ class Checkpoint:
     @property
     def max_tokens(self) -> int:
         return min(self.config.max_tokens, self.limits.tokens)
+
+    @property
+    def cut_tokens(self) -> int:
+        """The length to which `truncate` cuts. A tokenizer may ask for less than the model takes."""
+        return min(self.max_tokens, self.tokenizer.max_length or self.max_tokens)
 
     @property
     def linear_layers(self) -> list[Linear]:

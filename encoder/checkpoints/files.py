@@ -1,111 +1,79 @@
-"""Finds a checkpoint's files: in a folder, in the Hugging Face cache, or on the hub."""
+"""Finds and reads the files that hold a checkpoint's weights."""
 
-import io
-import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import pickle
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-import huggingface_hub as hub
-from huggingface_hub import errors
-from huggingface_hub.utils import httpx
-from tqdm import tqdm
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
 
-from encoder.errors import InputError, quote, refuse
-from encoder.progress import OnProgress
+from encoder.checkpoints.json_files import read_json
+from encoder.errors import refuse
 
 WEIGHTS = "model.safetensors"
-INDEX = "model.safetensors.index.json"
-VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json")
-SMALL_FILES = (
-    *VOCABULARIES,
-    "merges.txt",
-    "tokenizer_config.json",
-    "added_tokens.json",
-    "modules.json",
-    "1_Pooling/config.json",
-    INDEX,
-)
+# The first that a folder has is the one that counts. An index lists the files of a model that was saved in parts.
+MODEL_FILES = (WEIGHTS, "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
+ADAPTER_CONFIG = "adapter_config.json"
 PICKLES = (".bin", ".pt", ".pth", ".ckpt")
 
 
-def read_json(path: Path, kind: type = dict) -> Any:
+def choose_weights(name: str, present: Collection[str], choices: Collection[str], allow_pickles: bool) -> str:
+    """The file that holds the weights, or lists them."""
+    chosen = next((file for file in choices if file in present), None)
+    if chosen is None:
+        raise refuse("no_weights", model=name)
+    check_allowed(name, chosen.removesuffix(".index.json"), allow_pickles)
+    return chosen
+
+
+def check_allowed(name: str, file: str, allow_pickles: bool) -> None:
+    if not file.endswith(".safetensors") and not (allow_pickles and file.endswith(".bin")):
+        raise refuse("pickled", model=name)
+
+
+def parts_of(path: Path) -> list[str]:
+    """The names of the files beside an index, or else the file's own."""
+    if not path.name.endswith(".index.json"):
+        return [path.name]
+    parts = read_json(path).get("weight_map")
+    if not isinstance(parts, dict):
+        raise refuse("file_damaged", file=path.name, cause="weight_map")
+    return sorted({Path(str(part)).name for part in parts.values()})
+
+
+def read_weights(name: str, path: Path, allow_pickles: bool) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
+    for part in parts_of(path):
+        check_allowed(name, part, allow_pickles)  # an index may name any kind of file
+        tensors |= (
+            read_pickle(path.with_name(part)) if part.endswith(".bin") else read_safetensors(path.with_name(part))
+        )
+    return tensors
+
+
+def read_safetensors(path: Path) -> dict[str, Tensor]:
     try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise refuse("file_damaged", file=path.name, cause=getattr(error, "strerror", error)) from error
-    if not isinstance(content, kind):
-        raise refuse("file_damaged", file=path.name, cause=quote(content))
-    return content
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise refuse("file_damaged", file=path.name, cause=error) from error
 
 
-def weight_files(folder: Path) -> list[str]:
-    if (folder / WEIGHTS).exists() or not (folder / INDEX).exists():
-        return [WEIGHTS]
-    return sorted({Path(shard).name for shard in read_json(folder / INDEX).get("weight_map", {}).values()})
-
-
-def check_weights_listed(name: str, files: list[str]) -> None:
-    if WEIGHTS not in files and INDEX not in files:
-        raise refuse("pickled" if any(file.endswith(PICKLES) for file in files) else "no_weights", model=name)
-
-
-def cached_folder(hub_id: str) -> Path | None:
-    """The model's folder in the cache, if all of it is there. This never touches the network."""
+def read_pickle(path: Path) -> dict[str, Tensor]:
+    """With `weights_only`, torch builds tensors and plain containers, and runs nothing that the file names."""
     try:
-        config = hub.try_to_load_from_cache(hub_id, "config.json")
-    except errors.HFValidationError:
-        return None
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent
-    has_weights = all((folder / file).exists() for file in weight_files(folder))
-    return folder if has_weights and any((folder / file).exists() for file in VOCABULARIES) else None
+        with path.open("rb") as file:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise refuse("not_only_tensors", file=path.name) from None  # torch's own message advises loading it unsafely
+    except Exception as error:  # a damaged pickle can raise almost anything
+        raise refuse("file_damaged", file=path.name, cause=type(error).__name__) from error
+    if not isinstance(content, dict) or not all(isinstance(key, str) and is_plain(content[key]) for key in content):
+        raise refuse("not_only_tensors", file=path.name)
+    return {key: tensor.detach() for key, tensor in content.items()}
 
 
-def download(hub_id: str, check_config: Callable[[Path], object], on_progress: OnProgress | None) -> Path:
-    """Fetches the config first, so that an unsupported or oversized model costs no download."""
-    with hub_refusals(hub_id):
-        info = hub.model_info(hub_id, timeout=20)
-        files = [sibling.rfilename for sibling in info.siblings or []]
-        if "config.json" not in files:
-            raise refuse("no_config", model=hub_id)
-        folder = Path(hub.hf_hub_download(hub_id, "config.json")).parent
-        check_config(folder)
-        check_weights_listed(hub_id, files)
-        for file in SMALL_FILES:
-            if file in files:
-                hub.hf_hub_download(hub_id, file)
-        for file in weight_files(folder):
-            hub.hf_hub_download(hub_id, file, tqdm_class=reporting_bar(on_progress) if on_progress else None)
-    return folder
-
-
-@contextmanager
-def hub_refusals(hub_id: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except errors.GatedRepoError as error:
-        raise refuse("gated", model=hub_id) from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise refuse("unknown_model", model=quote(hub_id)) from error
-    except errors.HfHubHTTPError as error:
-        raise refuse("hub_refused", model=hub_id, status=error.response.status_code) from error
-    except (OSError, httpx.HTTPError) as error:
-        raise refuse("download", model=hub_id, cause=type(error).__name__) from error
-
-
-def reporting_bar(on_progress: OnProgress) -> Any:
-    """The hub client reports progress only through a tqdm class."""
-
-    class Bar(tqdm):
-        def __init__(self, *, total: int | None = None, initial: int = 0, **_: object) -> None:
-            super().__init__(total=total, initial=initial, file=io.StringIO())
-
-        def display(self, *_: object, **__: object) -> None:
-            on_progress(self.n, self.total or 0)
-
-    return Bar
+def is_plain(value: object) -> bool:
+    return isinstance(value, Tensor) and value.layout == torch.strided and not (value.is_meta or value.is_quantized)

@@ -1,30 +1,28 @@
-"""Opens a checkpoint by hub id or path, or builds the tutorial's encoder."""
+"""Opens a checkpoint by hub id, by path or from memory, or builds the tutorial's encoder."""
 
 import os
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from encoder.catalogue import ASSETS
-from encoder.checkpoints import files, saved
-from encoder.checkpoints.checkpoint import Checkpoint, check_size, make_ready
-from encoder.checkpoints.families import FAMILIES
-from encoder.checkpoints.families.family import Family, Json, require
+from encoder.checkpoints import files, folders, hub, objects, saved
+from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, make_ready
+from encoder.checkpoints.conversion import convert
+from encoder.checkpoints.folders import Access
+from encoder.checkpoints.json_files import read_json
+from encoder.checkpoints.source import Source
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.checkpoints.vocabulary import from_json, read_tokenizer
-from encoder.checkpoints.weights import Weights, fill_body, find_head, load_head, unused_head
-from encoder.errors import InputError, quote, refuse, whole_number
-from encoder.limits import MAX_SEED, Limits
-from encoder.model.assembly import checkpoint_network, tutorial_network
-from encoder.model.config import CheckpointConfig, Config
-from encoder.progress import OnProgress
-from encoder.storage import latest_file
+from encoder.checkpoints.vocabulary import from_json
+from encoder.errors import quote, refuse, whole_number
+from encoder.limits import MAX_SEED
+from encoder.model.assembly import tutorial_network
+from encoder.model.config import Config
+from encoder.storage import is_path, latest_file
 
 TUTORIAL = "tutorial"
-DECODERS = ("CausalLM", "LMHeadModel", "ConditionalGeneration")
-POOLINGS = {"cls_token": "first", "mean_tokens": "mean", "mean_sqrt_len_tokens": "mean", "max_tokens": "max"}
+WEIGHT_ENDINGS = (".safetensors", ".index.json", *files.PICKLES)
 
 
 @cache
@@ -32,81 +30,58 @@ def tutorial_tokenizer() -> Tokenizer:
     return Tokenizer(from_json(ASSETS / "tokenizer.json"))
 
 
-def build_tutorial(config: Config, seed: int, device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
-    check_size(TUTORIAL, config, dtype, limits)
+def build_tutorial(config: Config, seed: int, place: Placement) -> Checkpoint:
+    check_size(TUTORIAL, config, place.dtype, place.limits)
     tokenizer = tutorial_tokenizer()
     whole_number("vocab_size", config.vocab_size, tokenizer.backend.get_vocab_size(), 2**21)
     whole_number("d_model", config.d_model, 2, 2**21)  # one number has no deviation to normalise by
     network = tutorial_network(config, whole_number("seed", seed, 0, MAX_SEED))
-    return Checkpoint(TUTORIAL, config, make_ready(network, device, dtype), tokenizer, limits=limits)
+    return Checkpoint(TUTORIAL, config, make_ready(network, place.device, place.dtype), tokenizer, limits=place.limits)
 
 
-def open_path(path: Path, device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
-    if os.path.isfile(path):
-        return saved.read_zip(path, device, dtype, limits)
-    if not os.path.isfile(latest_file(path, "config.json")):
-        raise refuse("no_config", model=path)
-    return open_folder(path.resolve().name, path, device, dtype, limits)
+def load(given: Any, tokenizer: object, access: Access) -> Checkpoint:
+    found = find(given, access)
+    if isinstance(found, Checkpoint):
+        if tokenizer is not None:
+            raise refuse("own_tokenizer", model=found.name)
+        return found
+    if isinstance(tokenizer, str | os.PathLike):
+        found = replace(found, read_tokenizer=partial(folders.named_tokenizer, tokenizer, access))
+    else:
+        found = objects.with_tokenizer(found, tokenizer)
+    return convert(found, access.place)
 
 
-def open_hub(
-    hub_id: str, device: torch.device, dtype: torch.dtype, limits: Limits, on_progress: OnProgress | None = None
-) -> Checkpoint:
-    def check_config(folder: Path) -> None:
-        config = files.read_json(folder / "config.json")
-        if not saved.is_ours(config):
-            check_size(hub_id, translate(hub_id, config)[1], dtype, limits)
-
-    folder = files.cached_folder(hub_id) or files.download(hub_id, check_config, on_progress)
-    return open_folder(hub_id, folder, device, dtype, limits)
-
-
-def open_folder(name: str, folder: Path, device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
-    config = files.read_json(latest_file(folder, "config.json"))
-    if saved.is_ours(config):
-        return saved.read(name, lambda file: latest_file(folder, file).read_bytes(), device, dtype, limits)
-    family, body = translate(name, config)
-    check_size(name, body, dtype, limits)
-    files.check_weights_listed(name, [path.name for path in folder.iterdir()])
-    tokenizer = read_tokenizer(folder)
-    with torch.device("meta"):  # shapes only: the file supplies the numbers
-        network = checkpoint_network(body)
-    weights = Weights.read(folder, family.prefix)
-    fill_body(network, weights, family)
-    checkpoint = Checkpoint(name, body, network, tokenizer, pooling=sentence_pooling(folder), limits=limits)
-    if keys := find_head(weights, family, config):
-        network.head, task = load_head(keys, weights, network, config, body)
-        pooling = keys.pooling if keys.kind == "classifier" else checkpoint.pooling
-        checkpoint = replace(checkpoint, task=task, pooling=pooling)
-    make_ready(network, device, dtype)
-    return replace(checkpoint, unused_head=unused_head(weights))
+def find(given: Any, access: Access) -> Source | Checkpoint:
+    """Our own models are ready at once. Those of others are yet to be converted."""
+    if objects.is_model(given):
+        return objects.object_source(given, access)
+    if hasattr(given, "read"):
+        return saved.read_zip(given, access.place)
+    if not isinstance(given, str | os.PathLike):
+        raise refuse("not_source", value=quote(given))
+    if given == TUTORIAL:
+        return build_tutorial(Config(), 0, access.place)
+    if access.allow_paths and is_path(given):
+        return open_path(Path(os.path.expanduser(given)), access)
+    hub_id = hub.id_of(str(given))
+    folder = folders.hub_folder(hub_id, access)
+    return our_own(hub_id, folder, access) or folders.hub_source(hub_id, folder, access)
 
 
-def translate(name: str, config: Json) -> tuple[Family, CheckpointConfig]:
-    architecture = str(config.get("architectures"))
-    kind = str(config.get("model_type"))
-    if config.get("is_decoder") or config.get("is_encoder_decoder") or any(word in architecture for word in DECODERS):
-        raise refuse("decoder", model=name)
-    if kind not in FAMILIES:
-        raise refuse("family", model=name, kind=quote(kind), families=", ".join(FAMILIES))
-    require(config, add_cross_attention=False, quantization_config=None, pruned_heads={}, auto_map=None)
-    try:
-        return FAMILIES[kind], FAMILIES[kind].read_config(config)
-    except InputError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        raise refuse("file_damaged", file="config.json", cause=repr(error)) from error
+def open_path(path: Path, access: Access) -> Source | Checkpoint:
+    """A folder, one of its files, or a saved zip."""
+    is_file = os.path.isfile(path)
+    if is_file and (not path.name.endswith((*WEIGHT_ENDINGS, "config.json")) or saved.is_saved_zip(path)):
+        return saved.read_zip(path, access.place)
+    folder = path.parent if is_file else path
+    name = folder.resolve().name
+    weights_file = path.name if is_file and path.name.endswith(WEIGHT_ENDINGS) else None
+    return our_own(name, folder, access) or folders.folder_source(name, folder, access, weights_file)
 
 
-def sentence_pooling(folder: Path) -> str | None:
-    """How a sentence-transformers checkpoint pools, if pooling (and perhaps scaling) is all that it adds."""
-    if not (folder / "modules.json").exists() or not (folder / "1_Pooling/config.json").exists():
+def our_own(name: str, folder: Path, access: Access) -> Checkpoint | None:
+    config = latest_file(folder, "config.json")
+    if not (os.path.isfile(config) and saved.is_ours(read_json(config))):
         return None
-    modules = {str(module.get("type")).rpartition(".")[2] for module in files.read_json(folder / "modules.json", list)}
-    settings = files.read_json(folder / "1_Pooling/config.json")
-    modes = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on]
-    if not modules <= {"Transformer", "Pooling", "Normalize"} or len(modes) > 1:
-        return None
-    if modes:
-        return POOLINGS.get(modes[0])
-    return {"cls": "first", "mean": "mean", "max": "max"}.get(str(settings.get("pooling_mode")))
+    return saved.read(name, lambda file: latest_file(folder, file).read_bytes(), access.place)

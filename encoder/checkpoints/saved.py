@@ -14,13 +14,13 @@ import safetensors.torch
 import tokenizers
 import torch
 
-from encoder.checkpoints.checkpoint import Checkpoint, check_size, make_ready
+from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, make_ready
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.files import WEIGHTS
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.weights import Weights
 from encoder.errors import InputError, one_of, refuse
-from encoder.limits import MB, Limits
+from encoder.limits import MB
 from encoder.model.assembly import tutorial_network
 from encoder.model.config import CheckpointConfig, Config, Task
 from encoder.storage import FileDestination, FilePath, FolderDestination, check_version, latest_file
@@ -105,7 +105,8 @@ def save(checkpoint: Checkpoint, path: FilePath) -> None:
         place.save(contents(checkpoint))
 
 
-def read_zip(source: Path | BinaryIO, device: torch.device, dtype: torch.dtype, limits: Limits) -> Checkpoint:
+def read_zip(source: Path | BinaryIO, place: Placement) -> Checkpoint:
+    limits = place.limits
     name = source.stem if isinstance(source, Path) else "trained"
 
     def member(file: str) -> bytes:
@@ -116,12 +117,10 @@ def read_zip(source: Path | BinaryIO, device: torch.device, dtype: torch.dtype, 
                 raise refuse("model_size", model=name, size=entry.file_size // MB, limit=limits.model_bytes // MB)
             return archive.read(entry)
 
-    return read(name, member, device, dtype, limits)
+    return read(name, member, place)
 
 
-def read(
-    name: str, file: Callable[[str], bytes], device: torch.device, dtype: torch.dtype, limits: Limits
-) -> Checkpoint:
+def read(name: str, file: Callable[[str], bytes], place: Placement) -> Checkpoint:
     try:
         header = json.loads(file("config.json"))
         if not is_ours(header):
@@ -134,7 +133,7 @@ def read(
             one_of("kind", fields["kind"], ("fill-mask", "tagger"))
             task = Task(fields["kind"], tuple(map(str, fields["labels"])))
             outputs = config.vocab_size if task.kind == "fill-mask" else len(task.labels)
-        check_size(name, config, dtype, limits)
+        check_size(name, config, place.dtype, place.limits)
         tokenizer = Tokenizer(tokenizers.Tokenizer.from_buffer(file("tokenizer.json")))
         content = file(WEIGHTS)
         if "weights_sha256" in header and header["weights_sha256"] != hashlib.sha256(content).hexdigest():
@@ -152,5 +151,11 @@ def read(
     except Exception as error:  # four libraries read these bytes, and one raises nothing narrower
         raise refuse("not_saved_model", model=name, cause=type(error).__name__) from error
     return Checkpoint(
-        name, config, make_ready(network, device, dtype), tokenizer, task, training=training, limits=limits
+        name,
+        config,
+        make_ready(network, place.device, place.dtype),
+        tokenizer,
+        task,
+        training=training,
+        limits=place.limits,
     )

@@ -1,10 +1,13 @@
 """Chooses the parts from a config. Nothing else in the model reads one."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
 from encoder.model.attention import LocalWindow, MultiHeadedAttention
-from encoder.model.config import CheckpointConfig, Config
+from encoder.model.config import CheckpointConfig, Config, Distances
+from encoder.model.distances import DisentangledBias
 from encoder.model.dropout import Dropout
 from encoder.model.embeddings import CheckpointEmbeddings, TextEmbeddings, TutorialEmbeddings
 from encoder.model.feed_forward import ACTIVATIONS, FeedForwardLayer
@@ -49,12 +52,16 @@ def tutorial_network(config: Config, seed: int, outputs: int = 0) -> Network:
 def checkpoint_network(config: CheckpointConfig) -> Network:
     """The body of a checkpoint, still to be filled with its weights."""
     # One table of biases serves every layer.
-    score_bias = RelativeBias(empty_table(config.relative_buckets, config.heads)) if config.relative_buckets else None
+    score_bias = None
+    if config.relative_buckets:
+        score_bias = RelativeBias(empty_table(config.relative_buckets, config.heads), config.relative_distance)
     if config.shared_layer:
         one_layer = checkpoint_layer(config, 0, score_bias)
         layers = [one_layer for _ in range(config.layers)]
     else:
         layers = [checkpoint_layer(config, index, score_bias) for index in range(config.layers)]
+    if config.distances:
+        add_distances([layer.self_attention for layer in layers], config, config.distances)
     final_norm = layer_norm(config, config.d_model) if config.final_norm else nn.Identity()
     return Network(checkpoint_embeddings(config), TransformerEncoder.from_layers(layers, final_norm), None)
 
@@ -69,6 +76,7 @@ def checkpoint_embeddings(config: CheckpointConfig) -> CheckpointEmbeddings:
         empty_table(config.vocab_size, width),
         positions=positions,
         segments=empty_table(config.segments, width) if config.segments else None,
+        tasks=empty_table(config.tasks, width) if config.tasks else None,
         norm=layer_norm(config, width) if config.embedding_norm else None,
         projection=Linear(width, config.d_model) if config.d_embedding else nn.Identity(),
     )
@@ -81,6 +89,8 @@ def checkpoint_layer(config: CheckpointConfig, index: int, score_bias: RelativeB
         config.heads,
         d,
         dropout=0,
+        d_head=config.d_head,
+        scale=config.score_scale,
         bias=config.attention_bias,
         rotary=RotaryEmbedding(config.rotary_thetas[index]) if config.rotary_thetas else None,
         score_bias=score_bias,
@@ -99,7 +109,28 @@ def checkpoint_layer(config: CheckpointConfig, index: int, score_bias: RelativeB
     return EncoderLayer(d, attention, feed_forward, 0, sublayers=connections)
 
 
+def add_distances(attentions: list[Any], config: CheckpointConfig, distances: Distances) -> None:
+    """One table of vectors serves every layer, and each layer projects them in its own way."""
+    table = empty_table(2 * (distances.buckets or distances.farthest), config.d_model)
+    norm = layer_norm(config, config.d_model) if distances.norm else nn.Identity()
+
+    def projection(for_words: Linear) -> Linear:
+        return Linear(config.d_model, for_words.out_features) if distances.own_projections else for_words
+
+    for attention in attentions:
+        attention.score_bias = DisentangledBias(
+            table,
+            norm,
+            query=projection(attention.query) if distances.as_queries else None,
+            key=projection(attention.key) if distances.as_keys else None,
+            scale=attention.scale,
+            farthest=distances.farthest if distances.buckets else None,
+        )
+
+
 def layer_norm(config: CheckpointConfig, width: int) -> nn.Module:
+    if config.rms_norm:
+        return nn.RMSNorm(width, config.eps)
     return nn.LayerNorm(width, config.eps, bias=config.norm_bias)
 
 

@@ -32,20 +32,23 @@ class MultiHeadedAttention(Part):
         d_model: int,
         dropout: float = 0.1,
         *,
+        d_head: int | None = None,
+        scale: float | None = None,
         bias: bool = True,
         rotary: nn.Module | None = None,
         score_bias: nn.Module | None = None,
         window: LocalWindow | None = None,
     ) -> None:
         super().__init__()
-        if d_model % heads:
+        if d_head is None and d_model % heads:
             raise refuse("divisible", d_model=d_model, heads=heads)
         self.heads = heads
-        self.d_head = d_model // heads
-        self.query = Linear(d_model, d_model, bias)
-        self.key = Linear(d_model, d_model, bias)
-        self.value = Linear(d_model, d_model, bias)
-        self.output = Linear(d_model, d_model, bias)
+        self.d_head = d_head or d_model // heads
+        self.scale = scale or math.sqrt(self.d_head)  # or the products of wide heads would saturate the softmax
+        self.query = Linear(d_model, heads * self.d_head, bias)
+        self.key = Linear(d_model, heads * self.d_head, bias)
+        self.value = Linear(d_model, heads * self.d_head, bias)
+        self.output = Linear(heads * self.d_head, d_model, bias)
         self.rotary = rotary
         self.score_bias = score_bias
         self.window = window
@@ -67,9 +70,9 @@ class MultiHeadedAttention(Part):
         if self.rotary:
             q = self.hook("q_rotated", self.rotary(q), "head token unit")
             k = self.hook("k_rotated", self.rotary(k), "head token unit")
-        scores = (q / math.sqrt(self.d_head)) @ k.mT
+        scores = (q / self.scale) @ k.mT
         if self.score_bias:
-            scores = scores + self.hook("bias", self.score_bias(q.size(-2)), "head query key")
+            scores = scores + self.hook("bias", self.score_bias(q, k), "head query key")
         return self.hook("scores", scores, "head query key")
 
     def split_heads(self, x: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class Config:
             raise refuse("choice", name="positions", value=quote(self.positions), choices="True, False")
         if not isinstance(self.dropout, int | float) or not 0 <= self.dropout < 1:
             raise refuse("dropout", value=quote(self.dropout))
-        if self.d_model % self.heads:
+        if self.d_model % self.heads and not getattr(self, "d_head", None):
             raise refuse("divisible", d_model=self.d_model, heads=self.heads)
 
     @property
@@ -42,6 +42,18 @@ class Config:
         """Roughly how many weights there are, known before any is allocated."""
         layer = 4 * self.d_model**2 + 2 * self.d_model * self.d_ff
         return self.layers * layer + (self.vocab_size + self.max_tokens) * self.d_model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distances:
+    """How vectors for the distances between tokens take part in the scores."""
+
+    farthest: int
+    buckets: int  # rows of their table each way, if far distances share rows
+    as_keys: bool
+    as_queries: bool
+    own_projections: bool  # or they go through the words' own
+    norm: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +66,12 @@ class CheckpointConfig(Config):
     d_embedding: int | None = None  # narrower embeddings, projected up to d_model
     segments: int = 0
     positions_after: int | None = None  # positions skip this padding id, and count on from it
+    tasks: int = 0  # rows in a table of task vectors, whose first is added to every token
+    d_head: int | None = None  # where it is not d_model / heads
+    score_scale: float | None = None  # what q · k is divided by, where that is not √d_head
     relative_buckets: int = 0
+    relative_distance: int = 128  # from which on the last bucket is used
+    distances: Distances | None = None
     rotary_thetas: tuple[float, ...] = ()  # one for each layer
     windows: tuple[int | None, ...] = ()  # tokens each way, for each layer; None sees all
     gated: bool = False
@@ -62,13 +79,14 @@ class CheckpointConfig(Config):
     attention_bias: bool = True
     feed_forward_bias: bool = True
     norm_bias: bool = True
+    rms_norm: bool = False  # the mean is not taken away
     embedding_norm: bool = True
     first_norm: bool = True  # whether layer 0's attention has its norm
     final_norm: bool = False  # one more, after the last layer
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("segments", "d_embedding", "positions_after"):
+        for name in ("segments", "d_embedding", "positions_after", "tasks", "d_head", "relative_buckets"):
             whole_number(name, getattr(self, name) or 0, 0, SIZES["vocab_size"])
         if not isinstance(self.eps, int | float) or self.eps <= 0:
             raise refuse("option", option="eps", value=quote(self.eps))
@@ -78,6 +96,6 @@ class CheckpointConfig(Config):
 class Task:
     """What a model's head predicts."""
 
-    kind: Literal["fill-mask", "tagger", "classifier", "reranker", "regression"]
-    labels: tuple[str, ...] = ()  # none for fill-mask, which chooses among tokens
+    kind: Literal["fill-mask", "tagger", "classifier", "reranker", "regression", "question-answering"]
+    labels: tuple[str, ...] = ()  # none where the choice is among tokens or spans
     independent: bool = False  # each label is a yes or no of its own: sigmoid, not softmax

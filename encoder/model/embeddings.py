@@ -44,6 +44,7 @@ class CheckpointEmbeddings(Part):
         *,
         positions: nn.Module | None,
         segments: nn.Module | None,
+        tasks: nn.Module | None = None,
         norm: nn.Module | None,
         projection: nn.Module,
     ) -> None:
@@ -51,6 +52,7 @@ class CheckpointEmbeddings(Part):
         self.table = table
         self.positions = positions
         self.segments = segments
+        self.tasks = tasks
         self.norm = norm
         self.projection = projection
 
@@ -60,6 +62,8 @@ class CheckpointEmbeddings(Part):
             x = x + self.hook("positions", self.positions(ids), "token unit")
         if self.segments:
             x = x + self.hook("segments", self.segments(segment_ids), "token unit")
+        if self.tasks:
+            x = x + self.hook("task", self.tasks(ids.new_zeros(ids.shape)), "token unit")
         if self.norm:
             x = self.hook("norm", self.norm(x), "token unit")
         return self.hook("output", self.projection(x), "token unit")

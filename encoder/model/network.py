@@ -1,6 +1,5 @@
 """The whole model: embeddings, the encoder, and perhaps a head that turns its output into a prediction."""
 
-import torch
 from torch import Tensor, nn
 
 from encoder.model.embeddings import CheckpointEmbeddings, TutorialEmbeddings
@@ -34,18 +33,6 @@ class Head(nn.Module):
         return nn.functional.linear(x, self.output.weight[only], bias)
 
 
-def pool(x: Tensor, counted: Tensor, how: str) -> Tensor:
-    """One vector for each text: [batch, token, d] to [batch, d], over the tokens that are `counted`."""
-    if how == "first":
-        return x[:, 0]
-    left_out = ~counted[..., None]
-    if how == "max":
-        return x.masked_fill(left_out, -torch.inf).amax(1)
-    precise = torch.promote_types(x.dtype, torch.float32)  # a sum over many tokens could overflow float16
-    total = x.masked_fill(left_out, 0).sum(1, dtype=precise)
-    return (total / counted.sum(1, keepdim=True)).to(x.dtype)
-
-
 class Network(nn.Module):
     """The head is left to the caller, who may need it for one token only."""
 
@@ -56,6 +43,7 @@ class Network(nn.Module):
         self.embeddings = embeddings
         self.encoder = encoder
         self.head = head
+        self.after_pooling: nn.Module = nn.Identity()  # what a sentence-embedding model does to its pooled vector
 
     def forward(self, ids: Tensor, segment_ids: Tensor, mask: Masks = None, layers: int | None = None) -> Tensor:
         with scope("embeddings"):

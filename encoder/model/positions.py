@@ -74,11 +74,12 @@ class RelativeBias(nn.Module):
         self.table = table
         self.max_distance = max_distance
 
-    def forward(self, tokens: int) -> Tensor:
-        offset = offsets(tokens, self.table.weight.device)
+    def forward(self, q: Tensor, k: Tensor) -> Tensor:
+        offset = offsets(q.size(-2), q.device)
         distance = offset.abs()
         side = self.table.num_embeddings // 2  # buckets for keys on the left, and as many for those on the right
         near = side // 2
-        far = near + ((distance.clamp(min=near) / near).log() / math.log(self.max_distance / near) * near).long()
+        share = (distance.clamp(min=near) / near).log() / math.log(self.max_distance / near)
+        far = near + (share * (side - near)).long()
         bucket = torch.where(distance < near, distance, far.clamp(max=side - 1)) + side * (offset > 0)
         return self.table(bucket).permute(2, 0, 1)[None]  # [1, head, query, key]

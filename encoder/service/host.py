@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -153,7 +154,9 @@ class Host:
         """Opens a saved model that a visitor uploaded, for them alone."""
         largest = min(self.limits.model_bytes, 8 * self.limits.training_parameters)
         limits = replace(self.limits, model_bytes=largest)
-        model = self.arithmetic.call(lambda: encoder.load(file, self.models.device, self.models.dtype, limits=limits))
+        with file.open("rb") as opened:  # an open file is read as a saved zip, whatever its name or its neighbours
+            load = partial(encoder.load, opened, self.models.device, self.models.dtype, limits=limits)
+            model = self.arithmetic.call(load)
         self.results.put((visitor, OPENED + name), model)
 
 

@@ -147,6 +147,7 @@ class ModelStore:
                     limits=self.limits,
                     on_progress=load.note,
                     allow_paths=key in self.folders,
+                    allow_pickles=not self.public,
                 )
             else:
                 config, seed = key

@@ -28,10 +28,10 @@ class BatchOutput:
         return self.readout.embedding(self.states, self.counted)
 
     def logits(self, position: int | None = None) -> Tensor:
-        """[row, label], or [row, vocab] for a fill-mask model."""
+        """[row, label], [row, vocab] for a fill-mask model, or [row, span] for one that answers questions."""
         positions = self._positions(position)
         if positions not in self._logits:
-            self._logits[positions] = self.readout.head(self.readout.head_input(self.states, self.counted, positions))
+            self._logits[positions] = self.readout.logits(self.states, self.counted, self.texts, positions)
         return self._logits[positions].clone()
 
     def logits_of(self, targets: Sequence[Wanted], position: int | None = None) -> Tensor:
@@ -39,7 +39,7 @@ class BatchOutput:
         indices = [target.index for target in targets if isinstance(target, Target)]
         if len(indices) < len(targets):
             return torch.stack([self.pick(self.logits(position), target, position) for target in targets], dim=1)
-        return self.readout.head(self.readout.head_input(self.states, self.counted, self._positions(position)), indices)
+        return self.readout.logits(self.states, self.counted, self.texts, self._positions(position), indices)
 
     def probabilities(self, position: int | None = None) -> Tensor:
         self._check_has_probabilities()

@@ -28,6 +28,10 @@ def embeds_sentences(model: Model) -> bool:
     return model.pooling is not None and model.task != "classifier"
 
 
+def needs_pair(model: Model) -> bool:
+    return embeds_sentences(model) or model.task == "question-answering"
+
+
 def languages_of(model: Model) -> list[str]:
     if model not in _languages:
         _languages[model] = [language for language, probe in PROBES.items() if reads_well(model, probe)]
@@ -46,6 +50,7 @@ def examples_for(model: Model, language: str) -> list[Example]:
     if probe := model.training_notes.get("probe"):
         return [Example(language, "any", str(probe))]
     kind = "score" if model.gives_score else "embedding" if embeds_sentences(model) else model.task
+    kind = "replaced" if model.labels == ["replaced"] else kind
     known = languages_of(model) or ["en"]
     suited = [each for each in EXAMPLES if each.language in known and each.suits in (kind, "any")]
     return sorted(suited, key=lambda each: each.language != language)

@@ -10,7 +10,7 @@ from encoder.limits import MB
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
-from encoder.ui import inputs, lesson, model_map, outcome, parts, picture, run_controls, take_away
+from encoder.ui import cutting, inputs, lesson, model_map, outcome, parts, picture, run_controls, take_away
 from encoder.ui.events.controls import PickModel, Set, set_view
 from encoder.ui.header import header
 from encoder.ui.protocol import Node, Picture, unless_held
@@ -65,10 +65,8 @@ def draw(screen: Screen, address: str) -> Node:
         trace = main_trace(screen)
         picture.sent_heads(screen, trace)
     except InputError as error:
-        is_empty = error.key == "empty"
-        problem = (
-            el("p.muted#prompt", screen.say("prompt")) if is_empty else notice(screen.state.explain(error), "error")
-        )
+        refusal = notice(screen.state.explain(error), "error", cutting.offer(screen, error))
+        problem = el("p.muted#prompt", screen.say("prompt")) if error.key == "empty" else refusal
     body = None
     if view.tab in WITHOUT_SENTENCE:
         body = parts.attempt(screen, lambda: tab.draw(screen))

@@ -1,10 +1,11 @@
 """The card that is always in view: the sentence, its tokens, and the model's answer."""
 
-from encoder import Trace
+from encoder import Model, Trace
 from encoder.catalogue import say
 from encoder.service.models import BERT, CHINESE_BERT
+from encoder.ui import cutting
 from encoder.ui.events.controls import Bind, PickModel, Set, ShowExample, set_view
-from encoder.ui.examples import EXAMPLES, embeds_sentences, examples_for, is_chinese, languages_of
+from encoder.ui.examples import EXAMPLES, examples_for, is_chinese, languages_of, needs_pair
 from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
 from encoder.ui.state import PageState
@@ -13,12 +14,14 @@ from encoder.ui.tree import button, el, menu, notice
 MANY_LANGUAGES = "FacebookAI/xlm-roberta-base"
 
 
-def sentences(state: PageState, examples: Node | None = None, needs_pair: bool = False) -> Node:
+def sentences(state: PageState, examples: Node | None = None, model: Model | None = None) -> Node:
     """The second box appears when it is asked for, or where the model is made for two sentences."""
     request = state.request
+    always_two = model is not None and needs_pair(model)
+    asks_question = model is not None and model.task == "question-answering"
 
     def box(name: str, part: str) -> Node:
-        label = say(name, state.language)
+        label = say(f"question.{part}" if asks_question else name, state.language)
         event = Bind(field=f"request.{part}")
         area = el(
             "textarea", rows=1, dir="auto", on=event, value=getattr(request, part), aria_label=label, placeholder=label
@@ -33,8 +36,8 @@ def sentences(state: PageState, examples: Node | None = None, needs_pair: bool =
         words = say("pair.add", state.language)
         toggle = button("＋", set_view(pair_open=True), "#pair-toggle")
     toggle["attributes"] |= {"aria-label": words, "title": words}
-    boxes = el(".boxes", box("sentence", "text"), (is_open or needs_pair) and box("pair", "pair"))
-    return el(".sentences", boxes, not needs_pair and toggle, examples)
+    boxes = el(".boxes", box("sentence", "text"), (is_open or always_two) and box("pair", "pair"))
+    return el(".sentences", boxes, not always_two and toggle, examples)
 
 
 def examples_menu(screen: Screen) -> Node:
@@ -52,13 +55,14 @@ def examples_menu(screen: Screen) -> Node:
 
 def typed_and_tokens(screen: Screen, trace: Trace | None, problem: Node | None) -> list[Node | None]:
     return [
-        sentences(screen.state, examples_menu(screen), embeds_sentences(screen.model)),
+        sentences(screen.state, examples_menu(screen), screen.model),
         sides(screen),
         el("#tokens", widget="sentence", role="listbox", aria_label=screen.say("tokens.keys")) if trace else problem,
         el("p#head-line", el("b", shows="name"), " ", el("span", shows="line"), " ", el("span#reads", widget="reads"))
         if trace
         else None,
         unknown_hint(screen, trace) if trace else None,
+        cutting.note(screen, trace) if trace else None,
         notice(screen.say("unused_head", head=screen.model.unused_head)) if screen.model.unused_head else None,
     ]
 

@@ -46,7 +46,8 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
     if embeds_sentences(screen.model):
         return similarity(screen, trace)
     if not trace.predictions():
-        return [el("p.muted", screen.say("predictions.no_mask" if screen.model.task else "predictions.no_head"))]
+        lacking = {None: "no_head", "question-answering": "no_passage"}.get(screen.model.task, "no_mask")
+        return [el("p.muted", screen.say(f"predictions.{lacking}"))]
     plain = plain_trace(screen, trace)
     shown = predictions_shown(screen, trace)
     before = None
@@ -57,6 +58,8 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
     title = screen.say("predictions")
     if screen.model.task == "tagger" and shown:
         title = screen.say("predictions.token", token=trace.tokens[shown[0].position or 0])
+    if shown[0].span:
+        title = screen.say("predictions.answers")
     return [el(".heading", el("h2", title), before), *guess_lists(screen, shown)]
 
 
@@ -97,7 +100,8 @@ def effect(screen: Screen, trace: Trace) -> list[Node | None]:
 
 def tag(trace: Trace, prediction: Prediction) -> Node:
     label = prediction.labels[0]
-    marks = "" if label == "O" else ".mask"  # "O" is the usual tag for "nothing here"
+    is_nothing = label == "O" or (len(prediction.labels) == 1 and prediction.values[0] < 0.5)  # "O" is the usual tag
+    marks = "" if is_nothing else ".mask"
     return el(
         f"span.token{marks}",
         el("span", trace.tokens[prediction.position or 0]),
@@ -126,5 +130,6 @@ def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:
 def similarity(screen: Screen, trace: Trace) -> list[Node | None]:
     if (value := cosine(screen, trace)) is None:
         return [el("p.muted", screen.say("similarity.hint"))]
-    words = screen.say("similarity", pooling=screen.say(f"pooling.{screen.model.pooling}"))
+    poolings = [screen.say(f"pooling.{name}") for name in str(screen.model.pooling).split("+")]
+    words = screen.say("similarity", pooling=" + ".join(poolings))
     return [el("h2", screen.say("scale.cosine")), el("b#cosine", f"{value:.4f}"), el("p.muted", words)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from encoder import Plan, Trace, analysis, views
+from encoder import Plan, Prediction, Trace, analysis, views
 from encoder.ui.protocol import HeadMap, HeadMaps, Scale, Sentence, Tiles, Token
 from encoder.ui.screen import Screen
 
@@ -67,7 +67,7 @@ def sentence(screen: Screen, plan: Plan, trace: Trace | None = None) -> Sentence
     if screen.view.ids:
         notes = {position: str(token.id) for position, token in enumerate(plan.text.tokens)}
     elif trace and screen.model.task == "tagger":
-        notes = {each.position or 0: each.labels[0] for each in trace.predictions()}
+        notes = {each.position or 0: tag_of(each) for each in trace.predictions()}
     span = trace.predictions()[0].span if trace and trace.predictions() else None
     words = [token.word for token in plan.text.tokens]
     tokens = [
@@ -85,6 +85,11 @@ def sentence(screen: Screen, plan: Plan, trace: Trace | None = None) -> Sentence
     if span:
         reads += " " + screen.say("answer.marked")
     return Sentence(tokens=tokens, reads=reads, answer=screen.say("answer.part"))
+
+
+def tag_of(prediction: Prediction) -> str:
+    """A head with one label says nothing by naming it, so its probability is shown."""
+    return prediction.labels[0] if len(prediction.labels) > 1 else f"{prediction.probabilities[0]:.0%}"
 
 
 def tiles(screen: Screen, trace: Trace) -> Tiles:

@@ -93,7 +93,7 @@ class Screen:
         view = self.view
         token = view.token or 0
         if isinstance(plan := self.run.checked, Plan):
-            usual = plan.readout.position(plan.text) or 1
+            usual = plan.readout.position(plan.text) or min(plan.text.positions("text", "unknown"), default=1)
             token = min(usual if view.token is None else view.token, len(plan.text) - 1)
         return Selection(layer=view.layer, head=view.head, token=token, mean=view.mean and view.tab == "attention")
 
@@ -101,7 +101,7 @@ class Screen:
 
     def position(self) -> int | None:
         """Where the model's answer is read. None leaves it to the model."""
-        if self.model.task == "classifier" or not isinstance(plan := self.run.checked, Plan):
+        if self.model.task in ("classifier", "question-answering") or not isinstance(plan := self.run.checked, Plan):
             return None
         masks = plan.text.positions("mask")
         if self.model.task == "fill-mask" and masks:

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import encoder
 from encoder.catalogue import ASSETS
-from encoder.checkpoints import files
+from encoder.checkpoints import hub as our_hub
 from scripts import build_tokenizer
 from tests import oracle
 
@@ -59,12 +59,6 @@ def test_a_config_that_cannot_be_honoured_is_refused(folder, changes, cause):
         encoder.load(folder)
 
 
-def test_pickled_weights_are_refused_with_the_way_to_convert_them(folder):
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    with pytest.raises(encoder.InputError, match=r"pickled.*save_pretrained"):
-        encoder.load(folder)
-
-
 @pytest.mark.parametrize("file", ["model.safetensors", "config.json", "vocab.txt"])
 def test_a_damaged_file_is_named(folder, file):
     (folder / file).write_bytes(b"\xff{")
@@ -87,9 +81,63 @@ def test_sharded_half_precision_weights(tmp_path):
     oracle.assert_parity(trace, oracle.run(theirs.float(), trace))
 
 
-@pytest.mark.parametrize(("head", "name"), [("QuestionAnswering", "qa_outputs"), ("MultipleChoice", "classifier")])
-def test_a_head_that_we_do_not_offer_leaves_the_body_and_says_so(tiny, head, name):
-    assert (tiny("bert", head).ours.task, tiny("bert", head).ours.unused_head) == (None, name)
+def test_a_head_that_we_do_not_offer_leaves_the_body_and_says_so(tiny):
+    model = tiny("bert", "MultipleChoice").ours
+    assert (model.task, model.unused_head) == (None, "classifier")
+
+
+@pytest.mark.parametrize("name", ["MyClassifier", "BertForRelations", "MyBertForSequenceClassification"])
+def test_no_head_is_guessed_for_a_users_own_class(tiny, tmp_path, name):
+    folder = shutil.copytree(tiny("bert", "SequenceClassification").folder, tmp_path / "own")
+    edit_config(folder, architectures=[name])
+    model = encoder.load(folder)
+    assert (model.task, model.unused_head) == (None, "classifier")
+
+
+def assert_same_as_tiny(model, tiny):
+    assert torch.equal(model.run(oracle.CAPITAL).logits, tiny().ours.run(oracle.CAPITAL).logits)
+
+
+@pytest.mark.parametrize("wrapper", ["module.", "_orig_mod.", "module._orig_mod."])
+def test_keys_that_a_wrapper_left_its_name_on(tiny, folder, wrapper):
+    edit_weights(folder, lambda weights: {wrapper + key: value for key, value in weights.items()})
+    assert_same_as_tiny(encoder.load(folder, "cpu"), tiny)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+@pytest.mark.parametrize("missing", [{"model_type"}, {"model_type", "architectures"}])
+def test_a_config_with_no_model_type(tiny, tmp_path, family, missing):
+    folder = shutil.copytree(tiny(family).folder, tmp_path / "old")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps({key: config[key] for key in config.keys() - missing}))
+    assert_same_as_tiny(encoder.load(folder, "cpu"), lambda: tiny(family))
+
+
+def test_a_tied_head_that_is_stored_under_the_decoders_name(tiny, tmp_path):
+    folder = shutil.copytree(tiny("roberta").folder, tmp_path / "tied")
+    names = {
+        "roberta.embeddings.word_embeddings.weight": "lm_head.decoder.weight",
+        "lm_head.bias": "lm_head.decoder.bias",
+    }
+    edit_weights(folder, lambda weights: {names.get(key, key): value for key, value in weights.items()})
+    assert_same_as_tiny(encoder.load(folder, "cpu"), lambda: tiny("roberta"))
+
+
+def test_a_path_to_a_file_loads_that_very_file(tiny, folder):
+    shutil.copy(folder / "model.safetensors", folder / "best.safetensors")
+    for file in ("model.safetensors", "config.json"):
+        assert_same_as_tiny(encoder.load(str(folder / file), "cpu"), tiny)
+    edit_weights(folder, lambda weights: {key: value * 2 for key, value in weights.items()})
+    assert_same_as_tiny(encoder.load(folder / "best.safetensors", "cpu"), tiny)
+
+
+def test_a_trainers_checkpoint_takes_a_named_tokenizer_or_its_parents(tiny, tmp_path):
+    folder = shutil.copytree(tiny().folder, tmp_path / "checkpoint-500", ignore=shutil.ignore_patterns("vocab.txt"))
+    with pytest.raises(encoder.InputError, match=r"parent folder.*tokenizer="):
+        encoder.load(folder)
+    assert_same_as_tiny(encoder.load(folder, "cpu", tokenizer=str(tiny().folder)), tiny)
+    shutil.copy(tiny().folder / "vocab.txt", tmp_path)
+    assert_same_as_tiny(encoder.load(folder, "cpu"), tiny)
 
 
 @pytest.mark.parametrize("mode", ["mean_tokens", "cls_token", "max_tokens"])
@@ -159,8 +207,8 @@ def hub(folder, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         api = huggingface_hub.HfApi(f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr(files.hub, "model_info", api.model_info)
-        monkeypatch.setattr(files.hub, "hf_hub_download", api.hf_hub_download)
+        monkeypatch.setattr(huggingface_hub, "model_info", api.model_info)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", api.hf_hub_download)
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("HF_TOKEN", "hf_other")
         yield asked
@@ -174,6 +222,56 @@ def test_a_download_reports_progress_and_a_cached_model_asks_for_nothing(hub, fo
     hub.clear()
     assert encoder.load("some/model").task == "fill-mask"
     assert hub == []
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://huggingface.co/some/model",
+        " hf.co/some/model/tree/main ",
+        "huggingface.co/some/model/blob/main/config.json?x",
+    ],
+)
+def test_a_pasted_address_loads(hub, address):
+    assert encoder.load(address).name == "some/model"
+
+
+def test_an_address_of_another_revision_is_not_taken_for_main(hub):
+    with pytest.raises(encoder.InputError, match="v2"):
+        encoder.load("https://huggingface.co/some/model/tree/v2")
+
+
+def test_a_model_cached_under_its_id_without_an_owner_is_found(hub):
+    encoder.load("bert-old")
+    hub.clear()
+    assert encoder.is_cached("google-bert/bert-old")
+    assert encoder.load("google-bert/bert-old").task == "fill-mask"
+    assert (hub, encoder.is_cached("someone-else/bert-old")) == ([], False)
+
+
+def test_progress_only_rises_though_xet_reports_through_two_bars_and_each_file_through_its_own(tmp_path):
+    seen = []
+    progress = our_hub.DownloadProgress(0, lambda done, total: seen.append(done))
+    (tmp_path / "part").write_bytes(bytes(100))
+    for _ in range(2):
+        written, transferred = (progress.bar()(total=100) for _ in range(2))
+        for bar, count in ((transferred, 60), (written, 20), (transferred, 90), (written, 100)):
+            bar.n = count
+            bar.display()
+        progress.finish(tmp_path / "part")
+    assert seen == sorted(seen)
+    assert {60, 90, 160, 200} <= set(seen)
+
+
+def test_a_hub_models_pickle_is_neither_fetched_nor_opened_for_a_stranger(hub, folder, tiny):
+    torch.save(tiny().theirs.state_dict(), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    for _ in ("not cached", "cached"):
+        hub.clear()
+        with pytest.raises(encoder.InputError, match="pickle"):
+            encoder.load("some/model", allow_paths=False)
+        assert not any(path.endswith(".bin") for path in hub)
+        assert_same_as_tiny(encoder.load("some/model", "cpu"), tiny)
 
 
 def test_a_gated_model_needs_the_usual_token(hub, monkeypatch):

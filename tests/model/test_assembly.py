@@ -49,7 +49,7 @@ def test_a_pre_norm_family_with_its_first_norm_equals_the_oracle(tmp_path, monke
     assert ("embeddings.norm" in model.hook_names) == (family == "roberta-prelayernorm")
 
 
-@pytest.mark.parametrize("family", [*oracle.FAMILIES, "tutorial"])
+@pytest.mark.parametrize("family", [*oracle.FAMILIES, "t5", "tutorial"])
 def test_every_named_value_has_the_axes_that_it_declares(tiny, small, family):
     model = small if family == "tutorial" else tiny(family).ours
     trace = model.run("the cat sat on a cat")
@@ -57,5 +57,5 @@ def test_every_named_value_has_the_axes_that_it_declares(tiny, small, family):
     lengths = {"token": count, "query": count, "key": count, "head": 4, "neuron": 48}
     for name, value in trace.read("*").items():
         for axis, size in zip(trace.axes(name), value.shape, strict=True):
-            assert size in (8, 16, 32) if axis == "unit" else size == lengths[axis], (name, axis)
+            assert size in (6, 8, 16, 30, 32) if axis == "unit" else size == lengths[axis], (name, axis)
         assert model.named_values[name].size(count) == value.numel()

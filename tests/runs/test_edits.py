@@ -220,7 +220,7 @@ def assert_same(first, second):
 
 
 @settings(max_examples=max(settings().max_examples, 150))
-@given(st.data(), st.sampled_from([*oracle.FAMILIES, "tutorial"]), st.integers(1, 3))
+@given(st.data(), st.sampled_from([*oracle.FAMILIES, "t5", "tutorial"]), st.integers(1, 3))
 def test_a_text_gives_the_same_numbers_alone_in_a_batch_resumed_and_read_later(tiny, small, data, family, layers):
     model = small if family == "tutorial" else tiny(family, "SequenceClassification").ours
     chosen = data.draw(st.lists(plans(model, layers), min_size=2, max_size=3))

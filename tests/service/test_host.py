@@ -11,7 +11,7 @@ import torch
 from plotly.graph_objects import Figure
 
 import encoder
-from encoder.checkpoints import loading
+from encoder.checkpoints import folders, loading
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.limits import LOCAL
 from encoder.model.network import Network
@@ -83,11 +83,11 @@ def test_a_download_shows_progress_and_its_failure_leaves_the_last_model(host, m
     fail = threading.Event()
 
     def download(*arguments):
-        arguments[-1](5_000_000, 20_000_000)
+        arguments[-1].on_progress(5_000_000, 20_000_000)
         fail.wait(30)
         raise encoder.InputError("gated", {"model": "some/model"})
 
-    monkeypatch.setattr(loading, "open_hub", download)
+    monkeypatch.setattr(folders, "hub_folder", download)
     monkeypatch.setattr(page, "LOAD_WAIT_SECONDS", 0.2)
     visitor = Visitor(host, request__text="my text").wait().send({"do": "model", "value": "some/model"})
     assert "5 of 20 MB" in text_of(visitor.find("loading"))

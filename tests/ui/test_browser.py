@@ -94,7 +94,9 @@ def test_a_heads_cells_stand_under_their_labels_in_the_scales_colours_when_zoome
         x = column["x"] + column["width"] - 5  # a slanted label ends at its column
         y = row["y"] + row["height"] / 2
         pixel = Image.open(io.BytesIO(page.tab.screenshot())).convert("RGB").getpixel((round(x), round(y)))
-        (colour,) = sample_colorscale(list(encoder.views.WEIGHT_COLOURS), float(weights[4, 5]), colortype="tuple")
+        (colour,) = sample_colorscale(
+            [*map(list, encoder.views.WEIGHT_COLOURS)], float(weights[4, 5]), colortype="tuple"
+        )
         assert pixel == pytest.approx([255 * each for each in colour], abs=3)
         page.tab.mouse.move(x, y)
         assert page.text("#head .cell-hint") == f"france → is\n{weights[4, 5]:.4f}"

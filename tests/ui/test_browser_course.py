@@ -45,6 +45,8 @@ def do_by_hand(page, step):
                 pass
             case _:
                 page.click(f"#{name}")
+    if step.job == "train":  # what a whole run reaches is among the lesson's claims, which are tested apart
+        page.fill("#steps", "30").press("Enter")
     if step.job:
         page.settle().click(f"#{step.job}-job button")
 

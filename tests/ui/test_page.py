@@ -246,7 +246,7 @@ def test_inside_a_space_a_link_carries_the_address_that_the_visitor_sees(tiny, m
     )
 
 
-@pytest.mark.parametrize("family", [*oracle.FAMILIES, "tutorial"])
+@pytest.mark.parametrize("family", [*oracle.FAMILIES, "t5", "tutorial"])
 def test_every_stage_shows_its_tensor_and_the_line_that_computed_it(tiny, family):
     visitor = (
         Visitor(Host(["tutorial"]), view__tab="inside")
@@ -255,8 +255,10 @@ def test_every_stage_shows_its_tensor_and_the_line_that_computed_it(tiny, family
     )
     stages = [node["attributes"]["data-stage"] for node in walk(visitor.find("diagram")) if node["tag"] == "button"]
     assert (stages[0], stages[-1]) == ("embeddings.tokens", "final")
-    assert (stages.index("attention.norm") < stages.index("attention.q")) == (family in ("modernbert", "tutorial"))
-    assert ("attention.q_rotated" in stages) == ("feed_forward.gate" in stages) == (family == "modernbert")
+    assert (stages.index("attention.norm") < stages.index("attention.q")) == (
+        family in ("modernbert", "t5", "tutorial")
+    )
+    assert ("attention.q_rotated" in stages) == ("feed_forward.gate" in stages) == (family in ("modernbert", "t5"))
     source = "".join(inspect.getsource(module) for module in vars(encoder.model).values() if inspect.ismodule(module))
     for stage in stages:
         assert not visitor.set(view__stage=stage).errors

@@ -13,7 +13,7 @@ from encoder.model.norms import NormalizationLayer
 from encoder.progress import Progress, Steps
 from encoder.runs.forward import computing
 from encoder.runs.trace import Trace
-from encoder.tasks.metrics import AnyMetric, check_not_both, prepare
+from encoder.tasks.metrics import AnyMetric, OfTheHead, check_not_both, prepare
 
 VALUES = "layers.*.attention.v"
 SUMS = "layers.*.attention.residual"
@@ -143,4 +143,10 @@ def read_flow(trace: Trace, flow: Tensor, position: int | None = None, *, metric
         token = output.readout.only_token(trace.reading_position(position))
     else:
         token = prepare(metric, trace).attributed_token(output)
-    return flow[output.counted[0].to(flow.device)].mean(0) if token is None else flow[token]
+    if token is not None:
+        return flow[token]
+    is_about_answer = metric is None or isinstance(metric, OfTheHead)
+    read = (
+        output.readout.tokens_read(output.states, output.counted, trace.text) if is_about_answer else output.counted[0]
+    )
+    return flow[read.to(flow.device)].mean(0)

@@ -157,5 +157,5 @@ def usual_contrast(
         return prepare(Logit(wanted), source), (wanted.label, "0")
     if wanted.index == other.index and answers is None:  # both say the same, so measure it against the runner-up
         second = int(logits.topk(2).indices[1])
-        other = Target(other.position, second, readout.label(second))
+        other = Target(other.position, second, readout.label(second, destination.text))
     return prepare(LogitDifference(wanted, other), source), (wanted.label, other.label)

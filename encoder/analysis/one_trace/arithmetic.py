@@ -20,7 +20,7 @@ class Cell:
     k: Tensor
     products: Tensor  # [d_head]
     dot: float
-    scale: float  # √d_head
+    scale: float  # √d_head, in most models
     bias: float | None
     score: float
     allowed: Tensor  # [key], for the query's whole row
@@ -50,7 +50,7 @@ def cell_arithmetic(trace: Trace, layer: int, head: int, query: int, key: int) -
     q = values.get("q_rotated", values["q"])[query]
     keys = values.get("k_rotated", values["k"])
     bias = values["bias"][query] if "bias" in values else torch.zeros(len(keys))
-    scale = math.sqrt(len(q))
+    scale = trace.score_scale or math.sqrt(len(q))
     scores = unless_replaced("scores", keys @ q / scale + bias)
     masked = unless_replaced("masked", block(scores, allowed))
     if "masked" in replaced:

@@ -66,7 +66,7 @@ def lens(
         logits=logits,
         probability=readout.probabilities(logits)[:, found.index],
         rank=(logits > logits[:, found.index, None]).sum(-1) + 1,
-        top=readout.predictions(logits, [found.position for _ in logits], top=5),
+        top=readout.predictions(logits, [found.position for _ in logits], top=5, text=trace.text),
         metric=chosen,
         values=measure(chosen, output),
     )

@@ -1,13 +1,35 @@
 """The supported families, by the `model_type` in their config."""
 
-from encoder.checkpoints.families import albert, bert, distilbert, modernbert, mpnet, roberta
+from encoder.checkpoints.families import (
+    albert,
+    bert,
+    deberta,
+    distilbert,
+    electra,
+    ernie,
+    modernbert,
+    mpnet,
+    roberta,
+    t5,
+)
 
 FAMILIES = {
     "bert": bert.FAMILY,
     "distilbert": distilbert.FAMILY,
     "roberta": roberta.FAMILY,
     "xlm-roberta": roberta.FAMILY,
+    "camembert": roberta.FAMILY,
     "mpnet": mpnet.FAMILY,
     "albert": albert.FAMILY,
     "modernbert": modernbert.FAMILY,
+    "deberta-v2": deberta.FAMILY,
+    "electra": electra.FAMILY,
+    "ernie": ernie.FAMILY,
+    "t5": t5.FAMILY,
 }
+
+
+def type_of_class(name: str) -> str | None:
+    """The `model_type` of one of the `transformers` classes, such as `XLMRobertaForMaskedLM`."""
+    stem = name.partition("For")[0].removesuffix("Model").removesuffix("Encoder").lower()
+    return next((kind for kind in FAMILIES if kind.replace("-", "") == stem), None)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from encoder.checkpoints.families import bert
-from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation, require
+from encoder.checkpoints.families.family import QUESTION_ANSWERING, Family, HeadKeys, Json, activation, require
 from encoder.model.config import CheckpointConfig
 
 
@@ -24,6 +24,7 @@ def heads(config: Json) -> list[HeadKeys]:
         ),
         HeadKeys("classifier", dense="pooler", activation="tanh", output="classifier"),
         HeadKeys("tagger", output="classifier"),
+        QUESTION_ANSWERING,
     ]
 
 

@@ -1,6 +1,6 @@
 """BERT, and the models stored in its shape, such as MiniLM and E5."""
 
-from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation, require, sizes
+from encoder.checkpoints.families.family import QUESTION_ANSWERING, Family, HeadKeys, Json, activation, require, sizes
 from encoder.model.config import CheckpointConfig
 
 
@@ -26,6 +26,7 @@ def heads(config: Json) -> list[HeadKeys]:
         ),
         HeadKeys("classifier", dense="pooler.dense", activation="tanh", output="classifier"),
         HeadKeys("tagger", output="classifier"),
+        QUESTION_ANSWERING,
     ]
 
 

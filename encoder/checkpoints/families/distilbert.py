@@ -1,7 +1,7 @@
 """DistilBERT: BERT without segments, under other names."""
 
 from encoder.checkpoints.families import bert
-from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation
+from encoder.checkpoints.families.family import QUESTION_ANSWERING, Family, HeadKeys, Json, activation
 from encoder.model.config import CheckpointConfig
 
 
@@ -25,6 +25,7 @@ def heads(config: Json) -> list[HeadKeys]:
         ),
         HeadKeys("classifier", dense="pre_classifier", activation="relu", output="classifier"),
         HeadKeys("tagger", output="classifier"),
+        QUESTION_ANSWERING,
     ]
 
 

@@ -1,7 +1,7 @@
 """What a family's file must say: how to read its config, and what it calls each weight."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from encoder.errors import quote, refuse
@@ -33,7 +33,7 @@ class Slice:
 class HeadKeys:
     """Where a task head's parts are stored."""
 
-    kind: Literal["fill-mask", "classifier", "tagger"]
+    kind: Literal["fill-mask", "classifier", "tagger", "question-answering"]
     output: str
     dense: str | None = None
     activation: str | None = None
@@ -41,6 +41,10 @@ class HeadKeys:
     output_bias: str | None = None  # where it is not beside the output's weight
     pooling: str = "first"
     unbiased: tuple[str, ...] = ()  # the parts that have no bias
+    labels: tuple[str, ...] = ()  # where they are not the config's
+
+
+QUESTION_ANSWERING = HeadKeys("question-answering", output="qa_outputs")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,14 @@ class Family:
     layer: str  # their name for layer {n}
     in_layer: Mapping[str, str | Slice]  # our module in a layer: theirs
     heads: Callable[[Json], Sequence[HeadKeys]]
+    respelt: Mapping[str, str] = field(default_factory=dict)  # another spelling within a key: the one used above
+    spare: tuple[str, ...] = ()  # modules that a file may hold without using them
+    has_decoder: bool = False  # which is left out
+
+    @property
+    def body_parts(self) -> tuple[str, ...]:
+        """What the keys of the encoder itself start with."""
+        return tuple({f"{name.split('.')[0]}." for name in (*self.body.values(), self.layer)})
 
 
 def activation(config: Json, option: str) -> str:

@@ -32,10 +32,11 @@ def read_config(config: Json) -> CheckpointConfig:
     kinds = config.get("layer_types")
     every = config.get("global_attn_every_n_layers", 3)
     local = [kinds[n] == "sliding_attention" if kinds else n % every != 0 for n in range(plain.layers)]
+    reach = config.get("sliding_window") or config.get("local_attention", 128) // 2
     return replace(
         plain,
         rotary_thetas=tuple(theta(config, is_local) for is_local in local),
-        windows=tuple(config.get("local_attention", 128) // 2 if is_local else None for is_local in local),
+        windows=tuple(reach if is_local else None for is_local in local),
     )
 
 
@@ -48,6 +49,7 @@ def heads(config: Json) -> list[HeadKeys]:
     return [
         replace(tagger, kind="classifier", pooling="mean" if config.get("classifier_pooling") == "mean" else "first"),
         tagger,
+        replace(tagger, kind="question-answering"),
         replace(tagger, kind="fill-mask", output="decoder", unbiased=decoder),
     ]
 

@@ -1,9 +1,9 @@
-"""RoBERTa and XLM-R: BERT's layers, with positions counted from just above the padding id."""
+"""RoBERTa, XLM-R and CamemBERT: BERT's layers, with positions counted from just above the padding id."""
 
 from dataclasses import replace
 
 from encoder.checkpoints.families import bert
-from encoder.checkpoints.families.family import HeadKeys, Json
+from encoder.checkpoints.families.family import QUESTION_ANSWERING, HeadKeys, Json
 from encoder.model.config import CheckpointConfig
 
 
@@ -25,6 +25,7 @@ def heads(config: Json) -> list[HeadKeys]:
         ),
         HeadKeys("classifier", dense="classifier.dense", activation="tanh", output="classifier.out_proj"),
         HeadKeys("tagger", output="classifier"),
+        QUESTION_ANSWERING,
     ]
 
 

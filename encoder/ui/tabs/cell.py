@@ -42,7 +42,9 @@ def picker(members: list[list[int]], marked: tuple[int, int] | None) -> Pick:
 def steps_of(screen: Screen, cell: analysis.Cell, key: int) -> dict[str, str]:
     scaled = cell.dot / cell.scale
     power = cell.exponentials[key]
-    steps = {"dot": f"q · k = {cell.dot:.4f}", "scale": f"{cell.dot:.4f} ÷ √{len(cell.q)} = {scaled:.4f}"}
+    steps = {"dot": f"q · k = {cell.dot:.4f}"}
+    if cell.scale != 1:
+        steps["scale"] = f"{cell.dot:.4f} ÷ √{round(cell.scale**2)} = {scaled:.4f}"
     if cell.bias is not None:
         steps["bias"] = f"{scaled:.4f} + {cell.bias:.4f} = {cell.score:.4f}"
     if cell.allowed[key]:

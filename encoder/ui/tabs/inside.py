@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from types import FunctionType
 
-from encoder import NamedValue, Trace, views
+from encoder import Config, NamedValue, Trace, views
 from encoder.ui import parts
 from encoder.ui.events.controls import set_view
 from encoder.ui.protocol import Node
@@ -20,6 +20,7 @@ FORMULAS = {
     "embeddings.positions": "P[position]",
     "embeddings.waves": "sin, cos(position / 10000^(2i / d))",
     "embeddings.segments": "S[sentence]",
+    "embeddings.task": "T[0]",
     "input": "x",
     "attention.q": "q = x W_q + b_q",
     "attention.k": "k = x W_k + b_k",
@@ -27,7 +28,6 @@ FORMULAS = {
     "attention.q_rotated": "rotate(q, position · θ)",
     "attention.k_rotated": "rotate(k, position · θ)",
     "attention.bias": "B[bucket(key − query), head]",
-    "attention.scores": "q kᵀ / √d_head",
     "attention.masked": "where(mask, scores, lowest number)",
     "attention.weights": "softmax(masked scores)",
     "attention.mixed": "weights · v",
@@ -41,7 +41,12 @@ FORMULAS = {
     "norm_skipped": "x",
     "final_plain": "x",
 }
-SIDE_BY_SIDE = (("tokens", "positions", "segments"), ("q", "k", "v"), ("q_rotated", "k_rotated"), ("up", "gate"))
+SIDE_BY_SIDE = (
+    ("tokens", "positions", "segments", "task"),
+    ("q", "k", "v"),
+    ("q_rotated", "k_rotated"),
+    ("up", "gate"),
+)
 
 
 def stages(screen: Screen) -> dict[str, NamedValue]:
@@ -98,6 +103,8 @@ def draw(screen: Screen, trace: Trace) -> Node:
 
 def about(screen: Screen, value: NamedValue) -> str:
     """What happens to the stream depends on where this model has its norms."""
+    if value.meaning == "attention.bias" and getattr(screen.model.config, "distances", None):
+        return screen.say("stage.attention.bias.by_words")
     words = screen.say(f"stage.{value.meaning}.about")
     if value.meaning == "embeddings.output" or value.meaning.endswith(".residual"):
         return f"{words} {screen.say(f'stream.{screen.model.config.norm}')}"
@@ -110,8 +117,10 @@ def formula(screen: Screen, value: NamedValue) -> str:
     config = screen.model.config
     is_tutorial = "embeddings.scaled" in present
     summands = ["scaled" if is_tutorial else "tokens"]
-    summands += [part for part in ("positions", "segments") if f"embeddings.{part}" in present]
+    summands += [part for part in ("positions", "segments", "task") if f"embeddings.{part}" in present]
     match value.meaning:
+        case "norm_pre" | "final" if getattr(config, "rms_norm", False):
+            return "gain · x / √(mean(x²) + ε)"
         case "norm_pre" | "norm_post" | "final":
             text = "gain · (x − mean) / (std + ε)" if is_tutorial else "gain · (x − mean) / √(variance + ε)"
             return f"{text} + bias" if getattr(config, "norm_bias", True) else text
@@ -121,12 +130,24 @@ def formula(screen: Screen, value: NamedValue) -> str:
             return "x W + b"
         case "embeddings.output":
             return "x" if "embeddings.norm" in present else " + ".join(summands)
-        case "attention.scores" if "attention.bias" in present:
-            return f"{FORMULAS[value.meaning]} + bias"
+        case "attention.scores":
+            return f"q kᵀ{divided(config)}" + (" + bias" if "attention.bias" in present else "")
+        case "attention.bias" if distances := getattr(config, "distances", None):
+            terms = {"q · k(distance)": distances.as_keys, "q(distance) · k": distances.as_queries}
+            return f"({' + '.join(term for term, is_used in terms.items() if is_used)}){divided(config)}"
         case "feed_forward.activations":
             return f"{config.activation}(up) · gate" if "feed_forward.gate" in present else f"{config.activation}(up)"
     has_bias = getattr(config, f"{value.meaning.partition('.')[0]}_bias", True)
     return FORMULAS[value.meaning] if has_bias else FORMULAS[value.meaning].partition(" + b_")[0]
+
+
+def divided(config: Config) -> str:
+    """How this model scales its scores."""
+    scale = getattr(config, "score_scale", None)
+    if scale == 1:
+        return ""
+    terms = round(scale**2 / config.d_head) if scale else 1  # type: ignore[attr-defined]
+    return " / √d_head" if terms == 1 else f" / √({terms} d_head)"
 
 
 def diagram(screen: Screen, selected: str) -> Node:

@@ -1,17 +1,17 @@
-"""One class for each task: where its head reads, what its logits mean, and what a user's target names."""
+"""What the readouts of all tasks share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.errors import quote, refuse, whole_number
-from encoder.model.network import Head, pool
+from encoder.errors import InputError, quote, refuse, whole_number
+from encoder.model.network import Head
+from encoder.model.pooling import pool
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Prediction:
     indices: tuple[int, ...]  # into the logits
     scores: tuple[float, ...] = ()  # the raw logits
     is_score: bool = False  # the head was trained to give a score, so that is the answer
+    span: tuple[int, int] | None = None  # the first and last token of the best answer to a question
 
     @property
     def values(self) -> tuple[float, ...]:
@@ -94,11 +95,28 @@ class Readout:
         return self.checkpoint.pooling or "mean"
 
     def embedding(self, states: Tensor, counted: Tensor) -> Tensor:
-        return pool(states, counted, self.pooling)
+        if self.checkpoint.no_embedding:
+            raise self.checkpoint.no_embedding.without_traceback()
+        return self.checkpoint.network.after_pooling(pool(states, counted, self.pooling))
+
+    def tokens_read(self, states: Tensor, counted: Tensor, text: Encoded) -> Tensor:
+        """Booleans [token]: what the first row's answer is read from, where that is no single token."""
+        return counted[0]
 
     def head_input(self, states: Tensor, counted: Tensor, positions: Sequence[int]) -> Tensor:
         """[row, d], each row at its own position. A single row may be read at several."""
         return states[list(range(len(states))), list(positions)]
+
+    def logits(
+        self,
+        states: Tensor,
+        counted: Tensor,
+        texts: Sequence[Encoded],
+        positions: Sequence[int],
+        only: list[int] | None = None,
+    ) -> Tensor:
+        """[row, answer]. `only` names the answers that are wanted."""
+        return self.head(self.head_input(states, counted, positions), only)
 
     def all_logits(self, states: Tensor, counted: Tensor) -> Tensor:
         """All that the head can say: [row, token, label]."""
@@ -116,15 +134,16 @@ class Readout:
     def log_probabilities(self, logits: Tensor) -> Tensor:
         return logsigmoid(logits.float()) if self.independent else logits.float().log_softmax(-1)
 
-    def predictions(self, logits: Tensor, positions: Sequence[int | None], top: int) -> list[Prediction]:
+    def predictions(self, logits: Tensor, positions: Sequence[int | None], top: int, text: Encoded) -> list[Prediction]:
         """The likeliest labels for each row of logits."""
         best = logits.topk(min(top, logits.size(-1)))
         chances = self.probabilities(logits).gather(-1, best.indices)
         rows = zip(positions, best.indices.tolist(), chances.tolist(), best.values.tolist(), strict=True)
-        return [
-            Prediction(at, tuple(map(self.label, indices)), tuple(chance), tuple(indices), tuple(scores), self.is_score)
-            for at, indices, chance, scores in rows
-        ]
+        found = []
+        for at, indices, chance, scores in rows:
+            labels = tuple(self.label(index, text) for index in indices)
+            found.append(Prediction(at, labels, tuple(chance), tuple(indices), tuple(scores), self.is_score))
+        return found
 
     # From a user's target to an index.
 
@@ -132,7 +151,10 @@ class Readout:
     def labels(self) -> tuple[str, ...]:
         return self.checkpoint.task.labels if self.checkpoint.task else ()
 
-    def label(self, index: int) -> str:
+    def outputs(self, text: Encoded) -> int:
+        return self.head.output.out_features
+
+    def label(self, index: int, text: Encoded) -> str:
         return self.labels[index]
 
     def index(self, name: str, text: Encoded, position: int) -> int:
@@ -149,94 +171,16 @@ class Readout:
         if isinstance(wanted, str):
             index = self.index(wanted, text, at)
         elif isinstance(wanted, Integral):
-            index = whole_number("target", wanted, 0, self.head.output.out_features - 1)
+            index = whole_number("target", wanted, 0, self.outputs(text) - 1)
         else:
             raise refuse("not_text", value=quote(wanted))
-        return Target(at, index, self.label(index))
+        return Target(at, index, self.label(index, text))
 
     def required_position(self, text: Encoded, position: int | None = None) -> int:
         at = self.position(text, position)
         if not self.predicts(text, position):
-            raise refuse("no_mask" if self.task else "no_head", model=self.checkpoint.name)
+            raise self.nothing_to_predict()
         return at
 
-
-class FillMask(Readout):
-    """Which token belongs at each mask?"""
-
-    task = "fill-mask"
-
-    def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
-        return text.positions("mask")
-
-    def usual_position(self, text: Encoded) -> int:
-        return next(iter(text.positions("mask")), 0)
-
-    def predicts(self, text: Encoded, position: int | None = None) -> bool:
-        return position is not None or bool(text.positions("mask"))
-
-    def label(self, index: int) -> str:
-        return self.checkpoint.tokenizer.name(index)
-
-    def index(self, name: str, text: Encoded, position: int) -> int:
-        return self.checkpoint.tokenizer.find(name, text.text_before(position))
-
-
-class Tagger(Readout):
-    """Which label does each token have?"""
-
-    task = "tagger"
-
-    def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
-        return text.positions("text", "unknown", "mask")
-
-    def usual_position(self, text: Encoded) -> int:
-        return next(iter(text.positions("text", "unknown")), 0)
-
-
-class Classifier(Readout):
-    """Which label does the whole text have? The head reads the pooled output, whatever position is named."""
-
-    task = "classifier"
-
-    def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
-        return [None]
-
-    def only_token(self, position: int) -> int | None:
-        return 0 if self.pooling == "first" else None
-
-    def head_input(self, states: Tensor, counted: Tensor, positions: Sequence[int]) -> Tensor:
-        return self.embedding(states, counted)
-
-    def all_logits(self, states: Tensor, counted: Tensor) -> Tensor:
-        """[row, label]."""
-        return self.head(self.embedding(states, counted))
-
-
-class Reranker(Classifier):
-    """One output, by which texts are ranked. Its sigmoid is mostly too near 0 or 1 to tell two of them apart."""
-
-    is_score = True
-
-
-class Regression(Classifier):
-    """The outputs are the quantities themselves, so nothing turns them into probabilities."""
-
-    is_score = True
-    has_probabilities = False
-
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return logits.to(torch.float32)
-
-
-READOUTS: dict[str, type[Readout]] = {
-    "fill-mask": FillMask,
-    "tagger": Tagger,
-    "classifier": Classifier,
-    "reranker": Reranker,
-    "regression": Regression,
-}
-
-
-def readout_for(checkpoint: Checkpoint) -> Readout:
-    return READOUTS[checkpoint.task.kind](checkpoint) if checkpoint.task else Readout(checkpoint)
+    def nothing_to_predict(self) -> InputError:
+        return refuse("no_mask" if self.task else "no_head", model=self.checkpoint.name)

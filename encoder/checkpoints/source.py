@@ -1,0 +1,49 @@
+"""A checkpoint as its makers store it, whether that was in a folder or in memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from encoder.checkpoints.families.family import Json
+from encoder.checkpoints.tokenizer import Tokenizer
+from encoder.errors import InputError
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One of the modules that sentence-transformers runs after the encoder."""
+
+    kind: str  # the name of its class, such as `Pooling` or `Dense`
+    settings: Json
+    tensors: Tensors = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SentenceRecipe:
+    """How a sentence-transformers model makes one vector of a text."""
+
+    steps: Sequence[Step] = ()
+    settings: Json = field(default_factory=dict)  # those of the whole model and of its encoder
+    refusal: InputError | None = None  # why it could not be read
+
+
+@dataclass(frozen=True)
+class Adapter:
+    config: Json
+    tensors: Tensors
+
+
+@dataclass(frozen=True)
+class Source:
+    """The two large parts are read only once the config has been judged."""
+
+    name: str
+    config: Json
+    read_tensors: Callable[[], Tensors]
+    read_tokenizer: Callable[[Json], Tokenizer]  # from the config
+    sentences: SentenceRecipe | None = None
+    adapter: Adapter | None = None
+    outer_head: str | None = None  # what a user's own module has around the encoder

@@ -1,0 +1,107 @@
+"""Question answering: which span of the passage answers the question?"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from encoder.checkpoints.tokenizer import Encoded
+from encoder.errors import InputError, quote, refuse
+from encoder.tasks.readouts.readout import Prediction, Readout
+
+LONGEST_SPAN = 30  # tokens
+
+
+def span_of(index: int) -> tuple[int, int]:
+    """A span's first and last token. Spans are numbered by their start, and then by their length."""
+    first, further = divmod(index, LONGEST_SPAN)
+    return first, first + further
+
+
+def passage_of(text: Encoded) -> list[int]:
+    return [at for at in text.positions("text", "unknown", "mask") if text.tokens[at].sentence == 1]
+
+
+class QuestionAnswering(Readout):
+    """The head gives each token a logit for starting the answer, and one for ending it. A span's is their sum."""
+
+    task = "question-answering"
+
+    def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
+        return [None] if passage_of(text) else []
+
+    def predicts(self, text: Encoded, position: int | None = None) -> bool:
+        return bool(passage_of(text))
+
+    def nothing_to_predict(self) -> InputError:
+        return refuse("no_passage")
+
+    def only_token(self, position: int) -> int | None:
+        return None
+
+    def tokens_read(self, states: Tensor, counted: Tensor, text: Encoded) -> Tensor:
+        """The two ends of the model's own answer."""
+        if not self.predicts(text):
+            return counted[0]
+        ends = span_of(int(self.logits(states, counted, [text], [0])[0].argmax()))
+        return torch.tensor([position in ends for position in range(len(text))], device=counted.device)
+
+    def logits(
+        self,
+        states: Tensor,
+        counted: Tensor,
+        texts: Sequence[Encoded],
+        positions: Sequence[int],
+        only: list[int] | None = None,
+    ) -> Tensor:
+        """[row, span]. What is no span of the passage gets minus infinity, and so no probability."""
+        starts, ends = self.head(states).unbind(-1)
+
+        def further(values: Tensor) -> Tensor:
+            """[row, token, n]: the value n tokens to the right."""
+            return pad(values, (0, LONGEST_SPAN - 1)).unfold(1, LONGEST_SPAN, 1)
+
+        spans = (starts[..., None] + further(ends)).flatten(1)
+        if only is not None:
+            return spans[:, only]
+        in_passage = torch.zeros(starts.shape, dtype=torch.bool)
+        for row, text in enumerate(texts):
+            in_passage[row, passage_of(text)] = True
+        is_span = (in_passage[..., None] & further(in_passage)).flatten(1)
+        return spans.masked_fill(~is_span.to(spans.device), -torch.inf)
+
+    def predictions(self, logits: Tensor, positions: Sequence[int | None], top: int, text: Encoded) -> list[Prediction]:
+        spans = int((logits[0] != -torch.inf).sum())
+        found = super().predictions(logits, positions, min(top, spans), text)
+        return [replace(each, span=span_of(each.indices[0])) for each in found]
+
+    def outputs(self, text: Encoded) -> int:
+        return len(text) * LONGEST_SPAN
+
+    def label(self, index: int, text: Encoded) -> str:
+        first, last = span_of(index)
+        if not {first, last} <= set(passage_of(text)):
+            raise refuse("no_span", target=index, longest=LONGEST_SPAN)
+        typed = text.sentences[1][text.tokens[first].span[0] : text.tokens[last].span[1]] if text.sentences[1:] else ""
+        return typed.strip() or " ".join(token.label for token in text.tokens[first : last + 1])
+
+    def index(self, name: str, text: Encoded, position: int) -> int:
+        """The first place in the passage where these words are whole tokens. The same letter case goes first."""
+        passage = text.sentences[1]
+        firsts: dict[int, int] = {}
+        lasts: dict[int, int] = {}
+        for at in passage_of(text):
+            start, end = text.tokens[at].span
+            firsts.setdefault(end - len(passage[start:end].lstrip()), at)
+            lasts[end] = at
+        words = r"\s+".join(map(re.escape, name.split()))
+        for pattern in (rf"(?<!\w){words}(?!\w)", rf"(?i)(?<!\w){words}(?!\w)", words):  # Chinese has no gaps
+            for found in re.finditer(pattern, passage):
+                first = firsts.get(found.start())
+                last = lasts.get(found.end())
+                if first is not None and last is not None and 0 <= last - first < LONGEST_SPAN:
+                    return first * LONGEST_SPAN + last - first
+        raise refuse("no_span", target=quote(name), longest=LONGEST_SPAN)
