@@ -42,6 +42,7 @@ def parser() -> Parser:
     )
     model_help = "a hub id, a folder, or 'tutorial'"
     serve.add_argument("--model", action="append", default=[], help=f"{model_help}; repeat it to offer several")
+    serve.add_argument("--tokenizer", help="a hub id or a folder, in place of the first model's own")
     serve.add_argument("--host", help="the address to listen on (default: localhost, or all when public)")
     serve.add_argument("--port", type=int)
     serve.add_argument("--public", action="store_true", help="only the listed models, and tighter limits")
@@ -152,6 +153,8 @@ def serve(arguments: argparse.Namespace) -> None:
     host = Host(
         listed, public=public, device=arguments.device, dtype=arguments.dtype, on_gpu=on_gpu, lessons=arguments.lessons
     )
+    if arguments.tokenizer:
+        host.models.tokenizers[host.models.default] = arguments.tokenizer
     print(say("loading", model=host.models.default), file=sys.stderr)
     host.model(Request(model=host.models.default))
     address = arguments.host or ("0.0.0.0" if public else "127.0.0.1")

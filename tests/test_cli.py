@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 import types
 
@@ -139,3 +140,19 @@ def test_every_way_in_can_truncate(capsys):
     assert api.answer(host, text=text, layers=1, truncate=True)["ids"] == expected.ids
     copied = Visitor(host, request__text=text, request__layers=1, request__truncate=True).run_copied_python()
     assert copied["trace"].ids == expected.ids
+
+
+def test_a_checkpoint_without_a_tokenizer_is_run_and_served_with_a_named_one(tiny, tmp_path, capsys, monkeypatch):
+    bare = shutil.copytree(tiny().folder, tmp_path / "bare", ignore=shutil.ignore_patterns("vocab.txt"))
+    flags = ["--model", bare, "--tokenizer", tiny().folder]
+    expected = tiny().ours.run("a cat").ids
+    assert json.loads(printed(capsys, "run", "a cat", "--json", *flags))["ids"] == expected
+    hosts = []
+    monkeypatch.setattr("encoder.ui.server.launch", lambda host, *_: hosts.append(host))
+    printed(capsys, "serve", *flags)
+    assert api.answer(hosts[0], text="a cat")["ids"] == expected
+
+
+def test_a_corpus_refuses_to_truncate(small, tmp_path):
+    with pytest.raises(encoder.InputError, match="truncate"):
+        small.corpus(tmp_path / "any.txt", truncate=True)

@@ -11,9 +11,7 @@ from encoder.checkpoints.weights import Weights
 from encoder.errors import quote, refuse
 
 PEFT_PREFIX = "base_model.model."
-REPEATS = re.compile(
-    r"\.(original_module|modules_to_save)\."
-)  # PEFT's own copies of a head that it also stores plainly
+REPEATS = re.compile(r"\.(original_module|modules_to_save)\.")  # copies of a head that is also stored plainly
 TASKS = {"SEQ_CLS": "classifier", "TOKEN_CLS": "tagger", "QUESTION_ANS": "question-answering", "FEATURE_EXTRACTION": ""}
 UNIMPLEMENTED = (
     *("alora_invocation_tokens", "arrow_config", "ensure_weight_tying", "kasa_config", "layer_replication"),

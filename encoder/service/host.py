@@ -119,7 +119,8 @@ class Host:
         model = self.model(request, job.visitor)
         if self.on_gpu and task in work.GPU_WORK:
             made_here = request.model == TUTORIAL or request.model.startswith(TRAINED)
-            portable = work.PortableModel.of(model, None if made_here else self.models.source(request.model))
+            source = None if made_here else self.models.source(request.model)
+            portable = work.PortableModel.of(model, source, self.models.tokenizers.get(request.model))
             self.jobs.start(job, self.on_gpu(task, portable, *arguments), next_from_gpu)
         else:
             self.jobs.start(job, task(model, *arguments), self._next_from_cpu)
@@ -156,7 +157,10 @@ class Host:
         limits = replace(self.limits, model_bytes=largest)
         with file.open("rb") as opened:  # an open file is read as a saved zip, whatever its name or its neighbours
             load = partial(encoder.load, opened, self.models.device, self.models.dtype, limits=limits)
-            model = self.arithmetic.call(load)
+            try:
+                model = self.arithmetic.call(load)
+            except InputError as error:
+                raise InputError(error.key, error.values | {"model": file.name}) from None
         self.results.put((visitor, OPENED + name), model)
 
 

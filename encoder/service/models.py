@@ -29,6 +29,9 @@ PRESETS = (
     "answerdotai/ModernBERT-base",
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     "dslim/bert-base-NER",
+    "distilbert/distilbert-base-cased-distilled-squad",
+    "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "google-t5/t5-small",
     "sentence-transformers/all-MiniLM-L6-v2",
     "sentence-transformers/all-mpnet-base-v2",
 )
@@ -61,6 +64,7 @@ class ModelStore:
         self.cache = cache
         # Visitors know a folder by a short name only, and can name no path themselves.
         self.folders: dict[str, Path] = {}
+        self.tokenizers: dict[str, str] = {}  # for models that the host has given another than their own
         names = [self._name(source) for source in listed]
         offered = (names or [BERT, CHINESE_BERT]) if public else [*names, *PRESETS]
         self.offered = list(dict.fromkeys([*offered, TUTORIAL]))
@@ -144,9 +148,10 @@ class ModelStore:
                     self.folders.get(key, key),
                     self.device,
                     self.dtype,
+                    tokenizer=self.tokenizers.get(key),
                     limits=self.limits,
                     on_progress=load.note,
-                    allow_paths=key in self.folders,
+                    allow_paths=key in self.folders or key in self.tokenizers,
                     allow_pickles=not self.public,
                 )
             else:

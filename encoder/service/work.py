@@ -60,17 +60,18 @@ class PortableModel:
     content: str | bytes
     dtype: torch.dtype
     limits: Limits
+    tokenizer: str | None = None
 
     @classmethod
-    def of(cls, model: Model, source: str | None) -> "PortableModel":
+    def of(cls, model: Model, source: str | None, tokenizer: str | None = None) -> "PortableModel":
         if source is not None:
-            return cls(source, model.dtype, model.limits)
+            return cls(source, model.dtype, model.limits, tokenizer)
         model.save(file := io.BytesIO())
         return cls(file.getvalue(), model.dtype, model.limits)
 
     def open(self) -> Model:
         source = self.content if isinstance(self.content, str) else io.BytesIO(self.content)
-        return encoder.load(source, dtype=self.dtype, limits=self.limits)
+        return encoder.load(source, dtype=self.dtype, tokenizer=self.tokenizer, limits=self.limits, allow_pickles=False)
 
 
 def run_in_gpu_process(work: Work, model: PortableModel, *arguments: object) -> Steps[Any]:

@@ -68,7 +68,8 @@ def stack(screen: Screen, trace: Trace | None) -> Node:
         label, value = answers[depth]
         if screen.model.gives_score:
             return el("span.layer-guess", f"{value:.2f}")
-        return el("span.layer-guess", label, title=f"{label} {value:.3f}", style=f"--share: {value:.0%}")
+        shown = f"{value:.0%}" if len(screen.model.labels) == 1 else label
+        return el("span.layer-guess", shown, title=f"{label} {value:.3f}", style=f"--share: {value:.0%}")
 
     def layer_row(layer: int) -> Node:
         if layer >= screen.layers:

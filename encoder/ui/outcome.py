@@ -118,7 +118,7 @@ def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:
     entries = [
         el(
             "span.guess",
-            el("span", label_of(screen, prediction, place)),
+            el("span", label_of(screen, prediction, place), title=prediction.span and prediction.labels[place]),
             el("b", f"{value:.3f}"),
             style=f"--share: {0 if prediction.is_score else value:.1%}",
         )

@@ -167,6 +167,7 @@ def test_syntax_heads_equal_a_plain_loop(tiny, family):
 
 
 @pytest.mark.skipif(not WEB_TREEBANK.exists(), reason="the English Web Treebank is absent; set $TREEBANK")
+@pytest.mark.thorough
 def test_berts_syntax_heads_on_the_english_web_treebank(bert):
     report = bert.corpus(WEB_TREEBANK)
     found = report.relations

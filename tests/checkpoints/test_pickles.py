@@ -51,7 +51,12 @@ class MakesAFile:
 
 def test_a_bin_with_anything_but_tensors_is_refused_and_runs_nothing(tiny, folder):
     weights = tiny().theirs.state_dict()
-    for content in (weights | {"x": MakesAFile(folder / "made")}, weights | {"step": 5}, [weights], tiny().theirs):
+    for content in (
+        weights | {"x": MakesAFile(folder / "made")},
+        weights | {"step": 5},
+        [weights],
+        torch.nn.Linear(2, 2),
+    ):
         torch.save(content, folder / "pytorch_model.bin")
         with pytest.raises(encoder.InputError, match="not a plain dictionary of tensors"):
             encoder.load(folder)

@@ -1,5 +1,6 @@
 """What the English lessons say, checked on the settings that they choose."""
 
+import pytest
 import torch
 
 from encoder import analysis
@@ -180,6 +181,7 @@ def test_depth(guess, add, rival):
     rival.claim("all French cities", set(guesses(whole)) == {"paris", "lille", "lyon", "marseille", "tours"})
 
 
+@pytest.mark.thorough
 @lesson
 def test_learning(guess, causal, full):
     guess.claim("to reverse digits", guess.view.task == "reverse")

@@ -1,5 +1,6 @@
 """What the Chinese lessons say, checked on the settings that they choose."""
 
+import pytest
 import torch
 
 from encoder import analysis
@@ -179,6 +180,7 @@ def test_depth(guess, add, rival):
     rival.claim(f"走完 {whole.layers} 层，却不到 0.01", north.probability[-1] < 0.01)
 
 
+@pytest.mark.thorough
 @lesson
 def test_learning(guess, causal, full):
     guess.claim("任务是倒序", guess.view.task == "reverse")

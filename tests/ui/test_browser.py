@@ -378,10 +378,12 @@ CLIPPED = """[...document.querySelectorAll('.explorer :is(.card, .scroll, #side,
   .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.id || each.className || each.innerText)"""
 
 
-def assert_sound(page):
+def assert_sound(page, part="html"):
     assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.tab.evaluate(CLIPPED) == []
-    findings = Axe().run(page.tab, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
+    findings = (
+        Axe().run(page.tab, part, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
+    )
     serious = [(each["id"], each["nodes"][0]["html"]) for each in findings if each["impact"] in ("serious", "critical")]
     assert serious == []
 
@@ -404,7 +406,7 @@ def test_every_tab_draws_in_the_browsers_language_unclipped_and_accessibly(open_
             page.run_job(f"{tab}-job")
         assert page.tab.locator(f"#{chart} :is(.main-svg, canvas)").first.is_visible()
         assert ("。" in page.text(f"#{chart} figcaption p")) == (language == "zh")
-        assert_sound(page)
+        assert_sound(page, "html" if tab in ("attention", "corpus") else "#main")  # the rest of the page is the same
     page.from_menu("course", "button >> nth=2").click("#next-step").click("#lesson .choices button >> nth=0")
     assert_sound(page.click("#model summary"))
     assert "513" in page.type("a " * 511).text(".notice.error")

@@ -51,7 +51,7 @@ def do_by_hand(page, step):
         page.settle().click(f"#{step.job}-job button")
 
 
-@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize("language", [pytest.param("en", marks=pytest.mark.thorough), "zh"])
 def test_the_whole_course(open_page, language):
     oracle.load_or_skip(CHINESE_BERT if language == "zh" else oracle.BERT)
     page = open_page(locale=language, width=1366, height=768).from_menu("course", "button >> nth=0")

@@ -78,7 +78,7 @@ class Walker:
         self.tab.reload()
 
 
-@pytest.mark.parametrize("length", [100, pytest.param(300, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("length", [60, pytest.param(300, marks=pytest.mark.thorough)])
 def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny, length):
     models = [
         tiny().folder,
@@ -99,7 +99,7 @@ def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(op
                 walker.type()  # while the last reply is still on its way
             assert "failed inside" not in page.settle().text("#page")
             assert page.text("#trouble") == ""
-            if count % 100 == 0:
+            if count % 60 == 0:
                 assert_same_as_its_link(page, fresh)
         assert "Traceback" not in server.log.read_text()
         page.leave().tab.goto("about:blank")

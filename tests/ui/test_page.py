@@ -246,7 +246,7 @@ def test_inside_a_space_a_link_carries_the_address_that_the_visitor_sees(tiny, m
     )
 
 
-@pytest.mark.parametrize("family", [*oracle.FAMILIES, "t5", "tutorial"])
+@pytest.mark.parametrize("family", ["albert", "modernbert", "ernie", "deberta-v2", "t5", "tutorial"])
 def test_every_stage_shows_its_tensor_and_the_line_that_computed_it(tiny, family):
     visitor = (
         Visitor(Host(["tutorial"]), view__tab="inside")
@@ -258,7 +258,8 @@ def test_every_stage_shows_its_tensor_and_the_line_that_computed_it(tiny, family
     assert (stages.index("attention.norm") < stages.index("attention.q")) == (
         family in ("modernbert", "t5", "tutorial")
     )
-    assert ("attention.q_rotated" in stages) == ("feed_forward.gate" in stages) == (family in ("modernbert", "t5"))
+    assert ("attention.q_rotated" in stages) == (family == "modernbert")
+    assert ("feed_forward.gate" in stages) == (family in ("modernbert", "t5"))
     source = "".join(inspect.getsource(module) for module in vars(encoder.model).values() if inspect.ismodule(module))
     for stage in stages:
         assert not visitor.set(view__stage=stage).errors

@@ -55,6 +55,7 @@ def check_fits_any_text(settings: Settings) -> None:
     about_one_text = {
         "pair": settings.pair is not None,
         "pad_to": settings.pad_to is not None,
+        "truncate": settings.truncate,  # a sentence that is too long is counted as such
         "mask": not isinstance(settings.mask, str),
         "interventions": len(settings.interventions.knock_outs) < len(settings.interventions),
     }
