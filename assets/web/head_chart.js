@@ -76,7 +76,8 @@ export class HeadChart {
     for (const [query, row] of this.rows.entries()) {
       for (let key = 0; key < size; key++) levels[query * size + key] = levelOf(row[key] / zmax);
     }
-    Object.assign(this.canvas, { width: size, height: size });
+    if (this.canvas.width !== size || this.canvas.height !== size)
+      Object.assign(this.canvas, { width: size, height: size });
     this.canvas.getContext("2d", { willReadFrequently: true })?.putImageData(imageOf(levels, size, colorscale), 0, 0);
   }
 

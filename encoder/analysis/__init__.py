@@ -9,7 +9,7 @@ from encoder.analysis.one_trace.comparison import Comparison, compare, effect
 from encoder.analysis.one_trace.geometry import residual_writes, similarity, token_paths, top_neurons
 from encoder.analysis.one_trace.heads import head_roles, head_statistics
 from encoder.analysis.one_trace.highlights import HeadSummary, Link, head_summaries, rank_heads, telling_link
-from encoder.analysis.one_trace.lens import Lens, lens
+from encoder.analysis.one_trace.lens import Lens, answers_by_depth, lens
 from encoder.analysis.one_trace.tiles import HeadTiles, head_tiles
 from encoder.analysis.one_trace.words import AttentionMap, attention_map, attention_maps, special_share
 
@@ -23,6 +23,7 @@ __all__ = [
     "Lens",
     "Link",
     "Sweep",
+    "answers_by_depth",
     "attention_map",
     "attention_maps",
     "cell_arithmetic",

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import filter as matching
+from functools import cached_property
 from typing import TypeVar
 
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ class NamedValue:
     part: type  # the class that makes it
     width: int  # how many numbers it has for a text of one token
 
-    @property
+    @cached_property
     def layer(self) -> int | None:
         return split_layer(self.name)[0]
 

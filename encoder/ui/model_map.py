@@ -20,7 +20,7 @@ def guesses(screen: Screen, trace: Trace) -> list[tuple[str, float]]:
     position = screen.token if screen.model.task == "tagger" else None
 
     def read_lens() -> list[tuple[str, float]]:
-        return [(top.labels[0], top.values[0]) for top in analysis.lens(trace, position=position).top]
+        return [(top.labels[0], top.values[0]) for top in analysis.answers_by_depth(trace, position)]
 
     return screen.computed(("guesses", position), read_lens)
 

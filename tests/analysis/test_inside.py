@@ -139,3 +139,10 @@ def test_runs_that_cannot_be_subtracted_say_why(small):
         analysis.compare(small.run(TEXT), encoder.build(encoder.Config(1, 2, 8, 8)).run(TEXT))
     with pytest.raises(encoder.InputError, match="no words"):
         analysis.compare(small.run("cat"), small.run("the dog"))
+
+
+def test_the_answer_at_each_depth_is_that_of_the_model_stopped_there(tiny):
+    model = tiny("modernbert").ours
+    for layers, found in enumerate(analysis.answers_by_depth(model.run(TEXT))[1:], 1):
+        (expected,) = model.run(TEXT, layers=layers).predictions(1)
+        assert (found.labels, found.values) == (expected.labels, pytest.approx(expected.values, abs=1e-5))

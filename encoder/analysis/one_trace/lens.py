@@ -20,7 +20,7 @@ from encoder.tasks.metrics import (
     measure,
     prepare,
 )
-from encoder.tasks.output import Wanted
+from encoder.tasks.output import BatchOutput, Wanted
 from encoder.tasks.readouts import Prediction, Target
 
 
@@ -42,8 +42,7 @@ def lens(
     trace: Trace, target: Wanted | None = None, position: int | None = None, *, metric: AnyMetric | None = None
 ) -> Lens:
     """The metric is the target's probability or score, unless another is given. The target is then that metric's."""
-    plan = trace.plan
-    readout = plan.readout
+    readout = trace.plan.readout
     if isinstance(target, Target):
         position = target.position
     if isinstance(metric, OfTheHead):  # the metric and the table of answers are read at one place
@@ -55,9 +54,7 @@ def lens(
     chosen = None if metric is None else prepare(metric, trace)
     if target is None and isinstance(chosen, OfOneTarget | LogitDifference):
         target = chosen.target
-    # Each depth is a row that starts past the last layer, where only the final norm is left.
-    output = forward(Batch.repeating(plan, len(trace.hidden)), start=Start(plan.layers, trace.hidden)).output
-    output = replace(output, states=torch.cat([output.states[:-1], trace.output[None]]))  # a hook may be random
+    output = at_each_depth(trace)
     logits = output.logits(position)
     found = output.target(int(logits[-1].argmax()) if target is None else target, position)
     chosen = chosen or prepare(Logit(found) if readout.is_score else Probability(found), trace)
@@ -70,3 +67,22 @@ def lens(
         metric=chosen,
         values=measure(chosen, output),
     )
+
+
+@computing()
+def answers_by_depth(trace: Trace, position: int | None = None) -> list[Prediction]:
+    """Only the best answer at each depth, which is quicker than the whole lens."""
+    output = at_each_depth(trace)
+    at = output.readout.required_position(trace.text, position)
+    positions = [at for _ in output.texts]
+    logits = output.readout.logits(output.states, output.counted, output.texts, positions)
+    return output.readout.predictions(logits, positions, top=1, text=trace.text)
+
+
+def at_each_depth(trace: Trace) -> BatchOutput:
+    """Each depth is a row that starts past the last layer, where only the final norm is left."""
+    plan = trace.plan
+    output = forward(Batch.repeating(plan, len(trace.hidden)), start=Start(plan.layers, trace.hidden)).output
+    if "output" not in trace.replaced:
+        return output
+    return replace(output, states=torch.cat([output.states[:-1], trace.output[None]]))  # the hook may be random

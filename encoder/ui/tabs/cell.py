@@ -12,7 +12,8 @@ from encoder.ui.tree import card, el, table
 def captures(screen: Screen) -> list[str]:
     """What the scores and the blend are made from: every value by head that comes before the scores."""
     by_head = [value for value in screen.model.named_values.values() if value.axes[0] == "head"]
-    in_layer = [value for value in by_head if value.layer == screen.layer]
+    layer = screen.layer
+    in_layer = [value for value in by_head if value.layer == layer]
     return [value.name for value in takewhile(lambda value: value.meaning != "attention.scores", in_layer)]
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from types import FunctionType
@@ -51,10 +52,11 @@ SIDE_BY_SIDE = (
 
 def stages(screen: Screen) -> dict[str, NamedValue]:
     """By the short names that stay the same from layer to layer, in the order computed."""
+    layer = screen.layer
     return {
-        "final" if name == "output" else name.removeprefix(f"layers.{screen.layer}."): value
+        "final" if name == "output" else name.removeprefix(f"layers.{layer}."): value
         for name, value in screen.model.named_values.items()
-        if value.layer in (None, screen.layer)
+        if value.layer in (None, layer)
     }
 
 
@@ -180,6 +182,7 @@ def diagram(screen: Screen, selected: str) -> Node:
     return el(".diagram", blocks)
 
 
+@lru_cache(maxsize=256)
 def source(value: NamedValue) -> Node:
     """The method in which the value's part names it, with that line marked."""
     call = f'self.hook("{value.name.rpartition(".")[2]}"'
