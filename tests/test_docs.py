@@ -45,6 +45,7 @@ def test_python_examples_run(page, bert, url, tmp_path, monkeypatch):
     assert names.keys() & {"trace", "result", "FAMILY"}
 
 
+@pytest.mark.thorough
 def test_shell_and_curl_examples_run(bert, url, tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     commands, curl = (

@@ -63,6 +63,7 @@ def test_sentences_pairs_and_padding(real):
     )
 
 
+@pytest.mark.thorough
 def test_berts_under_masks_knock_outs_and_at_512_tokens(real):
     ours, theirs, _ = real
     count = len(ours.run(oracle.CAPITAL).ids)

@@ -10,13 +10,8 @@ from encoder.training.tasks import UNSCORED, Digits, MaskedWords
 from tests import oracle
 
 
-@pytest.mark.parametrize(
-    ("task", "answer"),
-    [
-        ("copy", list),
-        *(pytest.param(*each, marks=pytest.mark.thorough) for each in [("reverse", reversed), ("sort", sorted)]),
-    ],
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("task", "answer"), [("reverse", reversed), ("sort", sorted), ("copy", list)])
 def test_the_defaults_reach_98_percent_on_unseen_sequences(task, answer):
     run = encoder.train(task, device="cpu")
     unseen = Digits(task).draw(500, torch.Generator().manual_seed(9), held_out=True)

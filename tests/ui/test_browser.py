@@ -308,6 +308,7 @@ def test_a_sweep_fills_in_and_a_click_applies_the_knock_out(open_page, bert):
     assert page.click("#interventions .chip").tab.locator("#before").count() == 0
 
 
+@pytest.mark.thorough
 def test_a_chosen_metric_is_measured_and_named_on_each_tab(open_page, bert):
     metric = encoder.LogitDifference("paris", "rome")
     source = "The capital of Italy is [MASK]."
@@ -321,6 +322,7 @@ def test_a_chosen_metric_is_measured_and_named_on_each_tab(open_page, bert):
     assert_drawn(page, bert.patch(source, oracle.CAPITAL, metric=metric).by_head, "patch-heads")
 
 
+@pytest.mark.thorough
 def test_integrated_gradients_show_progress_and_can_be_cancelled(open_page):
     page = (
         open_page().type("the cat sat on a mat . " * 8 + "[MASK]").click("#tab-explain").click("#gradients-job button")
@@ -391,7 +393,7 @@ def assert_sound(page, part="html"):
 @pytest.mark.parametrize(
     ("language", "options"),
     [
-        ("en", {"locale": "en-GB", "width": 1366, "height": 768}),
+        pytest.param("en", {"locale": "en-GB", "width": 1366, "height": 768}, marks=pytest.mark.thorough),
         ("zh", {"locale": "zh-CN", "color_scheme": "dark", "width": 390, "height": 844}),
     ],
 )
@@ -434,6 +436,7 @@ def test_the_page_works_in_a_frame_that_grows_to_its_height(open_page, server, b
             expect(frame.locator(f"#{part}")).to_be_in_viewport(ratio=1)
 
 
+@pytest.mark.thorough
 def test_with_no_cache_and_no_network_the_first_screen_says_that_the_encoder_is_untrained(open_page, tmp_path):
     with serving("--device", "cpu", env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}) as bare:
         page = open_page(bare.url, width=1366, height=768)

@@ -1,4 +1,4 @@
-"""A seeded random walk through the page. `WALK_SEED=7 pytest tests/ui/test_browser_walk.py` takes another."""
+"""A seeded random walk through the page. `WALK_SEED=7 pytest --thorough -k random_walk` takes another."""
 
 import os
 import random
@@ -7,6 +7,7 @@ import pytest
 
 from tests.live import serving
 
+ACTIONS = 300
 WORDS = ["the", "cat", "saw", "a", "dog", "[MASK]", ",", "猫", "<b>", "unflappable"]
 # A link holds no job, download, language or message, so the walk leaves those controls alone.
 CLICKS = [
@@ -78,8 +79,8 @@ class Walker:
         self.tab.reload()
 
 
-@pytest.mark.parametrize("length", [60, pytest.param(300, marks=pytest.mark.thorough)])
-def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny, length):
+@pytest.mark.thorough
+def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny):
     models = [
         tiny().folder,
         tiny("roberta", "TokenClassification").folder,
@@ -91,7 +92,7 @@ def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(op
         walker = Walker(page, int(os.environ.get("WALK_SEED", 0)))
         shares = {"type": 12, "click": 50, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
         shares |= {"change_model": 2, "reload": 2}
-        actions = walker.chance.choices(list(shares), list(shares.values()), k=length - len(shares)) + list(shares)
+        actions = walker.chance.choices(list(shares), list(shares.values()), k=ACTIONS - len(shares)) + list(shares)
         walker.chance.shuffle(actions)
         for count, action in enumerate(actions, 1):
             getattr(walker, action)()

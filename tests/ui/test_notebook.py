@@ -130,6 +130,7 @@ def test_bad_arguments_are_refused_before_a_server_starts(small, keywords):
     assert notebook.notebook_server().app is None
 
 
+@pytest.mark.thorough
 def test_the_example_notebook_runs_and_its_story_holds(tmp_path):
     oracle.load_or_skip("google/bert_uncased_L-2_H-128_A-2")
     example = nbformat.read(ROOT / "docs" / "fine-tune.ipynb", 4)
