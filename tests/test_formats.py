@@ -86,6 +86,10 @@ def test_a_version_1_link_to_a_cut_text_keeps_all_of_it():
     assert (request.text, request.truncate) == ("a " * 600, True)
 
 
+def test_a_version_1_link_keeps_its_sample_corpus():
+    assert from_fragment((FROZEN / "link-1-sample.txt").read_text().strip(), LOCAL).sample == "sentences.txt"
+
+
 def test_a_version_1_trace_with_declared_axes_and_a_hooks_value_opens_whole():
     trace = encoder.load_trace(FROZEN / "trace-1-hooked.safetensors")
     assert trace.axes("layers.0.feed_forward.activations") == ("token", "neuron")

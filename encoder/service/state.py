@@ -214,3 +214,4 @@ class Shared(Frozen):
     request: Request
     view: View = View()
     pinned: Request | None = None
+    sample: Literal["treebank.conllu", "sentences.txt"] = "treebank.conllu"  # the corpus, as a link holds no upload

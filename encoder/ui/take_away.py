@@ -55,7 +55,10 @@ def share_fragment(screen: Screen) -> str:
     state = screen.state
     if any(request and request.model.startswith(TRAINED) for request in (state.request, state.pinned)):
         raise refuse("link_trained")
-    return links.to_fragment(Shared(request=state.request, view=state.view, pinned=state.pinned), screen.host.limits)
+    shared = Shared(request=state.request, view=state.view, pinned=state.pinned)
+    if state.corpus_file.startswith("sample:"):
+        shared = shared.change({"sample": state.corpus_file.removeprefix("sample:")})
+    return links.to_fragment(shared, screen.host.limits)
 
 
 def script(screen: Screen) -> str:

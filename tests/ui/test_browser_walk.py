@@ -111,5 +111,7 @@ def assert_same_as_its_link(page, fresh):
         page.click("#changes .notice button")
     fresh.reopen(page.share_link())
     page.tab.mouse.move(0, 0)
-    assert page.settle().tab.evaluate(SCREEN) == fresh.tab.evaluate(SCREEN)
+    walked, opened = (each.settle().tab.evaluate(SCREEN) for each in (page, fresh))
+    for part in walked:
+        assert walked[part] == opened[part]
     fresh.leave().tab.goto("about:blank")

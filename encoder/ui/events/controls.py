@@ -101,7 +101,8 @@ class OpenLink(Event):
     fragment: str
 
     def changes(self, context: Context) -> Changes:
-        return dict(links.from_fragment(self.fragment, context.host.limits)) | {"dropped": ""}
+        shared = links.from_fragment(self.fragment, context.host.limits)
+        return dict(shared) | {"dropped": "", "corpus_file": f"sample:{shared.sample}"}
 
 
 class Pin(Event):
