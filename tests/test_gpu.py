@@ -50,3 +50,40 @@ def test_training_uses_the_gpu():
     run = encoder.train("copy")
     assert run.model.device.type == "cuda"
     assert run.accuracy > 0.98
+
+
+@pytest.mark.parametrize("family", oracle.CONFIGS)
+def test_a_long_text_equals_transformers_on_the_cpu(tiny, family):
+    """Long enough to reach the edges of the buckets that far distances share, where a GPU's logarithm could differ."""
+    _, theirs, folder = tiny(family)
+    trace = encoder.load(folder, "cuda").run(" ".join(oracle.LINES), truncate=True)
+    assert len(trace.ids) > 200
+    assert_close(trace.attention.cpu(), torch.cat(oracle.run(theirs, trace).attentions), 2e-4)
+
+
+def test_the_callers_autocast_changes_nothing(tiny):
+    model = encoder.load(tiny().folder, "cuda")
+    with torch.autocast("cuda", torch.bfloat16):
+        trace = model.run(CAPITAL)
+    assert torch.equal(trace.output, model.run(CAPITAL).output)
+
+
+def numbers_in(result):
+    if isinstance(result, list):
+        return [tensor for item in result for tensor in numbers_in(item)]
+    return [result] if isinstance(result, torch.Tensor) else []
+
+
+@pytest.mark.parametrize(
+    "name", ["runs", "options", "questions", "explanations", "one_trace", "corpora", "datasets", "training", "modules"]
+)
+def test_the_public_api_gives_the_cpus_numbers(tiny, name, tmp_path, monkeypatch):
+    pytest.importorskip("plotly", reason="the views need Plotly")
+    from tests import api_uses
+
+    monkeypatch.chdir(tmp_path)
+    found, expected = (
+        [numbers_in(api_uses.on_the_host(result)) for result in getattr(api_uses, name)(tiny().folder, device)]
+        for device in ("cuda", "cpu")
+    )
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3, equal_nan=True)

@@ -1,7 +1,7 @@
 """The one call of the network. Every run and every analysis goes through `forward`."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -32,7 +32,9 @@ class Pass:
 @contextmanager
 def computing(gradients: bool = False) -> Iterator[None]:
     """The same numbers and the same kind of tensors, whichever of torch's modes the caller is in."""
-    with torch.inference_mode(False), torch.set_grad_enabled(gradients), torch.autocast("cpu", enabled=False):
+    with torch.inference_mode(False), torch.set_grad_enabled(gradients), ExitStack() as modes:
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            modes.enter_context(torch.autocast(kind, enabled=False))
         yield
 
 

@@ -1,5 +1,6 @@
-"""Runs `app.py` under the real `spaces` package. Only its two steps that need a GPU's driver are replaced."""
+"""Runs `app.py` under the real `spaces` package. With no GPU, its two steps that need a driver are replaced."""
 
+import os
 import runpy
 import signal
 import sys
@@ -59,10 +60,11 @@ if __name__ == "__main__":
 
     from encoder.checkpoints import loading
 
-    # After a gradient, torch forbids another in any fork, but only where it finds a device, as it does on a Space.
-    torch.utils.backend_registration._setup_privateuseone_for_python_backend()
-    spaces.zero.torch.init = start_cuda
-    spaces.zero.torch.move = unpack_weights
+    if os.environ["HAS_CUDA"] == "False":  # asking torch here would keep CUDA from starting in a fork
+        # After a gradient, torch forbids another in any fork, but only where it finds a device, as it does on a Space.
+        torch.utils.backend_registration._setup_privateuseone_for_python_backend()
+        spaces.zero.torch.init = start_cuda
+        spaces.zero.torch.move = unpack_weights
     loading.load = note_loads(loading.load)
     signal.signal(signal.SIGUSR1, take_a_gradient)
     runpy.run_path(str(ROOT / "app.py"), run_name="__main__")

@@ -66,7 +66,7 @@ class Scheduler(HTTPServer):
             return 429, {"left": self.left[call.token], "wait": 3600}
         self.left[call.token] -= call.seconds
         call.outcome = "admitted"
-        gpu = {"nvidiaIndex": 0, "nvidiaUUID": "GPU-0", "allowToken": str(len(self.calls) - 1)}
+        gpu = {"nvidiaIndex": 0, "nvidiaUUID": "0", "allowToken": str(len(self.calls) - 1)}
         return 200, gpu | {"idle": self.worker is not None}
 
 

@@ -1,4 +1,4 @@
-"""`app.py` as a Space runs it: the real `spaces` package, with stand-ins for its scheduler and for the GPU."""
+"""`app.py` as a Space runs it: the real `spaces` package, with stand-ins for its scheduler and any missing GPU."""
 
 import signal
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+import torch
 
 import encoder
 from encoder.catalogue import say
@@ -61,6 +62,7 @@ def space(tiny, tmp_path_factory):
             "ZEROGPU_PROC_SELF_CGROUP_PATH": str(folder / "cgroup"),
             "ENCODER_MODELS": str(tiny().folder),
             "HF_HUB_OFFLINE": "1",
+            "HAS_CUDA": str(torch.cuda.is_available()),
         }
         command = (sys.executable, str(Path(__file__).with_name("run_app.py")))
         with serving(command=command, env=environment) as server, httpx.Client(base_url=server.url) as server.client:
