@@ -9,6 +9,7 @@ import encoder
 from benchmarks.common import (
     BERT,
     EMBEDDING,
+    VIEWS,
     describe_machine,
     in_new_process,
     interleaved,
@@ -19,14 +20,6 @@ from benchmarks.common import (
 from encoder.service.host import Host
 from encoder.service.state import Request
 from encoder.ui import page
-
-VIEWS = {
-    "attention": {"tab": "attention"},
-    "value-weighted": {"tab": "attention", "weighted": True},
-    "inside": {"tab": "inside"},
-    "activations": {"tab": "activations"},
-    "explain": {"tab": "explain"},
-}
 
 
 def show(host, tokens, view):

@@ -1,12 +1,7 @@
-"""One pass of BERT-base beside other runtimes: `python -m benchmarks.forward [cuda [dtype]]`.
+"""One pass of BERT-base beside other CPU runtimes: `python -m benchmarks.forward`, with the `benchmarks` extra."""
 
-On a CPU it needs the `benchmarks` extra. On a GPU the weights are random, so it needs no network.
-"""
-
-import sys
 import tempfile
 from functools import partial
-from pathlib import Path
 from statistics import median
 from time import sleep
 
@@ -14,34 +9,27 @@ import torch
 
 import encoder
 from benchmarks import peers
-from benchmarks.common import BERT, WORDS, describe_machine, quiet_transformers, seconds, sentence, verdict
+from benchmarks.common import BERT, describe_machine, quiet_transformers, seconds, sentence, verdict
 
 LENGTHS = (16, 64, 128, 512)
 OF_ONNX_RUNTIME = 1.05
 
 
-def main(device="cpu", dtype="float32"):
-    transformers = quiet_transformers()
-    source = BERT
+def main():
     describe_machine()
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        if device != "cpu":
-            print(torch.cuda.get_device_name(), dtype)
-            transformers.BertModel(transformers.BertConfig()).save_pretrained(source := folder)
-            Path(folder, "vocab.txt").write_text("\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]))
-        ours = encoder.load(source, device, dtype)
-        theirs = transformers.AutoModel.from_pretrained(source, attn_implementation="eager", dtype=dtype).to(device)
+        ours = encoder.load(BERT, "cpu")
+        theirs = quiet_transformers().AutoModel.from_pretrained(BERT, attn_implementation="eager")
+        file = peers.export(theirs, folder)
         others = {"transformers": peers.WithAllOutputs(theirs)}
-        if device == "cpu":
-            file = peers.export(theirs, folder)
-            others |= {"ONNX Runtime": peers.onnx_runtime(file), "OpenVINO": peers.openvino(file)}
-        square = torch.randn(2048, 2048, device=device, dtype=getattr(torch, dtype))
+        others |= {"ONNX Runtime": peers.onnx_runtime(file), "OpenVINO": peers.openvino(file)}
+        square = torch.randn(2048, 2048)
         peak = 2 * 2048**3 / min(map(seconds, 15 * [peers.quickest_product(square)])) / 1e9
         print(f"matmul peak {peak:.0f} GFLOP/s")
         for tokens in LENGTHS:
             compare(ours, others, tokens, peak)
-        if device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
-            compare_bfloat16(ours, encoder.load(source, device, "bfloat16"))
+        if torch.cpu.get_capabilities().get("avx512_bf16"):
+            compare_bfloat16(ours, encoder.load(BERT, "cpu", "bfloat16"))
 
 
 def rounds(tokens):
@@ -66,7 +54,7 @@ def linear_layers(model, tokens):
     layers = [
         each for each in model.plan("a").checkpoint.network.encoder.modules() if isinstance(each, torch.nn.Linear)
     ]
-    inputs = {width: torch.randn(1, tokens, width, device=model.device, dtype=model.dtype) for width in (768, 3072)}
+    inputs = {width: torch.randn(1, tokens, width) for width in (768, 3072)}
 
     def products():
         for layer in layers:
@@ -78,7 +66,7 @@ def linear_layers(model, tokens):
 def compare(ours, others, tokens, peak):
     text = sentence(tokens)
     trace = ours.run(text)
-    ids = torch.tensor([trace.ids], device=ours.device)
+    ids = torch.tensor([trace.ids])
     runs = [partial(run, ids) for run in others.values()]
     our_time, linear_time, *times = in_turns(rounds(tokens), lambda: ours.run(text), linear_layers(ours, tokens), *runs)
     work = 12 * 2 * tokens * (4 * 768**2 + 2 * 768 * 3072 + 2 * tokens * 768) / 1e9
@@ -105,4 +93,4 @@ def compare_bfloat16(exact, rounded):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
