@@ -327,7 +327,8 @@ class Model(OnDatasets):
             raise refuse("not_place", value=quote(path))
 
     def _plans(self, texts: Iterable[Any], hooks: Hooks | None = None, **options: Any) -> list[Plan]:
-        if isinstance(texts, str) or not isinstance(texts, Iterable):
+        # A loop over a text would give its letters, and one over a table the names of its columns.
+        if isinstance(texts, str) or hasattr(texts, "columns") or not isinstance(texts, Iterable):
             raise refuse("not_list", value=quote(texts))
         shared = vars(Settings.of("", **options))
         plans = []

@@ -1,5 +1,6 @@
 import copy
 
+import pandas
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
@@ -124,3 +125,10 @@ def test_a_classifier_ranks_pairs_by_a_label_that_must_be_named(tiny):
 def test_a_dictionarys_keys_are_not_taken_for_passages(tiny):
     with pytest.raises(encoder.InputError, match="list"):
         tiny().ours.rank("a cat", {"first": "a dog"})
+
+
+def test_a_tables_column_names_are_not_taken_for_texts(tiny):
+    model, table = tiny().ours, pandas.DataFrame({"text": ["the [MASK] sat"]})
+    for use in (model.run_batch, model.faithfulness):
+        with pytest.raises(encoder.InputError, match="list"):
+            use(table)
