@@ -27,7 +27,7 @@ import encoder
 from benchmarks.common import BERT, WORDS, describe_machine, verdict
 from encoder.limits import MB, PUBLIC
 from encoder.service.host import Host
-from encoder.service.startup import bound_kernel_caches
+from encoder.service.memory import RETURN_EVERY_SECONDS, bound_kernel_caches, keep_returning_free_memory
 from encoder.ui import server
 from tests.archives import lying_archive
 from tests.live import ROOT, serving
@@ -62,7 +62,9 @@ class Visitors:
     def __init__(self, url, count):
         self.url = url
         self.names = cycle([f"visitor-{number}" for number in range(count)])
-        self.http = httpx.Client(base_url=url, timeout=120, headers={"Content-Type": "application/json"})
+        # By default the client and the server both give an idle connection 5 seconds, and a call could meet the close.
+        limits = httpx.Limits(keepalive_expiry=1)
+        self.http = httpx.Client(base_url=url, timeout=120, headers={"Content-Type": "application/json"}, limits=limits)
         self.saved_model = saved_model()
         self.archive = lying_archive(200 * MB)
 
@@ -156,9 +158,11 @@ def measure(arguments):
         held = []
         for start, end in zip((0, *MARKS), MARKS, strict=False):
             list(threads.map(lambda call: getattr(visitors, call[0])(call[1]), everything[start:end]))
-            time.sleep(1)  # for the jobs that were left running
+            busy = process.memory_info().rss / MB
+            time.sleep(RETURN_EVERY_SECONDS + 2)  # the jobs that were left running end, and free memory goes back
             held.append(process.memory_info().rss / MB)
-            print(f"after {end:5,} calls: {held[-1]:4.0f} MB resident, {process.num_fds()} open files", flush=True)
+            print(f"after {end:5,} calls: {held[-1]:4.0f} MB resident at rest,", end=" ")
+            print(f"{busy:4.0f} at the last call, {process.num_fds()} open files", flush=True)
         assert "Traceback" not in served.log.read_text(), served.log.read_text()
     print(f"at the end, against the first {MARKS[0]}: {verdict(held[-1] / held[0], most=1.1)}")
 
@@ -167,6 +171,7 @@ def serve(arguments):
     size = arguments.cache_mb * MB
     limits = replace(PUBLIC, trace_cache_bytes=size, result_cache_bytes=size) if size else PUBLIC
     bound_kernel_caches()
+    keep_returning_free_memory()
     host = Host([arguments.model], public=True, device="cpu", limits=limits)
     server.serve(server.Demo(host, server_name=arguments.host, server_port=arguments.port))
 

@@ -9,20 +9,9 @@ import torch
 
 from encoder.catalogue import say
 from encoder.service.host import Host
+from encoder.service.memory import bound_kernel_caches, keep_returning_free_memory
 from encoder.service.state import Request
 from encoder.service.zero_gpu import ZeroGpu
-
-KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")  # oneDNN's own, and torch's in front of it
-KERNELS_KEPT = 256
-
-
-def bound_kernel_caches() -> None:
-    """Each new number of rows in a pass compiles about 2 MB of kernels, and visitors' texts come in every length.
-
-    The caches read their sizes once, so call this before a model is loaded.
-    """
-    for name in KERNEL_CACHES:
-        os.environ.setdefault(name, str(KERNELS_KEPT))
 
 
 def open_host(
@@ -38,6 +27,7 @@ def open_host(
     public = public or "SPACE_ID" in os.environ
     if public:
         bound_kernel_caches()
+        keep_returning_free_memory()
     is_zero_gpu = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")
     if is_zero_gpu:
         device = "cpu"  # torch reports CUDA there, but it works only inside a GPU call

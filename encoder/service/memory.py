@@ -1,0 +1,36 @@
+"""What torch and the C library would hold on to, in a server that is left running."""
+
+import ctypes
+import os
+import platform
+import threading
+import time
+from functools import cache
+
+KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")  # oneDNN's own, and torch's in front of it
+KERNELS_KEPT = 256
+RETURN_EVERY_SECONDS = 10
+
+
+def bound_kernel_caches() -> None:
+    """Each new number of rows in a pass compiles about 2 MB of kernels, and visitors' texts come in every length.
+
+    The caches read their sizes once, so call this before a model is loaded.
+    """
+    for name in KERNEL_CACHES:
+        os.environ.setdefault(name, str(KERNELS_KEPT))
+
+
+@cache  # one thread serves the whole process
+def keep_returning_free_memory() -> None:
+    """Traces of every size come and go, and glibc keeps the gaps between them until it is asked to give them back."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    trim = ctypes.CDLL(None).malloc_trim
+
+    def return_now_and_then() -> None:
+        while True:
+            time.sleep(RETURN_EVERY_SECONDS)
+            trim(ctypes.c_size_t(0))
+
+    threading.Thread(target=return_now_and_then, name="encoder-memory", daemon=True).start()

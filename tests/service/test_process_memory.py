@@ -1,0 +1,57 @@
+"""Texts of ever new lengths do not fill a public server with compiled kernels, or with freed memory."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import pytest
+
+from encoder.limits import MB
+from encoder.service.memory import KERNEL_CACHES
+from tests.live import ROOT
+
+PROGRAM = """
+import psutil, torch
+from encoder.model.linear import Linear
+from encoder.service.startup import open_host
+
+open_host(["tutorial"], public=True, device="cpu")
+linear = Linear(256, 256).requires_grad_(False)
+linear.pack()
+for lengths in (range(700, 400, -1), range(400, 0, -1)):  # downwards, so that each tensor fits in the last one's memory
+    for rows in lengths:
+        linear(torch.zeros(rows, 256))
+    print(psutil.Process().memory_info().rss)
+"""
+
+
+@pytest.mark.thorough
+def test_memory_stops_growing_with_new_lengths():
+    environment = {name: value for name, value in os.environ.items() if name not in KERNEL_CACHES}
+    before, after = map(
+        int, subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment, cwd=ROOT).split()
+    )
+    assert after - before < 50 * MB
+
+
+GAPS = """
+import time, psutil
+from encoder.service import memory
+from encoder.service.startup import open_host
+
+memory.RETURN_EVERY_SECONDS = 0.05
+open_host(["tutorial"], public=True, device="cpu")
+resident = lambda: psutil.Process().memory_info().rss
+blocks = [b"x" * 100_000 for _ in range(3_000)]
+before, deadline = resident(), time.monotonic() + 30
+blocks = blocks[9::10]  # each one that stays pins the gap below it
+while before - resident() < 200_000_000 and time.monotonic() < deadline:
+    time.sleep(0.05)
+print(before - resident())
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has to be asked")
+def test_the_gaps_between_kept_blocks_go_back_to_the_system():
+    assert int(subprocess.check_output([sys.executable, "-c", GAPS], cwd=ROOT)) >= 200 * MB
