@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakValueDictionary
 
 import safetensors.torch
 import tokenizers
@@ -33,6 +34,8 @@ METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # Python unpacks the other
 TOKENIZER_STEPS = ["BertNormalizer", "BertPreTokenizer", "Digits", "BPE", "BertProcessing"]
 MOST_ADDED_CHARACTERS = 10_000
 TOKENIZER_GROWTH = 20  # a tokenizer's memory, as a multiple of its file
+
+_tokenizers_in_use: WeakValueDictionary[bytes, Tokenizer] = WeakValueDictionary()
 
 
 def is_ours(config: Json) -> bool:
@@ -160,7 +163,7 @@ def read(name: str, file: Callable[[str], bytes], place: Placement) -> Checkpoin
             outputs = config.vocab_size if task.kind == "fill-mask" else len(task.labels)
         check_size(name, config, place.dtype, place.limits)
         tokenizer_json = file("tokenizer.json")
-        tokenizer = Tokenizer(tokenizers.Tokenizer.from_buffer(tokenizer_json))
+        tokenizer = shared_tokenizer(tokenizer_json)
         content = file(WEIGHTS)
         if "weights_sha256" in header and header["weights_sha256"] != hashlib.sha256(content).hexdigest():
             raise refuse("checksum", model=name, file=WEIGHTS)
@@ -186,3 +189,11 @@ def read(name: str, file: Callable[[str], bytes], place: Placement) -> Checkpoin
         limits=place.limits,
         tokenizer_bytes=TOKENIZER_GROWTH * len(tokenizer_json),
     )
+
+
+def shared_tokenizer(content: bytes) -> Tokenizer:
+    """A class's models nearly all have the same one, and it outweighs a small model's weights."""
+    digest = hashlib.sha256(content).digest()
+    if (tokenizer := _tokenizers_in_use.get(digest)) is None:
+        tokenizer = _tokenizers_in_use[digest] = Tokenizer(tokenizers.Tokenizer.from_buffer(content))
+    return tokenizer

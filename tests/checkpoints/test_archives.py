@@ -4,6 +4,7 @@ import gc
 import io
 import json
 import tracemalloc
+import weakref
 import zipfile
 from dataclasses import replace
 
@@ -95,3 +96,20 @@ def test_the_parts_of_a_deep_and_narrow_encoder_count_towards_its_size():
 def test_a_saved_folder_that_an_ordinary_archiver_has_zipped_opens(saved):
     archive = zipped({f"mine/{name}": content for name, content in saved.items()})
     assert encoder.load(archive, "cpu").run("a cat").tokens == ["[CLS]", "a", "cat", "[SEP]"]
+
+
+def test_saved_models_share_a_tokenizer_only_if_it_is_the_same_and_do_not_keep_it_alive(saved):
+    def tokenizer_with(new_piece):
+        content = json.loads(saved["tokenizer.json"])
+        vocabulary = content["model"]["vocab"]
+        vocabulary[new_piece] = vocabulary.pop("~")
+        archive = zipped(saved | {"tokenizer.json": json.dumps(content).encode()})
+        return encoder.load(io.BytesIO(archive.getvalue()), "cpu").plan("a").checkpoint.tokenizer
+
+    first, same, other = map(tokenizer_with, ["zzzy", "zzzy", "zzzx"])
+    assert first is same
+    assert (first.backend.token_to_id("zzzx"), other.backend.token_to_id("zzzy")) == (None, None)
+    alive = weakref.ref(first)
+    del first, same
+    gc.collect()
+    assert alive() is None

@@ -21,19 +21,21 @@ class Example:
 class Strongest:
     """Each sentence offers one candidate for each unit."""
 
-    def __init__(self, layers: int, units: int) -> None:
+    def __init__(self, layers: int, units: int, positions: int) -> None:
+        """`positions` is how many tokens place an example: a query and a key for a head, and one for a neuron."""
         self.strength = torch.full((KEPT, layers, units), -torch.inf)
-        self.where = torch.zeros((KEPT, layers, units, 3), dtype=torch.int32)  # line, token, key
+        self.where = torch.zeros((KEPT, layers, units, 1 + positions), dtype=torch.int32)  # the line comes first
         self.texts: dict[int, str] = {}
 
-    def add(self, line: int, text: str, strength: Tensor, token: Tensor, key: Tensor) -> None:
+    def add(self, line: int, text: str, strength: Tensor, *positions: Tensor) -> None:
         """The tensors are [layer, unit]. A candidate takes the place of the weakest example, if it beats it."""
         weakest, slot = self.strength.min(0)
         strength = strength.float().cpu()
         layer, unit = (strength > weakest).nonzero().T
         place = slot[layer, unit], layer, unit
         self.strength[place] = strength[layer, unit]
-        self.where[place] = torch.stack([torch.full_like(token, line), token, key], -1).cpu()[layer, unit].int()
+        where = torch.stack([torch.full_like(positions[0], line), *positions], -1)
+        self.where[place] = where.cpu()[layer, unit].int()
         self.texts[line] = text
 
     def forget_unused(self) -> None:
@@ -44,7 +46,7 @@ class Strongest:
         unit = whole_number("index", unit, 0, self.strength.size(2) - 1)
         found = zip(self.strength[:, layer, unit].tolist(), self.where[:, layer, unit].tolist(), strict=True)
         return [
-            Example(self.texts[line], strength, token, key)
-            for strength, (line, token, key) in sorted(found, reverse=True)
+            Example(self.texts[line], strength, positions[0], positions[-1])
+            for strength, (line, *positions) in sorted(found, reverse=True)
             if strength > 0
         ]

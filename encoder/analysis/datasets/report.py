@@ -35,8 +35,8 @@ class CorpusReport:
         self._sums = torch.zeros(len(STATISTICS), layers, heads, dtype=torch.float64)
         self._divergence = torch.zeros(layers * heads, layers * heads, dtype=torch.float64)
         self._sampled = 0  # queries in that sum
-        self._heads = Strongest(layers, heads)
-        self._neurons = Strongest(layers, neurons)
+        self._heads = Strongest(layers, heads, positions=2)
+        self._neurons = Strongest(layers, neurons, positions=1)
         self._syntax = SyntaxCounts()
 
     @property
@@ -118,7 +118,7 @@ class CorpusReport:
         excluded = special | special[:, None] | torch.eye(tokens, dtype=torch.bool, device=peaks.device)
         weight, cell = trace.attention.masked_fill(excluded, -torch.inf).flatten(2).max(-1)
         self._heads.add(sentence.line, sentence.text, weight, cell // tokens, cell % tokens)
-        self._neurons.add(sentence.line, sentence.text, peaks, peak_tokens, peak_tokens)
+        self._neurons.add(sentence.line, sentence.text, peaks, peak_tokens)
         self._syntax.add(trace, sentence)
 
     def forget_unused_texts(self) -> None:
