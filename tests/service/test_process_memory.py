@@ -14,14 +14,18 @@ from tests.live import ROOT
 PROGRAM = """
 import psutil, torch
 from encoder.model.linear import Linear
+from encoder.model.packing import AVX2_MOST_ROWS
 from encoder.service.startup import open_host
 
 open_host(["tutorial"], public=True, device="cpu")
-linear = Linear(256, 256).requires_grad_(False)
-linear.pack()
-for lengths in (range(700, 400, -1), range(400, 0, -1)):  # downwards, so that each tensor fits in the last one's memory
+layers = [Linear(256, width).requires_grad_(False) for width in (256, 512)]  # two kernels for each length
+for linear in layers:
+    linear.pack()
+# The first lengths fill the cache; longer ones may compile nothing. Downwards, so that tensors reuse memory.
+for lengths in (range(AVX2_MOST_ROWS, 200, -1), range(200, 0, -1)):
     for rows in lengths:
-        linear(torch.zeros(rows, 256))
+        for linear in layers:
+            linear(torch.zeros(rows, 256))
     print(psutil.Process().memory_info().rss)
 """
 
