@@ -205,9 +205,8 @@ class Model(OnDatasets):
 
     def rank(self, query: str, passages: Iterable[str], *, metric: AnyMetric | None = None, **options: Any) -> Ranking:
         """By the cosine of their embeddings. A reranker, or any metric, reads each passage together with the query."""
-        # A loop over one of these would give letters or names.
-        is_no_list = isinstance(passages, str | Mapping) or hasattr(passages, "columns")
-        if is_no_list or not isinstance(passages, Iterable) or not (texts := list(passages)):
+        # A loop over a dictionary would give its keys.
+        if not is_list_of_texts(passages) or isinstance(passages, Mapping) or not (texts := list(passages)):
             raise refuse("not_list", value=quote(passages))
         if options.get("pair") is not None:
             raise refuse("rank_with_pair")
@@ -327,8 +326,7 @@ class Model(OnDatasets):
             raise refuse("not_place", value=quote(path))
 
     def _plans(self, texts: Iterable[Any], hooks: Hooks | None = None, **options: Any) -> list[Plan]:
-        # A loop over a text would give its letters, and one over a table the names of its columns.
-        if isinstance(texts, str) or hasattr(texts, "columns") or not isinstance(texts, Iterable):
+        if not is_list_of_texts(texts):
             raise refuse("not_list", value=quote(texts))
         shared = vars(Settings.of("", **options))
         plans = []
@@ -344,3 +342,8 @@ class Model(OnDatasets):
 
     def _run_keeping(self, names: Iterable[str], text: str, capture: Patterns = (), **options: Any) -> Trace:
         return self.run(text, capture=[*names, *as_list(capture)], **options)
+
+
+def is_list_of_texts(value: object) -> bool:
+    """A loop over a text would give its letters, and one over a table the names of its columns."""
+    return isinstance(value, Iterable) and not isinstance(value, str) and not hasattr(value, "columns")
