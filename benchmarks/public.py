@@ -27,7 +27,7 @@ import encoder
 from benchmarks.common import BERT, WORDS, describe_machine, verdict
 from encoder.limits import MB, PUBLIC
 from encoder.service.host import Host
-from encoder.service.memory import RETURN_EVERY_SECONDS, bound_kernel_caches, keep_returning_free_memory
+from encoder.service.memory import RETURN_EVERY_SECONDS, bound_process_memory
 from encoder.ui import server
 from tests.archives import lying_archive
 from tests.live import ROOT, serving
@@ -170,8 +170,7 @@ def measure(arguments):
 def serve(arguments):
     size = arguments.cache_mb * MB
     limits = replace(PUBLIC, trace_cache_bytes=size, result_cache_bytes=size) if size else PUBLIC
-    bound_kernel_caches()
-    keep_returning_free_memory()
+    bound_process_memory()
     host = Host([arguments.model], public=True, device="cpu", limits=limits)
     server.serve(server.Demo(host, server_name=arguments.host, server_port=arguments.port))
 

@@ -12,11 +12,14 @@ KERNELS_KEPT = 256
 RETURN_EVERY_SECONDS = 10
 
 
-def bound_kernel_caches() -> None:
-    """Each new number of rows in a pass compiles about 2 MB of kernels, and visitors' texts come in every length.
+def bound_process_memory() -> None:
+    """Call it before a model is loaded, since the kernel caches read their sizes once."""
+    bound_kernel_caches()
+    keep_returning_free_memory()
 
-    The caches read their sizes once, so call this before a model is loaded.
-    """
+
+def bound_kernel_caches() -> None:
+    """Each new number of rows in a pass compiles about 2 MB of kernels, and visitors' texts come in every length."""
     for name in KERNEL_CACHES:
         os.environ.setdefault(name, str(KERNELS_KEPT))
 

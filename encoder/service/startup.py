@@ -9,7 +9,7 @@ import torch
 
 from encoder.catalogue import say
 from encoder.service.host import Host
-from encoder.service.memory import bound_kernel_caches, keep_returning_free_memory
+from encoder.service.memory import bound_process_memory
 from encoder.service.state import Request
 from encoder.service.zero_gpu import ZeroGpu
 
@@ -26,8 +26,7 @@ def open_host(
     """On ZeroGPU, call it on the thread that imported `spaces`, and before Gradio is launched."""
     public = public or "SPACE_ID" in os.environ
     if public:
-        bound_kernel_caches()
-        keep_returning_free_memory()
+        bound_process_memory()
     is_zero_gpu = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")
     if is_zero_gpu:
         device = "cpu"  # torch reports CUDA there, but it works only inside a GPU call
