@@ -9,7 +9,6 @@ import encoder
 from benchmarks.common import (
     BERT,
     EMBEDDING,
-    VIEWS,
     describe_machine,
     in_new_process,
     interleaved,
@@ -17,17 +16,9 @@ from benchmarks.common import (
     sentence,
     verdict,
 )
+from benchmarks.tabs import VIEWS, show
 from encoder.service.host import Host
 from encoder.service.state import Request
-from encoder.ui import page
-
-
-def show(host, tokens, view):
-    """A whole tab from nothing: the run, its analyses and its figures."""
-    host.traces.clear()
-    return page.update(
-        host, page.Message(visitor="", state={"request": {"model": BERT, "text": sentence(tokens)}, "view": view})
-    )
 
 
 def views(host, model):

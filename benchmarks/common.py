@@ -15,13 +15,7 @@ BERT = "google-bert/bert-base-uncased"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 EMBEDDING = "sentence-transformers/all-MiniLM-L6-v2"
 WORDS = "the old man saw a small dog near his house and gave it some water before night".split()  # noqa: SIM905
-VIEWS = {
-    "attention": {"tab": "attention"},
-    "value-weighted": {"tab": "attention", "weighted": True},
-    "inside": {"tab": "inside"},
-    "activations": {"tab": "activations"},
-    "explain": {"tab": "explain"},
-}
+LENGTHS = (16, 64, 128, 512)
 
 
 def sentence(tokens, start=0):

@@ -9,9 +9,8 @@ import torch
 
 import encoder
 from benchmarks import peers
-from benchmarks.common import BERT, describe_machine, quiet_transformers, seconds, sentence, verdict
+from benchmarks.common import BERT, LENGTHS, describe_machine, quiet_transformers, seconds, sentence, verdict
 
-LENGTHS = (16, 64, 128, 512)
 OF_ONNX_RUNTIME = 1.05
 
 
@@ -74,8 +73,7 @@ def compare(ours, others, tokens, peak):
     print(f"at the matmul peak it would be {work / peak * 1e3:.1f}")
     for name, run, time in zip(others, runs, times, strict=True):
         ratio = verdict(our_time / time, OF_ONNX_RUNTIME) if name == "ONNX Runtime" else f"{our_time / time:.2f}"
-        pairs = zip([*trace.attention, *trace.hidden], run(), strict=True)
-        gap = max(float((own - torch.as_tensor(other)[0]).abs().max()) for own, other in pairs)
+        gap = peers.largest_difference(trace, run())
         print(f"  {name:13} {time * 1e3:6.1f} ms; largest difference {gap:.0e}; ours over theirs {ratio}")
 
 

@@ -13,11 +13,9 @@ import torch
 
 import encoder
 from benchmarks import peers
-from benchmarks.common import VIEWS, WORDS, describe_machine, interleaved, quiet_transformers, seconds, sentence
+from benchmarks.common import LENGTHS, WORDS, describe_machine, interleaved, quiet_transformers, seconds, sentence
 from encoder.catalogue import ASSETS
 from encoder.progress import finish
-
-LENGTHS = (16, 64, 128, 512)
 
 
 def save_random_bert(folder):
@@ -44,8 +42,7 @@ def runs(folder):
             trace = model.run(text)
             ids = torch.tensor([trace.ids], device="cuda")
             ours, their_time = interleaved(60, partial(model.run, text), partial(theirs, ids))
-            pairs = zip([*trace.attention, *trace.hidden], theirs(ids), strict=True)
-            gap = max(float((own - other[0]).abs().max()) for own, other in pairs)
+            gap = peers.largest_difference(trace, theirs(ids))
             print(
                 f"{dtype} {tokens:3} tokens: transformers {their_time * 1e3:.2f} ms;",
                 f"ours {ours * 1e3:.2f} ({ours / their_time:.2f}); largest difference {gap:.0e}",
@@ -101,22 +98,17 @@ def copied_to_the_host(function):
 
 def page(folder):
     """A whole tab from nothing, as after a keystroke."""
+    from benchmarks.tabs import VIEWS, show
     from encoder.service.host import Host
     from encoder.service.state import Request
-    from encoder.ui.page import Message, update
 
     host = Host([folder], device="cuda")
     model = host.model(Request(model=host.models.default))
-
-    def show(text, view):
-        host.traces.clear()
-        update(host, Message(visitor="", state={"request": {"model": host.models.default, "text": text}, "view": view}))
-
-    cases = [(sentence(tokens), name, view) for tokens in (16, 512) for name, view in VIEWS.items()]
-    times = [interleaved(9, partial(model.run, text), partial(show, text, view)) for text, _, view in cases]
-    for (text, name, view), (plain, whole) in zip(cases, times, strict=True):  # the profiler slows what comes after it
-        copies, size = copied_to_the_host(partial(show, text, view))
-        trace = model.run(text)
+    cases = [(tokens, name, partial(show, host, tokens, view)) for tokens in (16, 512) for name, view in VIEWS.items()]
+    times = [interleaved(9, partial(model.run, sentence(tokens)), tab) for tokens, _, tab in cases]
+    for (tokens, name, tab), (plain, whole) in zip(cases, times, strict=True):  # the profiler slows what comes after it
+        copies, size = copied_to_the_host(tab)
+        trace = model.run(sentence(tokens))
         print(
             f"{name:15} {len(trace.ids):3} tokens: {whole * 1e3:4.0f} ms, {whole / plain:.1f} plain runs;",
             f"{size / 1e6:.2f} MB to the host in {copies} copies, of a trace of {trace.nbytes / 1e6:.0f}",

@@ -20,6 +20,12 @@ class WithAllOutputs(torch.nn.Module):
         return *output.attentions, *output.hidden_states
 
 
+def largest_difference(trace, outputs):
+    """Between our attention and hidden states and a peer's."""
+    pairs = zip([*trace.attention, *trace.hidden], outputs, strict=True)
+    return max(float((own - torch.as_tensor(other)[0]).abs().max()) for own, other in pairs)
+
+
 def export(model, folder):
     """One ONNX file for texts of any length. A folder that has it already is left as it is."""
     file = Path(folder, "bert.onnx")
@@ -53,6 +59,6 @@ def openvino(file):
 
 def quickest_product(square):
     """Torch's own product is MKL's, which on AMD's processors runs at half the speed of oneDNN's."""
-    layer = Linear(len(square), len(square), bias=False).to(square).requires_grad_(False)
+    layer = Linear(len(square), len(square), bias=False).requires_grad_(False)
     layer.pack()
     return lambda: layer(square)
