@@ -16,8 +16,9 @@ from urllib.parse import urljoin
 import psutil
 
 ROOT = Path(__file__).parents[1]
-BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome")  # the first is the quickest
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")  # as users have it: the headless shell hides some faults
 CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
+BLANK_PAGE = {"content_type": "text/html", "body": '<link rel="icon" href="data:,">'}
 
 
 @contextmanager
@@ -96,7 +97,9 @@ class Page:
     def leave(self):
         self.tab.unroute_all()
         if self.tab.url.startswith("http"):
-            self.tab.goto(urljoin(self.tab.url, "explorer/web/icon.svg"))
+            # Any other address of this origin would do. This one has an icon, so the browser asks for none.
+            self.tab.route(blank := urljoin(self.tab.url, "blank"), lambda route: route.fulfill(**BLANK_PAGE), times=1)
+            self.tab.goto(blank)
             self.tab.evaluate("sessionStorage.clear()")
         return self
 

@@ -3,6 +3,7 @@
 /** @import { WholePicture } from "./picture.js" */
 import { HeldParts } from "./held.js";
 import { UndoHistory } from "./history.js";
+import { memory, NOTEBOOK_PAGE, saveMemory } from "./memory.js";
 import { lookAt } from "./picture.js";
 import { ask, requestsAhead } from "./server.js";
 
@@ -18,19 +19,12 @@ import { ask, requestsAhead } from "./server.js";
 
 /** What the sentence, the map and the charts need of a connection. @typedef {Pick<Connection, "send" | "selection" | "earlyTokens">} Chooser */
 
-/** Names this page among those that one notebook shows. It is empty anywhere else. */
-export const NOTEBOOK_PAGE = new URLSearchParams(location.search).get("notebook") ?? "";
 // A notebook's pages share the browser's storage, so each has its own keys.
 const [VISITOR, STATE, SELECTS] = ["visitor", "state", "selects"].map((key) => key + NOTEBOOK_PAGE);
 const RETRY_MS = 3000;
 const PATIENCE_MS = 1000; // after this long without a reply, the page asks whether it stands in a queue
 const TEXT_FIELDS = ["request.text", "request.pair"];
 
-/** An embedded page may be denied storage. @type {Record<string, string>} */
-let memory = {};
-try {
-  memory = sessionStorage;
-} catch {}
 memory[VISITOR] ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** @param {ServerEvent | Undo} event @returns {event is Select} */
@@ -175,7 +169,7 @@ export class Connection {
     if (!this.#typedAhead()) this.earlyTokens = null;
     this.#remember();
     this.complain("");
-    await this.#listeners.onReply(tree, answer.state).catch(console.error);
+    await Promise.all([this.#listeners.onReply(tree, answer.state).catch(console.error), saveMemory()]);
     return true;
   }
 

@@ -1,9 +1,10 @@
 // Joins the parts: shows each reply, and redraws what follows the selection.
 import { drawChart } from "./charts.js";
-import { Connection, NOTEBOOK_PAGE } from "./connection.js";
+import { Connection } from "./connection.js";
 import { listenToControls, showPlace } from "./controls.js";
 import { all, behaviourOf, make, patch, setText } from "./dom.js";
 import { drawLegend, drawMap } from "./map.js";
+import { NOTEBOOK_PAGE, NOTEBOOK_ROUTE } from "./memory.js";
 import { lookAt } from "./picture.js";
 import { drawSentence } from "./sentence.js";
 import { routeTo } from "./server.js";
@@ -74,7 +75,7 @@ export function start(container, upload) {
 
   // The notebook says which model and text this page opens on.
   async function openForNotebook() {
-    const response = await fetch(routeTo(`notebook/${encodeURIComponent(NOTEBOOK_PAGE)}`));
+    const response = await fetch(NOTEBOOK_ROUTE);
     if (!response.ok) connection.complain(await response.text());
     else if (connection.isFirstVisit) connection.send(await response.json());
     else followLink();

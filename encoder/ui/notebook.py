@@ -34,6 +34,7 @@ class Explorer:
     port: int
     opening: Set  # the event that takes a new visitor to this model and text
     key: str = field(default_factory=lambda: secrets.token_hex(4))
+    memory: bytes = b"{}"  # what the page remembers, where the browser denies its frame any storage
     closed: threading.Event = field(default_factory=threading.Event)
 
     @property
@@ -94,7 +95,11 @@ class NotebookServer:
                 self.host.clear()
 
     def start(self) -> server.Demo:
-        app = server.Demo(self.host, [Route("/explorer/notebook/{key}", self.opening)])
+        routes = [
+            Route("/explorer/notebook/{key}", self.opening),
+            Route("/explorer/notebook/{key}/memory", self.memory, methods=["GET", "POST"]),
+        ]
+        app = server.Demo(self.host, routes)
         app.launch(server_name=ADDRESS, prevent_thread_lock=True, quiet=True, inline=False)
         return app
 
@@ -103,6 +108,14 @@ class NotebookServer:
             return exchange.as_json(page.opening.model_dump())
         is_chinese = request.headers.get("accept-language", "").lower().startswith("zh")
         return PlainTextResponse(say("explore.closed", "zh" if is_chinese else "en"), 404)
+
+    async def memory(self, request: Request) -> Response:
+        if not (page := self.pages.get(request.path_params["key"])):
+            return Response(status_code=404)
+        if request.method == "POST":
+            page.memory = await request.body()
+            return Response(status_code=204)
+        return Response(page.memory, media_type="application/json")
 
 
 @cache

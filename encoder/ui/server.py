@@ -18,14 +18,12 @@ from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.ui import uploads
 from encoder.ui.api_calls import ApiCalls
+from encoder.ui.icon import ICON, OwnIcon
 from encoder.ui.logins import Logins
 from encoder.ui.routes import GuardedRoutes, closed_routes, page_routes
 from encoder.ui.transfers import Transfers
 
-HEAD = (
-    '<link rel="stylesheet" href="explorer/web/page.css"><link rel="icon" href="explorer/web/icon.svg">'
-    '<link rel="prefetch" href="explorer/plotly.js">'
-)
+HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><link rel="prefetch" href="explorer/plotly.js">'
 TIDY_SECONDS = 30
 
 
@@ -53,7 +51,7 @@ class Demo(gr.Blocks):
     def launch(self, *positional: Any, **options: Any) -> Any:
         usual = {
             "share": False,  # left unsaid, Gradio would open a public tunnel from a hosted notebook
-            "favicon_path": ASSETS / "web" / "icon.svg",
+            "favicon_path": ICON,
         }
         return super().launch(*positional, **self.gradio_options(usual | self.launch_options | options))
 
@@ -70,7 +68,7 @@ class Demo(gr.Blocks):
         theirs = given.get("app_kwargs") or {}
         ours = {
             "routes": [GuardedRoutes(), *theirs.get("routes", ())],
-            "middleware": [*theirs.get("middleware", ()), Middleware(Transfers, self.host.limits)],
+            "middleware": [*theirs.get("middleware", ()), Middleware(Transfers, self.host.limits), Middleware(OwnIcon)],
             "lifespan": tidying(theirs.get("lifespan", lambda app: nullcontext())),
         }
         return usual | given | {"app_kwargs": theirs | ours}

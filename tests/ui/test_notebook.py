@@ -69,7 +69,8 @@ def test_two_pages_in_one_notebook_each_keep_their_own_model_and_text(browser, t
         frames[0].fill("#sentence textarea", "a dog")
         assert_shows(0, "a dog")
         assert_shows(1, TEXT)
-        frames[0].goto(pages[0].url)  # as when a notebook puts its output back
+        tab.reload()  # as when a notebook puts its output back
+        frames = tab.main_frame.child_frames
         assert_shows(0, "a dog")
         pages[0].close()
         frames[0].goto(pages[0].url)
