@@ -12,9 +12,12 @@ from encoder.errors import quote, refuse
 from encoder.service.host import Host
 from encoder.service.state import Request
 
-# In the order in which a caller may give them by position. All but the text may be left out or null.
-OPTIONAL_FIELDS = [("model", str), *((option.name, option.metadata["kind"]) for option in fields(Options))]
-OPTIONAL_FIELDS.insert(6, ("knock_out", list))  # after `pad_to`, and before any option that is yet to come
+# All but the text may be left out or null.
+OPTIONAL_FIELDS = [
+    ("model", str),
+    *((each.name, each.metadata["kind"]) for each in fields(Options)),
+    ("knock_out", list),
+]
 SIGNATURE = inspect.Signature(
     [
         inspect.Parameter("text", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=str),
@@ -38,7 +41,7 @@ def named_arguments(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def listed_arguments(body: dict[str, Any]) -> dict[str, Any]:
-    """The list may stop early, so a new option breaks no old caller."""
+    """Gradio's own form of a call. The fields that the list does not reach are left out."""
     values = body.get("data")
     if not isinstance(values, list) or len(values) > len(FIELDS):
         raise refuse("api_values", count=len(FIELDS), fields=", ".join(FIELDS))

@@ -85,6 +85,8 @@ def parser() -> Parser:
             "--model", help=f"{model_help} (default: bert-base-uncased if cached, else the tutorial's)"
         )
         command.add_argument("--tokenizer", help="a hub id or a folder, in place of the model's own")
+        command.add_argument("--revision", help="a hub model's branch, tag or commit")
+        command.add_argument("--subfolder", default="", help="the folder of the repository that holds the model")
         command.add_argument("--knock-out", type=head, action="append", default=[], metavar="LAYER.HEAD")
     for command in (run, corpus, evaluate, train):
         command.add_argument("--json", action="store_true", help="print one JSON object")
@@ -140,7 +142,8 @@ def progress_bar(unit: str) -> Iterator[OnProgress]:
 def load_model(arguments: argparse.Namespace) -> encoder.Model:
     with progress_bar("B") as show:
         name = arguments.model or default_model()
-        model = encoder.load(name, arguments.device, arguments.dtype, tokenizer=arguments.tokenizer, on_progress=show)
+        chosen = {option: getattr(arguments, option) for option in ("tokenizer", "revision", "subfolder")}
+        model = encoder.load(name, arguments.device, arguments.dtype, on_progress=show, **chosen)
     if model.unused_head:
         print(say("unused_head", head=model.unused_head), file=sys.stderr)
     if model.name == "tutorial" and not arguments.model:

@@ -1,6 +1,8 @@
 """The independent side of the tests: `transformers`, on tiny random models or on real ones."""
 
 import copy
+import os
+from contextlib import contextmanager
 from pathlib import Path
 from string import ascii_lowercase, digits, punctuation
 from typing import NamedTuple
@@ -12,6 +14,7 @@ import transformers
 
 import encoder
 from encoder.catalogue import ASSETS
+from encoder.checkpoints import hub
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -50,13 +53,24 @@ class Pair(NamedTuple):
     folder: Path | None = None
 
 
-def load_or_skip(name):
+@contextmanager
+def downloading(name):
+    """A developer may be offline. CI may not, since a skip there would hide a checkpoint that no longer loads."""
     try:
-        return encoder.load(name, "cpu")
+        yield
     except encoder.InputError as error:
-        if error.key not in ("download", "hub_refused"):
+        if error.key not in ("download", "hub_refused") or os.environ.get("ENCODER_MUST_DOWNLOAD"):
             raise
         pytest.skip(f"{name} cannot be downloaded here")
+
+
+def load_or_skip(name):
+    with downloading(name):
+        return encoder.load(name, "cpu")
+
+
+def cached_folder(name):
+    return hub.cached_model(hub.Repository(name))
 
 
 def save_tokenizer(folder, family):

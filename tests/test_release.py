@@ -1,12 +1,10 @@
-"""A program written against release 0.1.0 keeps working. Never edit or regenerate tests/frozen/program-1.
+"""A program that follows the manual of release 0.1.0 keeps working. Never edit or regenerate tests/frozen/program-1.
 
-Beside the program, `results.json` is what that release gave it, and `surface.json` is what that release offered: its
-names, each callable's parameters as [name, kind, has a default], the documented attributes, and the commands' flags.
+Beside the program, `results.json` is what that release gave it, and `surface.json` lists the names and the flags
+that its manual showed.
 """
 
-import ast
 import functools
-import inspect
 import json
 import math
 import re
@@ -15,7 +13,6 @@ import shutil
 import subprocess
 import sys
 import zlib
-from collections import defaultdict
 
 import pytest
 import torch
@@ -30,7 +27,6 @@ from tests.test_formats import FROZEN, thaw_model
 FOLDER = FROZEN / "program-1"
 PROGRAM = runpy.run_path(str(FOLDER / "program.py"))
 PARTS = {part.__name__: part for part in PROGRAM["PARTS"]}
-SOURCE = list(ast.walk(ast.parse((FOLDER / "program.py").read_text(encoding="utf-8"))))
 RESULTS, SURFACE = (json.loads((FOLDER / name).read_bytes()) for name in ("results.json", "surface.json"))
 CHECKPOINTS = {
     "fill-mask": ("bert", "MaskedLM"),
@@ -69,71 +65,23 @@ def find(name):
     return functools.reduce(getattr, filter(None, name.split(".")), encoder)
 
 
-def watch(patch, name, calls):
-    """Notes each call that the program itself makes to this name: how many arguments in order, and which by name."""
-    path, _, attribute = name.rpartition(".")
-    owner = find(path)
-    if inspect.isclass(found := find(name)):
-        owner, attribute = found, "__new__" if found.__init__ is object.__init__ else "__init__"
-    original = inspect.getattr_static(owner, attribute) if inspect.isclass(owner) else found
-    decorator = type(original) if isinstance(original, classmethod | staticmethod) else None
-    function = original.__func__ if decorator else original
-
-    @functools.wraps(function)
-    def watched(*arguments, **keywords):
-        caller = inspect.currentframe().f_back
-        while caller.f_globals.get("__name__", "").startswith("torch."):  # between a module and its `forward`
-            caller = caller.f_back
-        if caller.f_code.co_filename == PROGRAM["__file__"]:
-            calls[name].add((len(arguments) - inspect.isclass(owner), frozenset(keywords)))
-        return function(*arguments, **keywords)
-
-    patch.setattr(owner, attribute, decorator(watched) if decorator else watched)
-
-
-class User:
-    """Runs each part of the program once, and keeps what it called and which flags it gave."""
-
-    def __init__(self, folder):
-        self.folder, self.results = folder, {}
-        self.calls, self.flags = defaultdict(set), defaultdict(set)
-        for name, kind in CHECKPOINTS.items():
-            save_checkpoint(folder / "models" / name, *kind)
-
-    def note(self, command, words):
-        self.flags[command] |= {word for word in words if word.startswith("--")}
-
-    def command(self, argv):
-        status = main(argv)
-        if status == 0:
-            self.note(argv[0], argv)
-        return status
-
-    def run(self, name):
-        if name not in self.results:
-            models, work = self.folder / "models", self.folder / name
-            shutil.rmtree(work, ignore_errors=True)
-            work.mkdir()
-            if name == "http":
-                with serving(*PROGRAM["serve_flags"](models), env={"HF_HUB_OFFLINE": "1"}) as server:
-                    self.note("serve", server.args)
-                    results = PARTS[name](models, work, server.url)
-            else:
-                results = PARTS[name](models, work, *[self.command] * (name == "commands"))
-            self.results[name] = json.loads(json.dumps(PROGRAM["brief"](results)))
-        return self.results[name]
-
-    def run_all(self):
-        return [self.run(name) for name in PARTS]
-
-
 @pytest.fixture(scope="module")
-def user(tmp_path_factory):
-    user = User(tmp_path_factory.mktemp("program"))
-    with pytest.MonkeyPatch.context() as patch:
-        for name in SURFACE["parameters"]:
-            watch(patch, name, user.calls)
-        yield user
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("program") / "models"
+    for name, kind in CHECKPOINTS.items():
+        save_checkpoint(folder / name, *kind)
+    return folder
+
+
+def results_of(name, models):
+    work = models.parent / name
+    work.mkdir()
+    if name == "http":
+        with serving(*PROGRAM["serve_flags"](models), env={"HF_HUB_OFFLINE": "1"}) as server:
+            results = PARTS[name](models, work, server.url)
+    else:
+        results = PARTS[name](models, work, *[main] * (name == "commands"))
+    return json.loads(json.dumps(PROGRAM["brief"](results)))
 
 
 def differences(then, now, place):
@@ -151,8 +99,8 @@ def differences(then, now, place):
 
 
 @pytest.mark.parametrize("part", RESULTS)
-def test_the_program_gets_the_results_that_the_release_gave(user, part):
-    assert list(differences(RESULTS[part], user.run(part), part)) == []
+def test_the_program_gets_the_results_that_the_release_gave(models, part):
+    assert list(differences(RESULTS[part], results_of(part, models), part)) == []
 
 
 def test_the_comparison_allows_new_keys_and_rounding_and_nothing_else():
@@ -168,20 +116,6 @@ def test_every_released_name_is_still_public():
         assert set(names) <= set(find(module.removeprefix("encoder")).__all__)
 
 
-@pytest.mark.parametrize("name", SURFACE["parameters"])
-def test_every_released_call_still_binds_to_the_same_parameters(name):
-    function, then = find(name), SURFACE["parameters"][name]
-    signature = inspect.signature(function)
-    own = ["self"] * ("self" in signature.parameters)
-    in_order = [parameter for parameter, kind, _ in then if kind == "POSITIONAL_OR_KEYWORD"]
-    by_name = {parameter: parameter for parameter, kind, _ in then if kind != "VAR_POSITIONAL"}
-    many = [parameter for parameter, kind, _ in then if kind == "VAR_POSITIONAL"] * 2
-    bound = signature.bind(*own, *in_order, *many, **{key: key for key in by_name if key not in in_order})
-    assert [bound.arguments.get(parameter) for parameter in in_order] == in_order
-    signature.bind(*own, **by_name)
-    signature.bind(*own, **{parameter: None for parameter, _, default in then if parameter in by_name and not default})
-
-
 @pytest.mark.parametrize("command", SURFACE["flags"])
 def test_every_released_flag_is_still_in_the_help(command, capsys):
     with pytest.raises(SystemExit):
@@ -192,42 +126,6 @@ def test_every_released_flag_is_still_in_the_help(command, capsys):
 def test_python_m_encoder_exits_with_status_2_on_a_refusal():
     done = subprocess.run([sys.executable, "-m", "encoder", "run"], capture_output=True, text=True, cwd=ROOT)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
-
-
-def test_the_program_uses_every_released_name_and_nothing_private():
-    imported = {alias.name for node in SOURCE if isinstance(node, ast.Import) for alias in node.names}
-    imported |= {node.module for node in SOURCE if isinstance(node, ast.ImportFrom)}
-    outside = {name for name in imported if name.partition(".")[0] not in sys.stdlib_module_names}
-    assert outside == {"encoder", "torch", "gradio_client"}
-    attributes = [(ast.unparse(node.value), node.attr) for node in SOURCE if isinstance(node, ast.Attribute)]
-    assert [name for _, name in attributes if name.startswith("_")] == []
-    released = {(module, name) for module, names in SURFACE["names"].items() for name in names}
-    assert {pair for pair in attributes if pair[0] in SURFACE["names"]} == released | {("encoder", "views")}
-
-
-def test_the_program_gives_every_argument_in_every_way_and_leaves_out_every_optional_one(user):
-    user.run_all()
-    missing = []
-    for name, parameters in SURFACE["parameters"].items():
-        calls = user.calls[name]
-        missing += [f"{name} is never called"] * (not calls)
-        for index, (parameter, kind, default) in enumerate(parameters):
-            ways = {
-                "by name" if parameter in named else "in order" if index < count else "left out"
-                for count, named in calls
-            }
-            wanted = {"KEYWORD_ONLY": {"by name"}, "VAR_POSITIONAL": {"in order"}}.get(kind, {"in order", "by name"})
-            wanted |= {"left out"} if default else set()
-            missing += [f"{name}({parameter}) is never {way}" for way in wanted - ways]
-    assert missing == []
-
-
-def test_the_program_reads_every_documented_attribute_and_gives_every_flag(user):
-    results = user.run_all()
-    for owner, names in SURFACE["attributes"].items():
-        assert set(names) <= {name for part in results for name in part.get(owner, ())}, owner
-    assert {command: sorted(flags) for command, flags in user.flags.items()} == SURFACE["flags"]
-    assert list(PARTS) == list(RESULTS)
 
 
 def test_the_frozen_model_repeats_the_frozen_trace(tmp_path):

@@ -3,10 +3,8 @@
 import math
 import re
 
-from torch import Tensor
-
 from encoder.checkpoints.families.family import Json, require
-from encoder.checkpoints.source import Adapter
+from encoder.checkpoints.source import Adapter, LowRank, Tensors
 from encoder.checkpoints.weights import Weights
 from encoder.errors import quote, refuse
 
@@ -20,8 +18,25 @@ UNIMPLEMENTED = (
 KEEP_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")  # the other ways to start an adapter also alter its base
 
 
+def merge(weights: Weights, change: LowRank) -> None:
+    """Alters `weights`."""
+    module = weights.spelling(f"{change.module}.weight").removesuffix(".weight")
+    down, up = change.down.float(), change.up.float()
+    if down.dim() != 2 or up.shape[1:] != down.shape[:1]:
+        raise refuse("weight_shape", key=f"{module}.lora_B", found=list(up.shape), expected=[-1, len(down)])
+    difference = change.scale * up @ down  # [output, input]
+    base = weights.peek(f"{module}.weight", (difference.T if change.is_table else difference).shape).float()
+    merged = (base.T if change.is_table else base) + difference
+    if change.lengths is not None:
+        merged = merged * (change.lengths / merged.norm(dim=1))[:, None]
+    weights.add({f"{module}.weight": merged.T.contiguous() if change.is_table else merged})
+    if change.bias is not None:
+        bias = weights.peek(f"{module}.bias", change.bias.shape).float()
+        weights.add({f"{module}.bias": bias + change.scale * change.bias})
+
+
 def check_config(config: Json) -> None:
-    require(config, peft_type="LORA", revision="main")
+    require(config, peft_type="LORA")
     refused = [option for option in UNIMPLEMENTED if config.get(option)]
     if config.get("init_lora_weights", True) not in KEEP_THE_BASE:
         refused.append("init_lora_weights")
@@ -29,38 +44,27 @@ def check_config(config: Json) -> None:
         raise refuse("adapter_option", option=refused[0], value=quote(config[refused[0]]))
 
 
-def merge(weights: Weights, adapter: Adapter, changes: Weights) -> None:
-    """Alters `weights`. `changes` holds the adapter's tensors, spelt as `weights` spells its own."""
-    whole = {key: tensor for key, tensor in changes.tensors.items() if "lora_" not in key}  # such as a new head
-    weights.add({key.replace(".base_layer.", "."): each for key, each in whole.items() if not REPEATS.search(key)})
-    changes.unused -= whole.keys()
-    for key in list(changes.tensors):
-        if found := re.fullmatch(r"(.+)\.lora_(A\.weight|embedding_A)", key):
-            merge_one(weights, changes, found[1], adapter, is_table=found[2] == "embedding_A")
-    if changes.unused:
-        raise refuse("weight_extra", key=min(changes.unused))
+def saved_adapter(config: Json, stored: Tensors) -> Adapter:
+    """From `adapter_config.json` and the tensors beside it."""
+    tensors = {key.removeprefix(PEFT_PREFIX): tensor for key, tensor in stored.items() if not REPEATS.search(key)}
+    whole = {key.replace(".base_layer.", "."): tensors.pop(key) for key in list(tensors) if "lora_" not in key}
+    changes = []
+    try:
+        for found in filter(None, [re.fullmatch(r"(.+)\.lora_(A\.weight|embedding_A)", key) for key in tensors]):
+            module, is_table = found[1], found[2] == "embedding_A"
+            down = tensors.pop(found[0])
+            up = tensors.pop(f"{module}.lora_embedding_B" if is_table else f"{module}.lora_B.weight")
+            lengths, bias = (tensors.pop(f"{module}.lora_{name}", None) for name in ("magnitude_vector", "B.bias"))
+            changes.append(LowRank(module, down, up, scale_of(config, module, len(down)), is_table, lengths, bias))
+        base_class = str((config.get("auto_mapping") or {}).get("base_model_class", ""))
+    except (KeyError, TypeError, AttributeError, ArithmeticError, re.error) as error:
+        raise refuse("file_damaged", file="adapter_config.json", cause=repr(error)) from error
+    if tensors:
+        raise refuse("weight_extra", key=min(tensors))
+    return Adapter(changes, whole, TASKS.get(str(config.get("task_type"))), base_class)
 
 
-def merge_one(weights: Weights, changes: Weights, module: str, adapter: Adapter, is_table: bool) -> None:
-    spelling = "lora_embedding_{}" if is_table else "lora_{}.weight"
-    down, up = (changes.take(f"{module}.{spelling.format(matrix)}").float() for matrix in "AB")
-    if down.dim() != 2 or up.shape[1:] != down.shape[:1]:
-        raise refuse("weight_shape", key=f"{module}.lora_B", found=list(up.shape), expected=[-1, len(down)])
-    scale = scale_of(adapter.config, (module, changes.prefix + module), rank=len(down))
-    change = scale * up @ down  # [output, input]
-    base = weights.peek(f"{module}.weight", (change.T if is_table else change).shape).float()
-    merged = (base.T if is_table else base) + change
-    if f"{module}.lora_magnitude_vector" in changes.tensors:  # DoRA learns each row's length apart from its direction
-        lengths = changes.take(f"{module}.lora_magnitude_vector", merged.shape[:1])
-        merged = merged * (lengths / merged.norm(dim=1))[:, None]
-    altered: dict[str, Tensor] = {f"{module}.weight": merged.T.contiguous() if is_table else merged}
-    if f"{module}.lora_B.bias" in changes.tensors:
-        bias = changes.take(f"{module}.lora_B.bias", merged.shape[:1])
-        altered[f"{module}.bias"] = weights.peek(f"{module}.bias", bias.shape).float() + scale * bias
-    weights.add(altered)
-
-
-def scale_of(config: Json, names: tuple[str, str], rank: int) -> float:
+def scale_of(config: Json, module: str, rank: int) -> float:
     patterns = config.get("alpha_pattern") or {}
-    own = (alpha for pattern, alpha in patterns.items() for name in names if re.match(rf"(.*\.)?({pattern})$", name))
+    own = (alpha for pattern, alpha in patterns.items() if re.match(rf"(.*\.)?({pattern})$", module))
     return next(own, config.get("lora_alpha", 8)) / (math.sqrt(rank) if config.get("use_rslora") else rank)

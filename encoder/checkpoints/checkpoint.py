@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 
+from encoder.checkpoints.sentences import SentenceSettings
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.errors import InputError, one_of, quote, refuse
 from encoder.limits import LOCAL, MB, Limits
 from encoder.model.config import Config, Task
-from encoder.model.frozen import freeze
+from encoder.model.frozen import Watch, freeze
 from encoder.model.hooks import NamedValue, declared_values
 from encoder.model.linear import Linear
 from encoder.model.network import Network
@@ -51,6 +52,8 @@ class Checkpoint:
     head_pooling: str = "first"  # what a classifier reads
     no_embedding: InputError | None = None  # why its own sentence embedding cannot be given
     tokenizer_bytes: int = 0  # counted for a saved model, whose tokenizer may outweigh its weights
+    sentences: SentenceSettings = field(default_factory=SentenceSettings)
+    watch: Watch = field(default_factory=Watch)
 
     @property
     def device(self) -> torch.device:

@@ -1,6 +1,5 @@
 """From a checkpoint as its makers store it, to our own encoder with the same numbers."""
 
-import re
 from dataclasses import replace
 
 import torch
@@ -10,25 +9,26 @@ from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, ma
 from encoder.checkpoints.families import FAMILIES, type_of_class
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, require
 from encoder.checkpoints.heads import find_head, kind_of_class, load_head, unused_head
-from encoder.checkpoints.sentence_steps import pooling_and_after
-from encoder.checkpoints.source import Adapter, SentenceRecipe, Source
+from encoder.checkpoints.sentence_steps import with_recipe
+from encoder.checkpoints.source import Adapter, Source
 from encoder.checkpoints.weights import Weights, fill_body, unwrapped
-from encoder.errors import InputError, quote, refuse
+from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.assembly import checkpoint_network
 from encoder.model.config import CheckpointConfig
 
 DECODERS = ("CausalLM", "LMHeadModel", "ConditionalGeneration")
+NOT_OF_THE_ARITHMETIC = ("architectures", "id2label", "label2id", "num_labels", "problem_type", "dtype", "torch_dtype")
 
 
 def convert(source: Source, place: Placement) -> Checkpoint:
-    config = {**source.config, "model_type": stated_type(source.config) or type_from_keys(source)}
-    family, body = judge(source.name, config, place)
+    kind = stated_type(source.config) or type_from_keys(source)
+    family, config, body = judge(source.name, {**source.config, "model_type": kind}, place)
     tokenizer = source.read_tokenizer(config)
     weights = Weights(source.read_tensors(), family)
     heads = list(family.heads(config))
     table = f"{family.body['embeddings.table']}.weight"
     for output in (f"{head.output}.weight" for head in heads if head.kind == "fill-mask"):
-        if output in weights.tensors and config.get("tie_word_embeddings", True):
+        if output in weights.tensors and config["tie_word_embeddings"]:
             weights.tensors.setdefault(table, weights.tensors[output])  # two names for one tensor are stored as one
     if source.adapter:
         heads = adapt(weights, source.adapter, family, heads, table)
@@ -38,11 +38,12 @@ def convert(source: Source, place: Placement) -> Checkpoint:
     fill_body(network, weights, family)
     checkpoint = Checkpoint(source.name, body, network, tokenizer, limits=place.limits)
     if keys := find_head(weights, heads, classes_of(config)):
+        if source.adapter and keys.dense and not weights.has(keys.dense):
+            raise refuse("adapter_head", model=source.name, module=keys.dense.partition(".")[0])
         network.head, task = load_head(keys, weights, network, config, body)
         pooling = keys.pooling if keys.kind == "classifier" else None
         checkpoint = replace(checkpoint, task=task, pooling=pooling, head_pooling=keys.pooling)
-    if source.sentences:
-        checkpoint = with_sentence_steps(checkpoint, source.sentences)
+    checkpoint = with_recipe(checkpoint, source.sentences, config)
     make_ready(network, place.device, place.dtype)
     return replace(checkpoint, unused_head=source.outer_head or unused_head(weights))
 
@@ -67,8 +68,8 @@ def type_from_keys(source: Source) -> str:
     raise refuse("no_model_type", model=source.name, families=", ".join(FAMILIES))
 
 
-def judge(name: str, config: Json, place: Placement) -> tuple[Family, CheckpointConfig]:
-    """All that can be refused from the config alone."""
+def judge(name: str, config: Json, place: Placement) -> tuple[Family, Json, CheckpointConfig]:
+    """All that can be refused from the config alone. Their config comes back with its defaults, beside ours."""
     kind = str(stated_type(config))
     family = FAMILIES.get(kind)
     has_decoder = config.get("is_encoder_decoder") or any(word in str(classes_of(config)) for word in DECODERS)
@@ -80,43 +81,47 @@ def judge(name: str, config: Json, place: Placement) -> tuple[Family, Checkpoint
         config, add_cross_attention=False, quantization_config=None, pruned_heads={}, auto_map=None, is_causal=False
     )
     try:
+        config = with_defaults(config)
         body = family.read_config(config)
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+    except Exception as error:  # `transformers` raises nothing narrower
         raise refuse("file_damaged", file="config.json", cause=repr(error)) from error
     check_size(name, body, place.dtype, place.limits)
-    return family, body
+    return family, config, body
+
+
+def with_defaults(config: Json) -> Json:
+    """As the family's own class in `transformers` completes it."""
+    from transformers import AutoConfig  # only now, since it takes a second
+
+    whole_number("num_hidden_layers", config.get("num_hidden_layers", 1), 1, 10_000)  # some classes list the layers
+    kept = {name: config[name] for name in NOT_OF_THE_ARITHMETIC if name in config}
+    given = {name: value for name, value in config.items() if name not in kept}
+    return {"tie_word_embeddings": True} | given | AutoConfig.for_model(**given).to_dict() | kept
 
 
 def adapt(weights: Weights, adapter: Adapter, family: Family, heads: list[HeadKeys], table: str) -> list[HeadKeys]:
     """Merges the adapter into the weights, and returns the heads that it may have been trained with."""
-    changes = Weights({key.removeprefix(adapters.PEFT_PREFIX): each for key, each in adapter.tensors.items()}, family)
-    base_class = str((adapter.config.get("auto_mapping") or {}).get("base_model_class", ""))
-    kind = adapters.TASKS.get(str(adapter.config.get("task_type")), kind_of_class(base_class))
-    if kind is not None or base_class.endswith("Model"):
+    kind = kind_of_class(adapter.base_class) if adapter.task is None else adapter.task
+    if kind is not None or adapter.base_class.endswith("Model"):
         heads = [head for head in heads if head.kind == kind]
         weights.unused = {key for key in weights.unused if key.startswith(family.body_parts)}  # not the base's head
-    base_table = weights.peek(table)
-    try:
-        adapters.merge(weights, adapter, changes)
-    except (TypeError, AttributeError, ArithmeticError, re.error) as error:
-        raise refuse("file_damaged", file="adapter_config.json", cause=repr(error)) from error
-    for head in heads:
-        if head.kind == "fill-mask" and weights.has(head.dense):  # adapting the table leaves a tied output as it was
-            weights.tensors.setdefault(f"{head.output}.weight", base_table)
+    whole = Weights(adapter.whole, family).tensors
+    tied_biases = {head.output_bias for head in heads}
+    heads = [untied(head, weights, table, whole) if head.kind == "fill-mask" else head for head in heads]
+    weights.add({key: tensor for key, tensor in whole.items() if key not in tied_biases})
+    for change in adapter.changes:
+        adapters.merge(weights, change)
     return heads
 
 
-def with_sentence_steps(checkpoint: Checkpoint, recipe: SentenceRecipe) -> Checkpoint:
-    if isinstance(length := recipe.settings.get("max_seq_length"), int):
-        checkpoint.tokenizer.max_length = length
-    if recipe.settings.get("do_lower_case"):
-        checkpoint.tokenizer.lower_case = True
-    if not (recipe.steps or recipe.refusal):  # a cross-encoder
-        return checkpoint
-    try:
-        pooling, checkpoint.network.after_pooling = pooling_and_after(recipe, checkpoint.config.d_model)
-    except InputError as error:
-        return replace(checkpoint, no_embedding=error.without_traceback())
-    return replace(checkpoint, pooling=pooling)
+def untied(head: HeadKeys, weights: Weights, table: str, whole: Json) -> HeadKeys:
+    """An adapter may change the embeddings or the output that is tied to them, and leave the other as it was."""
+    if not weights.has(head.dense):
+        return head
+    weights.tensors.setdefault(f"{head.output}.weight", weights.peek(table))
+    own_bias = f"{head.output}.bias"
+    if head.output_bias in weights.tensors:
+        weights.tensors[own_bias] = whole.get(head.output_bias, weights.take(head.output_bias))
+    return head if head.output_bias is None else replace(head, output_bias=own_bias)

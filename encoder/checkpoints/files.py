@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Collection
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import torch
 from safetensors import SafetensorError
@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from encoder.checkpoints.json_files import read_json
-from encoder.errors import refuse
+from encoder.errors import quote, refuse
 
 WEIGHTS = "model.safetensors"
 # The first that a folder has is the one that counts. An index lists the files of a model that was saved in parts.
@@ -29,6 +29,19 @@ def choose_weights(name: str, present: Collection[str], choices: Collection[str]
     return chosen
 
 
+def has_weights(folder: Path, choices: Collection[str]) -> bool:
+    chosen = next((folder / file for file in choices if (folder / file).exists()), None)
+    return chosen is not None and all((folder / part).exists() for part in parts_of(chosen))
+
+
+def inner_path(typed: object) -> str:
+    """A subfolder, as in `a/b`, or "" for the folder itself."""
+    parts = PurePosixPath(str(typed or "").replace("\\", "/").strip("/")).parts
+    if any(part == ".." or ":" in part for part in parts):
+        raise refuse("subfolder", value=quote(typed))
+    return "/".join(parts)
+
+
 def check_allowed(name: str, file: str, allow_pickles: bool) -> None:
     if not file.endswith(".safetensors") and not (allow_pickles and file.endswith(".bin")):
         raise refuse("pickled", model=name)
@@ -44,7 +57,9 @@ def parts_of(path: Path) -> list[str]:
     return sorted({Path(str(part)).name for part in parts.values()})
 
 
-def read_weights(name: str, path: Path, allow_pickles: bool) -> dict[str, Tensor]:
+def read_chosen(name: str, folder: Path, choices: Collection[str], allow_pickles: bool) -> dict[str, Tensor]:
+    """The weights in the first of these files that the folder has."""
+    path = folder / choose_weights(name, [file.name for file in folder.glob("*")], choices, allow_pickles)
     tensors: dict[str, Tensor] = {}
     for part in parts_of(path):
         check_allowed(name, part, allow_pickles)  # an index may name any kind of file

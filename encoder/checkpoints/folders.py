@@ -10,15 +10,18 @@ from encoder.checkpoints import adapters, files, hub, saved, sentence_files
 from encoder.checkpoints.checkpoint import Placement
 from encoder.checkpoints.conversion import classes_of, judge, stated_type
 from encoder.checkpoints.families.family import Json
+from encoder.checkpoints.heads import kind_of_class
+from encoder.checkpoints.hub import Repository
 from encoder.checkpoints.json_files import read_json
-from encoder.checkpoints.source import Adapter, SentenceRecipe, Source
+from encoder.checkpoints.source import SentenceRecipe, Source, Tensors
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.checkpoints.vocabulary import has_tokenizer, read_tokenizer
+from encoder.checkpoints.tokenizer_files import has_tokenizer, read_tokenizer
 from encoder.errors import InputError, quote, refuse
 from encoder.progress import OnProgress
 from encoder.storage import FilePath, is_path, latest_file
 
 TRAINER_FOLDER = re.compile(r"checkpoint-\d+")
+SETFIT_HEAD = "model_head.pkl"  # a pickle, which is never opened
 
 
 @dataclass(frozen=True)
@@ -37,88 +40,81 @@ def read_config(folder: Path) -> Json | None:
     return read_json(path) if os.path.isfile(path) else None
 
 
-def hub_folder(hub_id: str, access: Access) -> Path:
+def hub_folder(repository: Repository, access: Access) -> Path:
     def check_config(folder: Path) -> None:
         if (folder / files.ADAPTER_CONFIG).exists():
             adapters.check_config(read_json(folder / files.ADAPTER_CONFIG))
         elif not saved.is_ours(config := read_json(folder / "config.json")) and stated_type(config):
-            judge(hub_id, config, access.place)
+            judge(repository.name, {**config, "model_type": stated_type(config)}, access.place)
 
-    folder = hub.cached_folder(hub_id)
-    has_only_pickles = folder and not any(folder.glob("*.safetensors"))
-    if folder and (access.allow_pickles or not has_only_pickles):
+    folder = hub.cached_model(repository)
+    if folder and (access.allow_pickles or any(sentence_files.encoder_folder(folder).glob("*.safetensors"))):
         return folder
-    return hub.download(hub_id, check_config, access.allow_pickles, access.on_progress)
+    return hub.download_model(repository, check_config, access.allow_pickles, access.on_progress)
 
 
-def hub_source(hub_id: str, folder: Path, config: Json | None, access: Access) -> Source:
-    """A cached model is used without the network, unless its sentence-transformers files may be missing."""
+def hub_source(repository: Repository, folder: Path, config: Json | None, access: Access) -> Source:
     access = replace(access, allow_paths=False)  # whatever its files name is on the hub too
-    is_sure = hub_id.startswith("sentence-transformers/") or (folder / sentence_files.MODULES).exists()
-    try:
-        if is_sure or any(name.endswith("Model") for name in classes_of(config or {})):
-            hub.download_sentence_files(hub_id, folder)
-    except InputError:
-        if is_sure and not (folder / sentence_files.MODULES).exists():
-            unread = SentenceRecipe(refusal=refuse("embedding_files", model=hub_id))
-            return replace(folder_source(hub_id, folder, config, access), sentences=unread)
-    return folder_source(hub_id, folder, config, access)
+    is_known = not may_have_sentence_files(config or {})
+    is_known = is_known or hub.complete_sentence_files(repository, folder, access.allow_pickles)
+    source = folder_source(repository.name, folder, access)
+    if SETFIT_HEAD in (repository.listing() or ()):
+        source = replace(source, outer_head=SETFIT_HEAD)
+    if is_known or source.sentences:
+        return source
+    unknown = refuse("embedding_files", model=repository.name, file=sentence_files.MODULES)
+    return replace(source, sentences=SentenceRecipe(refusal=unknown))
 
 
-def folder_source(
-    name: str, folder: Path, config: Json | None, access: Access, weights_file: str | None = None
-) -> Source:
+def may_have_sentence_files(config: Json) -> bool:
+    """An embedding model may, whatever head it was pretrained with, and so may a reranker."""
+    is_fine_tuned = any(kind_of_class(name) not in (None, "fill-mask") for name in classes_of(config))
+    return not is_fine_tuned or len(config.get("id2label") or ()) == 1
+
+
+def folder_source(name: str, folder: Path, access: Access, weights_file: str | None = None) -> Source:
     """`weights_file` is the one that the user pointed at, if they did."""
     inner = sentence_files.encoder_folder(folder)
-    if inner != folder:
-        config = read_config(inner)
     if (inner / files.ADAPTER_CONFIG).exists() and weights_file in (None, *files.ADAPTER_FILES):
-        source = adapter_source(name, inner, config, access)
+        source = adapter_source(name, inner, access)
     else:
-        source = model_source(name, inner, config, access, weights_file)
-    return replace(source, sentences=sentence_files.read_recipe(name, folder, access.allow_pickles))
+        source = model_source(name, inner, access, weights_file)
+    recipe = sentence_files.read_recipe(name, folder, access.allow_pickles)
+    return replace(source, sentences=recipe, outer_head=SETFIT_HEAD if (folder / SETFIT_HEAD).exists() else None)
 
 
-def model_source(
-    name: str, folder: Path, config: Json | None, access: Access, weights_file: str | None = None
-) -> Source:
-    if config is None:
+def model_source(name: str, folder: Path, access: Access, weights_file: str | None = None) -> Source:
+    if (config := read_config(folder)) is None:
         raise refuse("no_config", model=folder if access.allow_paths else name)
 
     @cache
-    def read_tensors() -> dict:
-        present = [path.name for path in folder.iterdir()]
-        choices = [weights_file] if weights_file else files.MODEL_FILES
-        file = files.choose_weights(name, present, choices, access.allow_pickles)
-        return files.read_weights(name, folder / file, access.allow_pickles)
+    def read_tensors() -> Tensors:
+        return files.read_chosen(
+            name, folder, [weights_file] if weights_file else files.MODEL_FILES, access.allow_pickles
+        )
 
-    def own_tokenizer(config: Json) -> Tokenizer:
-        if place := tokenizer_place(folder):
-            return read_tokenizer(place, config)
-        raise refuse("no_tokenizer")
-
-    return Source(name, config, read_tensors, own_tokenizer)
+    return Source(name, config, read_tensors, partial(read_tokenizer, tokenizer_place(folder) or folder))
 
 
-def adapter_source(name: str, folder: Path, model_config: Json | None, access: Access) -> Source:
-    """The base model that the adapter names, with any config and tokenizer that were saved beside the adapter."""
+def adapter_source(name: str, folder: Path, access: Access) -> Source:
+    """Its base model, with any config and tokenizer that were saved beside the adapter."""
     config = read_json(folder / files.ADAPTER_CONFIG)
     adapters.check_config(config)
-    present = [path.name for path in folder.iterdir()]
-    file = files.choose_weights(name, present, files.ADAPTER_FILES, access.allow_pickles)
-    adapter = Adapter(config, files.read_weights(name, folder / file, access.allow_pickles))
+    adapter = adapters.saved_adapter(config, files.read_chosen(name, folder, files.ADAPTER_FILES, access.allow_pickles))
+    if any((folder / file).exists() for file in files.MODEL_FILES):  # as in `transformers`, its own weights come first
+        return replace(model_source(name, folder, access), adapter=adapter)
     base_name = str(config.get("base_model_name_or_path") or "")
     try:
-        is_local = access.allow_paths and base_name and is_path(base_name)
-        base_folder = Path(os.path.expanduser(base_name)) if is_local else hub_folder(base_name, access)
-        base = model_source(base_name, base_folder, read_config(base_folder), access)
+        if access.allow_paths and base_name and is_path(base_name):
+            base_folder = Path(os.path.expanduser(base_name))
+        else:
+            base_folder = hub_folder(Repository(base_name, config.get("revision")), access)
+        base = model_source(base_name, base_folder, access)
     except InputError as error:
         raise refuse("adapter_base", model=name, base=quote(base_name), cause=error) from None
-    if model_config is not None:
-        base = replace(base, config=model_config)
     if place := tokenizer_place(folder):
         base = replace(base, read_tokenizer=partial(read_tokenizer, place))
-    return replace(base, name=name, adapter=adapter)
+    return replace(base, name=name, config=read_config(folder) or base.config, adapter=adapter)
 
 
 def tokenizer_place(folder: Path) -> Path | None:
@@ -131,7 +127,7 @@ def tokenizer_place(folder: Path) -> Path | None:
 def tokenizer_folder(name: FilePath, access: Access) -> Path:
     """Of a hub id or a path, which may be that of one of the tokenizer's files."""
     if not (access.allow_paths and is_path(name)):
-        return hub.tokenizer_folder(hub.id_of(str(name)))
+        return hub.tokenizer_folder(Repository.of(str(name)))
     path = Path(os.path.expanduser(name))
     if place := tokenizer_place(path.parent if os.path.isfile(path) else path):
         return place

@@ -48,7 +48,7 @@ def load_head(
 ) -> tuple[Head, Task]:
     table = network.embeddings.table.weight
     stored = weights.tensors.get(f"{keys.output}.weight")
-    is_tied = config.get("tie_word_embeddings", True)
+    is_tied = config["tie_word_embeddings"]
     if keys.kind == "fill-mask":
         task = Task(keys.kind)
         outputs, width = table.shape

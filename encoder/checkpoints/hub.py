@@ -1,174 +1,217 @@
-"""Finds a checkpoint's folder in the Hugging Face cache, or downloads it there."""
+"""Finds a checkpoint in the Hugging Face cache, or downloads it there."""
 
+import glob
 import io
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import huggingface_hub
 from huggingface_hub import errors
 from huggingface_hub.utils import httpx
 from tqdm import tqdm
 
-from encoder.checkpoints import files, sentence_files
-from encoder.checkpoints.vocabulary import TOKENIZER_FILES, has_tokenizer
+from encoder.checkpoints import files, sentence_files, tokenizer_files
 from encoder.errors import InputError, quote, refuse
 from encoder.progress import OnProgress
 
 CONFIGS = ("config.json", files.ADAPTER_CONFIG)
-# Their first models had ids with no owner, and many caches still hold them so.
-FIRST_OWNERS = ("google-bert", "distilbert", "FacebookAI", "albert", "google-t5", "almanach")
-ADDRESS = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/([^?#]+?)/*(?:[?#].*)?", re.IGNORECASE)
-PAGE = re.compile(r"(.+?)/(?:tree|blob|resolve)/([^/]+)(?:/(.+))?")
+HOSTS = ("huggingface.co", "hf.co", "hf-mirror.com")
+PAGE = re.compile(r"(.+?)/(tree|commit|blob|resolve|raw)/(refs/pr/\d+|[^/]+)/?(.*)")
+REVISION = re.compile(r"(?!.*\.\.)\w[\w.+@=/-]{0,200}")
+FIRST_ANSWER_SECONDS = 20
+QUICK_ANSWER_SECONDS = 3  # for a model that can open without the answer
 
 
-def id_of(typed: str) -> str:
-    """From an id, or from the address of a model's page or of one of its files."""
-    if not (address := ADDRESS.fullmatch(typed.strip())):
-        return typed.strip()
-    if not (page := PAGE.fullmatch(address[1])):
-        return address[1]
-    hub_id, revision, file = page.groups()
-    if revision != "main" or (file and ("/" in file or "." not in file)):
-        raise refuse("hub_place", place=quote(f"{revision}/{file}" if file else revision), model=hub_id)
-    return hub_id
+@dataclass(frozen=True)
+class Repository:
+    """A folder of a model's repository, at one revision."""
+
+    id: str
+    revision: str | None = None
+    subfolder: str = ""
+
+    def __post_init__(self) -> None:
+        # The cache makes a path of the revision, so it must be a name that git would allow.
+        if self.revision is not None and not (isinstance(self.revision, str) and REVISION.fullmatch(self.revision)):
+            raise refuse("unknown_revision", model=self.id, revision=quote(self.revision))
+
+    @classmethod
+    def of(cls, typed: str, revision: str | None = None, subfolder: str = "") -> "Repository":
+        """From an id, or from the address of a page or a file. Files come from `HF_ENDPOINT`, whatever its host."""
+        hosts = "|".join(map(re.escape, [*HOSTS, urlsplit(huggingface_hub.constants.ENDPOINT).netloc]))
+        address = re.fullmatch(rf"(?:https?://)?(?:www\.)?(?:{hosts})/([^?#]+?)/*(?:[?#].*)?", typed.strip(), re.I)
+        if not (page := address and PAGE.fullmatch(address[1])):
+            return cls(address[1] if address else typed.strip(), revision, subfolder)
+        hub_id, view, its_revision, path = map(unquote, page.groups())
+        its_folder = files.inner_path(path if view in ("tree", "commit") else path.rpartition("/")[0])
+        if revision not in (None, its_revision) or (subfolder and its_folder not in ("", subfolder)):
+            raise refuse("hub_place", place=quote(f"{its_revision}/{its_folder}"))
+        return cls(hub_id, its_revision, subfolder or its_folder)
+
+    @property
+    def name(self) -> str:
+        place = f"{self.id}/{self.subfolder}" if self.subfolder else self.id
+        return place if self.revision in (None, "main") else f"{place}@{self.revision}"
+
+    def cached(self) -> Path | None:
+        """What the cache has of it. This never touches the network."""
+        try:
+            return self.snapshot([], local_files_only=True)
+        except (errors.LocalEntryNotFoundError, errors.HFValidationError):
+            return None
+
+    def listing(self) -> dict[str, int] | None:
+        """Its files' sizes. The cache knows them only if `snapshot_download` has fetched something."""
+        try:
+            tree = huggingface_hub.get_cached_repo_tree(self.id, revision=self.revision)
+        except errors.CachedRepoTreeNotFoundError:
+            return None
+        start = f"{self.subfolder}/" if self.subfolder else ""
+        return {file.path.removeprefix(start): file.size or 0 for file in tree if file.path.startswith(start)}
+
+    def fetch(self, names: Iterable[str], progress_bar: Any = None) -> Path:
+        """Those of these files that it has. A mirror may refuse a request for one that it lacks, so none is made."""
+        listing = self.listing()
+        wanted = [name for name in names if listing is None or name in listing]
+        if not wanted and (folder := self.cached()):
+            return folder
+        return self.snapshot(wanted, tqdm_class=progress_bar or reporting_bar(lambda _: None))
+
+    def snapshot(self, names: Iterable[str], **options: Any) -> Path:
+        patterns = [glob.escape(str(PurePosixPath(self.subfolder, name))) for name in names]
+        folder = huggingface_hub.snapshot_download(self.id, revision=self.revision, allow_patterns=patterns, **options)
+        return Path(str(folder), self.subfolder)
+
+    def at_commit_of(self, folder: Path) -> "Repository":
+        """So that all files are of one commit, even if the branch moves meanwhile."""
+        return replace(self, revision=folder.parts[-1 - len(PurePosixPath(self.subfolder).parts)])
+
+    def ask(self, seconds: float) -> None:
+        """One request with no retries, which fails quickly where the hub cannot be reached."""
+        huggingface_hub.model_info(self.id, revision=self.revision, timeout=seconds)
 
 
-def cached_folder(hub_id: str, with_weights: bool = True) -> Path | None:
-    """The model's folder in the cache, if all that is needed is there. This never touches the network."""
-    owner, _, name = hub_id.rpartition("/")
-    other_ids = [name] if owner in FIRST_OWNERS else [] if owner else [f"{each}/{name}" for each in FIRST_OWNERS]
-    for candidate in (hub_id, *other_ids):
-        for config in CONFIGS:
-            with suppress(errors.HFValidationError):
-                found = huggingface_hub.try_to_load_from_cache(candidate, config)
-                if isinstance(found, str) and is_whole(Path(found).parent, with_weights):
-                    return Path(found).parent
-    return None
+def cached_model(repository: Repository) -> Path | None:
+    """The model's folder in the cache, if its config, weights and tokenizer are all there."""
+    if not (folder := repository.cached()):
+        return None
+    inner = sentence_files.encoder_folder(folder)
+    present = repository.listing() or {path.name for path in folder.glob("*")}
+    is_adapter = files.ADAPTER_CONFIG in present
+    if is_adapter and not (files.has_weights(inner, files.ADAPTER_FILES) and (inner / files.ADAPTER_CONFIG).exists()):
+        return None
+    if is_adapter and not any(file in present for file in files.MODEL_FILES):
+        return folder
+    is_whole = (inner / "config.json").exists() and files.has_weights(inner, files.MODEL_FILES)
+    return folder if is_whole and tokenizer_files.has_tokenizer(inner) else None
 
 
-def is_whole(folder: Path, with_weights: bool) -> bool:
-    if not with_weights:
-        return has_tokenizer(folder)
-    if (folder / files.ADAPTER_CONFIG).exists():
-        return any((folder / file).exists() for file in files.ADAPTER_FILES)
-    weights = next((folder / file for file in files.MODEL_FILES if (folder / file).exists()), None)
-    return bool(weights and all((folder / part).exists() for part in files.parts_of(weights)) and has_tokenizer(folder))
-
-
-def download(
-    hub_id: str, check_config: Callable[[Path], object], allow_pickles: bool, on_progress: OnProgress | None
+def download_model(
+    repository: Repository, check_config: Callable[[Path], object], allow_pickles: bool, on_progress: OnProgress | None
 ) -> Path:
     """Fetches the config first, so that an unsupported or oversized model costs no download."""
-    with refusals(hub_id):
-        sizes = file_sizes(hub_id)
-        if not (configs := [file for file in CONFIGS if file in sizes]):
-            raise refuse("no_config", model=hub_id)
-        for file in configs:
-            folder = fetch(hub_id, file).parent
-        check_config(folder)
-        choices = files.ADAPTER_FILES if files.ADAPTER_CONFIG in sizes else files.MODEL_FILES
-        weights = files.choose_weights(hub_id, sizes, choices, allow_pickles)
-        for file in TOKENIZER_FILES:
-            if file in sizes:
-                fetch(hub_id, file)
-        if sentence_files.MODULES in sizes:
-            download_sentence_files(hub_id, folder)
-        parts = files.parts_of(fetch(hub_id, weights)) if weights.endswith(".json") else [weights]
-        progress = DownloadProgress(sum(sizes.get(part, 0) for part in parts), on_progress)
+    with refusals(repository):
+        repository.ask(FIRST_ANSWER_SECONDS)
+        folder = repository.fetch([*CONFIGS, sentence_files.MODULES])
+        pinned = repository.at_commit_of(folder)
+        inner = sentence_files.encoder_folder(folder)
+        encoder = replace(pinned, subfolder=files.inner_path(f"{pinned.subfolder}/{inner.relative_to(folder)}"))
+        encoder.fetch(CONFIGS)
+        sizes = encoder.listing() or {}
+        if not any(file in sizes for file in CONFIGS):
+            raise refuse("no_config", model=repository.name)
+        check_config(inner)
+        kinds = [files.ADAPTER_FILES] if files.ADAPTER_CONFIG in sizes else []
+        if not kinds or any(file in sizes for file in files.MODEL_FILES):
+            kinds.append(files.MODEL_FILES)
+        weights = [files.choose_weights(repository.name, sizes, choices, allow_pickles) for choices in kinds]
+        fetch_tokenizer(encoder)
+        fetch_sentence_files(pinned, allow_pickles)
+        encoder.fetch(file for file in weights if file.endswith(".json"))
+        parts = [part for file in weights for part in files.parts_of(inner / file)]
         for part in parts:
-            files.check_allowed(hub_id, part, allow_pickles)
-            progress.finish(fetch(hub_id, part, tqdm_class=progress.bar() if on_progress else None))
+            files.check_allowed(repository.name, part, allow_pickles)
+        total = sum(sizes.get(part, 0) for part in parts)
+        report = on_progress or (lambda *_: None)
+        encoder.fetch(parts, reporting_bar(lambda done: report(min(done, total), total)))
+        report(total, total)
     return folder
 
 
-def tokenizer_folder(hub_id: str) -> Path:
+def tokenizer_folder(repository: Repository) -> Path:
     """A folder with this model's tokenizer and config, whether or not it has the weights."""
-    if folder := cached_folder(hub_id, with_weights=False):
+    if (folder := repository.cached()) and tokenizer_files.has_tokenizer(folder):
         return folder
-    with refusals(hub_id):
-        present = file_sizes(hub_id)
-        paths = [fetch(hub_id, file) for file in ("config.json", *TOKENIZER_FILES) if file in present]
-    if not paths:
-        raise refuse("no_tokenizer")
-    return paths[0].parent
+    with refusals(repository):
+        repository.ask(FIRST_ANSWER_SECONDS)
+        return fetch_tokenizer(repository)
 
 
-def download_sentence_files(hub_id: str, folder: Path) -> None:
-    """Those that say how tokens become one vector. Another library may have cached the model without them.
-
-    The cache also remembers which files do not exist, so the hub is asked about each only once.
-    """
-
-    def has(file: str) -> bool:
-        known = huggingface_hub.try_to_load_from_cache(hub_id, file, revision=folder.name)
-        if known is None:
-            with suppress(errors.RemoteEntryNotFoundError):
-                known = str(fetch(hub_id, file, revision=folder.name))
-        return isinstance(known, str)
-
-    with refusals(hub_id):
-        if has(sentence_files.MODULES):
-            for alternatives in sentence_files.wanted_files(folder):
-                any(has(file) for file in alternatives)
+def fetch_tokenizer(repository: Repository) -> Path:
+    folder = repository.fetch(["config.json", *tokenizer_files.USUAL_FILES])
+    return repository.fetch(tokenizer_files.files_of_its_class(folder))
 
 
-def file_sizes(hub_id: str) -> dict[str, int]:
-    info = huggingface_hub.model_info(hub_id, timeout=20, files_metadata=True)
-    return {sibling.rfilename: sibling.size or 0 for sibling in info.siblings or []}
+def fetch_sentence_files(repository: Repository, allow_pickles: bool) -> None:
+    folder = repository.fetch([sentence_files.MODULES])
+    repository.fetch(sentence_files.wanted_files(folder, repository.listing() or {}, allow_pickles))
 
 
-def fetch(hub_id: str, file: str, **options: Any) -> Path:
-    return Path(huggingface_hub.hf_hub_download(hub_id, file, **options))
+def complete_sentence_files(repository: Repository, folder: Path, allow_pickles: bool) -> bool:
+    """`AutoModel` caches a model without the files that say how it embeds. Returns whether none can be missing now."""
+    pinned = repository.at_commit_of(folder)
+    listing = pinned.listing()
+    if (folder / sentence_files.MODULES).exists():
+        if all((folder / file).exists() for file in sentence_files.wanted_files(folder, listing, allow_pickles)):
+            return True
+    elif listing is not None and sentence_files.MODULES not in listing:
+        return True
+    try:
+        with refusals(repository):
+            repository.ask(QUICK_ANSWER_SECONDS)
+            fetch_sentence_files(pinned, allow_pickles)
+    except InputError:
+        return False
+    return True
 
 
 @contextmanager
-def refusals(hub_id: str) -> Iterator[None]:
+def refusals(repository: Repository) -> Iterator[None]:
+    model = repository.name
     try:
         yield
     except InputError:
         raise
     except errors.GatedRepoError as error:
-        raise refuse("gated", model=hub_id) from error
+        raise refuse("gated", model=model) from error
+    except errors.RevisionNotFoundError as error:
+        raise refuse("unknown_revision", model=repository.id, revision=quote(repository.revision)) from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise refuse("unknown_model", model=quote(hub_id)) from error
+        raise refuse("unknown_model", model=quote(repository.id)) from error
     except errors.HfHubHTTPError as error:
-        raise refuse("hub_refused", model=hub_id, status=error.response.status_code) from error
+        raise refuse("hub_refused", model=model, status=error.response.status_code) from error
     except (OSError, httpx.HTTPError) as error:
-        raise refuse("download", model=hub_id, cause=type(error).__name__) from error
+        raise refuse("download", model=model, cause=type(error).__name__) from error
+    except (RuntimeError, errors.XetDownloadError) as error:  # the Xet client raises nothing narrower
+        raise refuse("download_xet", model=model, cause=quote(str(error))) from error
 
 
-class DownloadProgress:
-    """One count that only rises. The hub client has a bar for each file, and two for a file that comes through Xet."""
+def reporting_bar(report: Callable[[int], object]) -> Any:
+    """The hub client reports only through a tqdm class. Of its bars in bytes, the furthest counts."""
+    furthest = 0
 
-    def __init__(self, total: int, on_progress: OnProgress | None) -> None:
-        self.total = total  # 0 where a mirror does not give the sizes
-        self.on_progress = on_progress
-        self.finished = 0
-        self.done = 0
+    class Bar(tqdm):
+        def __init__(self, *given: Any, total: int | None = None, unit: str = "it", **_: object) -> None:
+            super().__init__(*given, total=total, unit=unit, file=io.StringIO())
 
-    def finish(self, file: Path) -> None:
-        self.finished += file.stat().st_size
-        self.report(self.finished, self.finished)
+        def display(self, *_: object, **__: object) -> None:
+            nonlocal furthest
+            if self.unit == "B" and self.n > furthest:
+                report(furthest := int(self.n))
 
-    def report(self, done: int, known_total: int) -> None:
-        self.total = max(self.total, known_total)
-        self.done = max(self.done, min(done, self.total))
-        if self.on_progress:
-            self.on_progress(self.done, self.total)
-
-    def bar(self) -> Any:
-        """The hub client reports only through a tqdm class."""
-        report = self.report
-        before = self.finished
-
-        class Bar(tqdm):
-            def __init__(self, *, total: int | None = None, initial: int = 0, **_: object) -> None:
-                super().__init__(total=total, initial=initial, file=io.StringIO())
-
-            def display(self, *_: object, **__: object) -> None:
-                report(before + int(self.n), before + int(self.total or 0))
-
-        return Bar
+    return Bar

@@ -6,15 +6,17 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import tokenizers
+
 from encoder.catalogue import ASSETS
-from encoder.checkpoints import files, folders, hub, objects, saved
+from encoder.checkpoints import files, folders, objects, saved
 from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, make_ready
 from encoder.checkpoints.conversion import convert
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.folders import Access
+from encoder.checkpoints.hub import Repository
 from encoder.checkpoints.source import Source
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.checkpoints.vocabulary import from_json
 from encoder.errors import quote, refuse, whole_number
 from encoder.limits import MAX_SEED
 from encoder.model.assembly import tutorial_network
@@ -27,7 +29,7 @@ WEIGHT_ENDINGS = (".safetensors", ".index.json", *files.PICKLES)
 
 @cache
 def tutorial_tokenizer() -> Tokenizer:
-    return Tokenizer(from_json(ASSETS / "tokenizer.json"))
+    return Tokenizer(tokenizers.Tokenizer.from_file(str(ASSETS / "tokenizer.json")))
 
 
 def build_tutorial(config: Config, seed: int, place: Placement) -> Checkpoint:
@@ -39,8 +41,8 @@ def build_tutorial(config: Config, seed: int, place: Placement) -> Checkpoint:
     return Checkpoint(TUTORIAL, config, make_ready(network, place.device, place.dtype), tokenizer, limits=place.limits)
 
 
-def load(given: Any, tokenizer: object, access: Access) -> Checkpoint:
-    found = find(given, access)
+def load(given: Any, tokenizer: object, access: Access, revision: str | None = None, subfolder: str = "") -> Checkpoint:
+    found = find(given, access, revision, files.inner_path(subfolder))
     if isinstance(found, Checkpoint):
         if tokenizer is not None:
             raise refuse("own_tokenizer", model=found.name)
@@ -52,22 +54,28 @@ def load(given: Any, tokenizer: object, access: Access) -> Checkpoint:
     return convert(found, access.place)
 
 
-def find(given: Any, access: Access) -> Source | Checkpoint:
+def find(given: Any, access: Access, revision: str | None, subfolder: str) -> Source | Checkpoint:
     """Our own models are ready at once. Those of others are yet to be converted."""
+    is_named = isinstance(given, str | os.PathLike) and given != TUTORIAL
+    if is_named and not (access.allow_paths and is_path(given)):
+        return open_repository(Repository.of(str(given), revision, subfolder), access)
+    if revision is not None or (subfolder and not is_named):
+        raise refuse("not_on_hub", name="subfolder" if revision is None else "revision")
+    if is_named:
+        return open_path(Path(os.path.expanduser(given), subfolder), access)
     if objects.is_model(given):
         return objects.object_source(given, access)
     if hasattr(given, "read"):
         return saved.read_zip(given, access.place)
-    if not isinstance(given, str | os.PathLike):
+    if not isinstance(given, str):
         raise refuse("not_source", value=quote(given))
-    if given == TUTORIAL:
-        return build_tutorial(Config(), 0, access.place)
-    if access.allow_paths and is_path(given):
-        return open_path(Path(os.path.expanduser(given)), access)
-    hub_id = hub.id_of(str(given))
-    folder = folders.hub_folder(hub_id, access)
+    return build_tutorial(Config(), 0, access.place)
+
+
+def open_repository(repository: Repository, access: Access) -> Source | Checkpoint:
+    folder = folders.hub_folder(repository, access)
     config = folders.read_config(folder)
-    return our_own(hub_id, folder, config, access) or folders.hub_source(hub_id, folder, config, access)
+    return our_own(repository.name, folder, config, access) or folders.hub_source(repository, folder, config, access)
 
 
 def open_path(path: Path, access: Access) -> Source | Checkpoint:
@@ -79,7 +87,7 @@ def open_path(path: Path, access: Access) -> Source | Checkpoint:
     name = folder.resolve().name
     weights_file = path.name if is_file and path.name.endswith(WEIGHT_ENDINGS) else None
     config = folders.read_config(folder)
-    return our_own(name, folder, config, access) or folders.folder_source(name, folder, config, access, weights_file)
+    return our_own(name, folder, config, access) or folders.folder_source(name, folder, access, weights_file)
 
 
 def our_own(name: str, folder: Path, config: Json | None, access: Access) -> Checkpoint | None:

@@ -10,17 +10,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from encoder.checkpoints.families.family import Json
-from encoder.checkpoints.folders import Access, tokenizer_folder
-from encoder.checkpoints.json_files import read_json
-from encoder.checkpoints.source import SentenceRecipe, Source, Step, Tensors
+from encoder.checkpoints.folders import Access, read_config, tokenizer_folder
+from encoder.checkpoints.source import Adapter, LowRank, SentenceRecipe, Source, Step, Tensors
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.checkpoints.vocabulary import read_tokenizer, tokenizer_from_object
+from encoder.checkpoints.tokenizer_files import read_tokenizer
+from encoder.checkpoints.vocabulary import tokenizer_from_object
 from encoder.errors import InputError, quote, refuse
 
+MODEL_SETTINGS = ("model_type", "prompts", "default_prompt_name", "truncate_dim", "similarity_fn_name")
+ENCODER_SETTINGS = ("max_seq_length", "do_lower_case", "processing_kwargs", "query_length", "document_length")
 WRAPPERS = ("DataParallel", "DistributedDataParallel", "OptimizedModule")  # the last is torch.compile's
 
 
@@ -43,6 +44,8 @@ def object_source(thing: Any, access: Access) -> Source:
         return with_tokenizer(object_source(thing.model, access), thing.tokenizer)
     if any(is_a(thing, "sentence_transformers", name) for name in ("SentenceTransformer", "CrossEncoder")):
         return sentence_source(thing, access)
+    if is_a(thing, "sentence_transformers", "BaseModel"):  # such as a `SparseEncoder`
+        raise refuse("sentence_class", name=type(thing).__name__)
     if is_a(thing, "peft", "PeftModel") and thing.active_peft_config.is_prompt_learning:
         raise refuse("option", option="peft_type", value=quote(thing.active_peft_config.peft_type.value))
     if is_a(thing, "transformers", "PreTrainedModel") and not is_own_class(thing):
@@ -74,6 +77,7 @@ def model_source(model: Any, access: Access) -> Source:
         config,
         partial(tensors_of, model),
         partial(tokenizer_it_came_with, origin, access),
+        adapter=adapter_of(model),
     )
 
 
@@ -98,15 +102,18 @@ def outermost_models(module: nn.Module) -> list[nn.Module]:
 def sentence_source(model: Any, access: Access) -> Source:
     first, *later = model.children()
     source = with_tokenizer(object_source(getattr(first, "auto_model", first), access), model.tokenizer)
+    activation = getattr(model, "activation_fn", None)  # a cross-encoder's
     steps = [
         Step(type(module).__name__, module.get_config_dict(), tensors_of(module))
         if is_from(running_class(module), "sentence_transformers")
         else Step(f"{type(module).__module__}.{type(module).__name__}", {})
         for module in later
-        if not is_from(type(module), "torch")  # a cross-encoder's sigmoid, which its raw score goes without
+        if module is not activation
     ]
-    settings = {name: getattr(model, name, None) for name in ("prompts", "default_prompt_name", "truncate_dim")}
-    settings |= {name: getattr(first, name, None) for name in ("max_seq_length", "do_lower_case", "processing_kwargs")}
+    settings = {name: getattr(model, name, None) for name in MODEL_SETTINGS}
+    settings |= {name: getattr(first, name, None) for name in ENCODER_SETTINGS}
+    if activation is not None:
+        settings["activation_fn"] = f"{type(activation).__module__}.{type(activation).__name__}"
     return replace(source, sentences=SentenceRecipe(steps, settings))
 
 
@@ -116,65 +123,69 @@ def tokenizer_it_came_with(origin: str, access: Access, config: Json) -> Tokeniz
         folder = tokenizer_folder(origin, access) if origin else None
     except InputError:
         folder = None
-    if folder is None:
-        raise refuse("object_tokenizer")
-    if (folder / "config.json").exists() and read_json(folder / "config.json").get("vocab_size") != config[
-        "vocab_size"
-    ]:
+    if folder is None or (read_config(folder) or config).get("vocab_size") != config["vocab_size"]:
         raise refuse("object_tokenizer")
     return read_tokenizer(folder, config)
 
 
-def tensors_of(model: nn.Module) -> Tensors:
-    if any(weight.is_meta for weight in model.parameters()):
-        raise refuse("offloaded")
-    if any(is_adapter_layer(module) for module in model.modules()):
-        return dict(with_adapters_merged(model).state_dict())
-    return {key: on_cpu(tensor) for key, tensor in model.state_dict().items() if isinstance(tensor, Tensor)}
+def tensors_of(module: Any, prefix: str = "") -> Tensors:
+    """Copies of its weights, under the keys that they would have without PEFT's wrappers."""
+    if is_a(module, "peft", "AuxiliaryTrainingWrapper"):
+        return tensors_of(module.original_module, prefix)
+    if is_a(module, "peft", "BaseTunerLayer"):
+        return tensors_of(module.get_base_layer(), prefix)
+    tensors = {f"{prefix}{name}": on_cpu(weight) for name, weight in module.named_parameters(recurse=False)}
+    for name, child in module.named_children():
+        tensors |= tensors_of(child, f"{prefix}{name}.")
+    return tensors
 
 
 def on_cpu(tensor: Tensor) -> Tensor:
+    if tensor.is_meta:
+        raise refuse("offloaded")
     return tensor.detach().to("cpu", copy=True)
 
 
-def is_adapter_layer(module: nn.Module) -> bool:
-    return is_a(module, "peft", "BaseTunerLayer") or is_a(module, "peft", "AuxiliaryTrainingWrapper")
+def adapter_of(model: Any) -> Adapter | None:
+    """What PEFT's layers now add to it, in the form that an adapter's folder is read into."""
+    changes: list[LowRank] = []
+    whole: Tensors = {}
+    for name, layer in model.named_modules():
+        if is_a(layer, "peft", "AuxiliaryTrainingWrapper") and not layer.disable_adapters:
+            whole |= tensors_of(merged_by_peft(layer), f"{name}.")
+        elif is_a(layer, "peft", "BaseTunerLayer") and not name.endswith(".token_adapter"):
+            if is_plain_lora(layer):
+                changes += [low_rank(name, layer, each) for each in layer.active_adapters if each in layer.r]
+            elif layer.merged == layer.disable_adapters:  # its weight lacks what is on, or holds what is off
+                whole |= tensors_of(merged_by_peft(layer), f"{name}.")
+    return Adapter(changes, whole) if changes or whole else None
 
 
-def with_adapters_merged(model: nn.Module) -> nn.Module:
-    """A copy on the CPU, in which PEFT has merged its own layers. In half precision, merging would round them away."""
-    copies = {}
-    for weight in model.parameters():
-        precise = on_cpu(weight).to(torch.promote_types(weight.dtype, torch.float32))
-        copies[id(weight)] = nn.Parameter(precise, requires_grad=False)
-    copy = deepcopy(model, copies)
-    seen = set()
-    for module in copy.modules():  # merging into the embeddings must not reach an output that is tied to them
-        for name, weight in list(module.named_parameters(recurse=False)):
-            if id(weight) in seen:
-                setattr(module, name, nn.Parameter(weight.clone(), requires_grad=False))
-            seen.add(id(weight))
-    merge_within(copy)
-    return copy
+def is_plain_lora(layer: Any) -> bool:
+    if not is_a(layer, "peft", "LoraLayer") or layer.merged or layer.disable_adapters:
+        return False
+    is_lora = type(layer).__module__ == "peft.tuners.lora.layer"
+    return is_lora and all(type(variant).__name__.startswith("Dora") for variant in layer.lora_variant.values())
 
 
-def merge_within(module: nn.Module) -> None:
-    for name, child in module.named_children():
-        if is_adapter_layer(child):
-            child = merged(child)
-            setattr(module, name, child)
-        merge_within(child)
+def low_rank(module: str, layer: Any, adapter: str) -> LowRank:
+    lengths = on_cpu(layer.lora_magnitude_vector[adapter].weight) if layer.use_dora[adapter] else None
+    scale = layer.scaling[adapter]
+    if adapter in layer.lora_embedding_A:
+        down, up = on_cpu(layer.lora_embedding_A[adapter]), on_cpu(layer.lora_embedding_B[adapter])
+        return LowRank(module, down, up, scale, is_table=True, lengths=lengths)
+    down, up = on_cpu(layer.lora_A[adapter].weight), on_cpu(layer.lora_B[adapter].weight)
+    bias = on_cpu(layer.lora_B[adapter].bias) if layer.lora_bias[adapter] else None
+    return LowRank(module, down, up, scale, lengths=lengths, bias=bias)
 
 
-def merged(layer: Any) -> nn.Module:
-    is_active = not layer.disable_adapters
+def merged_by_peft(layer: Any) -> nn.Module:
+    """For what is not LoRA, such as IA3 or a head that was trained whole. PEFT works on a copy."""
+    copy = deepcopy(layer).float()  # half precision would round a small change away
     try:
-        if hasattr(layer, "unload_and_optionally_merge_module"):
-            return layer.unload_and_optionally_merge_module(merge=is_active, safe_merge=False, adapter_names=None)
-        if is_active and not layer.merged:
-            layer.merge()
-        elif layer.merged and not is_active:
-            layer.unmerge()
+        if hasattr(copy, "unload_and_optionally_merge_module"):
+            return copy.unload_and_optionally_merge_module(merge=True, safe_merge=False, adapter_names=None)
+        (copy.unmerge if copy.disable_adapters else copy.merge)()
     except (NotImplementedError, RuntimeError, ValueError) as error:
         raise refuse("adapter_merge", layer=type(layer).__module__, cause=quote(str(error))) from error
-    return layer.get_base_layer()
+    return copy.get_base_layer()

@@ -172,8 +172,6 @@ def read(name: str, file: Callable[[str], bytes], place: Placement) -> Checkpoin
             weights.take("head.output.weight", torch.Size([outputs, config.d_model]))
         network = tutorial_network(config, 0, outputs)
         weights.fill(network, lambda key: key)
-        if not all(weight.isfinite().all() for weight in network.parameters()):
-            raise refuse("not_saved_model", model=name, cause="NaN")
         training = dict(header["training"])
     except InputError:
         raise

@@ -1,6 +1,6 @@
 """Reads the files in which sentence-transformers says what follows the encoder."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from encoder.checkpoints import files
@@ -11,6 +11,7 @@ from encoder.errors import InputError, quote, refuse
 MODULES = "modules.json"
 SETTINGS = ("sentence_bert_config.json", "config_sentence_transformers.json")
 WITH_WEIGHTS = ("Dense", "LayerNorm")
+WITH_SETTINGS = ("Pooling", *WITH_WEIGHTS)
 STEP_WEIGHTS = (files.WEIGHTS, "pytorch_model.bin")
 
 
@@ -39,14 +40,19 @@ def later_modules(folder: Path) -> list[tuple[str, Path]]:
     return [(kind, place) for kind, place in modules(folder) if kind != "Transformer"]
 
 
-def wanted_files(folder: Path) -> Iterator[list[str]]:
-    """Of each list, the first that exists is needed."""
-    yield from ([file] for file in SETTINGS)
+def wanted_files(folder: Path, listing: Collection[str] | None, allow_pickles: bool) -> Iterator[str]:
+    """Of the repository's files. Where those are not known, the ones that every such model has."""
+    if not (folder / MODULES).exists():
+        return
+    inner = encoder_folder(folder).relative_to(folder)
+    settings = [(place / file).as_posix() for place in (inner, Path()) for file in SETTINGS]
+    yield from (file for file in settings if file in (listing or ()))
     for kind, place in later_modules(folder):
-        if kind != "Normalize":
-            yield [(place / "config.json").as_posix()]
+        config, *weights = ((place / file).as_posix() for file in ("config.json", *STEP_WEIGHTS))
+        if kind in WITH_SETTINGS if listing is None else config in listing:
+            yield config
         if kind in WITH_WEIGHTS:
-            yield [(place / file).as_posix() for file in STEP_WEIGHTS]
+            yield from [file for file in weights[: 1 + allow_pickles] if file in (listing or ())][:1]
 
 
 def read_recipe(name: str, folder: Path, allow_pickles: bool) -> SentenceRecipe | None:
@@ -64,8 +70,9 @@ def read_recipe(name: str, folder: Path, allow_pickles: bool) -> SentenceRecipe 
 
 def read_step(name: str, kind: str, folder: Path, allow_pickles: bool) -> Step:
     config = folder / "config.json"
-    settings = read_json(config) if config.exists() or kind in ("Pooling", *WITH_WEIGHTS) else {}
+    if kind in WITH_SETTINGS and not config.exists():
+        raise refuse("embedding_files", model=name, file=f"{folder.name}/config.json")
+    settings = read_json(config) if config.exists() else {}
     if kind not in WITH_WEIGHTS:
         return Step(kind, settings)
-    file = files.choose_weights(name, [path.name for path in folder.glob("*")], STEP_WEIGHTS, allow_pickles)
-    return Step(kind, settings, files.read_weights(name, folder / file, allow_pickles))
+    return Step(kind, settings, files.read_chosen(name, folder, STEP_WEIGHTS, allow_pickles))

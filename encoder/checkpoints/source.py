@@ -31,9 +31,24 @@ class SentenceRecipe:
 
 
 @dataclass(frozen=True)
+class LowRank:
+    """What LoRA adds to one module's weight: `scale * up @ down`."""
+
+    module: str
+    down: Tensor  # [rank, input]
+    up: Tensor  # [output, rank]
+    scale: float
+    is_table: bool = False  # a table of embeddings is stored as [input, output]
+    lengths: Tensor | None = None  # [output]; DoRA learns each row's length apart from its direction
+    bias: Tensor | None = None
+
+
+@dataclass(frozen=True)
 class Adapter:
-    config: Json
-    tensors: Tensors
+    changes: Sequence[LowRank]
+    whole: Tensors  # those that were trained in full, such as a new head
+    task: str | None = None  # the kind of head that it was trained with, if it says; "" for none
+    base_class: str = ""
 
 
 @dataclass(frozen=True)

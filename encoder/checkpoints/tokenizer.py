@@ -45,6 +45,7 @@ class Encoded:
     sentences: tuple[str, ...] = field(default=(), compare=False)  # as the tokenizer read them; spans point into these
     truncated: int = 0  # how many tokens were cut
     cut_text: tuple[str, ...] = ()  # if any were, what each sentence lost
+    prefix: str = ""  # the prompt that was put before the first sentence
 
     def __len__(self) -> int:
         return len(self.tokens)

@@ -21,19 +21,26 @@ def unwrapped(key: str) -> str:
     return WRAPPERS.sub("", key)
 
 
+def is_finite(tensor: Tensor) -> bool:
+    """A NaN or an infinity shows in the least or the greatest entry, and finding those allocates nothing."""
+    return not tensor.numel() or all(bound.isfinite() for bound in tensor.aminmax())
+
+
 class Weights:
     """A checkpoint's tensors, by their keys without the family's prefix. It remembers which were taken."""
 
     def __init__(self, tensors: Mapping[str, Tensor], family: Family | None = None) -> None:
-        self.prefix = family.prefix if family else ""
-        self.tensors: dict[str, Tensor] = {}
-        for key, tensor in tensors.items():
-            module, dot, leaf = unwrapped(key).removeprefix(self.prefix).rpartition(".")
-            key = f"{module}{dot}{OLD_SPELLING.get(leaf, leaf)}"
-            for theirs, usual in family.respelt.items() if family else ():
-                key = key.replace(theirs, usual)
-            self.tensors[key] = tensor
+        self.family = family
+        self.tensors = {self.spelling(key): tensor for key, tensor in tensors.items()}
         self.unused = set(self.tensors)
+
+    def spelling(self, key: str) -> str:
+        """The one by which it is known here."""
+        module, dot, leaf = unwrapped(key).removeprefix(self.family.prefix if self.family else "").rpartition(".")
+        key = f"{module}{dot}{OLD_SPELLING.get(leaf, leaf)}"
+        for theirs, usual in self.family.respelt.items() if self.family else ():
+            key = key.replace(theirs, usual)
+        return key
 
     def has(self, module: str | None) -> bool:
         return f"{module}.weight" in self.tensors or f"{module}.bias" in self.tensors
@@ -63,6 +70,8 @@ class Weights:
             block = key if isinstance(key, Slice) else Slice(key, 0, of=1)
             whole = self.take(block.module, [len(empty) * block.of, *empty.shape[1:]])
             tensor = whole.chunk(block.of)[block.index].contiguous()
+            if not is_finite(tensor):
+                raise refuse("weight_not_finite", key=block.module)
             setattr(module.get_submodule(owner), leaf, nn.Parameter(tensor, requires_grad=False))
 
 

@@ -27,6 +27,7 @@ from encoder.analysis.retrieval.matching import matching_steps
 from encoder.analysis.retrieval.ranking import Ranking, cosine_by_depth, score_by_depth
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.checkpoints.sentences import DOCUMENT, QUERY
 from encoder.errors import quote, refuse
 from encoder.facade.datasets import OnDatasets
 from encoder.limits import Limits
@@ -79,6 +80,7 @@ class Model(OnDatasets):
     @property
     def network(self) -> Network:
         """From now on the model reads these very weights, so any edit takes effect. Runs on a CPU are slower for it."""
+        self._checkpoint.watch.start(self._checkpoint.network)
         thaw(self._checkpoint.network)
         return self._checkpoint.network
 
@@ -121,6 +123,16 @@ class Model(OnDatasets):
     def pooling(self) -> str | None:
         """Such as `"first"`, `"mean"` or `"max"`, where the checkpoint says how its tokens become one vector."""
         return self._checkpoint.pooling
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """The prefixes that a sentence-transformers model puts before a text, by the names that `prompt=` takes."""
+        return dict(self._checkpoint.sentences.prompts)
+
+    @property
+    def similarity_function(self) -> str:
+        """`"cosine"`, `"dot"`, `"euclidean"` or `"manhattan"`: how it compares two embeddings."""
+        return self._checkpoint.sentences.similarity
 
     @property
     def has_mask_token(self) -> bool:
@@ -185,39 +197,54 @@ class Model(OnDatasets):
     def embed(self, text: str, **options: Any) -> Tensor:
         """The checkpoint's own sentence embedding, or the mean of its output where it has none."""
         trace = self.run(text, **options)
-        self._check_embeds_all(trace.plan)
         with computing():
             return trace.batch_output.embedding()[0]
 
-    def similarity(self, first: str, second: str, **options: Any) -> float:
-        """The cosine between two sentences, each encoded alone."""
-        one, other = (self.embed(text, **options).float() for text in (first, second))
-        return float(torch.cosine_similarity(one, other, dim=0))
+    def similarity(self, first: str, second: str, *, second_prompt: str | None = None, **options: Any) -> float:
+        """Of two sentences, each encoded alone: their cosine, unless the model names another measure."""
+        one, other = self._run_both(first, second, second_prompt, **options)
+        with computing():
+            return float(one.batch_output.similarity(other.batch_output.embedding()))
 
     def explain_similarity(
-        self, first: str, second: str, *, on_progress: OnProgress | None = None, **options: Any
+        self,
+        first: str,
+        second: str,
+        *,
+        second_prompt: str | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Any,
     ) -> Tensor:
         """[token of first, token of second]: each pair's part in `similarity`, to which they add up."""
-        one, other = (self.run(text, **options) for text in (first, second))
-        for trace in (one, other):
-            self._check_embeds_all(trace.plan)
+        one, other = self._run_both(first, second, second_prompt, **options)
         return finish(matching_steps(one, other, batch_tokens=LARGE_BATCH_TOKENS), on_progress).scores
 
-    def rank(self, query: str, passages: Iterable[str], *, metric: AnyMetric | None = None, **options: Any) -> Ranking:
-        """By the cosine of their embeddings. A reranker, or any metric, reads each passage together with the query."""
-        # A loop over a dictionary would give its keys.
-        if not is_list_of_texts(passages) or isinstance(passages, Mapping) or not (texts := list(passages)):
+    def rank(
+        self,
+        query: str,
+        passages: Iterable[str],
+        *,
+        metric: AnyMetric | None = None,
+        passage_prompt: str = DOCUMENT,
+        **options: Any,
+    ) -> Ranking:
+        """By the similarity of their embeddings. A reranker, or any metric, reads each passage with the query.
+
+        Where each is embedded alone, the query takes the model's prompt for queries, unless `prompt` says otherwise.
+        """
+        if not is_list_of_texts(passages) or not (texts := list(passages)):
             raise refuse("not_list", value=quote(passages))
         if options.get("pair") is not None:
             raise refuse("rank_with_pair")
         if metric is not None or self.task in ("classifier", "question-answering"):
             plans = self._plans([(query, text) for text in texts], **options)
-            return Ranking(texts, torch.stack([score_by_depth(each, metric) for each in in_parts(plans)], 1), False)
-        plans = self._plans([query, *texts], **options)
-        for plan in plans:
-            self._check_embeds_all(plan)
-        asked = run_plans(plans[:1])[0]
-        return Ranking(texts, torch.stack([cosine_by_depth(asked, each) for each in in_parts(plans[1:])], 1), True)
+            return Ranking(texts, torch.stack([score_by_depth(each, metric) for each in in_parts(plans)], 1), None)
+        prompt = QUERY if options.get("prompt") is None else options["prompt"]
+        plans = self._plans(texts, **options | {"prompt": passage_prompt})
+        asked = self.run(query, **options | {"prompt": prompt})
+        asked.plan.readout.check_lengths([plan.text for plan in plans])  # before the work, and not half way through
+        by_depth = torch.stack([cosine_by_depth(asked, each) for each in in_parts(plans)], 1)
+        return Ranking(texts, by_depth, self.similarity_function)
 
     def score(self, text: str, metric: AnyMetric, **options: Any) -> float:
         """The metric's number for one run."""
@@ -336,14 +363,15 @@ class Model(OnDatasets):
             plans.append(self.plan(hooks=hooks, **shared | own))
         return plans
 
-    def _check_embeds_all(self, plan: Plan) -> None:
-        if self.pooling and self.task != "classifier" and plan.text.unpadded_length > self.cut_tokens:
-            raise refuse("embedding_length", count=plan.text.unpadded_length, model=self.name, limit=self.cut_tokens)
+    def _run_both(self, first: str, second: str, second_prompt: str | None, **options: Any) -> tuple[Trace, Trace]:
+        own_prompt = {} if second_prompt is None else {"prompt": second_prompt}
+        return self.run(first, **options), self.run(second, **options | own_prompt)
 
     def _run_keeping(self, names: Iterable[str], text: str, capture: Patterns = (), **options: Any) -> Trace:
         return self.run(text, capture=[*names, *as_list(capture)], **options)
 
 
 def is_list_of_texts(value: object) -> bool:
-    """A loop over a text would give its letters, and one over a table the names of its columns."""
-    return isinstance(value, Iterable) and not isinstance(value, str) and not hasattr(value, "columns")
+    """A loop over a text would give its letters, and one over a table or a dictionary the names of its columns."""
+    is_table = isinstance(value, Mapping) or hasattr(value, "columns")
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes) and not is_table

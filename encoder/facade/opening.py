@@ -25,6 +25,8 @@ def load(
     dtype: DType = None,
     *,
     tokenizer: FilePath | Any = None,
+    revision: str | None = None,
+    subfolder: str = "",
     limits: Limits = LOCAL,
     on_progress: OnProgress | None = None,
     allow_paths: bool = True,
@@ -33,13 +35,14 @@ def load(
     """A hub id, a folder, a saved zip, `"tutorial"`, or a model in memory, whose weights are copied.
 
     `tokenizer` is a hub id, a folder or a tokenizer in memory, in place of the model's own.
+    `revision` is a hub model's branch, tag or commit, and `subfolder` the folder that holds the model.
     `on_progress(done, total)` follows a download, in bytes.
     For a name that a stranger typed, `allow_paths=False` never reads it as a place on this machine. It then also
     refuses weights in a `.bin` file, unless `allow_pickles` says otherwise.
     """
     pickles = allow_paths if allow_pickles is None else allow_pickles
     access = Access(Placement.of(device, dtype, limits), allow_paths, pickles, on_progress)
-    return Model(loading.load(source, tokenizer, access))
+    return Model(loading.load(source, tokenizer, access, revision, subfolder))
 
 
 @torch.inference_mode(False)
@@ -54,7 +57,7 @@ def build(
 
 def is_cached(hub_id: str) -> bool:
     """Whether `load` would find this model without the network."""
-    return hub.cached_folder(hub.id_of(hub_id)) is not None
+    return hub.cached_model(hub.Repository.of(hub_id)) is not None
 
 
 def check_save(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:

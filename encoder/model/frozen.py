@@ -1,11 +1,15 @@
 """Shortcuts for a network that nobody will change. They alter its speed alone, and `thaw` takes them away."""
 
+from collections.abc import Collection
+
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from encoder.model.linear import Linear
 
 REUSED_BYTES = 30_000_000
+INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}  # by their size in bytes
+Edits = dict[str, int]  # a checksum for each part of a network that is no longer as it was loaded
 
 
 def freeze(network: nn.Module) -> None:
@@ -26,3 +30,34 @@ def thaw(network: nn.Module) -> None:
             vars(part).pop(name, None)
         if isinstance(part, Linear):
             part.packed = None
+
+
+class Watch:
+    """Notices edits of a thawed network, so that an older trace does not mix old numbers with new weights."""
+
+    def __init__(self) -> None:
+        self.loaded: Edits | None = None  # nothing is summed until someone may edit
+
+    @property
+    def is_on(self) -> bool:
+        return self.loaded is not None
+
+    def start(self, network: nn.Module) -> None:
+        if self.loaded is None:
+            self.loaded = {name: checksum(part) for name, part in network.named_children()}
+
+    def edits(self, network: nn.Module, only: Collection[str] | None = None) -> Edits:
+        if self.loaded is None:
+            return {}
+        now = {name: checksum(part) for name, part in network.named_children() if only is None or name in only}
+        return {name: value for name, value in now.items() if value != self.loaded.get(name)}
+
+
+def checksum(part: nn.Module) -> int:
+    return hash((*map(id, part.modules()), *map(summed_bits, part.parameters())))
+
+
+def summed_bits(weight: Tensor) -> bytes:
+    """Each row's sum and the whole first row, so that a swap of rows or of columns shows. Integers add exactly."""
+    bits = weight.detach().view(INTEGERS[weight.element_size()]).reshape(len(weight), -1)
+    return torch.cat([bits.sum(1, dtype=bits.dtype), bits[0]]).cpu().numpy().tobytes()

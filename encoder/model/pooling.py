@@ -1,7 +1,18 @@
-"""From a vector for each token to one for the whole text."""
+"""From a vector for each token to one for the whole text, and how alike two of those are."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+
+ACTIVATIONS = {kind.__name__: kind for kind in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.SiLU, nn.Sigmoid)}
+# From two [..., d] to [...]. A distance is negated, so that a higher number always means more alike.
+SIMILARITIES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cosine": lambda first, second: torch.cosine_similarity(first, second, dim=-1),
+    "dot": lambda first, second: (first * second).sum(-1),
+    "euclidean": lambda first, second: -torch.linalg.vector_norm(first - second, dim=-1),
+    "manhattan": lambda first, second: -(first - second).abs().sum(-1),
+}
 
 
 def pool(x: Tensor, counted: Tensor, how: str) -> Tensor:
@@ -9,16 +20,15 @@ def pool(x: Tensor, counted: Tensor, how: str) -> Tensor:
     if "+" in how:
         return torch.cat([pool(x, counted, each) for each in how.split("+")], dim=-1)
     count = counted.sum(1, keepdim=True)
-    if how == "first":
-        return x[:, 0]
-    if how == "last":
-        return x[list(range(len(x))), count[:, 0] - 1]
+    numbers = torch.arange(1, x.size(1) + 1, device=x.device) * counted  # from 1, and 0 where it is not counted
+    if how in ("first", "last"):
+        return x[torch.arange(len(x), device=x.device), (counted.int() if how == "first" else numbers).argmax(1)]
     if how == "max":
         return x.masked_fill(~counted[..., None], -torch.inf).amax(1)
     precise = torch.promote_types(x.dtype, torch.float32)  # a sum over many tokens could overflow float16
     kept = x.masked_fill(~counted[..., None], 0)
     if how == "weighted_mean":  # the n-th token counts n times
-        weights = (counted.cumsum(1) * counted)[..., None].to(precise)
+        weights = numbers[..., None].to(precise)
         return ((kept * weights).sum(1) / weights.sum(1)).to(x.dtype)
     divisor = count.to(precise).sqrt() if how == "root_mean" else count
     return (kept.sum(1, dtype=precise) / divisor).to(x.dtype)

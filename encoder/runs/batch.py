@@ -52,7 +52,9 @@ class Batch:
     @cached_property
     def counted(self) -> Tensor:
         """Booleans [row, token]: the tokens that pooling takes in."""
-        return self._first([p.text.unpadded_length if p.settings.mask_padding else len(p.text) for p in self.plans])
+        counted = self._first([p.text.unpadded_length if p.settings.mask_padding else len(p.text) for p in self.plans])
+        starts = [plan.first_pooled for plan in self.plans]
+        return counted & ~self._first(starts) if any(starts) else counted
 
     @cached_property
     def masks(self) -> list[Tensor | None]:

@@ -65,6 +65,7 @@ def forward(
             kept[name] = value
         return value
 
+    batch.plans[0].check_weights()
     network = batch.checkpoint.network
     dropout = dropping(batch.plans[0].settings.dropout_seed, batch.checkpoint.device)
     with computing(gradients), dropout, listen_alone(on_value):

@@ -22,7 +22,7 @@ def described(kind: Any, about: str) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Options:
-    """HTTP also takes these by position, so a new one goes last."""
+    """`kind` and `about` describe each to the command line and to HTTP."""
 
     pair: str | None = field(default=None, metadata=described(str, "a second sentence"))
     mask: str | Tensor = field(
@@ -36,6 +36,9 @@ class Options:
     mask_padding: bool = field(default=True, metadata=described(bool, "keep attention and pooling off the padding"))
     dropout_seed: int | None = field(default=None, metadata=described(int, "switch dropout on, with this seed"))
     truncate: bool = field(default=False, metadata=described(bool, "cut a text that is too long for the model"))
+    prompt: str | None = field(
+        default=None, metadata=described(str, "the name of one of the model's prompts, or a prefix for the text")
+    )
 
 
 OPTION_NAMES = tuple(each.name for each in fields(Options))

@@ -1,7 +1,7 @@
 """One text and its options, tokenised and checked against a model before anything large is allocated."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from encoder.checkpoints.tokenizer import Encoded
 from encoder.checkpoints.tokens.pieces import Split
 from encoder.errors import quote, refuse, whole_number
 from encoder.limits import MAX_SEED, MB
+from encoder.model.frozen import Edits
 from encoder.model.hooks import Listener, NamedValue
 from encoder.model.masks import custom_mask
 from encoder.runs.edits import Edit, Hooks, hook_edits, knock_out_edits
@@ -22,7 +23,7 @@ from encoder.tasks.readouts import Readout, readout_for
 
 BATCH_TOKENS = 384  # enough rows to keep a CPU's multipliers busy, and few enough to take turns with typing
 GPU_BATCH_TOKENS = 8_192
-TOKENISED = ("text", "pair", "truncate")  # the settings that decide the tokens
+TOKENISED = ("text", "pair", "truncate", "prompt")  # the settings that decide the tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Plan:
     hooks: tuple[Edit, ...] = ()
     listeners: tuple[Listener, ...] = ()  # those of the `listen` block in which it was run
     hook_patterns: Hooks | None = None  # as given, since `*` stands for other names when `layers` changes
+    weights: Edits | None = None  # the edits of the network that it holds for, or None if it holds for any
 
     @property
     def tokens(self) -> list[str]:
@@ -56,6 +58,25 @@ class Plan:
         return layer_masks(self.settings, self.text, self.layers, self.checkpoint.config.heads)
 
     @cached_property
+    def first_pooled(self) -> int:
+        """Some models leave their prompt out of the pooling, with the special tokens before it."""
+        if self.checkpoint.sentences.pools_prompt or not self.text.prefix:
+            return 0
+        alone = self.checkpoint.tokenizer.split(self.text.prefix)
+        return min(len(alone) - (alone.pieces[-1].sentence is None), self.text.unpadded_length - 1)
+
+    def has_its_weights(self, parts: Collection[str] | None = None) -> bool:
+        """Whether the network, or these parts of it, are still as they were when this plan ran."""
+        if self.weights is None:
+            return True
+        then = {name: value for name, value in self.weights.items() if parts is None or name in parts}
+        return then == self.checkpoint.watch.edits(self.checkpoint.network, parts)
+
+    def check_weights(self, parts: Collection[str] | None = None) -> None:
+        if not self.has_its_weights(parts):
+            raise refuse("weights_changed")
+
+    @cached_property
     def edits(self) -> list[Edit]:
         """Those that act on this text's rows alone."""
         return [*knock_out_edits(self.settings.interventions.knock_outs, self.text.unpadded_length), *self.hooks]
@@ -65,7 +86,8 @@ class Plan:
         settings = Settings.of(**vars(self.settings) | options)
         same_text = all(getattr(settings, name) == getattr(self.settings, name) for name in TOKENISED)
         tokenised = self.text.without_padding() if same_text else None
-        return replace(make_plan(self.checkpoint, settings, self.hook_patterns, tokenised), listeners=self.listeners)
+        plan = make_plan(self.checkpoint, settings, self.hook_patterns, tokenised)
+        return replace(plan, listeners=self.listeners, weights=self.weights)
 
     @property
     def is_plain(self) -> bool:
@@ -116,7 +138,7 @@ def make_plan(
         whole_number("dropout_seed", settings.dropout_seed, 0, MAX_SEED)
         if not config.dropout:
             raise refuse("no_dropout", model=checkpoint.name)
-    plan = Plan(checkpoint, settings, text, layers)
+    plan = Plan(checkpoint, settings, text, layers, weights=None if checkpoint.watch.is_on else {})
     if hooks:
         plan = replace(plan, hooks=tuple(hook_edits(hooks, plan.named_values)), hook_patterns=hooks)
     plan.check_memory(list({edit.name for edit in plan.hooks}))  # a trace keeps what its hooks put in
@@ -128,10 +150,14 @@ def make_plan(
 
 def tokenise(checkpoint: Checkpoint, settings: Settings) -> Encoded:
     """Tokens for a text, or for token ids, within the limits."""
+    prefix = ""
     if isinstance(settings.text, tuple):
+        if settings.prompt:
+            raise refuse("ids_with_prompt")
         split = split_ids(checkpoint, settings.text, settings.pair)
     else:
-        split = split_text(checkpoint, settings.text, settings.pair)
+        prefix = checkpoint.sentences.prefix(settings.prompt)
+        split = split_text(checkpoint, settings.text, settings.pair, prefix)
     limit = checkpoint.max_tokens
     if settings.truncate:
         is_question = checkpoint.task is not None and checkpoint.task.kind == "question-answering"
@@ -141,17 +167,17 @@ def tokenise(checkpoint: Checkpoint, settings: Settings) -> Encoded:
         raise refuse(key, count=len(split), model=checkpoint.name, limit=limit)
     if max(split.ids) >= checkpoint.config.vocab_size:
         raise refuse("vocabulary", id=max(split.ids), size=checkpoint.config.vocab_size)
-    return checkpoint.tokenizer.describe(split)
+    return replace(checkpoint.tokenizer.describe(split), prefix=prefix)
 
 
-def split_text(checkpoint: Checkpoint, text: str, pair: str | None) -> Split:
+def split_text(checkpoint: Checkpoint, text: str, pair: str | None, prefix: str) -> Split:
     for sentence in (text, "" if pair is None else pair):
         if not isinstance(sentence, str):
             raise refuse("not_text", value=quote(sentence))
-    characters = len(text) + len(pair or "")
+    characters = len(prefix) + len(text) + len(pair or "")
     if characters > checkpoint.limits.characters:
         raise refuse("characters", count=characters, limit=checkpoint.limits.characters, tokens=checkpoint.max_tokens)
-    split = checkpoint.tokenizer.split(text, pair if pair and pair.strip() else None)
+    split = checkpoint.tokenizer.split(prefix + text, pair if pair and pair.strip() else None)
     if not text.strip() or not len(split):
         raise refuse("empty")
     return split

@@ -23,6 +23,7 @@ from encoder.tasks.readouts import Prediction
 
 SHOWN_PREDICTIONS = 10
 USUAL_TOP = 5  # labels in a prediction
+AFTER_THE_ENCODER = ("head", "after_pooling")
 
 
 @dataclass(eq=False, repr=False)
@@ -133,11 +134,12 @@ class Trace:
     @property
     def batch_output(self) -> BatchOutput:
         """The output as a batch of one row, which is what a metric takes."""
+        self.plan.check_weights(AFTER_THE_ENCODER)
         return Batch([self.plan]).output(self.output[None])
 
-    def plain_output(self, text: str | None = None) -> BatchOutput:
-        """Of this run without its interventions and hooks, or of another text with no options at all."""
-        return plain_output(self.plan, self.batch_output, text)
+    def plain_output(self, text: str | None = None, prompt: str | None = None) -> BatchOutput:
+        """Of this run without its interventions and hooks, or of another text with its `truncate` and `prompt`."""
+        return plain_output(self.plan, self.batch_output, text, prompt)
 
     def start_at(self, layer: int, rows: int) -> Start:
         """For a pass that skips the layers below this one."""
@@ -226,6 +228,10 @@ class Trace:
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name} {list(getattr(self, name).shape)}" for name in ("attention", "hidden", "output"))
         lines = [f"Trace of {self.model_name}: {shapes}", "  " + " ".join(self.tokens)]
+        if self.plan_if_any and not (
+            USUAL_TOP in self.kept_predictions or self.plan.has_its_weights(AFTER_THE_ENCODER)
+        ):
+            return "\n".join([*lines, f"  {refuse('weights_changed')}"])
         lines += [f"  {prediction.describe(self.tokens)}" for prediction in self.predictions()[:SHOWN_PREDICTIONS]]
         if len(self.predictions()) > SHOWN_PREDICTIONS:
             lines.append("  …")
@@ -235,9 +241,12 @@ class Trace:
         return f"<pre style='white-space: pre-wrap'>{escape(repr(self))}</pre>"
 
 
-def plain_output(plan: Plan, own_output: BatchOutput, text: str | None) -> BatchOutput:
+def plain_output(plan: Plan, own_output: BatchOutput, text: str | None, prompt: str | None) -> BatchOutput:
     if text is not None:
-        return forward(Batch([make_plan(plan.checkpoint, Settings(text))])).output
+        settings = Settings(
+            text, truncate=plan.settings.truncate, prompt=plan.settings.prompt if prompt is None else prompt
+        )
+        return forward(Batch([make_plan(plan.checkpoint, settings)])).output
     return own_output if plan.is_plain else forward(Batch([plan.plain()])).output
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,14 +14,12 @@ from encoder.checkpoints.tokenizer import Encoded, Token
 from encoder.errors import InputError, refuse
 from encoder.runs.interventions import Interventions
 from encoder.runs.options import Settings
-from encoder.runs.trace import Trace, standard_values
+from encoder.runs.trace import USUAL_TOP, Trace, standard_values
 from encoder.storage import FileDestination, FilePath, check_version
 from encoder.tasks.readouts import Prediction
 
 FORMAT = "encoder-explorer-trace"
-VERSION = 1
-# The values over pairs of tokens that a file without an `axes` entry can hold.
-UNDECLARED_PAIRWISE = ("attention.bias", "attention.scores", "attention.masked", "attention.weights")
+VERSION = 2
 
 
 def save_trace(trace: Trace, path: FilePath | BinaryIO) -> None:
@@ -59,15 +57,13 @@ def trace_bytes(trace: Trace) -> bytes:
         "model": trace.model_name,
         "config": asdict(trace.plan.checkpoint.config) if trace.plan_if_any else None,  # for the reader's reference
         "request": request,
-        "text": {"tokens": [asdict(token) for token in trace.text.tokens], "words": trace.text.words},
+        "text": asdict(trace.text),
         "windows": trace.windows,
         "predictions": [asdict(prediction) for prediction in trace.predictions()],
         "axes": {name: trace.axes(name) for name in standard | further if name != "logits"},
         "replaced": list(trace.replaced),
         "score_scale": trace.score_scale,
     }
-    if request.pop("truncate"):  # apart from the request, which a reader that lacks the option must still accept
-        header["truncation"] = {"truncated": trace.text.truncated, "cut_text": trace.text.cut_text}
     # Copies, since safetensors refuses views and tensors that share memory.
     copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     return safetensors.torch.save(copies, {FORMAT: json.dumps(header, default=int)})
@@ -80,6 +76,8 @@ def load_trace(path: FilePath) -> Trace:
             header = json.loads(file.metadata()[FORMAT])
             check_version(header["version"], VERSION)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        for migrate in MIGRATIONS[header["version"] - 1 :]:
+            header = migrate(header, tensors)
         return from_contents(header, tensors)
     except InputError:
         raise
@@ -89,19 +87,17 @@ def load_trace(path: FilePath) -> Trace:
 
 def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
     request = header["request"] | {"interventions": Interventions(header["request"]["interventions"])}
-    settings = Settings(**request | {"mask": tensors.pop("mask", request["mask"]), "truncate": "truncation" in header})
+    settings = Settings(**request | {"mask": tensors.pop("mask", request["mask"])})
     tokens = tuple(Token(**with_tuples(token)) for token in header["text"]["tokens"])
-    text = Encoded(tokens, tuple(header["text"]["words"]), **with_tuples(header.get("truncation", {})))
+    text = Encoded(**with_tuples(header["text"]) | {"tokens": tokens})
     attention, hidden, output = (tensors.pop(name) for name in ("attention", "hidden", "output"))
     if attention.shape[2:] != (len(text), len(text)) or hidden.shape[:2] != (len(attention) + 1, len(text)):
         raise ValueError("shapes")
     trace = Trace(header["model"], settings, text, attention, hidden, output, tuple(header["windows"]), kept=tensors)
-    trace.stored_scale = header.get("score_scale")
-    trace.replaced = {name: trace[name] for name in header.get("replaced", ())}
-    axes = header.get("axes") or {name: undeclared_axes(name, trace[name]) for name in trace.names}
-    trace.stored_axes = {name: tuple(axes[name]) for name in trace.names}
-    predictions = [Prediction(**with_tuples(prediction)) for prediction in header["predictions"]]
-    trace.kept_predictions[5] = [each if each.scores else with_scores(each, tensors["logits"]) for each in predictions]
+    trace.stored_scale = header["score_scale"]
+    trace.replaced = {name: trace[name] for name in header["replaced"]}
+    trace.stored_axes = {name: tuple(header["axes"][name]) for name in trace.names}
+    trace.kept_predictions[USUAL_TOP] = [Prediction(**with_tuples(each)) for each in header["predictions"]]
     return trace
 
 
@@ -109,13 +105,30 @@ def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
 
 
-def undeclared_axes(name: str, value: Tensor) -> tuple[str, ...]:
-    if name.endswith(UNDECLARED_PAIRWISE):
-        return ("head", "query", "key")
-    return ("head", "token", "unit") if value.dim() == 3 else ("token", "unit")
+def from_version_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """It kept the truncation apart. Its first files also lack the axes, the replaced names and the raw scores."""
+
+    def axes_of(name: str, value: Tensor) -> tuple[str, ...]:
+        if name.endswith(("attention.bias", "attention.scores", "attention.masked", "attention.weights")):
+            return ("head", "query", "key")
+        return ("head", "token", "unit") if value.dim() == 3 else ("token", "unit")
+
+    def scores_of(prediction: dict[str, Any]) -> list[float]:
+        row = tensors["logits"] if prediction["position"] is None else tensors["logits"][prediction["position"]]
+        return row[prediction["indices"]].tolist()
+
+    values = tensors | standard_values(tensors["attention"], tensors["hidden"], tensors["output"])
+    lacking = {
+        "axes": {name: axes_of(name, value) for name, value in values.items()},
+        "replaced": [],
+        "score_scale": None,
+    }
+    moved = {
+        "request": header["request"] | {"truncate": "truncation" in header},
+        "text": header["text"] | header.get("truncation", {}),
+        "predictions": [each | {"scores": each.get("scores") or scores_of(each)} for each in header["predictions"]],
+    }
+    return lacking | header | moved
 
 
-def with_scores(prediction: Prediction, logits: Tensor) -> Prediction:
-    """For a file whose predictions hold no raw logits."""
-    row = logits if prediction.position is None else logits[prediction.position]
-    return replace(prediction, scores=tuple(row[list(prediction.indices)].tolist()))
+MIGRATIONS = [from_version_1]  # each brings a header to the next version

@@ -26,6 +26,8 @@ def run_plans(plans: Iterable[Plan], capture: Patterns = (), *, known: Iterable[
     A plan takes from the `known` traces as many of its lowest layers as one of them computed in the same way.
     """
     patterns, plans, known = as_list(capture), with_listeners(plans), list(known)
+    plans = [replace(plan, weights=None) if plan.checkpoint.watch.is_on else plan for plan in plans]  # run on today's
+    known = [trace for trace in known if trace.plan_if_any and trace.plan.has_its_weights()]
     resumptions: dict[Plan, Resumption] = {}
     by_start: dict[int, list[int]] = {}
     for index, plan in enumerate(plans):
@@ -95,7 +97,11 @@ def trace_batch(
         # A view would keep every other row alive.
         return own if len(batch) == 1 else {name: value.clone() for name, value in own.items()}
 
+    watch = batch.checkpoint.watch
+    weights = watch.edits(batch.checkpoint.network)
     for row, trace in enumerate(traces):
+        if watch.is_on:
+            trace.plan_if_any = replace(trace.plan, weights=weights)
         trace.kept = share_of(row, result.kept)
         hooked = named_values if trace.plan.listeners else {edit.name for edit in trace.plan.hooks}  # not another row's
         trace.replaced = share_of(row, {name: value for name, value in result.replaced.items() if name in hooked})

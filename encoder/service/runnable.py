@@ -32,7 +32,8 @@ def fit(model: Model, request: Request) -> Runnable:
     layers = request.layers if request.layers and request.layers < model.config.layers else None
     request = request.change({"layers": layers})
     try:
-        bare = model.plan(request.text, pair=request.options()["pair"], layers=layers, truncate=request.truncate)
+        tokenised = {name: request.options()[name] for name in ("pair", "truncate", "prompt")}
+        bare = model.plan(request.text, layers=layers, **tokenised)
     except InputError as error:
         kept, dropped = request.interventions.fit(model.config)  # those on tokens wait for a text that runs
         return Runnable(model, request.change({"interventions": kept}), dropped, error.without_traceback())

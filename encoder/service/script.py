@@ -53,11 +53,15 @@ def python_script(
     if other:
         lines += [
             f"other = model.embed({other.text!r}, {option_keywords(other)})",
-            "embedding = model.embed(text, **options)",
-            "cosine = embedding @ other / (embedding.norm() * other.norm())",
-            "print(cosine)",
+            "similarity = trace.batch_output.similarity(other)[0]",
+            "print(similarity)",
         ]
-    if other and view.tool == "explain" and request.dropout_seed is None:
+    if (
+        other
+        and view.tool == "explain"
+        and request.dropout_seed is None
+        and model.similarity_function in ("cosine", "dot")
+    ):
         lines += [
             f"other_trace = model.run({other.text!r}, {option_keywords(other)})",
             "*_, last_step = encoder.analysis.matching_steps(trace, other_trace)",

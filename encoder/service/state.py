@@ -81,6 +81,7 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     text: str = ""
     pair: str = ""
     mask: Name = "full"
+    prompt: Name | None = None
     interventions: Annotated[Interventions, PlainValidator(Interventions), PlainSerializer(Interventions.to_json)] = (
         Interventions()
     )

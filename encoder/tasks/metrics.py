@@ -19,7 +19,7 @@ class Subject(Protocol):
     @property
     def batch_output(self) -> BatchOutput: ...
 
-    def plain_output(self, text: str | None = None) -> BatchOutput: ...
+    def plain_output(self, text: str | None = None, prompt: str | None = None) -> BatchOutput: ...
 
 
 class Metric:
@@ -159,11 +159,15 @@ class LogitDifference(OfTheHead):
 
 @dataclass(frozen=True)
 class Similarity(Metric):
-    """The cosine between this run's embedding and that of `text`. With a position, that token's final state is used."""
+    """Of this run's embedding to that of `text`, by the model's own measure: the cosine, unless it names another.
+
+    With a position, that token's final state is used. `prompt` is for `text`, which otherwise takes the run's.
+    """
 
     text: str
     _: KW_ONLY
     position: int | None = None
+    prompt: str | None = None
     embedding: Tensor | None = field(default=None, repr=False, compare=False)  # of `text`, once prepared
 
     def __call__(self, output: BatchOutput) -> Tensor:
@@ -173,17 +177,17 @@ class Similarity(Metric):
         if self.position is not None:  # embedded as a text of that one token would be
             state = output.states[:, self.only_token(output), None]
             ours = output.readout.embedding(state, output.counted.new_ones(len(state), 1))
-        return torch.cosine_similarity(ours.float(), self.embedding.to(ours.device), dim=-1)
+        return output.readout.similarity(ours, self.embedding)
 
     def prepared(self, run: Subject) -> Metric:
         if not isinstance(self.text, str):
             raise refuse("not_text", value=quote(self.text))
-        return replace(self, embedding=run.plain_output(self.text).embedding().float().cpu())
+        return replace(self, embedding=run.plain_output(self.text, self.prompt).embedding().float().cpu())
 
     def only_token(self, output: BatchOutput) -> int | None:
         if self.position is not None:
             return output.readout.position(output.texts[0], self.position)
-        return 0 if output.readout.pooling == "first" else None
+        return int(output.counted[0].int().argmax()) if output.readout.pooling == "first" else None
 
     def attributed_token(self, output: BatchOutput) -> int | None:
         return self.only_token(output)

@@ -25,7 +25,12 @@ class BatchOutput:
 
     def embedding(self) -> Tensor:
         """[row, d], pooled as the checkpoint pools."""
+        self.readout.check_lengths(self.texts)
         return self.readout.embedding(self.states, self.counted)
+
+    def similarity(self, embedding: Tensor) -> Tensor:
+        """[row]: of each row's embedding to this one, by the model's own measure."""
+        return self.readout.similarity(self.embedding(), embedding)
 
     def logits(self, position: int | None = None) -> Tensor:
         """[row, label], [row, vocab] for a fill-mask model, or [row, span] for one that answers questions."""

@@ -6,7 +6,7 @@ from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
 from encoder.ui.tree import button, el, notice
 
-TOO_LONG = ("tokens", "tokens_here")
+TOO_LONG = ("tokens", "tokens_here", "embedding_length")
 
 
 def cut_button(screen: Screen) -> Node:

@@ -62,6 +62,7 @@ def typed_and_tokens(screen: Screen, trace: Trace | None, problem: Node | None) 
         if trace
         else None,
         unknown_hint(screen, trace) if trace else None,
+        el("p.muted#prefix", screen.say("prefix", prefix=trace.text.prefix)) if trace and trace.text.prefix else None,
         cutting.note(screen, trace) if trace else None,
         notice(screen.say("unused_head", head=screen.model.unused_head)) if screen.model.unused_head else None,
     ]

@@ -1,12 +1,11 @@
 """What the model answers, and what the interventions did to it."""
 
-import torch
-
-from encoder import Prediction, Trace, analysis
+from encoder import InputError, Prediction, Trace, analysis
+from encoder.ui import cutting
 from encoder.ui.examples import embeds_sentences
 from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
-from encoder.ui.tree import el, strip
+from encoder.ui.tree import el, notice, strip
 
 MOST_MASKS = 6
 NOTICEABLE_MOVE = 0.1  # of a state's length
@@ -25,17 +24,12 @@ def blocked_rows(screen: Screen, trace: Trace) -> list[int]:
     return screen.computed("blocked rows", trace.blocked_rows)
 
 
-def cosine(screen: Screen, trace: Trace) -> float | None:
-    """Between the two sentences, each encoded alone."""
+def alikeness(screen: Screen, trace: Trace) -> float | None:
+    """Of the two sentences, each encoded alone."""
     if screen.other is None:
         return None
     other = screen.trace(run=screen.other)
-
-    def between_embeddings() -> float:
-        first, second = (each.batch_output.embedding().float() for each in (trace, other))
-        return float(torch.cosine_similarity(first, second))
-
-    return screen.once("cosine", between_embeddings)
+    return screen.once("similarity", lambda: float(trace.batch_output.similarity(other.batch_output.embedding())))
 
 
 def predict(screen: Screen, trace: Trace) -> None:
@@ -44,7 +38,7 @@ def predict(screen: Screen, trace: Trace) -> None:
         each.predictions()
 
 
-NUMBERS = (predict, moved, blocked_rows, cosine)
+NUMBERS = (predict, moved, blocked_rows, alikeness)
 
 
 def answer(screen: Screen, trace: Trace) -> list[Node | None]:
@@ -134,8 +128,16 @@ def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:
 
 
 def similarity(screen: Screen, trace: Trace) -> list[Node | None]:
-    if (value := cosine(screen, trace)) is None:
+    try:
+        value = alikeness(screen, trace)
+    except InputError as error:
+        return [notice(screen.state.explain(error), "info", cutting.offer(screen, error))]
+    if value is None:
         return [el("p.muted", screen.say("similarity.hint"))]
     poolings = [screen.say(f"pooling.{name}") for name in str(screen.model.pooling).split("+")]
     words = screen.say("similarity", pooling=" + ".join(poolings))
-    return [el("h2", screen.say("scale.cosine")), el("b#cosine", f"{value:.4f}"), el("p.muted", words)]
+    return [
+        el("h2", screen.say(f"scale.{screen.model.similarity_function}")),
+        el("b#cosine", f"{value:.4f}"),
+        el("p.muted", words),
+    ]

@@ -144,6 +144,7 @@ def find_model(host: Host, visitor: str, state: PageState) -> tuple[PageState, M
 def for_a_new_model(state: PageState, model: Model) -> dict[str, Any]:
     """What belonged to the last model goes. An example gives way to one that suits, and a user's own text stays."""
     changes: dict[str, Any] = {"request.layers": None, "view.target": "", "view.other": "", "view.metric": ""}
+    changes["request.prompt"] = None
     typed = (state.request.text, state.request.pair)
     suited = examples_for(model, state.language)
     is_example = typed in [(each.text, each.pair) for each in EXAMPLES]

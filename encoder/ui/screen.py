@@ -25,6 +25,14 @@ POLL_SECONDS = 0.5
 Value = TypeVar("Value")
 
 
+def prompts_of(model: Model, state: PageState) -> tuple[str | None, str | None]:
+    """The two sentences'. As in `rank`, they are a query and a document once there are passages to rank."""
+    prompt = state.request.prompt
+    if embeds_sentences(model) and any(model.prompts.values()) and state.view.passage_lines:
+        return "query" if prompt is None else prompt, "document"
+    return prompt, prompt
+
+
 @dataclass
 class Screen:
     host: Host
@@ -43,11 +51,12 @@ class Screen:
     @classmethod
     def of(cls, host: Host, visitor: str, state: PageState, model: Model) -> "Screen":
         request = state.request
+        first, second = prompts_of(model, state)
         if not (embeds_sentences(model) and request.pair.strip()):
-            return cls(host, visitor, state, fit(model, request))
-        texts = [request.text, request.pair]
-        shown = request.change({"text": texts[state.view.side], "pair": ""})
-        other = shown.change({"text": texts[1 - state.view.side], "interventions": shown.interventions.knock_outs})
+            return cls(host, visitor, state, fit(model, request.change({"prompt": first})))
+        sides = [{"text": request.text, "prompt": first}, {"text": request.pair, "prompt": second}]
+        shown = request.change({**sides[state.view.side], "pair": ""})
+        other = shown.change({**sides[1 - state.view.side], "interventions": shown.interventions.knock_outs})
         return cls(host, visitor, state, fit(model, shown), fit(model, other))
 
     @property
@@ -113,12 +122,12 @@ class Screen:
 
     def question(self) -> Question:
         if self.compares_sentences and self.other:
-            return Question(metric=Similarity(self.other.request.text))
+            return Question(metric=Similarity(self.other.request.text, prompt=self.other.request.prompt))
         return self.view.question(self.model, self.position())
 
     @property
     def compares_sentences(self) -> bool:
-        """Whether the answer to explain is the cosine of two embeddings."""
+        """Whether the answer to explain is the similarity of two embeddings."""
         return self.other is not None and not self.view.metric and self.view.tab == "explain"
 
     def asked(self, slot: str) -> Asked:

@@ -70,7 +70,8 @@ def script(screen: Screen) -> str:
         view = view.change({"method": methods.chosen(screen)})
         start = methods.job_of(screen, view.method)
         slots = [start.job, "faithfulness"] if start and start.job != "alti" else ["faithfulness"]
-        query = passages.run_of(screen, screen.state.request.text).request if passages.ranking(screen) else None
+        if passages.ranking(screen):
+            query = passages.run_of(screen, screen.state.request.text, prompt=screen.state.request.prompt).request
     shared = Shared(request=screen.request, view=view, pinned=screen.state.pinned)
     measured = {slot: job.about for slot in slots if (job := screen.job(slot)) and job.result}
     other = screen.other.request if screen.other else None

@@ -15,9 +15,10 @@ DASHES = ("solid", "dash", "dot")
 
 
 def matches(result: Matching, *, language: str = "en") -> Figure:
-    """Each pair of tokens' part in the cosine."""
+    """Each pair of tokens' part in the similarity."""
     hover = "%{y} × %{x}<br>%{z:.4f}<extra></extra>"
-    scale = say("scale.part_of_cosine", language)
+    measure = say(f"measure.{result.similarity}", language)
+    scale = say("scale.part_of", language, measure=measure)
     data = [style.heatmap(result.scores, scale, signed=True, least_top=NOTICEABLE, hovertemplate=hover)]
     layout = {
         "xaxis": style.token_axis(say("axis.second_text", language), result.second_tokens),
@@ -25,7 +26,7 @@ def matches(result: Matching, *, language: str = "en") -> Figure:
     }
     total = float(result.scores.sum())
     remainder = round(result.remainder, 4) + 0.0  # never "-0.0000"
-    note = say("note.remainder", language, total=total, cosine=result.cosine, remainder=remainder)
+    note = say("note.remainder", language, total=total, measure=measure, value=result.cosine, remainder=remainder)
     return chart("matches", language, data, layout, note)
 
 

@@ -10,7 +10,6 @@ import transformers
 
 import encoder
 from encoder import analysis
-from encoder.checkpoints import hub
 from tests import lrp_oracle, oracle
 from tests.live import ROOT
 from tests.oracle import CAPITAL
@@ -151,7 +150,7 @@ def test_lrp_equals_the_authors_lxt(bert, tiny, tmp_path):
     subprocess.run([*install, "lxt==2.1", "transformers==4.52.4", "huggingface_hub<1", "tokenizers<0.22"], check=True)
     classifier = tiny("bert", "SequenceClassification")
     for model, folder, kind, index in [
-        (bert, hub.cached_folder(oracle.BERT), "BertForMaskedLM", [MASK, 3000]),
+        (bert, oracle.cached_folder(oracle.BERT), "BertForMaskedLM", [MASK, 3000]),
         (classifier.ours, classifier.folder, "BertForSequenceClassification", [1]),
     ]:
         arguments = [folder, kind, json.dumps(model.run(CAPITAL).ids), json.dumps(index)]

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 
 import peft
 import pytest
@@ -99,6 +100,14 @@ def trained(model):
         ("bert", "QuestionAnswering", {"task_type": "QUESTION_ANS", "use_dora": True}),
         ("bert", "", {"task_type": "FEATURE_EXTRACTION", "lora_bias": True}),
         ("bert", "MaskedLM", {"target_modules": ["word_embeddings", "query"]}),
+        ("bert", "MaskedLM", {"modules_to_save": ["decoder"]}),
+        ("bert", "MaskedLM", {"modules_to_save": ["cls"]}),
+        ("bert", "MaskedLM", {"target_modules": ["decoder", "query"]}),
+        ("bert", "MaskedLM", {"bias": "all"}),
+        ("bert", "MaskedLM", {"target_modules": ["word_embeddings", "query"], "use_dora": True}),
+        ("roberta", "MaskedLM", {"modules_to_save": ["decoder", "word_embeddings"]}),
+        ("distilbert", "MaskedLM", {"target_modules": ["vocab_projector", "q_lin"]}),
+        ("modernbert", "MaskedLM", {"target_modules": ["decoder", "Wqkv"]}),
         ("roberta", "SequenceClassification", {"task_type": "SEQ_CLS", "rank_pattern": {"value": 2}}),
         ("roberta", "", {"alpha_pattern": {"layer.1.attention.self.query": 40}}),
         ("modernbert", "SequenceClassification", {"task_type": "SEQ_CLS", "target_modules": ["Wqkv", "Wi"]}),
@@ -156,3 +165,37 @@ def test_an_adapter_that_cannot_be_honoured_is_refused_by_name(tiny, tmp_path, c
     config.write_text(json.dumps(json.loads(config.read_text()) | change))
     with pytest.raises(encoder.InputError, match=cause):
         encoder.load(tmp_path)
+
+
+def test_a_folder_with_full_weights_and_an_adapter_uses_its_own_weights(tiny, tmp_path):
+    theirs = trained(peft.get_peft_model(trained(fresh(tiny)), peft.LoraConfig("SEQ_CLS")))
+    trained(fresh(tiny)).save_pretrained(tmp_path)
+    theirs.save_pretrained(tmp_path)
+    shutil.copy(tiny().folder / "vocab.txt", tmp_path)
+    assert_gives_the_same(encoder.load(tmp_path, "cpu"), theirs)
+
+
+def test_an_adapter_whose_pooler_was_never_saved_says_how_to_save_it(tiny, tmp_path):
+    base = transformers.AutoModelForSequenceClassification.from_pretrained(
+        tiny("deberta-v2").folder, attn_implementation="eager"
+    )
+    theirs = trained(peft.get_peft_model(base, peft.LoraConfig("SEQ_CLS")))
+    theirs.save_pretrained(tmp_path)
+    with pytest.raises(encoder.InputError, match=r'modules_to_save=\["pooler"\]'):
+        encoder.load(tmp_path)
+    assert_gives_the_same(encoder.load(theirs, "cpu"), theirs)
+
+
+def test_lora_in_memory_is_taken_as_it_stands(tiny):
+    config = {"trainable_token_indices": [2, 3]}
+    theirs = peft.get_peft_model(fresh(tiny), peft.LoraConfig(**config))
+    theirs.add_adapter("second", peft.LoraConfig(r=2, target_modules=["query", "key"]))
+    theirs.base_model.set_adapter(["default", "second"])
+    assert_gives_the_same(encoder.load(trained(theirs), "cpu"), theirs)
+    theirs = trained(peft.get_peft_model(fresh(tiny), peft.LoraConfig("SEQ_CLS")))
+    with theirs.disable_adapter():
+        assert_gives_the_same(encoder.load(theirs, "cpu"), theirs)
+    theirs.merge_adapter()
+    assert_gives_the_same(encoder.load(theirs, "cpu"), theirs)
+    with theirs.disable_adapter():
+        assert_gives_the_same(encoder.load(theirs, "cpu"), theirs)

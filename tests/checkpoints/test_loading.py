@@ -1,17 +1,13 @@
-import hashlib
 import json
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import huggingface_hub
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 import encoder
 from encoder.catalogue import ASSETS
-from encoder.checkpoints import hub as our_hub
 from scripts import build_tokenizer
 from tests import oracle
 
@@ -49,7 +45,7 @@ def test_a_missing_weight_is_named(folder, key):
         ({"num_hidden_layers": 2}, r"encoder\.layer\.2\."),
         ({"intermediate_size": 50}, "shape"),
         ({"hidden_size": 16_384, "num_hidden_layers": 90}, "MB"),
-        ({"hidden_size": None}, "d_model"),
+        ({"hidden_size": None}, "hidden_size"),
         ({"layer_norm_eps": "small"}, "eps"),
     ],
 )
@@ -173,124 +169,50 @@ def test_a_rare_character_is_shown_on_each_of_its_bytes(small):
     assert small.run("饕").tokens[1:-1] == ["饕 1/3", "饕 2/3", "饕 3/3"]
 
 
-@pytest.fixture
-def hub(folder, tmp_path, monkeypatch):
-    """A hub on this machine that serves `folder` as any id, but for two. Yields the paths that were asked for."""
-    asked = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            status, headers, body = 200, {"X-Repo-Commit": "a" * 40}, b""
-            if "mistyped" in self.path:
-                status, headers = 404, {"X-Error-Code": "RepoNotFound"}
-            elif self.path.startswith("/api/"):
-                body = json.dumps(
-                    {"id": "x", "siblings": [{"rfilename": path.name} for path in folder.iterdir()]}
-                ).encode()
-            elif "gated" in self.path and self.headers.get("Authorization") != "Bearer hf_test":
-                status, headers = 401, {"X-Error-Code": "GatedRepo"}
-            else:
-                name = self.path.rpartition("/")[2]
-                body, headers["ETag"] = (folder / name).read_bytes(), f'"{hashlib.sha1(name.encode()).hexdigest()}"'
-            self.send_response(status)
-            for name, value in (headers | {"Content-Length": len(body)}).items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        api = huggingface_hub.HfApi(f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr(huggingface_hub, "model_info", api.model_info)
-        monkeypatch.setattr(huggingface_hub, "hf_hub_download", api.hf_hub_download)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("HF_TOKEN", "hf_other")
-        yield asked
-        server.shutdown()
+def test_a_vocabulary_that_was_cut_short_is_refused(folder):
+    lines = (folder / "vocab.txt").read_text().splitlines()
+    (folder / "vocab.txt").write_text("\n".join(lines[: len(lines) // 10]))
+    with pytest.raises(encoder.InputError, match=f"{len(lines) // 10} entries and the model has {len(lines)}"):
+        encoder.load(folder)
+    assert encoder.load(folder, tokenizer=transformers.AutoTokenizer.from_pretrained(folder)).task == "fill-mask"
 
 
-def test_a_download_reports_progress_and_a_cached_model_asks_for_nothing(hub, folder):
-    progress = []
-    assert encoder.load("some/model", on_progress=lambda *step: progress.append(step)).task == "fill-mask"
-    assert progress[-1] == ((folder / "model.safetensors").stat().st_size,) * 2
-    hub.clear()
-    assert encoder.load("some/model").task == "fill-mask"
-    assert hub == []
+def test_a_tokenizer_that_holds_only_its_special_tokens_is_refused(folder):
+    (folder / "vocab.txt").unlink()
+    transformers.BertTokenizer().save_pretrained(folder)
+    with pytest.raises(encoder.InputError, match="has 5 entries"):
+        encoder.load(folder)
 
 
-@pytest.mark.parametrize(
-    "address",
-    [
-        "https://huggingface.co/some/model",
-        " hf.co/some/model/tree/main ",
-        "huggingface.co/some/model/blob/main/config.json?x",
-    ],
-)
-def test_a_pasted_address_loads(hub, address):
-    assert encoder.load(address).name == "some/model"
+@pytest.mark.parametrize("number", [torch.nan, torch.inf, -torch.inf])
+@pytest.mark.parametrize("key", ["bert.encoder.layer.1.output.dense.weight", "cls.predictions.bias"])
+def test_one_weight_that_is_no_number_is_refused_at_loading(folder, key, number):
+    def spoil(weights):
+        weights[key].view(-1)[7] = number
+        return weights
+
+    edit_weights(folder, spoil)
+    with pytest.raises(encoder.InputError, match=f"{key.removeprefix('bert.')} holds a NaN"):
+        encoder.load(folder)
 
 
-def test_an_address_of_another_revision_is_not_taken_for_main(hub):
-    with pytest.raises(encoder.InputError, match="v2"):
-        encoder.load("https://huggingface.co/some/model/tree/v2")
+def test_what_a_config_leaves_out_is_as_in_transformers(tmp_path):
+    oracle.save_tiny(tmp_path, "albert")
+    config = json.loads((tmp_path / "config.json").read_text())
+    left_out = ("hidden_act", "layer_norm_eps", "type_vocab_size")  # ALBERT's activation is not BERT's
+    (tmp_path / "config.json").write_text(json.dumps({key: config[key] for key in config if key not in left_out}))
+    assert encoder.load(tmp_path, "cpu").config.activation == "gelu_tanh"
 
 
-def test_a_model_cached_under_its_id_without_an_owner_is_found(hub):
-    encoder.load("bert-old")
-    hub.clear()
-    assert encoder.is_cached("google-bert/bert-old")
-    assert encoder.load("google-bert/bert-old").task == "fill-mask"
-    assert (hub, encoder.is_cached("someone-else/bert-old")) == ([], False)
+def test_a_folder_takes_a_subfolder_and_no_revision(tiny, folder):
+    assert_same_as_tiny(encoder.load(folder.parent, "cpu", subfolder=folder.name), tiny)
+    with pytest.raises(encoder.InputError, match="revision="):
+        encoder.load(folder, revision="v2")
+    with pytest.raises(encoder.InputError, match="leads out"):
+        encoder.load(folder, subfolder="../model")
 
 
-def test_progress_only_rises_though_xet_reports_through_two_bars_and_each_file_through_its_own(tmp_path):
-    seen = []
-    progress = our_hub.DownloadProgress(0, lambda done, total: seen.append(done))
-    (tmp_path / "part").write_bytes(bytes(100))
-    for _ in range(2):
-        written, transferred = (progress.bar()(total=100) for _ in range(2))
-        for bar, count in ((transferred, 60), (written, 20), (transferred, 90), (written, 100)):
-            bar.n = count
-            bar.display()
-        progress.finish(tmp_path / "part")
-    assert seen == sorted(seen)
-    assert {60, 90, 160, 200} <= set(seen)
-
-
-def test_a_hub_models_pickle_is_neither_fetched_nor_opened_for_a_stranger(hub, folder, tiny):
-    torch.save(tiny().theirs.state_dict(), folder / "pytorch_model.bin")
-    (folder / "model.safetensors").unlink()
-    for _ in ("not cached", "cached"):
-        hub.clear()
-        with pytest.raises(encoder.InputError, match="pickle"):
-            encoder.load("some/model", allow_paths=False)
-        assert not any(path.endswith(".bin") for path in hub)
-        assert_same_as_tiny(encoder.load("some/model", "cpu"), tiny)
-
-
-def test_a_gated_model_needs_the_usual_token(hub, monkeypatch):
-    with pytest.raises(encoder.InputError, match="is gated"):
-        encoder.load("some/gated")
-    monkeypatch.setenv("HF_TOKEN", "hf_test")
-    assert encoder.load("some/gated").task == "fill-mask"
-
-
-@pytest.mark.parametrize("name", ["some/mistyped", "not an id", "a/b/c", ""])
-def test_an_unknown_id_is_named(hub, name):
-    with pytest.raises(encoder.InputError, match="No model named"):
-        encoder.load(name)
-
-
-@pytest.mark.parametrize("changes", [{"is_decoder": True}, {"hidden_size": 16_384, "num_hidden_layers": 90}])
-def test_the_config_is_judged_before_any_weight_is_downloaded(hub, folder, changes):
-    edit_config(folder, **changes)
-    with pytest.raises(encoder.InputError, match=r"decoder|MB"):
-        encoder.load("some/model")
-    assert hub
-    assert not any("safetensors" in path for path in hub)
+@pytest.mark.parametrize("method", ["run_batch", "faithfulness"])
+def test_a_dictionary_of_columns_is_not_taken_for_its_keys(tiny, method):
+    with pytest.raises(encoder.InputError, match="not a list of texts"):
+        getattr(tiny("bert", "SequenceClassification").ours, method)({"text": ["a cat"], "label": [1]})

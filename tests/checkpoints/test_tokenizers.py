@@ -5,17 +5,16 @@ import json
 import random
 import shutil
 from functools import cache
-from pathlib import Path
 
-import huggingface_hub as hub
 import pytest
 import sentencepiece
 import tokenizers
 import transformers
-from huggingface_hub.utils import httpx
 
 import encoder
-from encoder.checkpoints.vocabulary import TOKENIZER_FILES, has_tokenizer, read_tokenizer, tokenizer_from_object
+from encoder.checkpoints import hub
+from encoder.checkpoints.tokenizer_files import USUAL_FILES, has_tokenizer, read_tokenizer
+from encoder.checkpoints.vocabulary import tokenizer_from_object
 from tests import oracle
 
 FRAGMENTS = [
@@ -190,21 +189,17 @@ def test_the_models_config_may_name_the_class(write):
     "name", [oracle.BERT, "google-bert/bert-base-chinese", "FacebookAI/roberta-base", "google-t5/t5-small"]
 )
 def test_published_tokenizers_give_the_oracles_ids(name):
-    files = ["config.json", "tokenizer.json", "tokenizer_config.json"]
-    try:
-        paths = [hub.try_to_load_from_cache(name, file) or hub.hf_hub_download(name, file) for file in files]
-    except (OSError, httpx.HTTPError):
-        pytest.skip(f"{name} cannot be downloaded here")
-    assert_read_alike(Path(paths[0]).parent)
+    with oracle.downloading(name):
+        assert_read_alike(hub.tokenizer_folder(hub.Repository(name)))
 
 
 def test_the_listed_files_are_all_that_is_needed(vocabularies, tmp_path):
-    assert {name for files in vocabularies.values() for name in files} <= set(TOKENIZER_FILES)
+    assert {name for files in vocabularies.values() for name in files} <= set(USUAL_FILES)
     (tmp_path / "tokenizer_config.json").write_text("{}")
     assert not has_tokenizer(tmp_path)
     (tmp_path / "spm.model").write_bytes(vocabularies["deberta-v2"]["spm.model"])
     assert has_tokenizer(tmp_path)
-    assert read_tokenizer(tmp_path).mask_token == "[MASK]"
+    assert read_tokenizer(tmp_path, {}).mask_token == "[MASK]"
 
 
 def describe(tokenizer, *sentences):
@@ -249,15 +244,16 @@ def test_lower_case_keeps_the_mask_and_the_spans(write):
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
-        ({"tokenizer_class": "BertJapaneseTokenizer"}, "BertJapaneseTokenizer.*tokenizer="),
-        ({"tokenizer_class": "BertweetTokenizer"}, "BertweetTokenizer.*tokenizer="),
+        ({"tokenizer_class": "BertJapaneseTokenizer", "word_tokenizer_type": "jumanpp"}, "not installed.*rhoknp"),
+        ({"tokenizer_class": "AutoModel"}, "AutoModel.*tokenizer="),
+        ({"vocab": "/etc/hostname"}, "vocab.*tokenizer="),
         ({"tokenizer_class": "MyTokenizer"}, "MyTokenizer.*tokenizer="),
         ({"auto_map": {"AutoTokenizer": ["mine.Mine", None]}}, "auto_map.*tokenizer="),
         ({"fast_tokenizer_files": ["tokenizer.4.0.json"]}, "fast_tokenizer_files"),
         ({"model_max_length": "long"}, "model_max_length"),
         ({"truncation_side": "middle"}, "truncation_side"),
         ({"added_tokens_decoder": [1]}, "tokenizer_config.json"),
-        ({"additional_special_tokens": "[E1]"}, "additional_special_tokens"),
+        ({"additional_special_tokens": "[E1]"}, "special_tokens must be a list"),
         ({"unk_token": "[NONE]"}, "NONE"),
     ],
 )
@@ -269,7 +265,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(write, settings, named):
 def test_a_sentencepiece_file_that_is_cut_short_or_has_no_class_is_named(write):
     file = write("t5") / "spiece.model"
     with pytest.raises(encoder.InputError, match=r"spiece\.model.*tokenizer_class"):
-        read_tokenizer(file.parent)
+        read_tokenizer(file.parent, {})
     file.write_bytes(file.read_bytes()[:-1000])
     with pytest.raises(encoder.InputError, match=r"spiece\.model could not be read"):
         read(file.parent)
@@ -328,6 +324,36 @@ def test_a_tokenizer_written_in_python_gives_its_own_ids_and_readable_words(writ
             )
     ours.lower_case = True
     assert ours.split("THE [MASK]").ids == theirs(f"the {theirs.mask_token}").input_ids
+
+
+@pytest.mark.parametrize("make", [japanese, bertweet, lambda _: transformers.ByT5Tokenizer()])
+def test_any_class_of_transformers_is_read_from_its_folder(write, tmp_path, make):
+    make(write("bert")).save_pretrained(tmp_path / "saved")
+    theirs = transformers.AutoTokenizer.from_pretrained(tmp_path / "saved")
+    assert_same_ids(theirs, read_tokenizer(tmp_path / "saved", {"model_type": "bert"}))
+
+
+def test_a_path_in_the_settings_is_never_read(write, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("elsewhere") / "private.txt"
+    elsewhere.write_text("[UNK]\nsecret\n")
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "vocab_file": str(elsewhere), "gguf_file": str(elsewhere)}
+    assert read(write("modernbert", settings)).backend.token_to_id("secret") is None
+
+
+def test_a_tokenizers_own_code_is_never_run(write):
+    folder = write("bert", config={"model_type": "bert", "auto_map": {"AutoTokenizer": ["mine.Mine", None]}})
+    (folder / "mine.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    assert read(folder).mask_token == "[MASK]"
+    assert not (folder / "ran").exists()
+
+
+@pytest.mark.parametrize("model_type", ["albert", "roberta", "xlm-roberta"])
+def test_a_vocabulary_of_another_kind_decides_in_either_file(write, tmp_path, model_type):
+    theirs = transformers.AutoTokenizer.from_pretrained(write("bert"))
+    assert_same_ids(theirs, read_tokenizer(tmp_path, {"model_type": model_type}))
+    (tmp_path / "vocab.txt").unlink()
+    theirs.backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert read_tokenizer(tmp_path, {"model_type": model_type}).split("The cat").ids == theirs("The cat").input_ids
 
 
 @pytest.mark.parametrize("model_type", ["bert", "roberta", "mpnet", "t5", "deberta-v2", "modernbert"])

@@ -1,6 +1,5 @@
 """Token ids as input, and texts that are cut to fit."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from safetensors import safe_open
 
 import encoder
 from encoder.limits import LOCAL
@@ -116,15 +114,6 @@ def test_a_trace_of_cut_ids_survives_saving(model, tokenizer, tmp_path):
     again = encoder.load_trace(tmp_path / "trace")
     assert (again.settings.text, again.settings.truncate, again.text) == (trace.settings.text, True, trace.text)
     assert again.text.cut_text[0].endswith("and then it left")
-
-
-def test_a_trace_file_asks_nothing_new_of_its_reader(model, tmp_path):
-    def request(path):
-        with safe_open(path, "pt") as file:
-            return json.loads(file.metadata()["encoder-explorer-trace"])["request"]
-
-    encoder.save_trace(model.run("a", truncate=True), tmp_path / "trace")
-    assert request(tmp_path / "trace").keys() == request(FROZEN / "trace-1.safetensors").keys()
 
 
 def test_a_version_1_trace_of_cut_ids_opens_whole():

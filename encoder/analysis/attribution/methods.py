@@ -24,7 +24,7 @@ def check_settings(method: str, steps: int, baseline: str | None, by: str) -> No
         raise refuse("method_setting", name="baseline", method=method, methods="integrated_gradients, occlusion")
     if by != "token" and method != "occlusion":
         raise refuse("method_setting", name="by", method=method, methods="occlusion")
-    if steps != STEPS and method in ("lrp", "occlusion"):  # the methods that follow attention have always let it pass
+    if steps != STEPS and method != "integrated_gradients":
         raise refuse("method_setting", name="steps", method=method, methods="integrated_gradients")
 
 

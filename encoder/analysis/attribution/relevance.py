@@ -53,8 +53,8 @@ class OwnRun:
     plan: Plan
     batch_output: BatchOutput
 
-    def plain_output(self, text: str | None = None) -> BatchOutput:
-        return plain_output(self.plan, self.batch_output, text)
+    def plain_output(self, text: str | None = None, prompt: str | None = None) -> BatchOutput:
+        return plain_output(self.plan, self.batch_output, text, prompt)
 
 
 @computing(gradients=True)

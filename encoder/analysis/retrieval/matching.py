@@ -1,4 +1,4 @@
-"""A cosine, shared out among the pairs of tokens of two texts.
+"""A cosine or a dot product, shared out among the pairs of tokens of two texts.
 
 Hold the attention, each norm's deviation and each activation's slope as they were in the run. The model is then linear,
 so an embedding is a sum of one part for each token, and a product of two embeddings is a sum over pairs of parts.
@@ -15,6 +15,7 @@ from torch import Tensor
 from encoder.analysis.attribution.norms import NormPlace, encoder_layer, linear_norm, norms_of_the_stack
 from encoder.analysis.attribution.refusals import check_no_dropout
 from encoder.analysis.attribution.rules import RulesAfterTheEncoder, neuron_inputs, ratio
+from encoder.errors import refuse
 from encoder.model.feed_forward import FeedForwardLayer
 from encoder.progress import Progress, Steps
 from encoder.runs.batch import Batch
@@ -28,9 +29,10 @@ FEWEST_ROWS = 3  # each pass has one more row, for the biases, which would other
 @dataclass(frozen=True)
 class Matching:
     scores: Tensor  # [token of the first, token of the second]; zero until both texts are done
-    cosine: float
+    cosine: float  # or the dot product, for a model that is scored by that
     first_tokens: list[str]
     second_tokens: list[str]
+    similarity: str = "cosine"
 
     @property
     def remainder(self) -> float:
@@ -41,11 +43,12 @@ class Matching:
 def matching_steps(first: Trace, second: Trace, *, batch_tokens: int | None = None) -> Steps[Matching]:
     for trace in (first, second):
         check_no_dropout(trace.plan, "matching")
+    if (similarity := first.plan.checkpoint.sentences.similarity) not in ("cosine", "dot"):
+        raise refuse("matching_distance", model=first.model_name, similarity=similarity)
     with computing():
-        one, other = (each.batch_output.embedding().float() for each in (first, second))
-        cosine = float(torch.cosine_similarity(one, other))
+        cosine = float(first.batch_output.similarity(second.batch_output.embedding()))
     counts = len(first.text), len(second.text)
-    result = Matching(torch.zeros(counts, device=first.output.device), cosine, first.tokens, second.tokens)
+    result = Matching(torch.zeros(counts, device=first.output.device), cosine, first.tokens, second.tokens, similarity)
     parts: list[list[Tensor]] = [[], []]
     done = 0
     for trace, its_parts in zip((first, second), parts, strict=True):
@@ -57,7 +60,7 @@ def matching_steps(first: Trace, second: Trace, *, batch_tokens: int | None = No
 
 
 def embedding_parts(trace: Trace, batch_tokens: int | None) -> Iterator[Tensor]:
-    """[token, e], a few tokens at a time. Together they are the embedding, scaled to length 1."""
+    """[token, e], a few tokens at a time. Together they are the embedding, which for a cosine has length 1."""
     plan = trace.plan
     count = len(plan.text)
     places = norms_of_the_stack(plan)
@@ -118,7 +121,9 @@ def linear_pooling(trace: Trace) -> Callable[[int, Tensor], Tensor]:
         states = trace.output[None].clone().requires_grad_()
         output = replace(trace.batch_output, states=states)
         with RulesAfterTheEncoder():
-            embedding = torch.nn.functional.normalize(output.embedding().float(), dim=-1)
+            embedding = output.embedding().float()
+            if trace.plan.checkpoint.sentences.similarity == "cosine":
+                embedding = torch.nn.functional.normalize(embedding, dim=-1)
         # A gradient is linear in what is sent back, so its own gradient carries a part forwards.
         sent_back = torch.zeros_like(embedding, requires_grad=True)
         (gradient,) = torch.autograd.grad(embedding, states, sent_back, create_graph=True)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from encoder.analysis.one_trace.lens import at_each_depth
@@ -16,7 +15,11 @@ from encoder.tasks.metrics import AnyMetric, Logit, measure, prepare
 class Ranking:
     passages: list[str]
     by_depth: Tensor  # [layer + 1, passage]; row n is the scores after n layers
-    is_cosine: bool
+    similarity: str | None  # how the embeddings were compared, or None if each passage was read with the query
+
+    @property
+    def is_cosine(self) -> bool:
+        return self.similarity == "cosine"
 
     @property
     def scores(self) -> Tensor:
@@ -35,14 +38,17 @@ class Ranking:
 
 @computing()
 def cosine_by_depth(query: Trace, passage: Trace) -> Tensor:
-    """[layer + 1]: between two texts that were each encoded alone, both stopped at that depth."""
-    first, second = (at_each_depth(each).embedding().float() for each in (query, passage))
-    return torch.cosine_similarity(first, second, dim=-1)
+    """[layer + 1]: the cosine, or the model's own measure, of two texts that were both stopped at that depth."""
+    return at_each_depth(query).similarity(at_each_depth(passage).embedding())
 
 
 @computing()
 def score_by_depth(pair: Trace, metric: AnyMetric | None = None) -> Tensor:
     """[layer + 1]: the metric of a query and a passage that were read together. By default it is the head's score."""
-    if metric is None and len(labels := pair.plan.readout.labels) > 1:
-        raise refuse("rank_needs_metric", model=pair.model_name, label=labels[-1])
-    return measure(prepare(Logit() if metric is None else metric, pair), at_each_depth(pair))
+    readout = pair.plan.readout
+    if metric is None and len(readout.labels) > 1:
+        raise refuse("rank_needs_metric", model=pair.model_name, label=readout.labels[-1])
+    readout.check_lengths([pair.text])
+    scores = measure(prepare(Logit() if metric is None else metric, pair), at_each_depth(pair))
+    is_activated = metric is None and pair.plan.checkpoint.sentences.activation
+    return readout.probabilities(scores) if is_activated else scores

@@ -9,8 +9,8 @@ def read_config(config: Json) -> CheckpointConfig:
     return CheckpointConfig(
         **sizes(config),
         activation=activation(config, "hidden_act"),
-        eps=config.get("layer_norm_eps", 1e-12),
-        segments=config.get("type_vocab_size", 2),
+        eps=config["layer_norm_eps"],
+        segments=config.get("type_vocab_size", 0),  # MPNet has none
     )
 
 

@@ -10,10 +10,9 @@ from encoder.model.config import CheckpointConfig, Distances
 
 def read_config(config: Json) -> CheckpointConfig:
     require(config, conv_kernel_size=0, embedding_size=config["hidden_size"])
-    terms = config.get("pos_att_type") or []
-    terms = [term.strip() for term in terms.lower().split("|")] if isinstance(terms, str) else terms
+    terms = config["pos_att_type"] or []
     d_head = config.get("attention_head_size") or config["hidden_size"] // config["num_attention_heads"]
-    farthest = config.get("max_relative_positions", -1)
+    farthest = config["max_relative_positions"]
     distances = Distances(
         farthest=farthest if farthest > 0 else config["max_position_embeddings"],
         buckets=max(config.get("position_buckets", 0), 0),
@@ -26,9 +25,9 @@ def read_config(config: Json) -> CheckpointConfig:
     return CheckpointConfig(
         **sizes(config),
         activation=activation(config, "hidden_act"),
-        eps=config.get("layer_norm_eps", 1e-7),
-        segments=config.get("type_vocab_size", 0),
-        positions=config.get("position_biased_input", True),
+        eps=config["layer_norm_eps"],
+        segments=config["type_vocab_size"],
+        positions=config["position_biased_input"],
         d_head=d_head,
         score_scale=math.sqrt(d_head * (1 + distances.as_keys + distances.as_queries)),  # a score has that many terms
         distances=distances if has_distances else None,
@@ -42,7 +41,7 @@ def heads(config: Json) -> list[HeadKeys]:
         older_fill_mask, dense=f"{newer}.dense", norm=f"{newer}.LayerNorm", output_bias=f"{newer}.bias"
     )
     return [
-        older_fill_mask if config.get("legacy", True) else newer_fill_mask,
+        older_fill_mask if config["legacy"] else newer_fill_mask,
         HeadKeys("classifier", "classifier", dense="pooler.dense", activation=activation(config, "pooler_hidden_act")),
         *by_token,
     ]

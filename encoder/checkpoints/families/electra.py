@@ -8,7 +8,7 @@ from encoder.model.config import CheckpointConfig
 
 
 def read_config(config: Json) -> CheckpointConfig:
-    width = config.get("embedding_size", 128)
+    width = config["embedding_size"]
     return replace(bert.read_config(config), d_embedding=None if width == config["hidden_size"] else width)
 
 

@@ -8,7 +8,7 @@ from encoder.model.config import CheckpointConfig
 
 
 def read_config(config: Json) -> CheckpointConfig:
-    tasks = config.get("task_type_vocab_size", 3) if config.get("use_task_id") else 0
+    tasks = config["task_type_vocab_size"] if config.get("use_task_id") else 0
     return replace(bert.read_config(config), tasks=tasks)
 
 

@@ -66,7 +66,7 @@ class Family:
 
 
 def activation(config: Json, option: str) -> str:
-    name = config.get(option, "gelu")
+    name = config[option]
     if name not in ACTIVATION_NAMES:
         raise refuse("option", option=option, value=quote(name))
     return ACTIVATION_NAMES[name]

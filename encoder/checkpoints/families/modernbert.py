@@ -6,12 +6,9 @@ from encoder.checkpoints.families.family import Family, HeadKeys, Json, Slice, a
 from encoder.model.config import CheckpointConfig
 
 
-def theta(config: Json, local: bool) -> float:
-    """Configs spell the rotary settings in an older way and a newer one."""
-    older = config.get("local_rope_theta", 10_000) if local else config.get("global_rope_theta", 160_000)
-    newer = (config.get("rope_parameters") or {}).get("sliding_attention" if local else "full_attention") or {}
-    require(newer, rope_type="default")
-    return float(newer.get("rope_theta") or older)
+def theta(config: Json, kind: str) -> float:
+    require(config["rope_parameters"][kind], rope_type="default")
+    return float(config["rope_parameters"][kind]["rope_theta"])
 
 
 def read_config(config: Json) -> CheckpointConfig:
@@ -19,33 +16,31 @@ def read_config(config: Json) -> CheckpointConfig:
     plain = CheckpointConfig(
         **sizes(config),
         activation=activation(config, "hidden_activation"),
-        eps=config.get("norm_eps", 1e-5),
+        eps=config["norm_eps"],
         norm="pre",
         first_norm=False,  # the embeddings were normalised just before
         final_norm=True,
         positions=False,  # whatever `position_embedding_type` says
         gated=True,
-        attention_bias=config.get("attention_bias", False),
-        feed_forward_bias=config.get("mlp_bias", False),
-        norm_bias=config.get("norm_bias", False),
+        attention_bias=config["attention_bias"],
+        feed_forward_bias=config["mlp_bias"],
+        norm_bias=config["norm_bias"],
     )
-    kinds = config.get("layer_types")
-    every = config.get("global_attn_every_n_layers", 3)
-    local = [kinds[n] == "sliding_attention" if kinds else n % every != 0 for n in range(plain.layers)]
-    reach = config.get("sliding_window") or config.get("local_attention", 128) // 2
+    kinds = config["layer_types"]
+    reach = config["local_attention"] // 2
     return replace(
         plain,
-        rotary_thetas=tuple(theta(config, is_local) for is_local in local),
-        windows=tuple(reach if is_local else None for is_local in local),
+        rotary_thetas=tuple(theta(config, kind) for kind in kinds),
+        windows=tuple(reach if kind == "sliding_attention" else None for kind in kinds),
     )
 
 
 def heads(config: Json) -> list[HeadKeys]:
-    biased = {"dense": config.get("classifier_bias", False), "norm": config.get("norm_bias", False)}
+    biased = {"dense": config["classifier_bias"], "norm": config["norm_bias"]}
     unbiased = tuple(part for part, has_bias in biased.items() if not has_bias)
     act = activation(config, "classifier_activation")
     tagger = HeadKeys("tagger", "classifier", dense="head.dense", activation=act, norm="head.norm", unbiased=unbiased)
-    decoder = unbiased if config.get("decoder_bias", True) else (*unbiased, "output")
+    decoder = unbiased if config["decoder_bias"] else (*unbiased, "output")
     return [
         replace(tagger, kind="classifier", pooling="mean" if config.get("classifier_pooling") == "mean" else "first"),
         tagger,

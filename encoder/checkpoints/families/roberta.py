@@ -9,7 +9,7 @@ from encoder.model.config import CheckpointConfig
 
 def read_config(config: Json) -> CheckpointConfig:
     plain = bert.read_config(config)
-    padding = config.get("pad_token_id", 1)
+    padding = config["pad_token_id"]
     return replace(plain, positions_after=padding, max_tokens=plain.max_tokens - padding - 1)
 
 

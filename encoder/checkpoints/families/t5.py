@@ -5,8 +5,6 @@ from encoder.model.config import CheckpointConfig
 
 
 def read_config(config: Json) -> CheckpointConfig:
-    kind = config.get("feed_forward_proj", "relu")
-    name = config.get("dense_act_fn") or ("gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-"))
     return CheckpointConfig(
         layers=config["num_layers"],
         heads=config["num_heads"],
@@ -15,16 +13,16 @@ def read_config(config: Json) -> CheckpointConfig:
         d_ff=config["d_ff"],
         vocab_size=config["vocab_size"],
         max_tokens=config.get("n_positions", 512),  # it has no limit of its own, and was trained on this many
-        activation=activation({"feed_forward_proj": name}, "feed_forward_proj"),
-        gated=config.get("is_gated_act", kind.startswith("gated-")),
-        eps=config.get("layer_norm_epsilon", 1e-6),
+        activation=activation(config, "dense_act_fn"),
+        gated=config["is_gated_act"],
+        eps=config["layer_norm_epsilon"],
         norm="pre",
         rms_norm=True,
         embedding_norm=False,
         final_norm=True,
         positions=False,
-        relative_buckets=config.get("relative_attention_num_buckets", 32),
-        relative_distance=config.get("relative_attention_max_distance", 128),
+        relative_buckets=config["relative_attention_num_buckets"],
+        relative_distance=config["relative_attention_max_distance"],
         score_scale=1,
         attention_bias=False,
         feed_forward_bias=False,

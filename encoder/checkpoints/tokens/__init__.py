@@ -1,1 +1,1 @@
-"""The parts behind `tokenizer.py` and `vocabulary.py`."""
+"""The parts behind `tokenizer.py`."""

@@ -30,7 +30,8 @@ class CalledTokenizer(Tokenizer):
         typed = [
             piece for number, text in enumerate(sentences) for piece in self._locate(self._ids(text), text, number)
         ]
-        columns = zip(whole["input_ids"], whole["token_type_ids"], whole["special_tokens_mask"], strict=True)
+        # ByT5 adds no `</s>` to a text that ends in one, but still counts it in the other two lists.
+        columns = zip(whole["input_ids"], whole["token_type_ids"], whole["special_tokens_mask"], strict=False)
         remaining = iter(typed)
         pieces = []
         for id_, segment, is_added in columns:

@@ -75,4 +75,4 @@ class Regression(Classifier):
     has_probabilities = False
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        return logits.to(torch.float32)
+        return super().probabilities(logits) if self.checkpoint.sentences.activation else logits.to(torch.float32)

@@ -11,7 +11,7 @@ from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.network import Head
-from encoder.model.pooling import pool
+from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, pool
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,17 @@ class Readout:
             raise self.checkpoint.no_embedding.without_traceback()
         return self.checkpoint.network.after_pooling(pool(states, counted, self.pooling))
 
+    def similarity(self, first: Tensor, second: Tensor) -> Tensor:
+        """Of two embeddings, or of two batches of them."""
+        return SIMILARITIES[self.checkpoint.sentences.similarity](first.float(), second.to(first.device).float())
+
+    def check_lengths(self, texts: Sequence[Encoded]) -> None:
+        """A score from tokens that the model's own library would cut off is one that its users never see."""
+        limit = self.checkpoint.cut_tokens
+        too_long = [text.unpadded_length for text in texts if len(text) > limit]
+        if self.checkpoint.sentences.is_cut and max(too_long, default=0) > limit:
+            raise refuse("embedding_length", count=max(too_long), model=self.checkpoint.name, limit=limit)
+
     def tokens_read(self, states: Tensor, counted: Tensor, text: Encoded) -> Tensor:
         """Booleans [token]: what the first row's answer is read from, where that is no single token."""
         return counted[0]
@@ -126,9 +137,12 @@ class Readout:
 
     @property
     def independent(self) -> bool:
-        return self.checkpoint.task is not None and self.checkpoint.task.independent
+        has_sigmoid = self.checkpoint.sentences.activation == "Sigmoid"
+        return has_sigmoid or (self.checkpoint.task is not None and self.checkpoint.task.independent)
 
     def probabilities(self, logits: Tensor) -> Tensor:
+        if activation := self.checkpoint.sentences.activation:
+            return ACTIVATIONS[activation]()(logits.float())
         return logits.float().sigmoid() if self.independent else logits.float().softmax(-1)
 
     def log_probabilities(self, logits: Tensor) -> Tensor:
@@ -139,10 +153,11 @@ class Readout:
         best = logits.topk(min(top, logits.size(-1)))
         chances = self.probabilities(logits).gather(-1, best.indices)
         rows = zip(positions, best.indices.tolist(), chances.tolist(), best.values.tolist(), strict=True)
+        is_score = self.is_score and not self.checkpoint.sentences.activation
         found = []
         for at, indices, chance, scores in rows:
             labels = tuple(self.label(index, text) for index in indices)
-            found.append(Prediction(at, labels, tuple(chance), tuple(indices), tuple(scores), self.is_score))
+            found.append(Prediction(at, labels, tuple(chance), tuple(indices), tuple(scores), is_score))
         return found
 
     # From a user's target to an index.

@@ -12,8 +12,13 @@ from encoder.ui.tree import card, el
 MOST_WORK_AT_ONCE = 2 * 24**2 * 6 * 384**2
 
 
+def has_parts(screen: Screen) -> bool:
+    """A distance is no sum over pairs of tokens."""
+    return screen.model.similarity_function in ("cosine", "dot")
+
+
 def at_once(screen: Screen, trace: Trace) -> analysis.Matching | None:
-    if screen.other is None:
+    if screen.other is None or not has_parts(screen):
         return None
     request = screen.other.request
     other = screen.trace(run=screen.other)
@@ -25,7 +30,7 @@ def at_once(screen: Screen, trace: Trace) -> analysis.Matching | None:
 
 
 def draw(screen: Screen, trace: Trace) -> Node | None:
-    if screen.other is None:
+    if screen.other is None or not has_parts(screen):
         return None
     if result := at_once(screen, trace):
         return el("#matching", charts(screen, result))

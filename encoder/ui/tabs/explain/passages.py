@@ -9,7 +9,7 @@ from encoder.ui import parts
 from encoder.ui.events.controls import Bind, Set
 from encoder.ui.examples import embeds_sentences, retrieval_example
 from encoder.ui.protocol import Node
-from encoder.ui.screen import Screen
+from encoder.ui.screen import Screen, prompts_of
 from encoder.ui.tree import button, card, el, field
 
 MOST_PASSAGES = 12
@@ -19,11 +19,11 @@ def ranks_passages(screen: Screen) -> bool:
     return embeds_sentences(screen.model) or (screen.model.gives_score and len(screen.model.labels) == 1)
 
 
-def run_of(screen: Screen, text: str, pair: str = "") -> Runnable:
+def run_of(screen: Screen, text: str, pair: str = "", prompt: str | None = None) -> Runnable:
     """Painted cells and padding belong to one text, so of the interventions only the knock-outs act here."""
     request = screen.state.request
     shared = {"text": text, "pair": pair, "pad_to": None, "interventions": request.interventions.knock_outs}
-    return fit(screen.model, request.change(shared))
+    return fit(screen.model, request.change(shared | {"prompt": prompt}))
 
 
 def ranking(screen: Screen, _: Trace | None = None) -> analysis.Ranking | None:
@@ -33,20 +33,25 @@ def ranking(screen: Screen, _: Trace | None = None) -> analysis.Ranking | None:
     if len(texts) > MOST_PASSAGES:
         raise refuse("passages", count=len(texts), limit=MOST_PASSAGES)
     query = screen.state.request.text
-    is_cosine = embeds_sentences(screen.model)
+    is_embedded = embeds_sentences(screen.model)
+    first, second = prompts_of(screen.model, screen.state)
 
     def by_depth(number: int, text: str) -> torch.Tensor:
         try:
-            trace = screen.trace(run=run_of(screen, text) if is_cosine else run_of(screen, query, text))
+            run = run_of(screen, text, prompt=second) if is_embedded else run_of(screen, query, text, first)
+            run.plan.readout.check_lengths([run.plan.text])
+            trace = screen.trace(run=run)
         except InputError as error:
             raise refuse("passage", number=number, cause=screen.state.explain(error)) from None
-        if is_cosine:
-            return analysis.cosine_by_depth(screen.trace(run=run_of(screen, query)), trace)
+        if is_embedded:
+            return analysis.cosine_by_depth(screen.trace(run=run_of(screen, query, prompt=first)), trace)
         return analysis.score_by_depth(trace)
 
     def rank() -> analysis.Ranking:
         columns = [by_depth(number, text) for number, text in enumerate(texts, 1)]
-        return analysis.Ranking(texts, torch.stack(columns, 1), is_cosine)
+        return analysis.Ranking(
+            texts, torch.stack(columns, 1), screen.model.similarity_function if is_embedded else None
+        )
 
     return screen.computed(("ranking", query, *texts), rank)
 
@@ -85,14 +90,16 @@ def ranked(screen: Screen) -> Node | None:
             Set(values={"request.pair": result.passages[index], "view.side": 0, "view.without": []}),
             f".guess#passage-{rank}",
             aria_pressed=result.passages[index] == screen.state.request.pair.strip(),
-            data_reveals="matching" if result.is_cosine else "attributions",
+            data_reveals="matching" if result.similarity else "attributions",
             style=f"--share: {max(0, scores[index] - low) / (high - low or 1):.1%}",
         )
         for rank, index in enumerate(result.order, 1)
     ]
     request = screen.state.request
     is_partly_applied = request.pad_to or len(request.interventions) > len(request.interventions.knock_outs)
-    words = screen.say("passages.read.cosine" if result.is_cosine else "passages.read.score")
+    words = screen.say("passages.read", measure=screen.say(f"measure.{result.similarity or 'score'}"))
+    if result.similarity and (prefix := screen.model.prompts.get("document")):
+        words += " " + screen.say("passages.prefix", prefix=prefix)
     return el(
         ".stack.tight",
         el(".guesses#ranked", entries),

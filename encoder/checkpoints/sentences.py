@@ -1,0 +1,28 @@
+"""What a sentence-transformers model says about its input and its scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from encoder.errors import quote, refuse
+
+QUERY, DOCUMENT = "query", "document"  # the two prompts that every model knows, even if only as blanks
+
+
+@dataclass(frozen=True)
+class SentenceSettings:
+    """The defaults are those of a model that says nothing."""
+
+    prompts: Mapping[str, str] = field(default_factory=dict)  # each prefix, by its name
+    default_prompt: str = ""  # the prefix that a text gets unless another is asked for
+    pools_prompt: bool = True
+    similarity: str = "cosine"
+    activation: str | None = None  # what a cross-encoder does to its logit, as the name of a class in `torch.nn`
+    is_cut: bool = False  # whether its own library would cut every text to the tokenizer's limit
+
+    def prefix(self, prompt: object) -> str:
+        """From the name of one of the prompts, or from the prefix itself."""
+        if prompt is None:
+            return self.default_prompt
+        if not isinstance(prompt, str):
+            raise refuse("not_text", value=quote(prompt))
+        return self.prompts.get(prompt, "" if prompt in (QUERY, DOCUMENT) else prompt)
