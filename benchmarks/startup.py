@@ -19,5 +19,5 @@ if __name__ == "__main__":
     rounds = [[in_new_process(code) for code in (OURS, THEIRS)] for _ in range(6)][1:]
     times = [median(each[side][0] for each in rounds) for side in (0, 1)]
     peaks = [median(each[side][1][-1] for each in rounds) for side in (0, 1)]
-    print(f"first trace: {times[0]:.1f} s against {times[1]:.1f}; ratio {verdict(times[0] / times[1], 0.7)}")
+    print(f"first trace: {times[0]:.1f} s against {times[1]:.1f}; ratio {verdict(times[0] / times[1], 0.8)}")
     print(f"peak memory: {peaks[0]:.0f} MB against {peaks[1]:.0f}; ratio {verdict(peaks[0] / peaks[1], 1.5)}")

@@ -1,11 +1,12 @@
 """The `encoder-explorer` command."""
 
 import argparse
+import ast
 import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
@@ -66,9 +67,19 @@ def parser() -> Parser:
     evaluate.add_argument("file", help=FILE_HELP)
     for name, content in (("text", "the text"), ("pair", "a second text"), ("label", "the label")):
         evaluate.add_argument(f"--{name}", metavar="COLUMN", help=f"the name of the column of {content}, or its number")
-    add_options(evaluate, [*CORPUS_OPTIONS, "truncate"])
+    add_options(evaluate, [*CORPUS_OPTIONS, "truncate", "prompt"])
     evaluate.add_argument("--against", metavar="MODEL", help="a second model to compare with")
     evaluate.add_argument("--csv", metavar="FILE", help="write every example with its prediction")
+    evaluate.add_argument(
+        "--labels",
+        type=label_mapping,
+        metavar="MAPPING",
+        help="the table's values to the model's labels, as {1: 'World', 9: None} or 1=World,9=",
+    )
+    for command in (corpus, evaluate):
+        command.add_argument("--sheet", help="a workbook's sheet: its name, or its number from 0")
+    for command in (corpus, evaluate, train):
+        command.add_argument("--encoding", help="a text file's, such as gbk, cp1252 or utf-16 (default: utf-8)")
     train.add_argument("task", choices=list(Recipe.TASKS))
     train.add_argument("--out", required=True, metavar="FOLDER")
     train.add_argument("--text", metavar="FILE", help="for the words task: a sentence on each line")
@@ -121,6 +132,18 @@ def json_list(text: str) -> Any:
         return json.loads(text or "[]")
     except (json.JSONDecodeError, RecursionError):
         raise argparse.ArgumentTypeError(f"{quote(text)} is not JSON") from None
+
+
+def label_mapping(text: str) -> Any:
+    """As a refusal writes it, as JSON, or as `value=label` with commas between."""
+    try:
+        if not text.lstrip().startswith("{"):
+            return {value: label.strip() or None for value, label in (each.split("=") for each in text.split(","))}
+        with suppress(json.JSONDecodeError):
+            return json.loads(text)
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        raise argparse.ArgumentTypeError(f"{quote(text)} is not a mapping such as 0=NEGATIVE,1=POSITIVE") from None
 
 
 def head(text: str) -> tuple[int, int]:
@@ -217,7 +240,7 @@ def corpus(arguments: argparse.Namespace) -> None:
     if arguments.csv:
         encoder.check_save(arguments.csv, "table", inputs=[arguments.file])
     model = load_model(arguments)
-    options = run_options(arguments, CORPUS_OPTIONS)
+    options = run_options(arguments, [*CORPUS_OPTIONS, "sheet", "encoding"])
     with progress_bar("") as show:
         report = model.corpus(arguments.file, arguments.column, on_progress=show, **options)
     if report.too_long:
@@ -253,10 +276,10 @@ def evaluate(arguments: argparse.Namespace) -> None:
     model = load_model(arguments)
     against = arguments.against and encoder.load(arguments.against, arguments.device, arguments.dtype)
     columns = arguments.text, arguments.pair, arguments.label
-    options = run_options(arguments, [*CORPUS_OPTIONS, "truncate"])
+    options = run_options(arguments, [*CORPUS_OPTIONS, "truncate", "prompt", "labels", "sheet", "encoding"])
     with progress_bar("") as show:
         result = model.evaluate(arguments.file, *columns, against=against, on_progress=show, **options)
-    for note in result.notes():
+    for note in result.notes() if arguments.json else ():  # a report begins with them
         print(note, file=sys.stderr)
     if arguments.csv:
         result.save_csv(arguments.csv)
@@ -268,7 +291,7 @@ def train(arguments: argparse.Namespace) -> None:
     encoder.check_save(arguments.out, "model", inputs=[arguments.text] if arguments.text else [])
     if (arguments.task == "words") != bool(arguments.text):
         raise refuse("training_file")
-    text = encoder.data.read_text(arguments.text) if arguments.text else None
+    text = encoder.data.read_text(arguments.text, arguments.encoding) if arguments.text else None
     config = replace(SMALL, **{name: getattr(arguments, name) for name in ARCHITECTURE})
 
     def show(snapshot: encoder.Snapshot) -> None:

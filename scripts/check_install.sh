@@ -43,6 +43,7 @@ from playwright.sync_api import sync_playwright
 from tests.live import CHROMIUM, Page, serving
 
 place, *ways = sys.argv[1:]
+HUB_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 WHERE = "from importlib.util import find_spec; print(find_spec('encoder').origin)"
 
 with sync_playwright() as playwright:
@@ -51,8 +52,10 @@ with sync_playwright() as playwright:
         programs = Path(place, way, "bin")
         found = subprocess.check_output([programs / "python", "-c", WHERE], cwd=place, text=True)
         assert Path(found.strip()).resolve().is_relative_to(programs.parent.resolve()), found  # and not the checkout
-        with serving("--model", "tutorial", command=[programs / "encoder-explorer", "serve"]) as server:
-            page = Page(browser, server.url, locale="zh-CN").type("a cat")
+        with serving("--model", HUB_MODEL, "--model", "tutorial", command=[programs / "encoder-explorer", "serve"]) as server:
+            page = Page(browser, server.url, locale="zh-CN").type("a cat [MASK]")
+            page.tab.wait_for_selector("#predictions .guess", timeout=120_000)  # the tutorial's encoder has no head
+            page.type("a cat")
             assert len(page.drawn("head")) == 4
             assert page.from_menu("course", "button >> nth=2").tab.locator("#lesson").is_visible()
             assert "2 /" in page.click("#next-step").text("#lesson .heading")
@@ -62,5 +65,5 @@ with sync_playwright() as playwright:
                 assert page.download("#download-report").stat().st_size > 1e6
             assert page.complaints == []
             page.context.close()
-        print(f"Installed from {way}, the page opens and the course starts.")
+        print(f"Installed from {way}, the page opens on a hub model, and the course starts.")
 PYTHON

@@ -59,7 +59,7 @@ def downloading(name):
     try:
         yield
     except encoder.InputError as error:
-        if error.key not in ("download", "hub_refused") or os.environ.get("ENCODER_MUST_DOWNLOAD"):
+        if error.key not in ("download", "hub_refused") or os.environ.get("REQUIRE_DOWNLOADS"):
             raise
         pytest.skip(f"{name} cannot be downloaded here")
 

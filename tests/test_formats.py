@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 import encoder
 from encoder import Block, BlockToken, KnockOut
 from encoder.limits import LOCAL
+from encoder.service.lessons import own_lessons
 from encoder.service.links import from_fragment
 from tests import oracle
 
@@ -119,3 +120,29 @@ def test_a_trace_survives_saving_twice_and_says_what_needs_the_model(tiny, tmp_p
         encoder.analysis.lens(again)
     with pytest.raises(encoder.InputError, match="not a whole saved trace"):
         encoder.load_trace(tiny().folder / "model.safetensors")
+
+
+def test_a_version_1_lesson_opens_whole_and_a_newer_one_asks_for_an_update(tmp_path):
+    (lesson,) = own_lessons(FROZEN / "lessons-1").values()
+    predict, change, typing, measure = lesson.steps
+    assert (lesson.title, len(predict.choices), predict.ending.request.text) == ("A frozen lesson", 2, "The cat sat.")
+    assert (change.ending.request.mask, typing.ending.request.text) == ("causal", "猫坐下了。")
+    assert (measure.job, measure.ending.request.interventions) == ("sweep", INTERVENTIONS)
+    text = (FROZEN / "lessons-1" / "lesson.md").read_text(encoding="utf-8")
+    (tmp_path / "a.md").write_text(f"Version: 1\n{text}", encoding="utf-8")
+    assert own_lessons(tmp_path)["own/a"].title == lesson.title
+    (tmp_path / "a.md").write_text(f"Version: 2\n{text}", encoding="utf-8")
+    with pytest.raises(encoder.InputError, match=r"version 2.*update"):
+        own_lessons(tmp_path)
+
+
+def test_a_version_2_trace_opens_whole():
+    trace = encoder.load_trace(FROZEN / "trace-2.safetensors")
+    assert (trace.settings.text, trace.settings.prompt, trace.settings.truncate) == ("3 1 4 1", "5 ", True)
+    assert (trace.tokens, trace.text.prefix, trace.text.cut_text) == (["[CLS]", "5", "3", "1", "[SEP]"], "5 ", ("4 1",))
+    assert trace.axes("layers.0.attention.q") == ("head", "token", "unit")
+    assert trace.predictions()[0].scores[0] == float(trace.logits[1].max())
+
+
+def test_a_version_1_link_with_a_prompt_keeps_it():
+    assert from_fragment((FROZEN / "link-1-prompt.txt").read_text().strip(), LOCAL).request.prompt == "query"

@@ -21,10 +21,10 @@ MAY_USE_TORCH_PRIVATES = {PACKAGE / "model" / "linear.py", PACKAGE / "model" / "
 ROWS = [
     ("catalogue errors limits progress storage", "filelock"),
     ("model", "torch"),
-    ("checkpoints", "tokenizers rjieba safetensors huggingface_hub tqdm"),
+    ("checkpoints", "transformers tokenizers rjieba safetensors huggingface_hub tqdm"),
     ("tasks", ""),
     ("runs", "numpy"),
-    ("data", "conllu pandas pyarrow openpyxl"),
+    ("data", "conllu pyarrow openpyxl"),
     ("analysis", "scipy sklearn"),
     ("facade", ""),
     ("training observing", ""),
@@ -96,8 +96,8 @@ def test_no_analysis_knows_a_task_pads_a_batch_or_calls_the_network():
         assert not {f"encoder.tasks.readouts.{each.__name__}" for each in READOUTS.values()} & set(imports(source))
 
 
-def test_the_core_loads_neither_gradio_nor_plotly_nor_the_oracle():
-    code = "import sys, encoder; encoder.build().run('a'); print(*sys.modules)"
+def test_the_core_loads_neither_gradio_nor_plotly_nor_transformers():
+    code = "import sys, encoder; encoder.build().run('a'); encoder.load('tutorial').run('a'); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True, cwd=ROOT
     ).stdout.split()
@@ -115,7 +115,10 @@ def test_every_library_that_the_source_imports_is_a_declared_dependency():
     imported = {name.split(".")[0] for source in sources for name in imports(source)}
     owners = importlib.metadata.packages_distributions()
     libraries = imported - sys.stdlib_module_names - {"encoder", "spaces"}  # a Space brings its own `spaces`
-    assert {plain(owners[name][0]) for name in libraries} == declared
+    assert {plain(owners[name][0]) for name in libraries} == declared - {
+        "protobuf",
+        "sentencepiece",
+    }  # for `transformers`
 
 
 def test_the_catalogues_have_the_same_keys_and_blanks():

@@ -9,6 +9,7 @@ from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.attribution.relevance import Neuron, Relevance, relevance
 from encoder.analysis.attribution.shading import Stretch, shaded_words
 from encoder.analysis.datasets.circuits import CircuitCurve, HeadScores
+from encoder.analysis.datasets.label_rules import LabelReading
 from encoder.analysis.datasets.pruning import Importance, PruningCurve
 from encoder.analysis.datasets.results import Estimate
 from encoder.analysis.datasets.scorings import Case
@@ -38,6 +39,7 @@ __all__ = [
     "HeadSummary",
     "HeadTiles",
     "Importance",
+    "LabelReading",
     "Lens",
     "Link",
     "Matching",

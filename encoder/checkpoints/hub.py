@@ -126,7 +126,7 @@ def download_model(
         if not any(file in sizes for file in CONFIGS):
             raise refuse("no_config", model=repository.name)
         check_config(inner)
-        kinds = [files.ADAPTER_FILES] if files.ADAPTER_CONFIG in sizes else []
+        kinds: list[tuple[str, ...]] = [files.ADAPTER_FILES] if files.ADAPTER_CONFIG in sizes else []
         if not kinds or any(file in sizes for file in files.MODEL_FILES):
             kinds.append(files.MODEL_FILES)
         weights = [files.choose_weights(repository.name, sizes, choices, allow_pickles) for choices in kinds]

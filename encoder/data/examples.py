@@ -40,6 +40,7 @@ class Example:
     pair: str | None = None
     label: Any = None  # as the table has it; a tuple where each word has one
     words: tuple[str, ...] = ()  # where the table has split the text already
+    index: int = 0  # its position among the table's rows, from 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Dataset:
     examples: list[Example]
     empty: int = 0  # rows that were skipped, as they have no text
     class_names: Sequence[str] = ()  # what the table says that its labels' numbers stand for
+    sheet: str | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Preview:
     usual: Columns  # those that would be used if none were named
     rows: list[tuple[int, list[str]]]  # the first and the last few, each with its number
     count: int
+    sheet: str | None = None
 
 
 def usual_columns(table: Table) -> Columns:
@@ -95,22 +99,30 @@ def text_of(cell: Any, row: int) -> str:
     return (cell or "").strip()
 
 
-def counted(table: Table, limits: Limits) -> Iterator[tuple[int, Mapping[str, Any]]]:
+def counted(table: Table, limits: Limits) -> Iterator[tuple[int, int, Mapping[str, Any]]]:
+    """Each row that is not empty, with its position and its number."""
     size = 0
-    for count, (row, record) in enumerate(table.records(), 1):
+    rows = ((index, row, record) for index, (row, record) in enumerate(table.records()) if record)
+    for count, (index, row, record) in enumerate(rows, 1):
         if count > limits.corpus_sentences:
             raise refuse("corpus_size", limit=limits.corpus_sentences)
         check_size(
             table.name, size := size + sum(len(cell) for cell in record.values() if isinstance(cell, str)), limits
         )
-        yield row, record
+        yield index, row, record
 
 
 def read_dataset(
-    data: Any, text: Column | None, pair: Column | None, label: Column | None, limits: Limits = LOCAL
+    data: Any,
+    text: Column | None,
+    pair: Column | None,
+    label: Column | None,
+    limits: Limits = LOCAL,
+    sheet: Column | None = None,
+    encoding: str | None = None,
 ) -> Dataset:
     """A column that is not named is the usual one, if there is one. A pair is looked for only if no text is named."""
-    table = open_table(data, [text, pair, label], limits)
+    table = open_table(data, [text, pair, label], limits, sheet, encoding)
     if not table.columns:
         raise refuse("corpus_empty", file=quote(table.name))
     usual = usual_columns(table)
@@ -124,7 +136,7 @@ def read_dataset(
         raise refuse("same_column", column=quote(max(chosen, key=chosen.count)))
     examples = []
     empty = 0
-    for row, record in counted(table, limits):
+    for index, row, record in counted(table, limits):
         cell = cell_of(record, text_column, row)
         has_label = columns.label is not None and find_name(record, columns.label) is not None
         its_label = cell_of(record, columns.label or "", row) if has_label else None
@@ -134,22 +146,33 @@ def read_dataset(
         if not (first := text_of(cell, row)) or second == "":
             empty += 1
             continue
-        examples.append(Example(row, first, second, its_label, cell if isinstance(cell, tuple) else ()))
+        examples.append(Example(row, first, second, its_label, cell if isinstance(cell, tuple) else (), index))
     if not examples:
         raise refuse("corpus_empty", file=quote(table.name))
-    return Dataset(table.name, columns, examples, empty, table.class_names.get(columns.label or "", ()))
+    return Dataset(
+        table.name, columns, examples, empty, table.class_names.get(columns.label or "", ()), table.sheet, encoding
+    )
 
 
-def preview(data: Any, *, header: bool = True, first: int = 3, last: int = 2, limits: Limits = LOCAL) -> Preview:
+def preview(
+    data: Any,
+    *,
+    header: bool = True,
+    first: int = 3,
+    last: int = 2,
+    sheet: Column | None = None,
+    encoding: str | None = None,
+    limits: Limits = LOCAL,
+) -> Preview:
     """How a table is read. Its last rows are shown too, since a total or a note often stands there."""
-    table = open_table(data, [] if header else [0], limits)
+    table = open_table(data, [] if header else [0], limits, sheet, encoding)
     top = []
-    bottom: deque[tuple[int, Mapping[str, Any]]] = deque(maxlen=last)
+    bottom: deque[tuple[int, int, Mapping[str, Any]]] = deque(maxlen=last)
     count = 0
     for count, each in enumerate(counted(table, limits), 1):
         top.append(each) if count <= first else bottom.append(each)
-    rows = [(row, [shown(record.get(column)) for column in table.columns]) for row, record in [*top, *bottom]]
-    return Preview(table.name, table.columns, usual_columns(table), rows, count)
+    rows = [(row, [shown(record.get(column)) for column in table.columns]) for _, row, record in [*top, *bottom]]
+    return Preview(table.name, table.columns, usual_columns(table), rows, count, table.sheet)
 
 
 def shown(cell: Any) -> str:

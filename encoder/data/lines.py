@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from encoder.errors import quote, refuse
@@ -9,29 +10,37 @@ from encoder.limits import LOCAL
 from encoder.storage import FilePath
 
 Lines = Iterator[tuple[int, str]]
-FENCE = re.compile(r"\s*```[\w-]*\s*")
+FENCE = re.compile(r"\s*```[\w-]*\s*")  # what is pasted from a chat often comes between two of these
 
 
-def numbered_lines(path: Path, longest: int = LOCAL.line_characters) -> Lines:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(lambda: file.readline(longest), ""), 1):
-                if len(line) == longest:
-                    raise refuse("line_length", line=number, limit=longest)
-                if "\0" in line:
-                    raise refuse("encoding", file=quote(path.name))
-                yield number, line
-    except UnicodeDecodeError:
-        raise refuse("encoding", file=quote(path.name)) from None
-    except OSError as error:
-        raise refuse("read", file=quote(path.name), cause=error.strerror) from error
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str | None = None
+    longest: int = LOCAL.line_characters
+
+    def lines(self) -> Lines:
+        """Each with its number, from 1."""
+        unreadable = refuse("encoding", file=quote(self.path.name), encoding=self.encoding or "UTF-8")
+        try:
+            with self.path.open(encoding=self.encoding or "utf-8") as file:
+                for number, line in enumerate(iter(lambda: file.readline(self.longest), ""), 1):
+                    if len(line) == self.longest:
+                        raise refuse("line_length", line=number, limit=self.longest)
+                    if "\0" in line:
+                        raise unreadable
+                    yield number, line.removeprefix("\ufeff")
+        except UnicodeError:
+            raise unreadable from None
+        except (LookupError, TypeError):
+            raise refuse("unknown_encoding", encoding=quote(self.encoding)) from None
+        except OSError as error:
+            raise refuse("read", file=quote(self.path.name), cause=error.strerror) from error
+
+    def unfenced(self) -> Lines:
+        return ((number, line) for number, line in self.lines() if not FENCE.fullmatch(line))
 
 
-def without_fences(lines: Lines) -> Lines:
-    """What is pasted from a chat often comes between Markdown's code fences."""
-    return ((number, line) for number, line in lines if not FENCE.fullmatch(line))
-
-
-def read_text(path: FilePath) -> str:
-    """A UTF-8 file, with or without a byte-order mark."""
-    return "".join(line for _, line in numbered_lines(Path(path)))
+def read_text(path: FilePath, encoding: str | None = None) -> str:
+    """UTF-8, with or without a byte-order mark, unless another encoding is named."""
+    return "".join(line for _, line in TextFile(Path(path), encoding).lines())

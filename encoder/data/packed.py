@@ -1,26 +1,35 @@
 """Excel and Parquet files. Both are compressed, so a small one may hold far more than it seems to."""
 
+import json
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import date, time, timedelta
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from encoder.data.table import (
     HEADER_ROWS,
+    LABEL_COLUMNS,
     MOST_COLUMNS,
     Column,
     Grid,
     Records,
     Table,
+    class_names_in,
+    find_column,
+    find_header,
     from_grid,
-    names_a_column,
+    has_any,
+    names_the_text,
     width_of,
 )
 from encoder.errors import InputError, quote, refuse
-from encoder.limits import MB, Limits
+from encoder.limits import LOCAL, MB, Limits
+from encoder.storage import FilePath
 
 BLOCK = 16  # rows at a time: Parquet stores a repeated cell once, however long it is
 
@@ -43,38 +52,63 @@ def check_size(name: str, size: int, limits: Limits) -> None:
         raise refuse("table_size", file=quote(name), limit=limits.table_bytes // MB)
 
 
-def workbook(path: Path, wanted: Sequence[Column], limits: Limits) -> Table:
-    """The first sheet that names the wanted column, or else the first that holds anything."""
+def grid_of(path: Path, title: str) -> Grid:
+    with opened_book(path) as book:
+        book[title].reset_dimensions()  # some programs write them wrongly, and rows would be lost
+        for row, cells in enumerate(book[title].iter_rows(), 1):
+            yield row, [as_typed(cell) for cell in cells[: MOST_COLUMNS + 1]]
+
+
+@contextmanager
+def opened_book(path: Path) -> Iterator[Any]:
     import openpyxl
 
-    open_book = partial(openpyxl.load_workbook, path, read_only=True, data_only=True)
+    with damage_named(path), closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        yield book
 
-    def grid(title: str) -> Grid:
-        with damage_named(path), closing(open_book()) as book:
-            book[title].reset_dimensions()  # some programs write them wrongly, and rows would be lost
-            for row, values in enumerate(book[title].iter_rows(values_only=True), 1):
-                if len(values) > MOST_COLUMNS and width_of(values) > MOST_COLUMNS:
-                    raise refuse("cells_in_row", line=row, found=width_of(values), expected=MOST_COLUMNS)
-                yield row, [as_typed(each) for each in values[:MOST_COLUMNS]]
 
-    with damage_named(path):
-        with zipfile.ZipFile(path) as archive:
-            check_size(path.name, sum(each.file_size for each in archive.infolist()), limits)
-            if {each.compress_type for each in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
-                raise zipfile.BadZipFile  # the other kinds are unpacked without regard to the declared size
-        with closing(open_book()) as book:
-            tops = {each.title: list(islice(each.iter_rows(values_only=True), HEADER_ROWS)) for each in book.worksheets}
-    named = [title for title, rows in tops.items() if any(names_a_column(row, wanted) for row in rows)]
-    filled = [title for title, rows in tops.items() if any(map(width_of, rows))]
-    if not filled:
+def as_typed(cell: Any) -> str | None:
+    """A spreadsheet turns `2024` into a number even in a column of texts. An error such as `#N/A` is no value."""
+    if cell.value is None or cell.data_type == "e":
+        return None
+    return re.sub(r"_x000D_\n?|\r\n", "\n", str(cell.value))
+
+
+def sheets(path: FilePath, limits: Limits = LOCAL, *, hidden: bool = False) -> list[str]:
+    """The names of a workbook's visible sheets. Any other file has none."""
+    if (path := Path(path)).suffix.lower() != ".xlsx":
+        return []
+    with damage_named(path), zipfile.ZipFile(path) as archive:
+        check_size(path.name, sum(each.file_size for each in archive.infolist()), limits)
+        if {each.compress_type for each in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+            raise zipfile.BadZipFile  # the other kinds are unpacked without regard to the declared size
+    with opened_book(path) as book:
+        return [each.title for each in book.worksheets if hidden or each.sheet_state == "visible"]
+
+
+def workbook(path: Path, wanted: Sequence[Column], sheet: Column | None, limits: Limits) -> Table:
+    titles = sheets(path, limits, hidden=sheet is not None)
+    title = only_sheet(path, titles, wanted) if sheet is None else find_column(titles, sheet)
+    if title is None:
+        raise refuse("choice", name="sheet", value=quote(sheet), choices=quote(", ".join(titles)))
+    name = f"{path.name}, {title}" if len(titles) > 1 else path.name
+    return replace(from_grid(name, partial(grid_of, path, title), wanted, has_notes=True), sheet=title)
+
+
+def only_sheet(path: Path, titles: list[str], wanted: Sequence[Column]) -> str:
+    """The one whose header names the text's column, or else the one that holds anything."""
+    with opened_book(path) as book:
+        tops = {title: list(islice(book[title].iter_rows(values_only=True), HEADER_ROWS)) for title in titles}
+    filled = {title: [row for row in enumerate(top) if width_of(row[1])] for title, top in tops.items()}
+    headers = {title: find_header(top, wanted)[1] for title, top in filled.items() if top}
+    named = [title for title, header in headers.items() if names_the_text(header, wanted)]
+    # A data dictionary lists the columns' names downwards, so no one row of it has two of them.
+    labelled = [title for title in named if has_any(headers[title], [*wanted[1:], *LABEL_COLUMNS])]
+    if not (fitting := labelled or named or list(headers)):
         raise refuse("corpus_empty", file=quote(path.name))
-    title = (named or filled)[0]
-    return from_grid(f"{path.name}, {title}" if len(filled) > 1 else path.name, partial(grid, title), wanted)
-
-
-def as_typed(value: object) -> object:
-    """A spreadsheet turns `2024` into a number even in a column of texts."""
-    return str(value) if isinstance(value, int | float | date | time | timedelta) else value
+    if len(fitting) > 1:
+        raise refuse("which_sheet", file=quote(path.name), sheets=quote(", ".join(fitting)), first=quote(fitting[0]))
+    return fitting[0]
 
 
 def parquet(path: Path, limits: Limits) -> Table:
@@ -86,6 +120,8 @@ def parquet(path: Path, limits: Limits) -> Table:
         chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
         check_size(path.name, sum(each.total_uncompressed_size + 8 * each.num_values for each in chunks), limits)
         columns = file.schema_arrow.names
+        about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        class_names = class_names_in(about.get("info", {}).get("features", {}))
 
     def records() -> Records:
         size = row = 0
@@ -95,4 +131,4 @@ def parquet(path: Path, limits: Limits) -> Table:
                 yield from enumerate(block.to_pylist(), row + 1)
                 row += len(block)
 
-    return Table(path.name, columns, records)
+    return Table(path.name, columns, records, class_names=class_names)

@@ -27,7 +27,7 @@ def sentences_in(table: Table, column: Column | None, limits: Limits) -> Iterato
     if column is None or column == "" or not table.has_own_names:
         column = table.find(*TEXT_COLUMNS) or usual_columns(table).text or "text"
     name = (table.find(column) or str(column)) if table.has_loose_fields else table.require(column)
-    for row, record in counted(table, limits):
+    for _, row, record in counted(table, limits):
         is_bare_text = record.keys() == {"text"}  # JSON Lines may mix strings with objects
         cell = cell_of(record, "text" if is_bare_text else name, row)
         if not table.has_own_names and "heads" in record:

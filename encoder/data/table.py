@@ -10,8 +10,9 @@ from typing import Any
 from encoder.errors import quote, refuse
 
 Column = str | int  # a name in any letter case, or a number counted from 0
-Records = Iterator[tuple[int, Mapping[str, Any]]]  # a row's number is its line in a text file
-Grid = Iterator[tuple[int, Sequence[Any]]]
+Records = Iterator[tuple[int, Mapping[str, Any]]]  # a row's number is its line in a text file; an empty row is {}
+Row = tuple[int, Sequence[Any]]
+Grid = Iterator[Row]
 
 HEADER_ROWS = 30  # how far down a title and blank rows may push the header
 MOST_COLUMNS = 2_000
@@ -30,7 +31,8 @@ LABEL_COLUMNS = (
     *("label", "labels", "标签", "gold_label", "sentiment", "class", "is_duplicate"),
     *("score", "similarity", "ner_tags", "tags", "upos"),
 )
-USUAL_NAMES = (*TEXT_COLUMNS, *OTHER_TEXT_COLUMNS, *LABEL_COLUMNS, *(first for first, _ in PAIR_COLUMNS), "clean")
+TEXT_NAMES = (*TEXT_COLUMNS, *OTHER_TEXT_COLUMNS, *(name for pair in PAIR_COLUMNS for name in pair), "clean")
+USUAL_NAMES = (*TEXT_NAMES, *LABEL_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,11 @@ class Table:
     has_own_names: bool = True  # False where the format gives the columns, as that of plain text does
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # what a column's numbers stand for
     has_loose_fields: bool = False  # records need not agree on their fields, so a missing one is named by its row
+    sheet: str | None = None
 
     def find(self, *wanted: Column) -> str | None:
         """The first of these that the table has."""
-        for column in wanted:
-            if (name := find_name(self.columns, column)) is not None:
-                return name
-            if is_number(column) and int(column) in range(len(self.columns)):
-                return self.columns[int(column)]
-        return None
+        return next((name for column in wanted if (name := find_column(self.columns, column)) is not None), None)
 
     def require(self, column: Column) -> str:
         if (name := self.find(column)) is None:
@@ -68,6 +66,25 @@ def find_name(names: Iterable[Any], wanted: object) -> Any:
     return wanted if wanted in alike else next(iter(alike), None)
 
 
+def find_column(names: Sequence[str], wanted: Column) -> str | None:
+    if (name := find_name(names, wanted)) is None and is_number(wanted) and int(wanted) in range(len(names)):
+        return names[int(wanted)]
+    return name
+
+
+def class_names_in(features: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Hugging Face stores a class as a number, and its name among the features: as objects, or in a file as JSON."""
+
+    def names_of(feature: Any) -> Any:
+        if isinstance(feature, list):
+            return names_of(feature[0])
+        fields = feature if isinstance(feature, Mapping) else getattr(feature, "__dict__", {})
+        return names_of(fields["feature"]) if "feature" in fields else fields.get("names")
+
+    found = {column: names_of(feature) for column, feature in features.items()}
+    return {column: list(map(str, names)) for column, names in found.items() if isinstance(names, list | tuple)}
+
+
 def is_blank(cell: object) -> bool:
     """pandas writes a missing value as NaN, which is not equal to itself."""
     return cell is None or (isinstance(cell, str) and not cell.strip()) or (isinstance(cell, float) and cell != cell)
@@ -77,29 +94,46 @@ def width_of(cells: Sequence[Any]) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if not is_blank(cell)), default=0)
 
 
-def names_a_column(cells: Sequence[Any], wanted: Sequence[Column]) -> bool:
-    names = [column for column in wanted if not is_number(column)] or TEXT_COLUMNS
-    return find_name(cells, names[0]) is not None or (names is TEXT_COLUMNS and has_any(cells, names))
+def names_the_text(cells: Sequence[Any], wanted: Sequence[Column]) -> bool:
+    """Whether they hold the first name that is wanted, or else a usual one for a text."""
+    return has_any(cells, [column for column in wanted if not is_number(column)][:1] or TEXT_NAMES)
 
 
-def has_any(cells: Sequence[Any], names: Iterable[str]) -> bool:
+def has_any(cells: Sequence[Any], names: Iterable[Column]) -> bool:
     return any(find_name(cells, name) is not None for name in names)
 
 
-def from_grid(name: str, grid: Callable[[], Grid], wanted: Sequence[Column]) -> Table:
-    """The header is the row that names the wanted column, or else the first row of full width.
+def find_header(top: list[Row], wanted: Sequence[Column]) -> Row:
+    """The first row of full width, unless a row below some title or notes names the text's column."""
+    widths = Counter(width_of(cells) for _, cells in top)
+    usual_width = max(widths, key=lambda width: (widths[width], width))
+    first_full = next(row for row in top if width_of(row[1]) >= usual_width)
+    known = {*USUAL_NAMES, *wanted}
+    for above, row in zip([top[0], *top], top, strict=False):
+        number, cells = row
+        count = sum(find_name(known, cell) is not None for cell in cells)
+        if row is first_full and count:
+            return row
+        # Among full rows, one cell that reads `text` is more likely a value than a name.
+        is_set_apart = width_of(above[1]) < max(2, usual_width) or number > above[0] + 1 or has_any(cells, wanted)
+        if names_the_text(cells, wanted) and width_of(cells) >= min(2, usual_width) and (is_set_apart or count > 1):
+            return row
+    return first_full
 
-    If every wanted column is a number, and that row has none of the usual names, there is no header.
+
+def from_grid(name: str, grid: Callable[[], Grid], wanted: Sequence[Column], has_notes: bool = False) -> Table:
+    """If every wanted column is a number, and the header has none of the usual names, there is no header.
+
+    A cell to the right of the last column is a note in a workbook, but in a text file it shows a wrong separator.
     """
     top = [(row, cells) for row, cells in islice(grid(), HEADER_ROWS) if width_of(cells)]
     if not top:
         raise refuse("corpus_empty", file=quote(name))
-    widths = Counter(width_of(cells) for _, cells in top)
-    usual_width = max(widths, key=lambda width: (widths[width], width))
-    named = [(row, cells) for row, cells in top if names_a_column(cells, wanted)]
-    header_row, header = named[0] if named else next(each for each in top if width_of(each[1]) >= usual_width)
+    header_row, header = find_header(top, wanted)
+    if width_of(header) > MOST_COLUMNS:
+        raise refuse("cells_in_row", line=header_row, found=width_of(header), expected=MOST_COLUMNS)
     is_numbered = len(header) > 1 and list(map(str, header)) == list(map(str, range(len(header))))  # as pandas does
-    looks_like_names = bool(named) or is_numbered or has_any(header, USUAL_NAMES)
+    looks_like_names = is_numbered or has_any(header, USUAL_NAMES)
     has_header = looks_like_names or not wanted or not all(map(is_number, wanted))
     columns: list[str] = []
     for index, cell in enumerate(header[: width_of(header)]):
@@ -110,10 +144,11 @@ def from_grid(name: str, grid: Callable[[], Grid], wanted: Sequence[Column]) -> 
 
     def records() -> Records:
         for row, cells in grid():
-            if row >= first_row and (width := width_of(cells)):
-                if width > len(columns):
-                    raise refuse("cells_in_row", line=row, found=width, expected=len(columns))
-                yield row, dict.fromkeys(columns) | dict(zip(columns, cells, strict=False))
+            if row < first_row:
+                continue
+            if (width := width_of(cells[: len(columns)] if has_notes else cells)) > len(columns):
+                raise refuse("cells_in_row", line=row, found=width, expected=len(columns))
+            yield row, dict.fromkeys(columns) | dict(zip(columns, cells, strict=False)) if width else {}
 
     return Table(name, columns, records)
 

@@ -8,6 +8,8 @@ from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS
 from encoder.analysis.datasets import circuits, pruning, scorings
 from encoder.analysis.datasets.circuits import CircuitCurve, Contrast, HeadScores
 from encoder.analysis.datasets.evaluation import Evaluation, evaluation_steps
+from encoder.analysis.datasets.label_rules import Given, LabelReading, checked
+from encoder.analysis.datasets.labels import Labelled, matched
 from encoder.analysis.datasets.probes import MOST_VECTORS, Probing, probe_steps
 from encoder.analysis.datasets.pruning import Importance, PruningCurve
 from encoder.analysis.datasets.report import CorpusReport
@@ -16,6 +18,7 @@ from encoder.analysis.datasets.states import cka_steps, shuffled
 from encoder.analysis.datasets.survey import survey_steps
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.examples import Dataset, read_dataset
+from encoder.data.opening import open_table
 from encoder.data.table import Column
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.progress import OnProgress, Steps, finish, in_stage
@@ -29,23 +32,66 @@ if TYPE_CHECKING:
 CURVE_POINTS = 6
 CIRCUIT_SIZES = (0, 1, 2, 5, 10, 20, 30, 50)
 VERIFIED_HEADS = 8
+Columns = tuple[Column | None, Column | None, Column | None]  # the text's, the second text's and the label's
 
 
 class OnDatasets:
-    """The methods of `Model` that take `data`: a path, a pandas or Hugging Face table, or any iterable of mappings."""
+    """The methods of `Model` that take `data`: a path, a pandas or Hugging Face table, or any iterable of mappings.
+
+    `labels` leads from the table's values to the model's labels, where None leaves those rows out. `sheet` chooses
+    among a workbook's, and `encoding` is a text file's.
+    """
 
     _checkpoint: Checkpoint
 
     def corpus(
-        self, path: Any, column: Column | None = None, *, on_progress: OnProgress | None = None, **options: Any
+        self,
+        path: Any,
+        column: Column | None = None,
+        *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Any,
     ) -> CorpusReport:
         """What every head does over a file. Options that belong to one text, such as `pair`, are refused."""
-        return finish(self.corpus_steps(path, column, **options), on_progress)
+        return finish(
+            self.corpus_steps(path, column, labels=labels, sheet=sheet, encoding=encoding, **options), on_progress
+        )
 
     def corpus_steps(
-        self, path: Any, column: Column | None = None, *, hooks: Hooks | None = None, **options: Any
+        self,
+        path: Any,
+        column: Column | None = None,
+        *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
+        hooks: Hooks | None = None,
+        **options: Any,
     ) -> Steps[CorpusReport]:
-        return survey_steps(self._checkpoint, path, column, Settings.of("", **options), hooks)
+        check_no_labels(labels)
+        settings = Settings.of("", **options)
+        table = open_table(path, [column], self._checkpoint.limits, sheet, encoding)
+        return survey_steps(self._checkpoint, table, column, settings, hooks)
+
+    def read_labels(
+        self,
+        data: Any,
+        text: Column | None = None,
+        pair: Column | None = None,
+        label: Column | None = None,
+        *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
+    ) -> LabelReading | None:
+        """How `evaluate` would read the table's labels, or what it would ask. None if the model has no classes."""
+        dataset = read_dataset(data, text, pair, label, self._checkpoint.limits, sheet, encoding)
+        scoring = scoring_for(self._checkpoint, dataset)
+        of_words = isinstance(scoring, scorings.Tagging)
+        return matched(dataset, scoring.labels, checked(labels), of_words).reading if scoring.labels else None
 
     def evaluate(
         self,
@@ -54,13 +100,19 @@ class OnDatasets:
         pair: Column | None = None,
         label: Column | None = None,
         *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
         against: "Model | None" = None,
         on_progress: OnProgress | None = None,
         **options: Any,
     ) -> Evaluation:
         """Where the model is right and wrong. The `baseline` is the model `against`, or this one unchanged."""
         options.setdefault("batch_tokens", LARGE_BATCH_TOKENS)
-        return finish(self.evaluate_steps(data, text, pair, label, against=against, **options), on_progress)
+        steps = self.evaluate_steps(
+            data, text, pair, label, labels=labels, sheet=sheet, encoding=encoding, against=against, **options
+        )
+        return finish(steps, on_progress)
 
     def evaluate_steps(
         self,
@@ -69,36 +121,40 @@ class OnDatasets:
         pair: Column | None = None,
         label: Column | None = None,
         *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
         against: "Model | None" = None,
         **options: Any,
     ) -> Steps[Evaluation]:
         if not isinstance(against, OnDatasets | None):
             raise refuse("not_model", value=quote(against))
         setup = self._setup(**options)
-        dataset = read_dataset(data, text, pair, label, setup.checkpoint.limits)
-        scoring = scoring_for(setup.checkpoint, dataset)
-        examples = scoring.examples(dataset)
+        scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
+        count = len(labelled.examples)
         other = setup.plain(against.plan("a").checkpoint if against else None)
         stages = 3 if against else 1 if setup.is_plain else 2
-        for step in evaluation_steps(setup, scoring, dataset, examples):
-            yield in_stage(step, 0, stages, len(examples), result := step.result)
+        for step in evaluation_steps(setup, scoring, labelled):
+            yield in_stage(step, 0, stages, count, result := step.result)
         if stages == 1:
             return
         try:
-            its_scoring = scoring_for(other.checkpoint, dataset)
+            its_scoring = scoring_for(other.checkpoint, labelled.dataset)
             if its_scoring.name != scoring.name:
                 raise refuse("other_task", model=other.checkpoint.name)
-            for step in evaluation_steps(other, its_scoring, dataset, its_scoring.examples(dataset)):
-                yield in_stage(step, 1, stages, len(examples), result)
+            its_own = labelled if its_scoring.labels == scoring.labels else relabelled(labelled, its_scoring)
+            for step in evaluation_steps(other, its_scoring.suited_to(its_own), its_own):
+                yield in_stage(step, 1, stages, count, result)
             result = replace(result, baseline=step.result)
         except InputError:
             if against is None:
                 raise
             result = replace(result, no_baseline=refuse("other_task", model=other.checkpoint.name))
-        yield in_stage(step, 1, stages, len(examples), result)
+        yield in_stage(step, 1, stages, count, result)
         if against:
-            for cka in cka_steps(setup, other, examples, as_pairs=isinstance(scoring, scorings.OfTheWholeText)):
-                yield in_stage(cka, 2, stages, len(examples), replace(result, cka=cka.result))
+            as_pairs = isinstance(scoring, scorings.OfTheWholeText)
+            for cka in cka_steps(setup, other, labelled.examples, as_pairs=as_pairs):
+                yield in_stage(cka, 2, stages, count, replace(result, cka=cka.result))
 
     def prune(
         self,
@@ -107,16 +163,18 @@ class OnDatasets:
         pair: Column | None = None,
         label: Column | None = None,
         *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
         on_progress: OnProgress | None = None,
         **options: Any,
     ) -> "Pruning":
         """Each head's importance over all of the data. `measure` then gives the curve, best on other data."""
         options.setdefault("batch_tokens", LARGE_BATCH_TOKENS)
         setup = self._setup(**options)
-        dataset = read_dataset(data, text, pair, label, setup.checkpoint.limits)
-        scoring = scoring_for(setup.checkpoint, dataset)
-        found = finish(pruning.importance_steps(setup, scoring, dataset, scoring.examples(dataset)), on_progress)
-        return Pruning(**vars(found), _setup=setup, _columns=(text, pair, label))
+        scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
+        found = finish(pruning.importance_steps(setup, scoring, labelled), on_progress)
+        return Pruning(**vars(found), _setup=setup, _columns=(text, pair, label), _labels=labels)
 
     def prune_steps(
         self,
@@ -124,30 +182,53 @@ class OnDatasets:
         text: Column | None = None,
         pair: Column | None = None,
         label: Column | None = None,
+        *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
         **options: Any,
     ) -> Steps[Importance]:
         """The whole study: the importance from a random half of the data, and the curve on the other half."""
         setup = self._setup(**options)
-        dataset = read_dataset(data, text, pair, label, setup.checkpoint.limits)
-        scoring = scoring_for(setup.checkpoint, dataset)
-        seen, unseen = halves(scoring.examples(dataset))
-        for step in pruning.importance_steps(setup, scoring, dataset, seen):
-            yield in_stage(step, 0, 4, len(seen), found := step.result)
-        for point in pruning.curve_steps(setup, scoring, dataset, unseen, found.order, usual_points(found), 1):
-            yield in_stage(point, 1, 4, len(seen), replace(found, curve=point.result), stages_long=3)
+        scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
+        seen, unseen = (replace(labelled, examples=half) for half in halves(labelled.examples))
+        count = len(seen.examples)
+        for step in pruning.importance_steps(setup, scoring, seen):
+            yield in_stage(step, 0, 4, count, found := step.result)
+        for point in pruning.curve_steps(setup, scoring, unseen, found.order, usual_points(found), 1):
+            yield in_stage(point, 1, 4, count, replace(found, curve=point.result), stages_long=3)
 
-    def circuit(self, pairs: Any, *, on_progress: OnProgress | None = None, **options: Any) -> "Circuit":
+    def circuit(
+        self,
+        pairs: Any,
+        *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Any,
+    ) -> "Circuit":
         """Scores every head on rows that each have a `clean` and a `corrupt` text, a `target` and an `other`."""
+        check_no_labels(labels)
         options.setdefault("batch_tokens", LARGE_BATCH_TOKENS)
         setup = self._setup(**options)
-        name, contrasts = circuits.read_contrasts(setup, pairs)
+        name, contrasts = circuits.read_contrasts(setup, pairs, sheet, encoding)
         found = finish(circuits.score_steps(setup, name, contrasts), on_progress)
         return Circuit(**vars(found), _setup=setup, _contrasts=contrasts)
 
-    def circuit_steps(self, pairs: Any, **options: Any) -> Steps[HeadScores]:
+    def circuit_steps(
+        self,
+        pairs: Any,
+        *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
+        **options: Any,
+    ) -> Steps[HeadScores]:
         """The whole study: the scores from a random half, the top ones verified, and the curve on the other half."""
+        check_no_labels(labels)
         setup = self._setup(**options)
-        name, contrasts = circuits.read_contrasts(setup, pairs)
+        name, contrasts = circuits.read_contrasts(setup, pairs, sheet, encoding)
         seen, unseen = halves(contrasts)
         for step in circuits.score_steps(setup, name, seen):
             yield in_stage(step, 0, 7, len(seen), found := step.result)
@@ -163,12 +244,20 @@ class OnDatasets:
         pair: Column | None = None,
         label: Column | None = None,
         *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
         most: int = MOST_VECTORS,
         on_progress: OnProgress | None = None,
         **options: Any,
     ) -> Probing:
         """How well a linear classifier reads the label at each depth. It is given at most about `most` vectors."""
-        return finish(self.probe_steps(data, text, pair, label, most=most, **options), on_progress)
+        return finish(
+            self.probe_steps(
+                data, text, pair, label, labels=labels, sheet=sheet, encoding=encoding, most=most, **options
+            ),
+            on_progress,
+        )
 
     def probe_steps(
         self,
@@ -177,12 +266,15 @@ class OnDatasets:
         pair: Column | None = None,
         label: Column | None = None,
         *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
         most: int = MOST_VECTORS,
         **options: Any,
     ) -> Steps[Probing]:
         setup = self._setup(**options)
-        dataset = read_dataset(data, text, pair, label, setup.checkpoint.limits)
-        return probe_steps(setup, dataset, whole_number("most", most, 10, 10**7))
+        dataset = read_dataset(data, text, pair, label, setup.checkpoint.limits, sheet, encoding)
+        return probe_steps(setup, dataset, checked(labels), whole_number("most", most, 10, 10**7))
 
     def _setup(self, hooks: Hooks | None = None, batch_tokens: int | None = None, **options: Any) -> Setup:
         for name in ("text", "pair"):
@@ -190,6 +282,29 @@ class OnDatasets:
                 raise refuse("corpus_option", name=name)
         size = None if batch_tokens is None else whole_number("batch_tokens", batch_tokens, 1, 2**20)
         return Setup(self._checkpoint, Settings.of("", **options), hooks, size)
+
+
+def check_no_labels(labels: Given | None) -> None:
+    if checked(labels):
+        raise refuse("labels_unread")
+
+
+def read_labelled(
+    setup: Setup, data: Any, columns: Columns, labels: Given | None, sheet: Column | None, encoding: str | None
+) -> tuple[scorings.Scoring, Labelled]:
+    dataset = read_dataset(data, *columns, setup.checkpoint.limits, sheet, encoding)
+    scoring = scoring_for(setup.checkpoint, dataset)
+    labelled = scoring.labelled(dataset, checked(labels))
+    return scoring.suited_to(labelled), labelled
+
+
+def relabelled(labelled: Labelled, scoring: scorings.Scoring) -> Labelled:
+    """For a second model. If it has the first one's names, in whatever order, each row means the same to both."""
+    mapping = labelled.reading.mapping if labelled.reading else {}
+    try:
+        return scoring.labelled(labelled.dataset, mapping)
+    except InputError:
+        return scoring.labelled(labelled.dataset, {value: None for value, label in mapping.items() if label is None})
 
 
 def scoring_for(checkpoint: Checkpoint, dataset: Dataset) -> scorings.Scoring:
@@ -202,7 +317,9 @@ def scoring_for(checkpoint: Checkpoint, dataset: Dataset) -> scorings.Scoring:
     if readout.task not in ("fill-mask", None):
         raise refuse("cannot_evaluate", model=checkpoint.name)
     has_scores = dataset.columns.label is not None and dataset.columns.pair is not None
-    return scorings.MinimalPairs() if readout.task and not has_scores else scorings.SimilarityOfPairs()
+    if readout.task and not has_scores:
+        return scorings.MinimalPairs()
+    return scorings.SimilarityOfPairs(similarity=checkpoint.sentences.similarity)
 
 
 def halves(items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
@@ -229,7 +346,8 @@ class Pruning(Importance):
     """It keeps its model and its options, so it can go on measuring."""
 
     _setup: Setup = field(repr=False)
-    _columns: tuple[Column | None, Column | None, Column | None] = field(repr=False)
+    _columns: Columns = field(repr=False)
+    _labels: Given | None = field(repr=False)
 
     def measure(
         self,
@@ -237,18 +355,22 @@ class Pruning(Importance):
         removed: Sequence[int] | None = None,
         random_orders: int = 1,
         *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
         on_progress: OnProgress | None = None,
     ) -> PruningCurve:
-        """The chief score on this data as so many heads go, beside the mean of random orders."""
-        dataset = read_dataset(data, *self._columns, self._setup.checkpoint.limits)
-        scoring = scoring_for(self._setup.checkpoint, dataset)
+        """The chief score on this data as so many heads go, beside the mean of random orders.
+
+        It has the columns of the first table, and its `labels` unless others are given.
+        """
+        given = self._labels if labels is None else labels
+        scoring, labelled = read_labelled(self._setup, data, self._columns, given, sheet, encoding)
         counts = [
             whole_number("removed", count, 0, len(self.order)) for count in counts_in(removed) or usual_points(self)
         ]
         orders = whole_number("random_orders", random_orders, 0, 100)
-        steps = pruning.curve_steps(
-            self._setup, scoring, dataset, scoring.examples(dataset), self.order, counts, orders
-        )
+        steps = pruning.curve_steps(self._setup, scoring, labelled, self.order, counts, orders)
         return finish(steps, on_progress)
 
 
@@ -265,18 +387,37 @@ class Circuit(HeadScores):
         """What `scores` estimates, found for the top heads by patching each for real."""
         return finish(circuits.exact_steps(self._setup, self._contrasts, self, count), on_progress).exact
 
-    def recovered(self, count: int, pairs: Any = None, *, on_progress: OnProgress | None = None) -> float:
+    def recovered(
+        self,
+        count: int,
+        pairs: Any = None,
+        *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> float:
         """The share of the gap that the top heads restore, on these pairs or else on the circuit's own."""
-        return finish(circuits.restored_steps(self._setup, self._read(pairs), [self.heads(count)]), on_progress)[0]
+        contrasts = self._read(pairs, labels, sheet, encoding)
+        return finish(circuits.restored_steps(self._setup, contrasts, [self.heads(count)]), on_progress)[0]
 
     def measure(
-        self, pairs: Any, kept: Sequence[int] | None = None, *, on_progress: OnProgress | None = None
+        self,
+        pairs: Any,
+        kept: Sequence[int] | None = None,
+        *,
+        labels: Given | None = None,
+        sheet: Column | None = None,
+        encoding: str | None = None,
+        on_progress: OnProgress | None = None,
     ) -> CircuitCurve:
         """`recovered` for several counts, beside a random order."""
-        steps = circuits.curve_steps(self._setup, self._read(pairs), self, counts_in(kept) or usual_sizes(self))
+        contrasts = self._read(pairs, labels, sheet, encoding)
+        steps = circuits.curve_steps(self._setup, contrasts, self, counts_in(kept) or usual_sizes(self))
         curve = finish(steps, on_progress).curve
         assert curve
         return curve
 
-    def _read(self, pairs: Any) -> list[Contrast]:
-        return self._contrasts if pairs is None else circuits.read_contrasts(self._setup, pairs)[1]
+    def _read(self, pairs: Any, labels: Given | None, sheet: Column | None, encoding: str | None) -> list[Contrast]:
+        check_no_labels(labels)
+        return self._contrasts if pairs is None else circuits.read_contrasts(self._setup, pairs, sheet, encoding)[1]

@@ -239,9 +239,9 @@ class Model(OnDatasets):
         if metric is not None or self.task in ("classifier", "question-answering"):
             plans = self._plans([(query, text) for text in texts], **options)
             return Ranking(texts, torch.stack([score_by_depth(each, metric) for each in in_parts(plans)], 1), None)
-        prompt = QUERY if options.get("prompt") is None else options["prompt"]
-        plans = self._plans(texts, **options | {"prompt": passage_prompt})
-        asked = self.run(query, **options | {"prompt": prompt})
+        prompt = options.pop("prompt", None)
+        plans = self._plans(texts, prompt=passage_prompt, **options)
+        asked = self.run(query, prompt=QUERY if prompt is None else prompt, **options)
         asked.plan.readout.check_lengths([plan.text for plan in plans])  # before the work, and not half way through
         by_depth = torch.stack([cosine_by_depth(asked, each) for each in in_parts(plans)], 1)
         return Ranking(texts, by_depth, self.similarity_function)
@@ -364,7 +364,7 @@ class Model(OnDatasets):
         return plans
 
     def _run_both(self, first: str, second: str, second_prompt: str | None, **options: Any) -> tuple[Trace, Trace]:
-        own_prompt = {} if second_prompt is None else {"prompt": second_prompt}
+        own_prompt: dict[str, Any] = {} if second_prompt is None else {"prompt": second_prompt}
         return self.run(first, **options), self.run(second, **options | own_prompt)
 
     def _run_keeping(self, names: Iterable[str], text: str, capture: Patterns = (), **options: Any) -> Trace:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -89,7 +89,7 @@ def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
     request = header["request"] | {"interventions": Interventions(header["request"]["interventions"])}
     settings = Settings(**request | {"mask": tensors.pop("mask", request["mask"])})
     tokens = tuple(Token(**with_tuples(token)) for token in header["text"]["tokens"])
-    text = Encoded(**with_tuples(header["text"]) | {"tokens": tokens})
+    text = replace(Encoded(**with_tuples(header["text"])), tokens=tokens)
     attention, hidden, output = (tensors.pop(name) for name in ("attention", "hidden", "output"))
     if attention.shape[2:] != (len(text), len(text)) or hidden.shape[:2] != (len(attention) + 1, len(text)):
         raise ValueError("shapes")
@@ -118,7 +118,7 @@ def from_version_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[s
         return row[prediction["indices"]].tolist()
 
     values = tensors | standard_values(tensors["attention"], tensors["hidden"], tensors["output"])
-    lacking = {
+    lacking: dict[str, Any] = {
         "axes": {name: axes_of(name, value) for name, value in values.items()},
         "replaced": [],
         "score_scale": None,

@@ -81,17 +81,19 @@ def matching(model: Model, request: Request, other: Request) -> float:
     return 2 * (pass_for_each_token(model, request) + pass_for_each_token(model, other))
 
 
-def corpus(model: Model, request: Request, path: Path, column: str | None) -> float:
+def corpus(model: Model, request: Request, path: Path, column: str | None, reading: work.Reading) -> float:
     """The job's own first batch counts the sentences. So a file that is refused costs no quota."""
-    sentences = next(step.total for step in work.corpus(model, request, path, column) if step.done)
+    sentences = next(step.total for step in work.corpus(model, request, path, column, reading) if step.done)
     tokens = min(path.stat().st_size // (BYTES_PER_TOKEN * sentences), model.cut_tokens)
     layers = request.layers or model.config.layers
     return sentences * SENTENCE_SECONDS + arithmetic(model.config, layers, sentences, tokens)
 
 
-def table_size(model: Model, path: Path) -> tuple[int, int]:
+def table_size(model: Model, path: Path, reading: work.Reading) -> tuple[int, int]:
     """Rows, and tokens in each."""
-    rows = max(1, data.preview(path, limits=model.limits).count)
+    rows = max(
+        1, data.preview(path, sheet=reading.get("sheet"), encoding=reading.get("encoding"), limits=model.limits).count
+    )
     return rows, min(2 + path.stat().st_size // (BYTES_PER_TOKEN * rows), 2 * model.cut_tokens)
 
 
@@ -101,23 +103,23 @@ def table_pass(model: Model, request: Request, rows: int, tokens: int) -> float:
     return launches + rows * ROW_SECONDS + arithmetic(model.config, layers, rows, tokens)
 
 
-def one_evaluation(model: Model, request: Request, path: Path, columns: Columns) -> float:
-    next(work.evaluate(model, request, path, columns))  # so a file that is refused costs no quota
-    rows, tokens = table_size(model, path)
+def one_evaluation(model: Model, request: Request, path: Path, columns: Columns, reading: work.Reading) -> float:
+    next(work.evaluate(model, request, path, columns, reading))  # so a file that is refused costs no quota
+    rows, tokens = table_size(model, path, reading)
     masks_each_token = model.task == "fill-mask" and columns[2] is None
     return table_pass(model, request, *((rows * tokens, tokens // 2) if masks_each_token else (rows, tokens)))
 
 
-def evaluate(model: Model, request: Request, path: Path, columns: Columns) -> float:
-    return 2 * one_evaluation(model, request, path, columns)  # the plain model may be run too
+def evaluate(model: Model, request: Request, path: Path, columns: Columns, reading: work.Reading) -> float:
+    return 2 * one_evaluation(model, request, path, columns, reading)  # the plain model may be run too
 
 
-def prune(model: Model, request: Request, path: Path, columns: Columns) -> float:
-    return PRUNING_PASSES * one_evaluation(model, request, path, columns)
+def prune(model: Model, request: Request, path: Path, columns: Columns, reading: work.Reading) -> float:
+    return PRUNING_PASSES * one_evaluation(model, request, path, columns, reading)
 
 
-def circuit(model: Model, request: Request, path: Path) -> float:
-    rows, tokens = table_size(model, path)
+def circuit(model: Model, request: Request, path: Path, reading: work.Reading) -> float:
+    rows, tokens = table_size(model, path, reading)
     return CIRCUIT_PASSES * table_pass(model, request, rows, tokens // 2)
 
 

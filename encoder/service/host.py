@@ -1,14 +1,14 @@
 """One running server: its models, its caches, its threads and its jobs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import encoder
-from encoder import InputError, Limits, Model, TrainingRun, data
+from encoder import InputError, Limits, Model, TrainingRun
 from encoder.errors import refuse
 from encoder.limits import LOCAL, PUBLIC
 from encoder.progress import Steps
@@ -23,6 +23,7 @@ from encoder.service.worker import Worker
 from encoder.service.zero_gpu import ZeroGpu
 
 OPENED = "opened "  # before a trained model's name, the slot of the model itself rather than of its training
+Value = TypeVar("Value")
 
 
 class Host:
@@ -85,16 +86,15 @@ class Host:
         assert isinstance(model, Model)
         return model
 
-    def preview(self, visitor: str, path: Path, header: bool) -> data.Preview:
-        """It takes a read of the whole file, so a visitor's last one is kept, or its refusal."""
-        found: data.Preview | InputError
-        asked, found = self.results.get((visitor, "preview")) or (None, refuse("result_gone"))
-        if asked != (path, header):
+    def read_once(self, visitor: str, slot: str, asked: object, read: Callable[[], Value]) -> Value:
+        """For what takes a read of a whole file. A visitor's last answer is kept, or its refusal."""
+        last_asked, found = self.results.get((visitor, slot)) or (None, refuse("result_gone"))
+        if last_asked != asked:
             try:
-                found = data.preview(path, header=header, limits=self.limits)
+                found = read()
             except InputError as error:
                 found = error.without_traceback()
-            self.results.put((visitor, "preview"), ((path, header), found))
+            self.results.put((visitor, slot), (asked, found))
         if isinstance(found, InputError):
             raise found.without_traceback()
         return found

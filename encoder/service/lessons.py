@@ -18,9 +18,12 @@ from encoder.errors import one_of, quote, refuse
 from encoder.limits import LOCAL
 from encoder.service import links
 from encoder.service.state import Request, Shared
+from encoder.storage import check_version
 
 MARKDOWN = MarkdownIt("commonmark", {"html": False})
 INSTRUCTION = re.compile(r"\s*(page|look at|goal|try|run)\s*[:：]\s*(.*?)\s*", re.IGNORECASE)
+VERSION = 1  # of the format; a file that states none is of version 1
+VERSION_LINE = re.compile(r"\s*version\s*[:：]\s*(\d{1,9})\s*", re.IGNORECASE)
 CHECKBOX = re.compile(r"\[([ xX])\]\s+")
 # What a step can point at: the ids of parts of the page.
 PLACES = (
@@ -104,6 +107,10 @@ class LessonReader:
         self.file = file
         text = data.read_text(file).replace("\xa0", " ")  # after a no-break space, `##` would start no step
         self.lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        if stated := VERSION_LINE.fullmatch(self.lines[0]):
+            with self._naming_line(0):
+                check_version(int(stated[1]), VERSION)
+            self.lines[0] = ""
         self.instructions: dict[int, tuple[str, str]] = {}  # by line, counted from 0
 
     def read(self) -> Lesson:

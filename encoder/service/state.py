@@ -150,6 +150,7 @@ class Asked:
     question: Question = Question()
     source: str = ""  # a patch's source sentence, the text that is matched, or a dataset's file
     columns: Columns = (None, None, None)
+    reading: dict[str, Any] = field(default_factory=dict)  # a table's `sheet`, `encoding` and `labels`
     against: str = ""  # the model that an evaluation is compared with
     settings: dict[str, str] = field(default_factory=dict)  # of an attribution method
 

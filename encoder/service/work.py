@@ -13,6 +13,7 @@ from encoder.progress import Progress, Steps, one_step
 from encoder.service.state import Columns, Question, Request
 
 Work = Callable[..., Steps[Any]]
+Reading = dict[str, Any]  # the keywords that say how a table is read
 
 
 def sweep(model: Model, request: Request, question: Question) -> Steps[Any]:
@@ -72,31 +73,31 @@ def matching(model: Model, request: Request, other: Request) -> Steps[Any]:
     yield from analysis.matching_steps(*(model.run(each.text, **each.options()) for each in (request, other)))
 
 
-def corpus(model: Model, request: Request, path: Path, column: str | None) -> Steps[Any]:
+def corpus(model: Model, request: Request, path: Path, column: str | None, reading: Reading) -> Steps[Any]:
     yield from model.corpus_steps(
-        path, column, mask=request.mask, layers=request.layers, interventions=request.interventions
+        path, column, mask=request.mask, layers=request.layers, interventions=request.interventions, **reading
     )
 
 
-def evaluate(model: Model, request: Request, path: Path, columns: Columns) -> Steps[Any]:
-    yield from model.evaluate_steps(path, *columns, **request.options_for_any_text())
+def evaluate(model: Model, request: Request, path: Path, columns: Columns, reading: Reading) -> Steps[Any]:
+    yield from model.evaluate_steps(path, *columns, **reading | request.options_for_any_text())
 
 
-def compare(model: Model, request: Request, path: Path, columns: Columns, other: Model) -> Steps[Any]:
+def compare(model: Model, request: Request, path: Path, columns: Columns, reading: Reading, other: Model) -> Steps[Any]:
     """It is never sent to another process, as it needs two models."""
-    yield from model.evaluate_steps(path, *columns, against=other, **request.options_for_any_text())
+    yield from model.evaluate_steps(path, *columns, against=other, **reading | request.options_for_any_text())
 
 
-def prune(model: Model, request: Request, path: Path, columns: Columns) -> Steps[Any]:
-    yield from model.prune_steps(path, *columns, **request.options_for_any_text())
+def prune(model: Model, request: Request, path: Path, columns: Columns, reading: Reading) -> Steps[Any]:
+    yield from model.prune_steps(path, *columns, **reading | request.options_for_any_text())
 
 
-def circuit(model: Model, request: Request, path: Path) -> Steps[Any]:
-    yield from model.circuit_steps(path, **request.options_for_any_text())
+def circuit(model: Model, request: Request, path: Path, reading: Reading) -> Steps[Any]:
+    yield from model.circuit_steps(path, **reading | request.options_for_any_text())
 
 
-def probe(model: Model, request: Request, path: Path, columns: Columns) -> Steps[Any]:
-    yield from model.probe_steps(path, *columns, **request.options_for_any_text())
+def probe(model: Model, request: Request, path: Path, columns: Columns, reading: Reading) -> Steps[Any]:
+    yield from model.probe_steps(path, *columns, **reading | request.options_for_any_text())
 
 
 def train(model: Model, recipe: Recipe) -> Steps[Any]:

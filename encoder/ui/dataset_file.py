@@ -1,10 +1,11 @@
 """The dataset that the page has chosen: its file, its columns, and what a job would be asked about it."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
-from encoder import InputError, data
+from encoder import InputError, Model, analysis, data
 from encoder.catalogue import ASSETS
 from encoder.errors import one_of
 from encoder.service.host import Host
@@ -21,8 +22,42 @@ def path_of(name: str) -> Path:
     return uploaded(name)
 
 
+def file_keywords(source: Source) -> dict[str, Any]:
+    return {"sheet": source.sheet or None, "encoding": None if source.encoding == "utf-8" else source.encoding}
+
+
+def sheets(host: Host, visitor: str, state: PageState) -> list[str]:
+    with suppress(InputError):  # the preview says why
+        path = path_of(state.corpus_file)
+        return host.read_once(visitor, "sheets", path, partial(data.sheets, path, host.limits))
+    return []
+
+
 def preview(host: Host, visitor: str, state: PageState) -> data.Preview:
-    return host.preview(visitor, path_of(state.corpus_file), state.source.header)
+    path = path_of(state.corpus_file)
+    keywords: dict[str, Any] = file_keywords(state.source) | {"header": state.source.header}
+    return host.read_once(
+        visitor, "preview", (path, keywords), partial(data.preview, path, limits=host.limits, **keywords)
+    )
+
+
+def given_labels(source: Source, model: Model) -> dict[str, str | None]:
+    """What was chosen for another model, with other labels, no longer applies."""
+    applies = all(label is None or label in model.labels for label in source.labels.values())
+    return source.labels if applies and len(model.labels) > 1 else {}
+
+
+def label_reading(host: Host, visitor: str, state: PageState, model: Model) -> analysis.LabelReading | None:
+    if len(model.labels) < 2:
+        return None
+    table = preview(host, visitor, state)
+    arguments = path_of(state.corpus_file), *chosen_columns(table, state.source)
+    keywords: dict[str, Any] = file_keywords(state.source) | {
+        "sheet": table.sheet,
+        "labels": given_labels(state.source, model),
+    }
+    asked = arguments, keywords, model.task, model.labels
+    return host.read_once(visitor, "labels", asked, partial(model.read_labels, *arguments, **keywords))
 
 
 def chosen_columns(table: data.Preview, source: Source) -> Columns:
@@ -43,14 +78,19 @@ def suited_study(table: data.Preview) -> Study:
     return "corpus" if is_treebank or len(table.columns) < 2 else "evaluate"
 
 
-def asked(host: Host, visitor: str, state: PageState, request: Request, study: str) -> Asked:
+def asked(host: Host, visitor: str, state: PageState, model: Model, request: Request, study: str) -> Asked:
     columns: Columns = (None, None, None)
-    if study != "circuit":  # whose columns have fixed names
-        with suppress(InputError):  # the tab says why
-            columns = chosen_columns(preview(host, visitor, state), state.source)
+    reading = file_keywords(state.source)
+    with suppress(InputError):  # the tab says why
+        table = preview(host, visitor, state)
+        reading["sheet"] = table.sheet
+        if study != "circuit":  # whose columns have fixed names
+            columns = chosen_columns(table, state.source)
+    if study in ("evaluate", "prune"):
+        reading["labels"] = given_labels(state.source, model)
     shared = request.for_any_text()
     if study == "corpus":
-        return Asked(shared, source=state.corpus_file, columns=(columns[0], None, None))
+        return Asked(shared, source=state.corpus_file, columns=(columns[0], None, None), reading=reading)
     shared = shared.change({"truncate": request.truncate, "dropout_seed": request.dropout_seed})
     against = state.view.against.strip() if study == "evaluate" else ""
-    return Asked(shared, source=state.corpus_file, columns=columns, against=against)
+    return Asked(shared, source=state.corpus_file, columns=columns, reading=reading, against=against)

@@ -50,7 +50,7 @@ def inputs(screen: Screen, job: Job, still_holds: bool = False) -> Node:
     request = asked.request
     texts = [screen.say("quoted", text=shortened(text)) for text in (request.text, request.pair) if text.strip()]
     if job.slot in get_args(Study):
-        columns = ", ".join(filter(None, asked.columns))
+        columns = ", ".join(filter(None, [asked.reading.get("sheet"), *asked.columns]))
         texts = [Path(asked.source.removeprefix("sample:")).name + (f" ({columns})" if columns else "")]
     elif job.slot == "matching":
         texts.append(screen.say("quoted", text=shortened(asked.source)))

@@ -133,7 +133,7 @@ class Screen:
     def asked(self, slot: str) -> Asked:
         """What this job would be asked now."""
         if slot in get_args(Study):
-            return dataset_file.asked(self.host, self.visitor, self.state, self.request, slot)
+            return dataset_file.asked(self.host, self.visitor, self.state, self.model, self.request, slot)
         tokens = self.run.plan.tokens
         if slot == "patch":
             return Asked(self.request, tokens, self.question().without_target(), self.view.source)

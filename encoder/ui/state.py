@@ -1,6 +1,8 @@
 """What the browser keeps between two requests."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from encoder import InputError, Recipe
 from encoder.catalogue import catalogue
@@ -8,6 +10,7 @@ from encoder.service.state import Frozen, Index, Name, Shared
 
 # Settings that Python names otherwise than the page does.
 LABELS = {"pad_to": "pad_to", "layers": "layers", "target": "target", "steps": "train.steps", "mask": "mask"}
+MOST_MAPPED = 200  # of a table's values, each of which has a menu
 
 
 class Source(Frozen):
@@ -17,6 +20,9 @@ class Source(Frozen):
     text: Name | None = None
     pair: Name | None = None
     label: Name | None = None
+    sheet: Name = ""
+    encoding: Literal["utf-8", "gb18030", "big5", "shift_jis", "euc_kr", "cp1252", "cp1251", "utf-16"] = "utf-8"
+    labels: Annotated[dict[Name, Name | None], Field(max_length=MOST_MAPPED)] = {}  # noqa: RUF012  # pydantic copies it
 
 
 class Listing(Frozen):

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 from seqeval import metrics as seqeval
 from sklearn import metrics
@@ -93,10 +91,9 @@ def test_labels_match_by_name_or_by_number(classifier, spell):
 @pytest.mark.parametrize(
     ("labels", "cause"),
     [
-        (["red", "pink"], "'pink' in row 2.*has red, pink, and the model has red, green, blue"),
-        ([1, 3], "3 in row 2"),
-        ([0, None], "Row 2 has no label"),
-        ([float("nan"), 1], "Row 1 has no label"),
+        (["red", "pink"], "'pink' in row 2.*has pink, red, and the model has red, green, blue"),
+        ([1, 3], "'3' in row 2"),
+        ([float("nan"), None], "No row.*with a label"),
         ([[0, 1], [1]], "Row 1 has"),
     ],
 )
@@ -151,11 +148,6 @@ def test_a_second_model_is_compared_by_its_answers_and_by_cka(classifier, tiny, 
     with_base = ours.evaluate(ROWS, against=tiny().ours)
     assert (with_base.baseline, len(with_base.cka)) == (None, 4)
     assert "only its hidden states" in str(with_base.no_baseline)
-
-
-@given(st.lists(st.sampled_from([*TAGS, "E-PER", "S-LOC"]), max_size=8))
-def test_entities_are_read_as_seqeval_reads_them(tags):
-    assert scores.entities(tags) == set(seqeval.sequence_labeling.get_entities(tags))
 
 
 def test_a_taggers_scores_are_seqevals(tmp_path):

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import encoder
 from encoder.data.examples import read_dataset
+from encoder.data.opening import open_table
 from encoder.limits import LOCAL
 
 ROWS = [{"text": "One, two.", "label": "1"}, {"text": 'She said "猫"; yes', "label": "0"}]
@@ -188,3 +189,148 @@ def test_lists_of_words_and_tags_outlast_pandas_csv(tmp_path, kind):
 
 def test_the_header_that_pandas_numbers_is_no_example(file):
     assert [each.text for each in read_dataset(file("a.csv", "0,1\ngood,1\n"), 0, None, 1).examples] == ["good"]
+
+
+def texts_of(data, **reading):
+    return [each.text for each in read_dataset(data, None, None, None, **reading).examples]
+
+
+def write_with_csv(separator, quoting=csv.QUOTE_MINIMAL):
+    def write(frame, path):
+        with path.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, delimiter=separator, quoting=quoting).writerows([frame.columns, *frame.to_numpy()])
+
+    return write
+
+
+WRITERS = {
+    "pandas.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "with its index.csv": lambda frame, path: frame.to_csv(path),
+    "semicolons.csv": lambda frame, path: frame.to_csv(path, index=False, sep=";", encoding="utf-8-sig"),
+    "pandas.tsv": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
+    "writer.csv": write_with_csv(","),
+    "bars.csv": write_with_csv("|"),
+    "writer.tsv": write_with_csv("\t"),
+    "all quoted.tsv": write_with_csv("\t", csv.QUOTE_ALL),
+    "pandas.xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "pandas.parquet": lambda frame, path: frame.to_parquet(path),
+    "lines.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True, force_ascii=False),
+    "lines.json": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "lists.json": lambda frame, path: path.write_text(json.dumps(frame.to_dict("list"))),
+    **{
+        f"{orient}.json": lambda frame, path, orient=orient: frame.to_json(path, orient=orient)
+        for orient in ("columns", "records", "index", "split", "table")
+    },
+    "indented.json": lambda frame, path: frame.to_json(path, indent=2),
+}
+PIECES = [*"a \",;|\t\n猫'\\[é", "text", "label", "```", "\n```\n", "NA", "0", "1.0", '""', "\u2028"]
+CELLS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join).filter(lambda cell: cell == cell.strip())
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@given(rows=st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=4))
+def test_a_written_table_reads_back_cell_for_cell(tmp_path_factory, name, rows):
+    frame = pandas.DataFrame(rows, columns=["text", "note", "label"])
+    WRITERS[name](frame, path := tmp_path_factory.getbasetemp() / name)
+    records = [record for _, record in open_table(path).records()]
+    assert [tuple(record[column] for column in frame.columns) for record in records] == rows
+
+
+@pytest.mark.parametrize("columns", ["review,type,label", "review,type,stars"])
+def test_a_cell_that_reads_text_does_not_make_its_row_the_header(file, columns):
+    shown = encoder.data.preview(file("a.csv", f"{columns}\ngood,video,1\nbad,text,0\nfine,video,1\n"))
+    assert (shown.columns, shown.count) == (columns.split(","), 3)
+
+
+def test_notes_as_wide_as_the_table_may_stand_above_its_header(file):
+    assert texts_of(file("a.csv", "Exported,2024\ntext,label\ngood,1\n")) == ["good"]
+    assert found(file("a.csv", "Exported,2024\nreview,stars\ngood,1\n"), "review").examples[0].text == "good"
+
+
+def test_quotes_that_balance_by_chance_join_no_rows(file):
+    assert texts_of(file("a.tsv", 'text\tlabel\n" We shall see\t0\nplain\t1\nhe said "\t1\n')) == [
+        '" We shall see',
+        "plain",
+        'he said "',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "0\tAnn\tB-PER\n1\tran\tO\n\n0\tRome\tB-LOC\n"),
+        ("a.tsv", "1\tAnn\tB-PER\n2\tran\tO\n\n1\tRome\tB-LOC\n"),
+        ("a.iob2", "# sent_id = 1\n1\tAnn\tB-PER\t-\t-\n2\tran\tO\t-\t-\n\n# text = Rome\n1\tRome\tB-LOC\t-\t-\n"),
+        ("a.conll", "1 Ann B-PER O\n2 ran O O\n\n1 Rome B-LOC O\n"),
+        ("a.bmes", "Ann B-PER\nran O\n\nRome B-LOC\n"),
+        ("a.dev", "Ann NNP B-NP B-PER\nran VBD B-VP O\n\nRome NNP B-NP B-LOC\n"),
+    ],
+)
+def test_a_tagged_file_gives_its_words_and_not_their_numbers(file, name, content):
+    examples = found(file(name, content)).examples
+    assert [(each.words, each.label) for each in examples] == [
+        (("Ann", "ran"), ("B-PER", "O")),
+        (("Rome",), ("B-LOC",)),
+    ]
+
+
+@pytest.mark.parametrize(("name", "heads"), [("a.conll", "20"), ("a.conllu", "__")])
+def test_ten_columns_are_a_treebank_with_or_without_its_heads(file, tiny, name, heads):
+    lines = [f"1\tAnn\t_\tPROPN\t_\t_\t{heads[0]}\t_\t_\t_", f"2\tran\t_\tVERB\t_\t_\t{heads[1]}\t_\t_\t_"]
+    (example,) = found(path := file(name, "\n".join(lines))).examples
+    assert (example.words, example.label) == (("Ann", "ran"), ("PROPN", "VERB"))
+    assert tiny().ours.corpus(path).sentences == 1
+
+
+def test_fasttexts_lines_and_json_inside_a_wrapper(file):
+    lines = "".join(f"__label__{row['label']} {row['text']}\n" for row in ROWS)
+    assert as_rows(found(file("a.txt", lines))) == as_rows(found(file("a.train", lines))) == ROWS
+    assert as_rows(found(file("a.json", json.dumps({"version": 2, "data": ROWS}, indent=1)))) == ROWS
+    with pytest.raises(encoder.InputError, match=r"several tables.*train, test"):
+        found(file("a.json", json.dumps({"train": ROWS, "test": ROWS})))
+
+
+def save_book(path, hidden=(), **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        sheet.sheet_state = "hidden" if title in hidden else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_the_one_visible_sheet_that_fits_is_read_and_of_several_none_is_guessed(tmp_path):
+    old, new = ([["text", "label"], [text, 1]] for text in ("old", "new"))
+    dictionary = [["column", "meaning"], ["text", "The review"], ["label", "1 if it is kind"]]
+    assert texts_of(save_book(tmp_path / "a.xlsx", ["Old"], Old=old, New=new)) == ["new"]
+    assert texts_of(tmp_path / "a.xlsx", sheet="old") == ["old"]
+    for columns in ([None, None, None], ["text", None, "label"]):
+        assert read_dataset(save_book(tmp_path / "b.xlsx", About=dictionary, Data=new), *columns).sheet == "Data"
+    both = save_book(tmp_path / "c.xlsx", Train=old, Test=new)
+    with pytest.raises(encoder.InputError, match=r"Train, Test.*sheet="):
+        texts_of(both)
+    assert texts_of(both, sheet="TEST") == texts_of(both, sheet=2) == ["new"]
+    with pytest.raises(encoder.InputError, match=r"'Dev'.*Train, Test"):
+        texts_of(both, sheet="Dev")
+    with pytest.raises(encoder.InputError, match="has sheets"):
+        texts_of(ROWS, sheet="Test")
+
+
+def test_a_workbooks_escapes_errors_and_notes(tmp_path):
+    rows = [["text", "label"], ["one_x000D_\ntwo", 1], ["three", "#N/A", None, "check this"], ["#REF!", 0], ["four", 0]]
+    dataset = found(save_book(tmp_path / "a.xlsx", Data=rows))
+    assert [(each.text, each.label) for each in dataset.examples] == [("one\ntwo", "1"), ("three", None), ("four", "0")]
+    assert dataset.empty == 1
+
+
+@pytest.mark.parametrize(("encoding", "text"), [("gbk", "很好看"), ("cp1252", "café “au lait”"), ("utf-16", "猫 café")])
+def test_another_encoding_is_asked_for_and_then_read(tmp_path, encoding, text):
+    (path := tmp_path / "a.csv").write_text(f"text,label\n{text},1\n", encoding)
+    with pytest.raises(encoder.InputError, match="encoding="):
+        texts_of(path)
+    assert texts_of(path, encoding=encoding) == [text]
+    for unknown in ("gkb", "zip", 8):
+        with pytest.raises(encoder.InputError, match="is no encoding"):
+            texts_of(path, encoding=unknown)

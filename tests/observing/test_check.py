@@ -256,9 +256,38 @@ def test_a_report_prints_in_either_language_and_as_safe_html():
     assert not english
 
 
+class OnIds(nn.Module):
+    def __init__(self, batch_first, position_axis, pools=False):
+        super().__init__()
+        self.table, self.positions = nn.Embedding(50, 32), nn.Embedding(40, 32)
+        self.layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=batch_first)
+        self.position_axis, self.pools = position_axis, pools
+
+    def forward(self, ids):
+        x = self.table(ids)
+        if self.position_axis is not None:
+            x = x + self.positions(torch.arange(ids.size(self.position_axis))).unsqueeze(1 - self.position_axis)
+        return self.layer(x).mean(1) if self.pools else self.layer(x)
+
+
+@pytest.mark.parametrize("pools", [False, True])
+@pytest.mark.parametrize("position_axis", [1, None])
+def test_an_encoder_of_ids_that_forgot_batch_first_is_told_so(position_axis, pools):
+    report = encoder.check(OnIds(False, position_axis, pools).eval())
+    assert "batch_first" in [fault.name for fault in report.faults]
+    assert "batch" not in report.checked
+    assert encoder.check(OnIds(True, position_axis, pools).eval()).passed
+
+
+def test_an_encoder_that_counts_its_positions_down_the_first_axis_means_it():
+    report = encoder.check(OnIds(False, position_axis=0).eval())
+    assert report.passed
+    assert "token, batch" in report.text()
+
+
 def test_every_fault_in_the_catalogue_is_planted_here():
     known = {key.removeprefix("check.fault.") for key in catalogue("en") if key.startswith("check.fault.")}
-    assert known == {*FAULT_OF.values(), "no_output", "not_finite", "batch_crash"}
+    assert known == {*FAULT_OF.values(), "no_output", "not_finite", "batch_crash", "batch_first"}
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

@@ -55,8 +55,8 @@ def test_the_worst_error_is_found_explained_and_left_by_keyboard(sentiment_page,
 
 
 def test_a_table_that_cannot_be_used_is_told_why(sentiment_page, tmp_path):
-    page = upload(sentiment_page, tmp_path, "gap.csv", "text,label\ngood,1\nbad,\n")
-    assert "Row 3 has no label" in refusal(page, "evaluate")
+    page = upload(sentiment_page, tmp_path, "gap.csv", "text,label\ngood,\nbad,\n")
+    assert "is left with a label" in refusal(page, "evaluate")
 
     upload(page, tmp_path, "alike.csv", "text,label\ngood,1\nfine,1\n")
     assert "Every label is '1'" in refusal(page, "probe")

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import pandas
 import pytest
 import torch
 
@@ -129,3 +130,34 @@ def test_a_probe_is_drawn_beside_its_control(tiny, bring):
     expected = model.probe(ROWS)
     assert probe["y"] == [each.value for each in expected.accuracy]
     assert control["y"] == [each.value for each in expected.control]
+
+
+def test_the_mapping_of_labels_is_shown_asked_for_and_changed(tiny, bring):
+    model, _, folder = tiny("bert", "SequenceClassification")
+    rows = [row | {"label": 1 + n % 2} for n, row in enumerate(ROWS)]
+    visitor = bring(folder, rows)
+    assert "still open: 2" in text_of(visitor.find("label-mapping"))
+    assert "from 0 or from 1" in run(visitor, "evaluate").errors[0]
+    for found, index in (("1", 2), ("2", -1)):
+        visitor.send({"do": "map_label", "found": found, "value": index})
+    expected = model.evaluate(rows, labels={1: "blue", 2: None})
+    shown = text_of(run(visitor, "evaluate").find("evaluate-result"))
+    assert all(text in shown for text in (f"{expected.accuracy:.3f}", "1 → blue", "as asked: 12"))
+    visitor.send({"do": "map_label", "found": "2", "value": 0})
+    assert say("job.outdated") in text_of(visitor.find("evaluate-inputs"))
+
+
+def test_a_sheet_and_an_encoding_can_be_chosen(tiny, bring):
+    def upload(name, content):
+        return visitor.send({"do": "upload", "kind": "corpus", "value": str(uploads.keep(name, content, LOCAL))})
+
+    visitor = bring(tiny("bert", "SequenceClassification").folder, ROWS)
+    with pandas.ExcelWriter(content := io.BytesIO()) as book:
+        for title, rows in (("Train", ROWS), ("Test", ROWS[:7])):
+            pandas.DataFrame(rows).to_excel(book, sheet_name=title, index=False)
+    assert "several sheets" in upload("a.xlsx", content.getvalue()).errors[0]
+    run(visitor.fill("sheet", "Test"), "evaluate")
+    assert len(listed(visitor)) == 7
+    assert "Test" in text_of(visitor.find("evaluate-inputs"))
+    assert "Encoding menu" in upload("a.csv", "文本,标签\n很好看,red\n".encode("gbk")).errors[0]
+    assert "很好看" in text_of(run(visitor.fill("encoding", "gb18030"), "evaluate").find("cases"))

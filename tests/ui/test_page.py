@@ -19,6 +19,7 @@ from encoder.ui import frame, page
 from encoder.ui.protocol import Reply
 from encoder.ui.take_away import seen_address
 from tests import oracle
+from tests.checkpoints.test_sentence_embeddings import Pooling, stack
 from tests.pages import Visitor, numbers, shades, text_of, walk
 
 
@@ -142,7 +143,28 @@ def test_a_sentence_embedding_model_runs_each_sentence_alone(tmp_path):
     for side, text in enumerate(["the cat sat", "a dog"]):
         oracle.assert_close(visitor.click(f"side-{side}").weights, model.run(text).attention[0, 0], 1e-5)
         assert text_of(visitor.find("cosine")) == f"{cosine:.4f}"
-        assert float(visitor.run_copied_python()["cosine"]) == pytest.approx(cosine, abs=1e-5)
+        assert float(visitor.run_copied_python()["similarity"]) == pytest.approx(cosine, abs=1e-5)
+
+
+@pytest.mark.parametrize("function", ["dot", "manhattan"])
+def test_the_page_uses_a_models_prompts_similarity_and_length_and_shows_the_prefix(tiny, tmp_path, function):
+    prompts = {"query": "who: ", "document": "the: "}
+    theirs = stack(tiny, Pooling(32), prompts=prompts, similarity_fn_name=function)
+    theirs.save(str(tmp_path), create_model_card=False)
+    expected = float(theirs.similarity(theirs.encode_query("the cat"), theirs.encode_document("a dog")))
+    state = {"request__text": "the cat", "view__passages": "a dog", "view__tab": "explain"}
+    visitor = Visitor(Host([str(tmp_path)], device="cpu"), **state).click("passage-1")
+    assert f"{expected:.3f}" in text_of(visitor.find("ranked"))
+    for side, prefix in enumerate(prompts.values()):
+        assert f"“{prefix}”" in text_of(visitor.click(f"side-{side}").find("prefix"))
+        assert float(text_of(visitor.find("cosine"))) == pytest.approx(expected, abs=2e-4)
+        assert not visitor.errors
+        script = visitor.run_copied_python()
+        assert [float(script["similarity"]), float(script["ranking"].scores)] == pytest.approx([expected] * 2, abs=1e-4)
+    visitor.set(view__passages="", view__side=0, request__pair="a dog " * 20)
+    assert "first 20" in text_of(visitor.find("predictions"))
+    cut = float(theirs.similarity(theirs.encode("the cat"), theirs.encode("a dog " * 20)))
+    assert float(text_of(visitor.click("cut").find("cosine"))) == pytest.approx(cut, abs=2e-4)
 
 
 def test_an_example_gives_way_to_one_that_suits_the_new_model_and_a_users_text_stays(tiny):

@@ -12,7 +12,7 @@ from encoder.analysis.datasets.results import Exportable
 from encoder.analysis.datasets.setup import WINDOW, Setup, TooLong
 from encoder.data.examples import cell_of, counted, text_of
 from encoder.data.opening import open_table
-from encoder.data.table import is_number
+from encoder.data.table import Column, is_number
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.progress import Progress, Steps
 from encoder.runs.batch import Batch, batches_by_length
@@ -74,16 +74,16 @@ class HeadScores(Exportable):
         return means | {"heads": self.table(), "curve": self.curve and vars(self.curve), "settings": self.settings}
 
 
-def read_contrasts(setup: Setup, data: Any) -> tuple[str, list[Contrast]]:
+def read_contrasts(setup: Setup, data: Any, sheet: Column | None, encoding: str | None) -> tuple[str, list[Contrast]]:
     """The table's name, and its pairs, each checked."""
     if setup.settings.dropout_seed is not None:
         raise refuse("needs_no_dropout")
     limits = setup.checkpoint.limits
-    table = open_table(data, FIELDS, limits)
+    table = open_table(data, FIELDS, limits, sheet, encoding)
     if table.columns and not all(map(table.find, FIELDS)):
         raise refuse("circuit_columns", columns=quote(", ".join(table.columns)))
     contrasts = []
-    for row, record in counted(table, limits):
+    for _, row, record in counted(table, limits):
         cells = [cell_of(record, name, row) for name in FIELDS]
         if None in cells:
             raise refuse("empty_cell", row=row, column=FIELDS[cells.index(None)])

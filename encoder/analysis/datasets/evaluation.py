@@ -1,7 +1,7 @@
 """Where a model is right and wrong over a labelled dataset."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from encoder.analysis.datasets.label_rules import as_python
+from encoder.analysis.datasets.labels import Labelled, reading_notes
 from encoder.analysis.datasets.passes import Window, windows
 from encoder.analysis.datasets.results import Estimate, Exportable
 from encoder.analysis.datasets.scores import Bin, calibration
 from encoder.analysis.datasets.scorings import Case, Scores, Scoring
 from encoder.analysis.datasets.setup import Setup
 from encoder.catalogue import say
-from encoder.data.examples import Dataset, Example
 from encoder.errors import InputError, quote, refuse
 from encoder.progress import Progress, Steps
 from encoder.runs.forward import computing, forward
@@ -24,6 +25,7 @@ from encoder.runs.forward import computing, forward
 CASE_BYTES = 300
 LISTED_ROWS = 20
 LISTED_ERRORS = 5
+FEWEST_MENDED = 3  # another reading of the labels is named if it mends this many errors, and half of all
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,8 +72,8 @@ class Evaluation(Exportable):
     @property
     def accuracy(self) -> float | None:
         """A tagger's is of words. It is None where the labels are numbers."""
-        if (confusion := self.confusion) is not None:
-            return int(confusion.trace()) / int(confusion.sum())
+        if pairs := [pair for case in self.cases for pair in self.scoring.label_pairs(case)]:
+            return sum(true == predicted for true, predicted in pairs) / len(pairs)
         return self.scores["accuracy"].value if "accuracy" in self.scores else None
 
     @cached_property
@@ -79,6 +81,40 @@ class Evaluation(Exportable):
         """Counts [true, predicted], in the order of `labels`."""
         counts = Counter(pair for case in self.cases for pair in self.scoring.label_pairs(case))
         return torch.tensor([[counts[true, each] for each in self.labels] for true in self.labels]) if counts else None
+
+    @property
+    def unlabelled(self) -> int:
+        """How many rows were left out for having no label."""
+        return self.settings["unlabelled"]
+
+    @cached_property
+    def better_reading(self) -> tuple[dict[str, str | None], float] | None:
+        """If the labels were read by position, another reading that would score far higher, with its accuracy."""
+        reading = self.settings["labels"]
+        if not reading or reading["rule"] != "positions" or self.confusion is None:
+            return None
+        from scipy.optimize import linear_sum_assignment
+
+        values = {label: value for value, label in reading["mapping"].items() if label is not None}
+        counts = self.confusion[[self.labels.index(label) for label in values]].numpy()
+        rows, columns = linear_sum_assignment(counts, maximize=True)
+        hits, best, total = int(self.confusion.trace()), int(counts[rows, columns].sum()), int(counts.sum())
+        if best - hits < max(FEWEST_MENDED, (total - hits) / 2):
+            return None
+        other = dict(zip(values.values(), (self.labels[column] for column in columns), strict=True))
+        return reading["mapping"] | other, best / total
+
+    def label_notes(self, language: str = "en") -> list[str]:
+        """How the labels were read, after any doubt about it."""
+        notes = reading_notes(self.settings, language)
+        if better := self.better_reading:
+            values = {"offer": as_python(better[0]), "better": better[1], "accuracy": self.accuracy}
+            notes.insert(0, say("labels.better", language, **values))
+        if self.baseline and self.baseline.settings["labels"] != self.settings["labels"]:
+            model = self.baseline.settings["model"]
+            its_own = reading_notes({"labels": self.baseline.settings["labels"]}, language)
+            notes += [say("labels.of_baseline", language, model=model, note=note) for note in its_own]
+        return notes
 
     @cached_property
     def calibration(self) -> list[Bin]:
@@ -146,6 +182,7 @@ class Evaluation(Exportable):
     def summary(self) -> dict[str, Any]:
         """All but the cases, as plain data."""
         content = {
+            "notes": self.notes(),
             "count": self.count,
             "accuracy": self.accuracy,
             "labels": self.labels,
@@ -154,6 +191,7 @@ class Evaluation(Exportable):
             "f1": {name: asdict(each) for name, each in self.f1.items()},
             "calibration": list(map(asdict, self.calibration)),
             "empty": self.empty,
+            "unlabelled": self.unlabelled,
             "too_long_rows": self.too_long_rows,
             "settings": self.settings,
         }
@@ -172,6 +210,7 @@ class Evaluation(Exportable):
         )
         classes = {true for case in self.cases for true, _ in self.scoring.label_pairs(case)}
         notes = [
+            *self.label_notes(language),
             self.scoring.name == "minimal_pairs" and say("evaluation.minimal_pairs", language),
             self.empty and say("evaluation.empty", language, count=self.empty),
             rows and say("evaluation.too_long", language, count=len(self.too_long_rows), rows=rows),
@@ -183,7 +222,10 @@ class Evaluation(Exportable):
 
     def report(self, language: str = "en") -> str:
         """The scores, the confusion matrix and the worst errors, as text."""
-        lines = [say("evaluation.count", language, count=self.count, model=self.settings["model"])]
+        lines = [
+            *self.notes(language),
+            say("evaluation.count", language, count=self.count, model=self.settings["model"]),
+        ]
         for name, estimate in self.scores.items():
             before = self.baseline and self.baseline.scores.get(name)
             beside = f"  {say('evaluation.baseline_was', language, value=before.value)}" if before else ""
@@ -206,15 +248,17 @@ class Evaluation(Exportable):
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name} {each}" for name, each in self.scores.items())
-        return f"Evaluation of {self.settings['model']} on {self.count} examples: {listed}"
+        scores = f"Evaluation of {self.settings['model']} on {self.count} examples: {listed}"
+        notes = self.label_notes()
+        return "\n".join([*notes, scores] if self.better_reading else [scores, *notes])
 
 
 def as_cell(value: Any) -> Any:
     return " ".join(value) if isinstance(value, tuple) else value
 
 
-def described(setup: Setup, dataset: Dataset) -> dict[str, Any]:
-    return setup.describe() | {"data": dataset.name, "columns": asdict(dataset.columns)}
+def described(setup: Setup, labelled: Labelled) -> dict[str, Any]:
+    return setup.describe() | labelled.describe()
 
 
 def readings_of(setup: Setup, scoring: Scoring, window: Window) -> Iterator[dict[int, tuple[list[Tensor], Tensor]]]:
@@ -231,11 +275,9 @@ def readings_of(setup: Setup, scoring: Scoring, window: Window) -> Iterator[dict
         yield {index: ([parts[place][0] for place in sorted(parts)], parts[0][1]) for index, parts in whole.items()}
 
 
-def evaluation_steps(
-    setup: Setup, scoring: Scoring, dataset: Dataset, examples: Sequence[Example]
-) -> Steps[Evaluation]:
-    """`examples` are the dataset's, as `scoring.examples` gives them."""
-    result = Evaluation(scoring, described(setup, dataset), [None for _ in examples], torch.zeros(0), dataset.empty)
+def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Steps[Evaluation]:
+    dataset, examples = labelled.dataset, labelled.examples
+    result = Evaluation(scoring, described(setup, labelled), [None for _ in examples], torch.zeros(0), dataset.empty)
     done = 0
     for window in windows(examples, partial(scoring.items, setup)):
         result.too_long_rows.extend(examples[index].row for index in window.too_long)
@@ -247,7 +289,7 @@ def evaluation_steps(
                         raise refuse("not_finite", row=examples[index].row)
                     if not len(result.vectors):
                         result = replace(result, vectors=torch.zeros(len(examples), len(vector), dtype=torch.float16))
-                    result.found[index] = scoring.case(examples[index], readings)
+                    result.found[index] = replace(scoring.case(examples[index], readings), index=examples[index].index)
                     result.vectors[index] = vector.clamp(-6e4, 6e4)
             yield Progress(done := done + len(completed), len(examples), replace(result))
     if len(result.too_long_rows) == len(examples):

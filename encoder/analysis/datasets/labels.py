@@ -1,91 +1,135 @@
-"""A table's labels, in the model's own spelling."""
+"""A dataset's examples that have a label, with that label in the form that a study takes."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from encoder.analysis.datasets import label_rules
+from encoder.analysis.datasets.entities import in_scheme_of
+from encoder.analysis.datasets.label_rules import Given, LabelReading, said_of, spelt
+from encoder.catalogue import say
 from encoder.data.examples import Dataset, Example
 from encoder.data.table import is_blank
 from encoder.errors import quote, refuse
 
-LISTED_LABELS = 12
+MOST_VALUES = 10_000  # beyond these, a column holds no classes
 
 
-def check_labelled(dataset: Dataset) -> None:
+@dataclass(frozen=True)
+class Labelled:
+    """The examples that a study runs on, and what it says about how they were read."""
+
+    dataset: Dataset
+    examples: list[Example]
+    unlabelled: int = 0  # rows that were left out, as they have no label
+    skipped: int = 0  # rows that `labels=` left out
+    reading: LabelReading | None = None
+
+    def describe(self) -> dict[str, Any]:
+        dataset = self.dataset
+        table = {"data": dataset.name, "sheet": dataset.sheet, "encoding": dataset.encoding}
+        reading = self.reading and {"rule": self.reading.rule, "mapping": self.reading.mapping}
+        left_out = {"unlabelled": self.unlabelled, "skipped_by_label": self.skipped}
+        return table | {"columns": asdict(dataset.columns), "labels": reading} | left_out
+
+
+def reading_notes(settings: Mapping[str, Any], language: str = "en") -> list[str]:
+    """What `Labelled.describe` recorded, in words. Labels that are the model's own names need none."""
+    notes = []
+    reading = settings.get("labels") or {"mapping": {}}
+    if changed := [f"{value} → {label}" for value, label in reading["mapping"].items() if label not in (None, value)]:
+        notes.append(say(f"labels.{reading['rule']}", language, mapping=", ".join(changed)))
+    counts = {name: settings.get(name) for name in ("unlabelled", "skipped_by_label")}
+    return notes + [say(f"labels.{name}", language, count=count) for name, count in counts.items() if count]
+
+
+def values_of(example: Example) -> tuple[Any, ...]:
+    return example.label if isinstance(example.label, tuple) else (example.label,)
+
+
+def with_labels(dataset: Dataset, of_words: bool, known: Sequence[str] = ()) -> Labelled:
+    """Those that have one label, or one for each word. `known` values have a meaning to the user or the model."""
     if dataset.columns.label is None:
         raise refuse("no_label_column", file=quote(dataset.name))
-    for example in dataset.examples:
-        labels = example.label if isinstance(example.label, tuple) else (example.label,)
-        is_unlabelled = bool(dataset.class_names) and -1 in labels  # Hugging Face's way to say so
-        if is_unlabelled or any(map(is_blank, labels)):
-            raise refuse("missing_label", row=example.row, column=quote(dataset.columns.label))
-        if not all(isinstance(each, str | int | float) for each in labels):
-            raise refuse("not_label", row=example.row, value=quote(example.label))
-
-
-def with_one_label(dataset: Dataset) -> list[Example]:
-    check_labelled(dataset)
-    for example in dataset.examples:
-        if isinstance(example.label, tuple):
-            raise refuse("not_label", row=example.row, value=quote(example.label))
-    return dataset.examples
-
-
-def with_a_label_for_each_word(dataset: Dataset) -> list[Example]:
-    """Words and labels that are not lists already are split at spaces."""
-    check_labelled(dataset)
+    marks = {"-", *(["-1"] if dataset.class_names else [])} - set(known)  # -1 is Hugging Face's way to say so
+    if any(example.label == "+" for example in dataset.examples):
+        marks.discard("-")
     examples = []
     for example in dataset.examples:
-        words = example.words or tuple(example.text.split())
-        labels = example.label if isinstance(example.label, tuple) else tuple(str(example.label).split())
-        if len(words) != len(labels):
-            raise refuse("tag_count", row=example.row, words=len(words), labels=len(labels))
-        examples.append(replace(example, text=" ".join(words), words=words, label=labels))
-    return examples
+        values = values_of(example)
+        if any(map(is_blank, values)) or all(spelt(each) in marks or (of_words and each == "_") for each in values):
+            continue
+        if not all(isinstance(each, str | int | float) for each in values) or (len(values) > 1 and not of_words):
+            raise refuse("not_label", row=example.row, value=quote(example.label))
+        examples.append(split_into_words(example) if of_words else replace(example, label=spelt(values[0])))
+    if not examples:
+        raise refuse("no_labels", file=quote(dataset.name), column=quote(dataset.columns.label))
+    return Labelled(dataset, examples, len(dataset.examples) - len(examples))
 
 
-def as_number(label: Any) -> float:
-    """NaN if it is none."""
-    try:
-        return float({"true": 1, "false": 0}.get(str(label).strip().lower(), label))
-    except (ValueError, OverflowError):
-        return math.nan
+def split_into_words(example: Example) -> Example:
+    """Words and labels that are not lists already are split at spaces."""
+    words = example.words or tuple(example.text.split())
+    labels = example.label if isinstance(example.label, tuple) else str(example.label).split()
+    if len(words) != len(labels):
+        raise refuse("tag_count", row=example.row, words=len(words), labels=len(labels))
+    return replace(example, text=" ".join(words), words=words, label=tuple(map(spelt, labels)))
 
 
-def spelling(found: dict[Any, int], labels: Sequence[str], class_names: Sequence[str]) -> dict[Any, str]:
-    """The model's label for each one found: all by name, or else all by number. `found` has each one's first row."""
-
-    def by_name(name: object) -> str | None:
-        alike = [label for label in labels if label.casefold() == str(name).strip().casefold()]
-        return name if name in alike else next(iter(alike), None)
-
-    def by_number(value: object, names: Sequence[str]) -> str | None:
-        return names[int(number)] if (number := as_number(value)) in range(len(names)) else None
-
-    ways = [
-        {value: by_name(by_number(value, class_names)) for value in found},
-        {value: by_name(value) for value in found},
-        {value: by_number(value, labels) for value in found},
-    ]
-    best = max(ways, key=lambda way: sum(label is not None for label in way.values()))
-    if unknown := [value for value, label in best.items() if label is None]:
-        lists = {"found": listed(list(found)), "labels": listed(labels)}
-        raise refuse("labels_differ", row=found[unknown[0]], label=quote(unknown[0]), last=len(labels) - 1, **lists)
-    return {value: label for value, label in best.items() if label is not None}
+def has_a_label_for_each_word(dataset: Dataset) -> bool:
+    """For a study that takes either kind. A cell such as `NOUN VERB NOUN` has as many parts as its text has words."""
+    several = [each for each in dataset.examples if each.label is not None and len(each.text.split()) > 1]
+    fitting = sum(len(str(each.label).split()) == len(each.text.split()) for each in several)
+    return any(isinstance(each.label, tuple) for each in dataset.examples) or 2 * fitting > len(several)
 
 
-def listed(labels: Sequence[object]) -> str:
-    return ", ".join(str(label)[:40] for label in labels[:LISTED_LABELS]) + (", …" if labels[LISTED_LABELS:] else "")
-
-
-def in_the_models_spelling(examples: list[Example], labels: Sequence[str], class_names: Sequence[str]) -> list[Example]:
-    found: dict[Any, int] = {}
+def first_rows(examples: list[Example]) -> dict[str, int]:
+    rows: dict[str, int] = {}
     for example in examples:
-        for label in example.label if isinstance(example.label, tuple) else (example.label,):
-            found.setdefault(label, example.row)
-    names = spelling(found, labels, class_names)
-    return [
-        replace(each, label=tuple(map(names.get, each.label)) if isinstance(each.label, tuple) else names[each.label])
-        for each in examples
-    ]
+        for value in values_of(example):
+            rows.setdefault(value, example.row)
+    return rows
+
+
+def matched(dataset: Dataset, labels: Sequence[str], given: Given, of_words: bool) -> Labelled:
+    """With the reading of its labels, which may hold a question. The examples still have the table's values."""
+    found = with_labels(dataset, of_words, [*labels, *given])
+    if len(rows := first_rows(found.examples)) > max(MOST_VALUES, len(labels)):
+        raise refuse("many_values", count=len(rows), column=quote(dataset.columns.label))
+    return replace(found, reading=label_rules.match(rows, labels, dataset.class_names, given, of_words))
+
+
+def in_the_models_spelling(dataset: Dataset, labels: Sequence[str], given: Given, of_words: bool = False) -> Labelled:
+    found = matched(dataset, labels, given, of_words)
+    assert found.reading
+    if found.reading.question:
+        raise found.reading.question
+    found = translated(found, found.reading.mapping)
+    if first_rows(found.examples).keys() <= set(labels):
+        return found
+    return replace(found, examples=[replace(each, label=in_scheme_of(labels, each.label)) for each in found.examples])
+
+
+def as_the_user_says(dataset: Dataset, given: Given, of_words: bool = False) -> Labelled:
+    """For a study that has no labels of the model's to match: `given` renames, joins or leaves out the table's."""
+    found = with_labels(dataset, of_words, list(given))
+    if not given:
+        return found
+    values = list(first_rows(found.examples))
+    names = label_rules.class_names_of(values, dataset.class_names)
+    said = {value: given[key] for value in values if (key := said_of(value, given, names.get(value)))}
+    if not said and any(label is not None for label in given.values()):
+        raise refuse("labels_unused", given=label_rules.listed(list(given)), found=label_rules.listed(values))
+    mapping = {value: None if label is None else spelt(label) for value, label in said.items()}
+    return translated(replace(found, reading=LabelReading(mapping, "given")), mapping)
+
+
+def translated(found: Labelled, mapping: Mapping[str, str | None]) -> Labelled:
+    examples = []
+    for example in found.examples:
+        labels = tuple(mapping.get(value, value) for value in values_of(example))
+        if None not in labels:
+            examples.append(replace(example, label=labels if isinstance(example.label, tuple) else labels[0]))
+    if not examples:
+        raise refuse("no_labels", file=quote(found.dataset.name), column=quote(found.dataset.columns.label))
+    return replace(found, examples=examples, skipped=len(found.examples) - len(examples))

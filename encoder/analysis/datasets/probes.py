@@ -11,6 +11,7 @@ import torch
 
 from encoder.analysis.datasets import labels as table_labels
 from encoder.analysis.datasets.evaluation import described
+from encoder.analysis.datasets.label_rules import Given
 from encoder.analysis.datasets.results import Estimate, Exportable, proportion
 from encoder.analysis.datasets.scorings import Item, first_tokens
 from encoder.analysis.datasets.setup import Setup
@@ -55,12 +56,13 @@ class Probing(Exportable):
         return counts | {"depths": self.table(), "settings": self.settings}
 
 
-def probe_steps(setup: Setup, dataset: Dataset, most: int = MOST_VECTORS) -> Steps[Probing]:
+def probe_steps(setup: Setup, dataset: Dataset, given: Given, most: int = MOST_VECTORS) -> Steps[Probing]:
     """On a seeded sample of texts that have at most about `most` labels between them."""
-    of_words = isinstance(dataset.examples[0].label, tuple)
+    of_words = table_labels.has_a_label_for_each_word(dataset)
     if of_words and setup.settings.truncate:
         raise refuse("tags_truncated")
-    examples = (table_labels.with_a_label_for_each_word if of_words else table_labels.with_one_label)(dataset)
+    labelled = table_labels.as_the_user_says(dataset, given, of_words)
+    examples = labelled.examples
     sample = sample_of(examples, most)
     check_classes(sample)
 
@@ -69,7 +71,7 @@ def probe_steps(setup: Setup, dataset: Dataset, most: int = MOST_VECTORS) -> Ste
         return Item(plan, first_tokens(plan, example.words) if of_words else ())
 
     depths = setup.layers + 1
-    result = Probing([], [], 0, of_words, 0, len(examples), described(setup, dataset))
+    result = Probing([], [], 0, of_words, 0, len(examples), described(setup, labelled))
     total = len(sample) * (1 + depths)  # a depth's two fits take about as long as running the sample
     states: dict[int, torch.Tensor] = {}
     for some in states_of(setup, sample, item_of):
@@ -92,8 +94,7 @@ def probe_steps(setup: Setup, dataset: Dataset, most: int = MOST_VECTORS) -> Ste
 
 
 def labels_of(example: Example) -> list[str]:
-    labels = example.label if isinstance(example.label, tuple) else (example.label,)
-    return [str(label).strip().removesuffix(".0").casefold() for label in labels]
+    return [label.casefold() for label in table_labels.values_of(example)]
 
 
 def sample_of(examples: list[Example], most: int) -> list[Example]:

@@ -1,7 +1,7 @@
 """Which heads a task can do without (Michel et al. 2019)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from random import Random
 from typing import Any
@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from encoder.analysis.datasets.evaluation import described, evaluation_steps, readings_of
+from encoder.analysis.datasets.labels import Labelled
 from encoder.analysis.datasets.passes import windows
 from encoder.analysis.datasets.results import Estimate, Exportable
 from encoder.analysis.datasets.scorings import Scoring
 from encoder.analysis.datasets.setup import Setup
-from encoder.data.examples import Dataset, Example
+from encoder.data.examples import Example
 from encoder.errors import quote, refuse
 from encoder.progress import Progress, Steps
 from encoder.runs.edits import Edit, Turn
@@ -30,6 +31,7 @@ class PruningCurve:
     values: list[Estimate]  # with the least needed gone
     random: list[float]  # the mean over random orders
     count: int  # of the examples that it was measured on
+    settings: dict[str, Any] = field(default_factory=dict)  # with how its table was read
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +67,12 @@ class Importance(Exportable):
         }
 
 
-def importance_steps(
-    setup: Setup, scoring: Scoring, dataset: Dataset, examples: Sequence[Example]
-) -> Steps[Importance]:
+def importance_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Steps[Importance]:
     """The size of each example's gradient of its loss, with respect to a gate on the head's output."""
     shape = setup.layers, setup.checkpoint.config.heads
     total = torch.zeros(shape, dtype=torch.float64)
-    result = Importance(total.float(), 0, described(setup, dataset), dataset.empty)
+    dataset, examples = labelled.dataset, labelled.examples
+    result = Importance(total.float(), 0, described(setup, labelled), dataset.empty)
     done = 0  # each example counts twice
     for window in windows(examples, partial(scoring.items, setup)):
         # An example may take several passes, so first the loss's slope is found for each of its readings.
@@ -122,22 +123,22 @@ def gate_edit(gates: Tensor, layer: int) -> Edit:
 def curve_steps(
     setup: Setup,
     scoring: Scoring,
-    dataset: Dataset,
-    examples: Sequence[Example],
+    labelled: Labelled,
     order: list[Head],
     removed: Sequence[int],
     random_orders: int,
 ) -> Steps[PruningCurve]:
     """A point at a time, so a curve that is stopped has its first points."""
     orders = [order, *(Random(seed).sample(sorted(order), len(order)) for seed in range(random_orders))]
+    examples = labelled.examples
     total = len(examples) * len({frozenset(each[:count]) for each in orders for count in removed})
     known: dict[frozenset[Head], Estimate] = {}
-    curve = PruningCurve("", [], [], [], 0)
+    curve = PruningCurve("", [], [], [], 0, described(setup, labelled))
     for count in removed:
         for heads in (frozenset(each[:count]) for each in orders):
             if heads in known:
                 continue
-            for step in evaluation_steps(setup.without_heads(sorted(heads)), scoring, dataset, examples):
+            for step in evaluation_steps(setup.without_heads(sorted(heads)), scoring, labelled):
                 yield Progress(len(known) * len(examples) + step.done, total, curve)
             name, known[heads] = next(iter(step.result.scores.items()), ("spearman", Estimate(0, 0, 0)))
             curve = replace(curve, score=name, count=step.result.count)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from encoder.analysis.datasets.labels import reading_notes
 from encoder.catalogue import say
 from encoder.data.spreadsheet import spreadsheet
 from encoder.errors import quote, refuse
@@ -73,6 +74,10 @@ class Exportable(ABC):
 
     @abstractmethod
     def to_json(self) -> dict[str, Any]: ...
+
+    def notes(self, language: str = "en") -> list[str]:
+        """What a reader of the numbers should know."""
+        return reading_notes(self.settings, language)
 
     def to_csv(self) -> bytes:
         """`table()`, with the settings as JSON in the last column of the first row."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from encoder.analysis.datasets.entities import entities
 from encoder.analysis.datasets.results import Estimate, bootstrap
 
 BINS = 10
-Entity = tuple[str, int, int]  # its type, and its first and last word
 
 
 @dataclass(frozen=True)
@@ -56,20 +56,6 @@ def label_f1(true: list[Sequence[str]], predicted: list[Sequence[str]]) -> tuple
     ]
     *by_label, mean, _ = f1_intervals([*each, each.mean(), 0], counts, labels)
     return dict(zip(labels, by_label, strict=True)), mean
-
-
-def entities(tags: Sequence[str]) -> set[Entity]:
-    """As CoNLL's scorer reads them: an `I-` that follows no entity of its type begins one."""
-    found: list[Entity] = []
-    is_open = False
-    for at, tag in enumerate(tags):
-        prefix, _, name = tag.partition("-")
-        if is_open and prefix in ("I", "E", "L") and found[-1][0] == name:
-            found[-1] = (name, found[-1][1], at)
-        elif name:
-            found.append((name, at, at))
-        is_open = bool(name) and prefix in ("B", "I")
-    return set(found)
 
 
 def entity_f1(true: list[Sequence[str]], predicted: list[Sequence[str]]) -> tuple[dict[str, Estimate], Estimate]:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -17,11 +17,14 @@ from encoder.analysis.attribution.gradients import only_token_edits
 from encoder.analysis.attribution.occlusion import baseline_vector, removable, taking_out
 from encoder.analysis.datasets import labels as table_labels
 from encoder.analysis.datasets import scores
+from encoder.analysis.datasets.entities import entities, is_iob1, marks_entities, spelt_as_predicted
+from encoder.analysis.datasets.label_rules import Given, as_number
+from encoder.analysis.datasets.labels import Labelled
 from encoder.analysis.datasets.results import Estimate, proportion
-from encoder.analysis.datasets.setup import Setup, TooLong
+from encoder.analysis.datasets.setup import Setup
 from encoder.data.examples import Dataset, Example
 from encoder.errors import quote, refuse
-from encoder.model.pooling import pool
+from encoder.model.pooling import SIMILARITIES, pool
 from encoder.runs.batch import Batch
 from encoder.runs.edits import Edit, Turn
 from encoder.runs.plan import Plan
@@ -35,13 +38,14 @@ Scores = tuple[dict[str, Estimate], dict[str, Estimate]]  # the overall ones, th
 class Case:
     """An example, and what the model made of it."""
 
-    row: int
+    row: int  # as an editor or a spreadsheet numbers it
     text: str
     pair: str | None
     label: Any  # a name, a tuple with one for each word, or a number
     predicted: Any
     confidence: float | None = None  # the probability of the prediction
     is_right: bool | None = None  # None where the label is a number
+    index: int = 0  # its position in the table, from 0
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,11 @@ class Scoring(ABC):
     labels: tuple[str, ...] = ()
 
     @abstractmethod
-    def examples(self, dataset: Dataset) -> list[Example]:
-        """With their labels checked, and in the form that `case` and `loss` take."""
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+        """The examples with their labels checked, and in the form that `case` and `loss` take."""
+
+    def suited_to(self, labelled: Labelled) -> "Scoring":
+        return self
 
     def items(self, setup: Setup, example: Example) -> list[Item]:
         return [Item(setup.plan(example.row, example.text, example.pair))]
@@ -110,9 +117,8 @@ class OfTheWholeText(Scoring):
 class Classification(OfTheWholeText):
     name = "labels"
 
-    def examples(self, dataset: Dataset) -> list[Example]:
-        examples = table_labels.with_one_label(dataset)
-        return table_labels.in_the_models_spelling(examples, self.labels, dataset.class_names)
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+        return table_labels.in_the_models_spelling(dataset, self.labels, given)
 
     def case(self, example: Example, readings: Sequence[Tensor]) -> Case:
         confidence, index = readings[0].softmax(-1).max(-1)
@@ -136,26 +142,35 @@ class Classification(OfTheWholeText):
 
 def first_tokens(plan: Plan, words: Sequence[str]) -> tuple[int, ...]:
     """Where each word begins, in a text that is the words with a space between them."""
-    ends = [(at, plan.text.tokens[at].span[1]) for at in plan.text.positions("text", "unknown", "mask")]
+    spans = [(at, *plan.text.tokens[at].span) for at in plan.text.positions("text", "unknown", "mask")]
     found = []
     index = 0
     for start in accumulate((len(word) + 1 for word in words[:-1]), initial=0):
-        while index < len(ends) - 1 and ends[index][1] <= start:
+        # A piece that begins at the space before a word belongs to that word, even if it is only the space.
+        while index < len(spans) - 1 and spans[index][1] < start - 1:
             index += 1
-        found.append(ends[index][0] if ends else 0)
+        found.append(spans[index][0] if spans else 0)
     return tuple(found)
 
 
+@dataclass(frozen=True)
 class Tagging(Scoring):
     """A word's label is that of its first piece."""
 
     name = "tags"
+    is_iob1: bool = False  # of the table, whose `I-` may then stand for the model's `B-`
 
-    def examples(self, dataset: Dataset) -> list[Example]:
+    @cached_property
+    def marks_entities(self) -> bool:
+        return marks_entities(self.labels)
+
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
         if dataset.columns.pair is not None:
             raise refuse("tags_with_pair")
-        examples = table_labels.with_a_label_for_each_word(dataset)
-        return table_labels.in_the_models_spelling(examples, self.labels, dataset.class_names)
+        return table_labels.in_the_models_spelling(dataset, self.labels, given, of_words=True)
+
+    def suited_to(self, labelled: Labelled) -> Scoring:
+        return replace(self, is_iob1=self.marks_entities and is_iob1(each.label for each in labelled.examples))
 
     def items(self, setup: Setup, example: Example) -> list[Item]:
         if setup.settings.truncate:
@@ -171,17 +186,21 @@ class Tagging(Scoring):
         """Its confidence is that of its most confident wrong word, or else of its least confident one."""
         chances, indices = (each.tolist() for each in readings[0].softmax(-1).max(-1))
         tags = tuple(self.labels[index] for index in indices)
-        wrong = [chance for chance, ours, true in zip(chances, tags, example.label, strict=True) if ours != true]
-        return Case(example.row, example.text, None, example.label, tags, max(wrong, default=min(chances)), not wrong)
+        true = spelt_as_predicted(example.label, tags) if self.is_iob1 else example.label
+        wrong = [chance for chance, ours, theirs in zip(chances, tags, true, strict=True) if ours != theirs]
+        is_right = entities(true) == entities(tags) if self.marks_entities else not wrong
+        return Case(example.row, example.text, None, true, tags, min(chances) if is_right else max(wrong), is_right)
 
     def loss(self, example: Example, readings: Sequence[Tensor]) -> Tensor:
-        return cross_entropy(readings[0], torch.tensor([self.labels.index(tag) for tag in example.label]))
+        true = self.case(example, readings).label
+        indices = [self.labels.index(tag) if tag in self.labels else -1 for tag in true]
+        return cross_entropy(readings[0], torch.tensor(indices), ignore_index=-1)
 
     def scores(self, cases: list[Case]) -> Scores:
         true, predicted = [each.label for each in cases], [each.predicted for each in cases]
         hits = [sum(ours == theirs for ours, theirs in self.label_pairs(each)) for each in cases]
         accuracy = scores.share_right(hits, list(map(len, true)))
-        if any(label.startswith(("B-", "I-")) for label in self.labels):
+        if self.marks_entities:
             by_type, together = scores.entity_f1(true, predicted)
             return {"entity_f1": together, "accuracy": accuracy}, by_type
         by_label, mean = scores.label_f1(true, predicted)
@@ -199,15 +218,16 @@ class OfNumbers(Scoring):
     @abstractmethod
     def number(self, readings: Sequence[Tensor]) -> Tensor: ...
 
-    def examples(self, dataset: Dataset) -> list[Example]:
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+        found = table_labels.as_the_user_says(dataset, given)
         examples = []
-        for example in table_labels.with_one_label(dataset):
-            if not math.isfinite(number := table_labels.as_number(example.label)):
+        for example in found.examples:
+            if not math.isfinite(number := as_number(example.label)):
                 raise refuse("label_not_number", row=example.row, value=quote(example.label))
             examples.append(replace(example, label=number))
         if len({each.label for each in examples}) == 1:
             raise refuse("one_number", label=examples[0].label)
-        return examples
+        return replace(found, examples=examples)
 
     def case(self, example: Example, readings: Sequence[Tensor]) -> Case:
         return Case(example.row, example.text, example.pair, example.label, float(self.number(readings)))
@@ -227,27 +247,31 @@ class OfNumbers(Scoring):
 
 
 class Regression(OfNumbers, OfTheWholeText):
+    def read(self, output: BatchOutput, items: Sequence[Item]) -> Sequence[Tensor]:
+        has_activation = output.readout.checkpoint.sentences.activation
+        return (output.readout.probabilities(output.logits()) if has_activation else output.logits().float()).unbind()
+
     def number(self, readings: Sequence[Tensor]) -> Tensor:
         return readings[0][0]
 
 
+@dataclass(frozen=True)
 class SimilarityOfPairs(OfNumbers):
-    def examples(self, dataset: Dataset) -> list[Example]:
+    similarity: str = "cosine"
+
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
         if dataset.columns.pair is None:
             raise refuse("needs_pairs")
-        return super().examples(dataset)
+        return super().labelled(dataset, given)
 
     def items(self, setup: Setup, example: Example) -> list[Item]:
-        plans = [setup.plan(example.row, text) for text in (example.text, example.pair or "")]
-        if setup.checkpoint.pooling and max(len(plan.text) for plan in plans) > setup.checkpoint.cut_tokens:
-            raise TooLong  # the model would embed only the start of it
-        return list(map(Item, plans))
+        return [Item(setup.plan(example.row, text)) for text in (example.text, example.pair or "")]
 
     def read(self, output: BatchOutput, items: Sequence[Item]) -> Sequence[Tensor]:
         return output.embedding().float().unbind()
 
     def number(self, readings: Sequence[Tensor]) -> Tensor:
-        return torch.cosine_similarity(readings[0], readings[1], dim=0)
+        return SIMILARITIES[self.similarity](readings[0], readings[1])
 
 
 class MinimalPairs(Scoring):
@@ -255,10 +279,12 @@ class MinimalPairs(Scoring):
 
     name = "minimal_pairs"
 
-    def examples(self, dataset: Dataset) -> list[Example]:
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
         if dataset.columns.pair is None:
             raise refuse("needs_minimal_pairs")
-        return dataset.examples
+        if given:
+            raise refuse("labels_unread")
+        return Labelled(dataset, dataset.examples)
 
     def items(self, setup: Setup, example: Example) -> list[Item]:
         plans = {1: setup.plan(example.row, example.text), -1: setup.plan(example.row, example.pair or "")}

@@ -49,6 +49,8 @@ class Setup:
             if error.key in TOO_LONG:
                 raise TooLong from None
             raise refuse("in_row", row=row, cause=error) from None
+        if self.checkpoint.sentences.is_cut and len(plan.text) > self.checkpoint.cut_tokens:
+            raise TooLong  # its own library would read only the start of it
         return replace(plan, listeners=self.listeners)
 
     def without_heads(self, heads: Iterable[tuple[int, int]]) -> "Setup":
@@ -62,7 +64,8 @@ class Setup:
 
     def plain(self, checkpoint: Checkpoint | None = None) -> "Setup":
         """This model, or another, with nothing changed."""
-        settings = Settings("", truncate=self.settings.truncate)
+        prompt = self.settings.prompt if checkpoint in (None, self.checkpoint) else None
+        settings = Settings("", truncate=self.settings.truncate, prompt=prompt)
         return Setup(checkpoint or self.checkpoint, settings, None, self.batch_tokens, ())
 
     def describe(self) -> dict[str, Any]:
@@ -74,5 +77,6 @@ class Setup:
             "interventions": self.settings.interventions.to_json(),
             "hooks": list(self.hooks or ()),
             "truncate": self.settings.truncate,
+            "prompt": self.checkpoint.sentences.prefix(self.settings.prompt),
             "dropout_seed": self.settings.dropout_seed,
         }

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,9 +10,8 @@ from torch import Tensor
 from encoder.analysis.datasets.report import CorpusReport
 from encoder.analysis.datasets.setup import TOO_LONG, WINDOW
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.data.opening import open_table
 from encoder.data.readers import Sentence, sentences_in
-from encoder.data.table import Column
+from encoder.data.table import Column, Table
 from encoder.errors import InputError, quote, refuse
 from encoder.progress import Progress, Steps
 from encoder.runs.batch import Batch, batches_by_length
@@ -24,14 +22,13 @@ from encoder.runs.tracing import trace_batch, with_listeners
 
 
 def survey_steps(
-    checkpoint: Checkpoint, data: Any, column: Column | None, settings: Settings, hooks: Hooks | None = None
+    checkpoint: Checkpoint, table: Table, column: Column | None, settings: Settings, hooks: Hooks | None = None
 ) -> Steps[CorpusReport]:
     """Each sentence takes the place of the settings' text."""
     check_fits_any_text(settings)
     example = make_plan(checkpoint, replace(settings, text="a"), hooks)
     report = CorpusReport(checkpoint.name, example.layers, checkpoint.config.heads, checkpoint.config.d_ff)
     limits = checkpoint.limits
-    table = open_table(data, [column], limits)
     total = 0
     for sentence in sentences_in(table, column, limits):  # a first pass finds any fault before the long wait
         if not sentence.text:

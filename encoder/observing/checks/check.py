@@ -31,7 +31,9 @@ def check(module: nn.Module, *, language: str = "en", width: int | None = None, 
     if width is not None:
         width = whole_number("width", width, 1, WIDEST)
     subject = find_subject(working_copy(module), width)
-    layout = "ids" if subject.vocabulary else "tokens_first" if subject.tokens_first else "batch_first"
+    layout = "tokens_first" if subject.tokens_first else "batch_first"
+    if subject.vocabulary:
+        layout = "ids_tokens_first" if subject.tokens_first else "ids"
     findings = [Finding(layout, subject.describe())]
     checked = []
     if fault := fault_in_plain_run(subject):

@@ -27,6 +27,9 @@ def check_dropout(subject: Subject) -> Iterator[Finding]:
 
 def check_batch(subject: Subject) -> Iterator[Finding]:
     """A text's output must not depend on the texts beside it."""
+    if subject.vocabulary and subject.tokens_first and not knows_order(subject):
+        yield Fault("batch_first")
+        return
     x = torch.cat([subject.sample(seed) for seed in range(3)])
     mask = subject.open_mask
     run = subject.attempt(x, mask)
@@ -37,6 +40,15 @@ def check_batch(subject: Subject) -> Iterator[Finding]:
         yield Unchecked("batch", reason="no_batch_axis")
     elif difference(alone, together[:1]) > 1e-3:
         yield Fault("batch_mix")
+
+
+def knows_order(subject: Subject) -> bool:
+    """A model that takes its tokens first on purpose also counts their positions along that axis."""
+    backwards = subject.output(subject.run(subject.sample(0).flip(1)))
+    forwards = subject.output(subject.plain)
+    if forwards.shape[:2] == (1, subject.tokens):
+        return difference(forwards, backwards.flip(1)) > 1e-3
+    return len(forwards) == 1  # one output for the text, so it pooled along the same axis
 
 
 def check_registration(subject: Subject, original: nn.Module) -> Iterator[Finding]:

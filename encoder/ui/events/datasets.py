@@ -12,6 +12,8 @@ from encoder.ui.events.controls import set_view
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.examples import embeds_sentences
 
+LEFT_OUT = -1
+
 
 class ChooseFile(Event):
     """It opens the question that suits the file. Nothing runs until the user has seen how it is read."""
@@ -25,6 +27,27 @@ class ChooseFile(Event):
             table = dataset_file.preview(context.host, context.visitor, context.state.change(chosen))
             chosen["view.study"] = dataset_file.suited_study(table)
         return chosen
+
+
+class MapLabel(Event):
+    """Says what one of the table's values stands for. The others keep what their menus show."""
+
+    do: Literal["map_label"] = "map_label"
+    found: Name
+    value: int = LEFT_OUT  # an index into the model's labels
+
+    def changes(self, context: Context) -> Changes:
+        model = context.screen.model
+        reading = dataset_file.label_reading(context.host, context.visitor, context.state, model)
+        if reading is None or self.found not in reading.rows:
+            raise refuse("result_gone")
+        if self.value < LEFT_OUT:  # the entry that only asks for a choice
+            return {}
+        index = whole_number("label", self.value, LEFT_OUT, len(model.labels) - 1)
+        shown = (
+            reading.mapping if reading.rule == "positions" else dataset_file.given_labels(context.state.source, model)
+        )
+        return {"source.labels": shown | {self.found: None if index == LEFT_OUT else model.labels[index]}}
 
 
 class Filter(Event):

@@ -62,16 +62,19 @@ def start_study(context: Context, job: Job) -> Changes:
     path = dataset_file.path_of(asked.source)
     match job.slot:
         case "corpus":
-            start(work.corpus, request, request, path, asked.columns[0])
+            start(work.corpus, request, request, path, asked.columns[0], asked.reading)
             return {"relation": "", "example": 0}
         case "evaluate":
             other = Request(model=asked.against) if asked.against else None
-            start(work.compare if other else work.evaluate, request, request, path, asked.columns, other=other)
+            task = work.compare if other else work.evaluate
+            start(task, request, request, path, asked.columns, asked.reading, other=other)
             return {"listing": Listing()}
         case "circuit":
-            start(work.circuit, request, request, path)
+            start(work.circuit, request, request, path, asked.reading)
         case _:
-            start(work.prune if job.slot == "prune" else work.probe, request, request, path, asked.columns)
+            start(
+                work.prune if job.slot == "prune" else work.probe, request, request, path, asked.columns, asked.reading
+            )
     return {}
 
 

@@ -47,6 +47,7 @@ def pruning(screen: Screen, job: Job) -> list[Node | None]:
         )
     return [
         exports.heading(screen, job, still_holds=applied is not None),
+        *map(notice, result.notes(screen.language)),
         notice(screen.say("prune.skipped", count=result.skipped)) if result.skipped else None,
         el(
             ".grid",
@@ -106,6 +107,7 @@ def probing(screen: Screen, job: Job) -> list[Node | None]:
     sampled = result.used < result.count
     return [
         exports.heading(screen, job),
+        *map(notice, result.notes(screen.language)),
         notice(screen.say("probe.sampled", used=result.used, count=result.count)) if sampled else None,
         parts.chart(screen, "probing", lambda: views.probing(result, language=screen.language), job.started),
     ]

@@ -1,18 +1,24 @@
 """The file, and how it is read."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
-from encoder import data
+from encoder import InputError, analysis, data
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import Bind
-from encoder.ui.events.datasets import ChooseFile
+from encoder.ui.events.datasets import LEFT_OUT, ChooseFile, MapLabel
 from encoder.ui.events.jobs import Upload
 from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
-from encoder.ui.tree import checkbox, el, select, table, upload
+from encoder.ui.state import MOST_MAPPED, Source
+from encoder.ui.tree import checkbox, el, notice, select, table, upload
 
 ROLES = ("text", "pair", "label")
 SHOWN_COLUMNS = 8
+ENCODINGS = get_args(Source.model_fields["encoding"].annotation)
+UNSETTLED = -2
+MOST_OPTIONS = 10_000  # in all the menus of labels together
 HEADED_ENDINGS = (".csv", ".tsv", ".xlsx", ".txt")
 
 
@@ -24,12 +30,34 @@ def controls(screen: Screen) -> Node:
     header = checkbox(
         screen.say("source.header"), Bind(field="source.header"), screen.state.source.header, "#has-header"
     )
+    is_text = not name.startswith("sample:") and not name.lower().endswith((".xlsx", ".parquet"))
+    encodings = {each: screen.say(f"encoding.{each}") for each in ENCODINGS}
+    encoding = select(
+        screen.say("source.encoding"),
+        Bind(field="source.encoding"),
+        screen.state.source.encoding,
+        encodings,
+        "#encoding",
+    )
     return el(
         ".row",
         select(screen.say("corpus.file"), ChooseFile(), name, files, "#corpus-file"),
         upload(screen.say("corpus.upload"), Upload(kind="corpus"), ",".join(data.FILE_ENDINGS), "#corpus-upload"),
+        sheet_menu(screen),
+        is_text and encoding,
         may_lack_header and header,
     )
+
+
+def sheet_menu(screen: Screen) -> Node | None:
+    titles = dataset_file.sheets(screen.host, screen.visitor, screen.state)
+    if len(titles) < 2:
+        return None
+    chosen = screen.state.source.sheet
+    with suppress(InputError):  # several fit, so none is chosen yet
+        chosen = dataset_file.preview(screen.host, screen.visitor, screen.state).sheet or ""
+    options = ({} if chosen else {"": screen.say("source.choose")}) | {title: title for title in titles}
+    return select(screen.say("source.sheet"), Bind(field="source.sheet"), chosen, options, "#sheet")
 
 
 def preview(screen: Screen, found: data.Preview) -> Node:
@@ -52,6 +80,7 @@ def preview(screen: Screen, found: data.Preview) -> Node:
             open=None if is_measured else "",
         ),
         el(".row", column_menus(screen, found)),
+        label_menus(screen) if screen.view.study in ("evaluate", "prune") else None,
     )
 
 
@@ -66,3 +95,39 @@ def column_menus(screen: Screen, found: data.Preview) -> list[Node]:
         label = screen.say(f"source.{role}")
         menus.append(select(label, Bind(field=f"source.{role}"), chosen or "", options, f"#{role}-column"))
     return menus[:1] if study == "corpus" else menus
+
+
+def label_menus(screen: Screen) -> Node | None:
+    """Which of the model's labels each value stands for. They are folded away where the names say it all."""
+    try:
+        reading = dataset_file.label_reading(screen.host, screen.visitor, screen.state, screen.model)
+    except InputError:  # it is no question of labels, and the job says what it is
+        return None
+    if reading is None:
+        return None
+    if len(reading.rows) > min(MOST_MAPPED, MOST_OPTIONS // len(screen.model.labels)):
+        return notice(screen.state.explain(reading.question), "error") if reading.question else None
+    is_plain = reading.rule == "names" and not reading.question and None not in reading.mapping.values()
+    unsettled = len(reading.rows) - len(reading.mapping)
+    return el(
+        "details#label-mapping",
+        el(
+            "summary",
+            screen.say("source.labels.unsettled" if unsettled else f"source.labels.{reading.rule}", count=unsettled),
+        ),
+        el(".row", [label_menu(screen, reading, value) for value in reading.rows]),
+        open=None if is_plain else "",
+    )
+
+
+def label_menu(screen: Screen, reading: analysis.LabelReading, value: str) -> Node:
+    labels = screen.model.labels
+    options: dict[int, str] = dict(enumerate(labels)) | {LEFT_OUT: screen.say("source.leave_out")}
+    label = reading.mapping.get(value, screen.say("source.choose"))
+    chosen = LEFT_OUT if label is None else labels.index(label) if label in labels else UNSETTLED
+    if chosen == UNSETTLED:  # or a tag of another scheme
+        options = {UNSETTLED: str(label)} | options
+    name = f"{value} ({reading.class_names[value]})" if value in reading.class_names else value
+    return select(
+        screen.say("source.stands_for", value=name[:40]), MapLabel(found=value[:300]), chosen, options, ".label-menu"
+    )

@@ -1,0 +1,189 @@
+"""Which of the model's labels each value in a table stands for. All the rules are here, in the order tried.
+
+1. What the user says in `labels=`.
+2. Names, in any letter case. A number that has a class name in the table goes by that name.
+3. Positions among the model's labels, if nothing contradicts them, and only one way of counting fits.
+
+Anything else is a question for the user.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from encoder.analysis.datasets.entities import OUTSIDE, UNTYPED, marks_entities, parts_of
+from encoder.errors import InputError, quote, refuse
+
+LISTED_LABELS = 12
+UNNAMED = re.compile(r"(?:LABEL_)?(\d+)", re.IGNORECASE)
+Given = Mapping[Any, Any]  # from the table's values to the model's labels, or to None for rows to leave out
+
+
+@dataclass(frozen=True)
+class LabelReading:
+    """Its keys are the table's values, as `spelt` writes them."""
+
+    mapping: dict[str, str | None]  # without the values that no rule settles
+    rule: str  # "given", "names" or "positions": the last that was needed
+    rows: dict[str, int] = field(default_factory=dict)  # every value, with the first row that has it
+    class_names: dict[str, str] = field(default_factory=dict)
+    question: InputError | None = None  # if some values are not settled
+
+
+def as_number(value: Any) -> float:
+    """NaN if it is none."""
+    try:
+        return float({"true": 1, "false": 0}.get(str(value).strip().lower(), value))
+    except (ValueError, OverflowError, TypeError):
+        return math.nan
+
+
+def spelt(value: Any) -> str:
+    """One spelling for `1`, `1.0` and `" 1"`, since a file's format decides which of them it holds."""
+    return re.sub(r"^([-+]?\d+)\.0+$", r"\1", str(value).strip())
+
+
+def find(wanted: Any, names: Sequence[str]) -> str | None:
+    alike = [name for name in names if spelt(name).casefold() == spelt(wanted).casefold()]
+    return wanted if wanted in alike else next(iter(alike), None)
+
+
+def checked(given: object) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise refuse("not_mapping", value=quote(given))
+    return {spelt(value): label for value, label in (given or {}).items()}
+
+
+def said_of(value: str, given: Given, class_name: str | None = None) -> str | None:
+    """The key of `given` that is about this value, if there is one."""
+    return find(value, list(given)) or (class_name and find(class_name, list(given))) or None
+
+
+def class_names_of(values: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    return {value: names[int(as_number(value))] for value in values if as_number(value) in range(len(names))}
+
+
+def match(
+    rows: dict[str, int], labels: Sequence[str], class_names: Sequence[str], given: Given, of_words: bool = False
+) -> LabelReading:
+    """`rows` has each of the table's values, with its first row."""
+    values = sorted(rows, key=lambda value: (math.inf if math.isnan(as_number(value)) else as_number(value), value))
+    rows = {value: rows[value] for value in values}
+    names = class_names_of(values, class_names)
+    as_entities = of_words and marks_entities(labels)
+    said: dict[str, str | None] = {}
+    named: dict[str, str | None] = {}
+    for value in values:
+        name = names.get(value, value)
+        if key := said_of(value, given, name):
+            said[value] = models_label(given[key], labels)
+        elif as_entities and (key := said_of(parts_of(name)[1], given)):
+            said[value] = given[key] and models_tag(f"{parts_of(name)[0]}-{given[key]}", labels, or_refuse=True)
+        elif label := find(name, labels) or (as_entities and models_tag(name, labels)):
+            named[value] = label
+    if not said and any(label is not None for label in given.values()):
+        raise refuse("labels_unused", given=listed(list(given)), found=listed(values))
+    settled = {value: (said | named)[value] for value in values if value in said | named}
+    rule = "given" if any(said.values()) else "names"
+    if len(settled) == len(values):
+        return LabelReading(settled, rule, rows, names)
+    skipped = {value: None for value, label in said.items() if label is None}
+    counted = [value for value in values if value not in skipped]
+    readings = [each | skipped for each in by_position(counted, labels)]
+    agreeing = [each for each in readings if settled.items() <= each.items()]
+    if len(agreeing) == 1 and positions_are_meant(agreeing[0], labels, class_names):
+        return LabelReading(agreeing[0], "positions", rows, names)
+    readings = agreeing if rule == "given" else readings
+    return LabelReading(settled, rule, rows, names, question(rows, values, labels, names, settled, readings))
+
+
+def models_label(label: Any, labels: Sequence[str]) -> str | None:
+    if label is None or (found := find(label, labels)):
+        return None if label is None else found
+    raise refuse("labels_target", label=quote(label), labels=listed(labels))
+
+
+def models_tag(tag: str, labels: Sequence[str], or_refuse: bool = False) -> str | None:
+    """A tag of another scheme, with its type as the model spells it."""
+    prefix, kind = parts_of(tag[:1].upper() + tag[1:])
+    if own_kind := kind and find(kind, [parts_of(label)[1] for label in labels]):
+        spellings = {parts_of(label): label for label in labels}
+        return spellings.get((prefix, own_kind), prefix if own_kind == UNTYPED else f"{prefix}-{own_kind}")
+    if or_refuse:
+        return models_label(OUTSIDE if kind == OUTSIDE else kind, labels)
+    return None
+
+
+def by_position(values: Sequence[str], labels: Sequence[str]) -> list[dict[str, str | None]]:
+    """Each reading that fits: counted from 0, and counted from 1."""
+    is_boolean = any(value.lower() in ("true", "false") for value in values)
+    starts = [0] if is_boolean else [0, 1]
+    return [
+        {value: labels[int(as_number(value)) - start] for value in values}
+        for start in starts
+        if all(as_number(value) - start in range(len(labels)) for value in values)
+    ]
+
+
+def positions_are_meant(reading: Mapping[str, str | None], labels: Sequence[str], class_names: Sequence[str]) -> bool:
+    """They are not if a label's name begins with another number, or if both sides have names, and those differ.
+
+    Counting from 1 is less usual, so it needs the whole run of numbers, from 1 to the last label's.
+    """
+    used = {as_number(value): label for value, label in reading.items() if label is not None}
+    if any(number != labels.index(label) for number, label in used.items()) and len(used) < len(labels):
+        return False
+    for value, label in reading.items():
+        if (own_number := re.match(r"-?\d+\b", label or "")) and int(own_number[0]) != as_number(value):
+            return False
+    if not class_names:
+        return True
+    one_is_unnamed = any(map(are_positions, (labels, class_names)))
+    return one_is_unnamed and len(class_names) == len(labels)
+
+
+def are_positions(names: Sequence[str]) -> bool:
+    """Such as `LABEL_0`, `LABEL_1`."""
+    return all((found := UNNAMED.fullmatch(name)) and int(found[1]) == at for at, name in enumerate(names))
+
+
+def question(
+    rows: Mapping[str, int],
+    values: list[str],
+    labels: Sequence[str],
+    names: Mapping[str, str],
+    settled: Mapping[str, str | None],
+    readings: list[dict[str, str | None]],
+) -> InputError:
+    found = listed([f"{value} ({names[value]})" if value in names else value for value in values])
+    if len(readings) == 2 and not names:
+        return refuse("labels_two_readings", found=found, from_0=as_python(readings[0]), from_1=as_python(readings[1]))
+    unsettled = [value for value in values if value not in settled]
+    offer = {value: label for value, label in settled.items() if label != value}
+    offer |= {value: likeliest(names.get(value, value), labels) for value in unsettled}
+    if readings and not names:
+        offer = readings[0]
+    first = min(unsettled, key=lambda value: (as_number(value) in range(len(labels)), rows[value]))
+    about = {"label": quote(names.get(first, first)), "row": rows[first]}
+    return refuse("labels_differ", found=found, labels=listed(labels), offer=as_python(offer), **about)
+
+
+def likeliest(name: str, labels: Sequence[str]) -> str:
+    """Only ever offered, and never used unasked: `neg` may be `NEGATIVE`."""
+    short = name.casefold()
+    alike = [label for label in labels if label.casefold().startswith(short) or short.startswith(label.casefold())]
+    return alike[0] if len(alike) == 1 and alike[0] != OUTSIDE else "…"
+
+
+def as_python(mapping: Mapping[str, str | None]) -> str:
+    pairs = [
+        f"{value if re.fullmatch(r'0|-?[1-9][0-9]*', value) else repr(value[:40])}: {label!r}"
+        for value, label in mapping.items()
+    ]
+    return "{" + ", ".join(pairs[: 4 * LISTED_LABELS]) + (", …}" if pairs[4 * LISTED_LABELS :] else "}")
+
+
+def listed(labels: Sequence[object]) -> str:
+    return ", ".join(str(label)[:40] for label in labels[:LISTED_LABELS]) + (", …" if labels[LISTED_LABELS:] else "")

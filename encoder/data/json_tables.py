@@ -1,0 +1,66 @@
+"""JSON and JSON Lines, in the shapes that pandas and the usual datasets write."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from encoder.data.lines import Lines, TextFile
+from encoder.data.packed import check_size
+from encoder.data.table import Records, Table, from_mappings, is_number
+from encoder.errors import quote, refuse
+from encoder.limits import Limits
+
+
+def from_json(file: TextFile, limits: Limits) -> Table:
+    """One value for the whole table, or a value on each line. A row is an object, or the text itself."""
+    name = file.path.name
+    whole = replace(file, longest=limits.table_bytes)  # a whole table is often one long line
+    top = list(islice(filled(whole), 2))
+    is_one_object = (
+        file.path.suffix.lower() == ".json" and top and (len(top) == 1 or not top[0][1].endswith(("}", '"')))
+    )
+    if not (is_one_object or (top and top[0][1].lstrip().startswith("["))):
+        return from_mappings(name, lambda: as_records((n, parse(line, n)) for n, line in filled(file)))
+    check_size(name, file.path.stat().st_size, limits)
+    rows = rows_in(name, parse("".join(line for n, line in whole.unfenced() if n >= top[0][0]), top[0][0]))
+    return from_mappings(name, lambda: as_records(enumerate(rows, 1)))
+
+
+def filled(file: TextFile) -> Lines:
+    return ((number, line.rstrip()) for number, line in file.unfenced() if line.strip())
+
+
+def parse(text: str, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = f"JSON: {getattr(error, 'msg', '')}"
+        raise refuse("malformed", line=line + getattr(error, "lineno", 1) - 1, cause=cause) from None
+
+
+def as_records(values: Iterable[tuple[int, Any]]) -> Records:
+    return ((row, value if isinstance(value, dict) else {"text": value}) for row, value in values)
+
+
+def rows_in(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
+    match value:
+        case {"columns": list(columns), "data": list(rows)} if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, columns), row, strict=False)) for row in rows]  # pandas' "split"
+    lists = [key for key, each in value.items() if isinstance(each, list) and each and isinstance(each[0], dict)]
+    if len(lists) > 1:
+        raise refuse("json_tables", file=quote(name), keys=quote(", ".join(lists)))
+    if lists:
+        return value[lists[0]]
+    if all(isinstance(each, dict) for each in value.values()):
+        if all(map(is_number, value)):  # pandas' "index"
+            return list(value.values())
+        rows = list(dict.fromkeys(row for cells in value.values() for row in cells))  # pandas' own default
+        return [{column: cells.get(row) for column, cells in value.items()} for row in rows]
+    are_columns = all(isinstance(each, list) for each in value.values()) and "tokens" not in value
+    if are_columns and len(set(map(len, value.values()))) == 1:
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*value.values(), strict=True)]
+    return [value]
