@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from huggingface_hub.utils import httpx
 from tqdm import tqdm
 
@@ -43,7 +43,7 @@ class Repository:
     @classmethod
     def of(cls, typed: str, revision: str | None = None, subfolder: str = "") -> "Repository":
         """From an id, or from the address of a page or a file. Files come from `HF_ENDPOINT`, whatever its host."""
-        hosts = "|".join(map(re.escape, [*HOSTS, urlsplit(huggingface_hub.constants.ENDPOINT).netloc]))
+        hosts = "|".join(map(re.escape, [*HOSTS, urlsplit(constants.ENDPOINT).netloc]))
         address = re.fullmatch(rf"(?:https?://)?(?:www\.)?(?:{hosts})/([^?#]+?)/*(?:[?#].*)?", typed.strip(), re.I)
         if not (page := address and PAGE.fullmatch(address[1])):
             return cls(address[1] if address else typed.strip(), revision, subfolder)
