@@ -63,10 +63,10 @@ def jobs(folder):
     samples, any_text, columns = ASSETS / "samples", Request(model=""), (None, None, None)
     (corpus := Path(folder, "corpus.txt")).write_text("\n".join(sentence(10 + n % 20, n)[:-7] for n in range(1000)))
     cases = {
-        "corpus": (work.corpus, any_text, corpus, None),
-        "evaluate": (work.evaluate, any_text, samples / "grammar.tsv", columns),
-        "prune": (work.prune, any_text, samples / "grammar.tsv", columns),
-        "circuit": (work.circuit, any_text, samples / "agreement.tsv"),
+        "corpus": (work.corpus, any_text, corpus, None, {}),
+        "evaluate": (work.evaluate, any_text, samples / "grammar.tsv", columns, {}),
+        "prune": (work.prune, any_text, samples / "grammar.tsv", columns, {}),
+        "circuit": (work.circuit, any_text, samples / "agreement.tsv", {}),
         "train": (work.train, encoder.Recipe("reverse")),
     }
     for tokens in (16, 128, 256):

@@ -136,7 +136,7 @@ def datasets(folder, device):
     yield views.predicted_numbers(model.evaluate([row | {"label": n} for n, row in enumerate(pairs)], **short))
     found = model.prune(pairs, **short)
     yield found.to_json(), views.importance(found), views.pruning_curve(found.measure(pairs, [1]))
-    yield next(model.prune_steps(pairs, **short)).done
+    yield next(model.prune_steps(pairs, **short)).done, model.read_labels(pairs)
     contrasts = [{"clean": "a cat [MASK]", "corrupt": "a dog [MASK]", "target": "sat", "other": "on"}] * 2
     circuit = model.circuit(contrasts, layers=1)
     yield (

@@ -43,6 +43,7 @@ def test_every_way_in_takes_every_option_and_gives_the_same_numbers(capsys):
         "pad_to": 9,
         "mask_padding": False,
         "dropout_seed": 3,
+        "prompt": "the ",
     }
     assert options.keys() | {"truncate"} == vars(encoder.Options()).keys()
     model = encoder.build(device="cpu")
@@ -50,7 +51,7 @@ def test_every_way_in_takes_every_option_and_gives_the_same_numbers(capsys):
     for name in options:
         assert model.run("a cat", **{key: options[key] for key in options if key != name}).to_json() != expected
     flags = ["--pair", "a dog", "--mask", "window:4", "--layers", 2, "--pad-to", 9, "--no-mask-padding"]
-    flags += ["--interventions", json.dumps(options["interventions"]), "--dropout-seed", 3]
+    flags += ["--interventions", json.dumps(options["interventions"]), "--dropout-seed", 3, "--prompt", "the "]
     assert (
         json.loads(printed(capsys, "run", "a cat", "--model", "tutorial", "--device", "cpu", "--json", *flags))
         == expected

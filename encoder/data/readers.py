@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from encoder.data.examples import cell_of, counted, text_of, usual_columns
-from encoder.data.opening import open_table
 from encoder.data.table import TEXT_COLUMNS, Column, Table
-from encoder.limits import LOCAL, Limits
+from encoder.limits import Limits
 
 
 @dataclass(frozen=True)
@@ -17,10 +15,6 @@ class Sentence:
     words: tuple[str, ...] = ()  # these three come from a treebank only
     heads: tuple[int | None, ...] = ()  # each word's head, counted from 0; None for a root
     relations: tuple[str, ...] = ()
-
-
-def read_sentences(data: Any, column: Column | None = None, limits: Limits = LOCAL) -> Iterator[Sentence]:
-    return sentences_in(open_table(data, [column], limits), column, limits)
 
 
 def sentences_in(table: Table, column: Column | None, limits: Limits) -> Iterator[Sentence]:

@@ -15,7 +15,7 @@ from encoder.analysis.datasets.pruning import Importance, PruningCurve
 from encoder.analysis.datasets.report import CorpusReport
 from encoder.analysis.datasets.setup import Setup
 from encoder.analysis.datasets.states import cka_steps, shuffled
-from encoder.analysis.datasets.survey import survey_steps
+from encoder.analysis.datasets.survey import check_fits_any_text, survey_steps
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.examples import Dataset, read_dataset
 from encoder.data.opening import open_table
@@ -73,6 +73,7 @@ class OnDatasets:
     ) -> Steps[CorpusReport]:
         check_no_labels(labels)
         settings = Settings.of("", **options)
+        check_fits_any_text(settings)
         table = open_table(path, [column], self._checkpoint.limits, sheet, encoding)
         return survey_steps(self._checkpoint, table, column, settings, hooks)
 

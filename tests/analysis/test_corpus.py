@@ -13,7 +13,8 @@ import encoder
 from encoder.analysis.datasets import survey
 from encoder.analysis.datasets.clusters import cluster
 from encoder.catalogue import ASSETS
-from encoder.data.readers import read_sentences
+from encoder.data.opening import open_table
+from encoder.data.readers import sentences_in
 from tests import oracle
 from tests.oracle import assert_close
 
@@ -25,7 +26,7 @@ WORD = "{}\t{}\t_\t_\t_\t_\t{}\t{}\t_\t_\n".format
 
 def read(tmp_path, name, content, column=None):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(read_sentences(tmp_path / name, column))
+    return list(sentences_in(open_table(tmp_path / name, [column]), column, encoder.Limits()))
 
 
 @pytest.mark.parametrize(

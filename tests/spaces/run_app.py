@@ -48,9 +48,9 @@ def take_a_gradient(*_):
 
 
 def note_loads(real_load):
-    def load(source, tokenizer, access):
+    def load(source, tokenizer, access, *place):
         print(f"loads on {access.place.device.type}")
-        return real_load(source, tokenizer, access)
+        return real_load(source, tokenizer, access, *place)
 
     return load
 

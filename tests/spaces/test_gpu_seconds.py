@@ -34,7 +34,7 @@ def test_they_grow_with_the_steps_of_training(small):
 def test_they_grow_with_a_labelled_table_and_a_wrong_label_asks_for_none(tiny, tmp_path, study):
     def for_rows(rows):
         (path := tmp_path / "table.csv").write_text("text,label\n" + rows)
-        return gpu_seconds(study, tiny("bert", "SequenceClassification").ours, Request(model=""), path, (None,) * 3)
+        return gpu_seconds(study, tiny("bert", "SequenceClassification").ours, Request(model=""), path, (None,) * 3, {})
 
     assert 2 * for_rows("a cat,red\n" * 2) < for_rows("a cat,red\n" * 3000) < LONGEST_ADMITTED
     with pytest.raises(encoder.InputError, match="row 2"):
@@ -44,7 +44,7 @@ def test_they_grow_with_a_labelled_table_and_a_wrong_label_asks_for_none(tiny, t
 def test_they_grow_with_a_corpus_and_a_refused_file_asks_for_none(small, tmp_path):
     def for_corpus(lines):
         (path := tmp_path / "corpus.txt").write_text("the cat sat\n" * lines)
-        return gpu_seconds(work.corpus, small, Request(model=""), path, None)
+        return gpu_seconds(work.corpus, small, Request(model=""), path, None, {})
 
     assert 4 * for_corpus(2) < for_corpus(3000) < LONGEST_ADMITTED
     with pytest.raises(encoder.InputError, match=r"corpus\.txt"):

@@ -25,7 +25,6 @@ def survey_steps(
     checkpoint: Checkpoint, table: Table, column: Column | None, settings: Settings, hooks: Hooks | None = None
 ) -> Steps[CorpusReport]:
     """Each sentence takes the place of the settings' text."""
-    check_fits_any_text(settings)
     example = make_plan(checkpoint, replace(settings, text="a"), hooks)
     report = CorpusReport(checkpoint.name, example.layers, checkpoint.config.heads, checkpoint.config.d_ff)
     limits = checkpoint.limits
