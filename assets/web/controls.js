@@ -46,6 +46,8 @@ export function listenToControls(root, connection, upload) {
     const isLive = target.localName === "textarea" || target.type === "range" || behaviourOf(target).live;
     if (happening.type === (isLive ? "change" : "input")) return;
     if (event.do === "bind" || event.do === "filter") return act({ ...event, value: chosenIn(target) }, control);
+    if (event.do === "read_as") return act({ ...event, value: chosenIn(target) }, control);
+    if (event.do === "map_label") return act({ ...event, value: Number(chosenIn(target)) }, control);
     if (event.do === "file") return act({ ...event, value: String(chosenIn(target)) }, control);
     if (event.do === "number") return act({ ...event, value: target.value ? target.valueAsNumber : null }, control);
     const file = target.files?.[0];
@@ -116,7 +118,7 @@ function chosenIn(control) {
 
 /** @param {HTMLElement} control */
 function closeMenuAround(control) {
-  const menu = control.closest("details[open]");
+  const menu = control.closest("details.menu[open]");
   menu?.removeAttribute("open");
   menu?.querySelector("summary")?.focus();
 }

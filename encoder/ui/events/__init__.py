@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from encoder.errors import quote, refuse
 from encoder.ui.events.controls import Bind, OpenLink, PickModel, Pin, Select, SelectCell, Set, SetNumber, ShowExample
 from encoder.ui.events.course import OpenStep, SetLanguage, SolveStep
-from encoder.ui.events.datasets import ApplyPruning, ChooseCell, ChooseFile, Filter, MapLabel, OpenExample
+from encoder.ui.events.datasets import ApplyPruning, ChooseCell, ChooseFile, Filter, MapLabel, OpenExample, ReadAs
 from encoder.ui.events.event import Event
 from encoder.ui.events.in_browser import Copy, Download, SaveImage, ShowPlace, SwitchTheme, Undo
 from encoder.ui.events.interventions import Paint, Remove, Toggle
@@ -15,7 +15,7 @@ from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
 
 Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
-Datasets = ChooseFile | MapLabel | Filter | ChooseCell | OpenExample | ApplyPruning
+Datasets = ChooseFile | ReadAs | MapLabel | Filter | ChooseCell | OpenExample | ApplyPruning
 ServerEvent = Controls | Datasets | Toggle | Paint | Remove | Jobs | OpenStep | SolveStep | SetLanguage
 BrowserEvent = SwitchTheme | ShowPlace | Undo | SaveImage | Download | Copy
 _READER: TypeAdapter[ServerEvent] = TypeAdapter(Annotated[ServerEvent, Field(discriminator="do")])

@@ -28,10 +28,6 @@ class Bind(Event):
 
     def changes(self, context: Context) -> Changes:
         is_typing = self.field in ("request.text", "request.pair")  # the word that was taken out may have moved
-        if self.field in ("source.header", "source.sheet", "source.encoding"):  # the columns get other names
-            return {self.field: self.value, "source.labels": {}} | dict.fromkeys(
-                ["source.text", "source.pair", "source.label"]
-            )
         if self.field == "source.label":
             return {self.field: self.value, "source.labels": {}}
         return {self.field: self.value} | ({"view.without": []} if is_typing else {})

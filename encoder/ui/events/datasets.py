@@ -22,11 +22,31 @@ class ChooseFile(Event):
     value: Name = ""
 
     def changes(self, context: Context) -> Changes:
-        chosen: Changes = {"corpus_file": self.value, "source": {}}
-        with suppress(InputError):  # the tab says why
-            table = dataset_file.preview(context.host, context.visitor, context.state.change(chosen))
-            chosen["view.study"] = dataset_file.suited_study(table)
-        return chosen
+        return with_suited_study(context, {"corpus_file": self.value, "source": {}})
+
+
+def with_suited_study(context: Context, changes: Changes) -> Changes:
+    with suppress(InputError):  # the tab says why
+        table = dataset_file.preview(context.host, context.visitor, context.state.change(changes))
+        return changes | {"view.study": dataset_file.suited_study(table)}
+    return changes
+
+
+class ReadAs(Event):
+    """The columns may then have other names, so what was chosen among them goes."""
+
+    do: Literal["read_as"] = "read_as"
+    field: Literal["header", "sheet", "encoding"]
+    value: str | bool | int | float | None = None
+
+    def changes(self, context: Context) -> Changes:
+        kept = context.state.source.model_dump(include={"header", "sheet", "encoding"})
+        changes: Changes = {"source": kept | {self.field: self.value}}
+        try:
+            dataset_file.preview(context.host, context.visitor, context.state)
+        except InputError:  # so no question has been chosen for this file yet
+            return with_suited_study(context, changes)
+        return changes
 
 
 class MapLabel(Event):

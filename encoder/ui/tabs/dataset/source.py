@@ -7,7 +7,7 @@ from typing import get_args
 from encoder import InputError, analysis, data
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import Bind
-from encoder.ui.events.datasets import LEFT_OUT, ChooseFile, MapLabel
+from encoder.ui.events.datasets import LEFT_OUT, ChooseFile, MapLabel, ReadAs
 from encoder.ui.events.jobs import Upload
 from encoder.ui.protocol import Node
 from encoder.ui.screen import Screen
@@ -27,14 +27,12 @@ def controls(screen: Screen) -> Node:
     files = {f"sample:{each}": screen.say(f"corpus.{each}") for each in dataset_file.SAMPLES}
     files.setdefault(name, Path(name).name)
     may_lack_header = not name.startswith("sample:") and name.lower().endswith(HEADED_ENDINGS)
-    header = checkbox(
-        screen.say("source.header"), Bind(field="source.header"), screen.state.source.header, "#has-header"
-    )
+    header = checkbox(screen.say("source.header"), ReadAs(field="header"), screen.state.source.header, "#has-header")
     is_text = not name.startswith("sample:") and not name.lower().endswith((".xlsx", ".parquet"))
     encodings = {each: screen.say(f"encoding.{each}") for each in ENCODINGS}
     encoding = select(
         screen.say("source.encoding"),
-        Bind(field="source.encoding"),
+        ReadAs(field="encoding"),
         screen.state.source.encoding,
         encodings,
         "#encoding",
@@ -57,7 +55,7 @@ def sheet_menu(screen: Screen) -> Node | None:
     with suppress(InputError):  # several fit, so none is chosen yet
         chosen = dataset_file.preview(screen.host, screen.visitor, screen.state).sheet or ""
     options = ({} if chosen else {"": screen.say("source.choose")}) | {title: title for title in titles}
-    return select(screen.say("source.sheet"), Bind(field="source.sheet"), chosen, options, "#sheet")
+    return select(screen.say("source.sheet"), ReadAs(field="sheet"), chosen, options, "#sheet")
 
 
 def preview(screen: Screen, found: data.Preview) -> Node:
