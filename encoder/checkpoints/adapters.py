@@ -3,7 +3,7 @@
 import math
 import re
 
-from encoder.checkpoints.families.family import Json, require
+from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.source import Adapter, LowRank, Tensors
 from encoder.checkpoints.weights import Weights
 from encoder.errors import quote, refuse
@@ -36,8 +36,9 @@ def merge(weights: Weights, change: LowRank) -> None:
 
 
 def check_config(config: Json) -> None:
-    require(config, peft_type="LORA")
     refused = [option for option in UNIMPLEMENTED if config.get(option)]
+    if config.get("peft_type", "LORA") != "LORA":
+        refused.insert(0, "peft_type")
     if config.get("init_lora_weights", True) not in KEEP_THE_BASE:
         refused.append("init_lora_weights")
     if refused:

@@ -13,7 +13,7 @@ from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.heads import kind_of_class
 from encoder.checkpoints.hub import Repository
 from encoder.checkpoints.json_files import read_json
-from encoder.checkpoints.source import SentenceRecipe, Source, Tensors
+from encoder.checkpoints.source import Adapter, SentenceRecipe, Source, Tensors
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.tokenizer_files import has_tokenizer, read_tokenizer
 from encoder.errors import InputError, quote, refuse
@@ -21,6 +21,7 @@ from encoder.progress import OnProgress
 from encoder.storage import FilePath, is_path, latest_file
 
 TRAINER_FOLDER = re.compile(r"checkpoint-\d+")
+TOKEN_TABLE = re.compile(r"(word_embeddings|tok_embeddings|shared)\.weight$")
 SETFIT_HEAD = "model_head.pkl"  # a pickle, which is never opened
 
 
@@ -114,7 +115,18 @@ def adapter_source(name: str, folder: Path, access: Access) -> Source:
         raise refuse("adapter_base", model=name, base=quote(base_name), cause=error) from None
     if place := tokenizer_place(folder):
         base = replace(base, read_tokenizer=partial(read_tokenizer, place))
+    elif has_new_tokens(adapter, base.config):
+        base = replace(base, read_tokenizer=ask_for_tokenizer)
     return replace(base, name=name, config=read_config(folder) or base.config, adapter=adapter)
+
+
+def has_new_tokens(adapter: Adapter, base_config: Json) -> bool:
+    tables = [tensor for key, tensor in adapter.whole.items() if TOKEN_TABLE.search(key)]
+    return any(len(table) > base_config.get("vocab_size", len(table)) for table in tables)
+
+
+def ask_for_tokenizer(_: Json) -> Tokenizer:
+    raise refuse("adapter_tokenizer")
 
 
 def tokenizer_place(folder: Path) -> Path | None:

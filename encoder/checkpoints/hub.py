@@ -158,7 +158,7 @@ def fetch_tokenizer(repository: Repository) -> Path:
 
 
 def fetch_sentence_files(repository: Repository, allow_pickles: bool) -> None:
-    folder = repository.fetch([sentence_files.MODULES])
+    folder = repository.fetch(["config.json", sentence_files.MODULES])  # the client complains if no name matches
     repository.fetch(sentence_files.wanted_files(folder, repository.listing() or {}, allow_pickles))
 
 

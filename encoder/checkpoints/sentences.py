@@ -1,11 +1,10 @@
 """What a sentence-transformers model says about its input and its scores."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from encoder.errors import quote, refuse
-
-QUERY, DOCUMENT = "query", "document"  # the two prompts that every model knows, even if only as blanks
 
 
 @dataclass(frozen=True)
@@ -25,4 +24,6 @@ class SentenceSettings:
             return self.default_prompt
         if not isinstance(prompt, str):
             raise refuse("not_text", value=quote(prompt))
-        return self.prompts.get(prompt, "" if prompt in (QUERY, DOCUMENT) else prompt)
+        if prompt not in self.prompts and re.fullmatch(r"[A-Za-z_]+", prompt):  # it would run into the first word
+            raise refuse("unknown_prompt", prompt=quote(prompt), prefix=quote(f"{prompt}: "), names=list(self.prompts))
+        return self.prompts.get(prompt, prompt)

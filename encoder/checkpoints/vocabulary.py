@@ -61,12 +61,12 @@ def copy_backend(original: tokenizers.Tokenizer) -> tokenizers.Tokenizer | None:
     # The model is shared, and only read. A copy would pass through JSON, which rounds a Unigram's scores.
     backend = tokenizers.Tokenizer(original.model)
     for name in ("normalizer", "pre_tokenizer", "post_processor", "decoder"):
-        try:
-            step = copy.deepcopy(getattr(original, name))
+        if (step := getattr(original, name)) is None:
+            continue
+        try:  # SentencePiece's normalizer can be copied only inside a sequence
+            setattr(backend, name, copy.deepcopy(normalizers.Sequence([step]) if name == "normalizer" else step))
         except Exception:  # the library raises nothing narrower
             return None
-        if step is not None:
-            setattr(backend, name, step)
     backend.add_tokens([token for _, token in sorted(original.get_added_tokens_decoder().items())])
     backend.encode_special_tokens = original.encode_special_tokens
     return backend

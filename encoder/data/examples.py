@@ -13,6 +13,7 @@ from encoder.data.table import (
     LABEL_COLUMNS,
     OTHER_TEXT_COLUMNS,
     PAIR_COLUMNS,
+    TAG_COLUMNS,
     TEXT_COLUMNS,
     Column,
     Table,
@@ -66,6 +67,8 @@ class Preview:
 
 def usual_columns(table: Table) -> Columns:
     label = table.find(*LABEL_COLUMNS)
+    if label == table.find(*TAG_COLUMNS) and label and (words := table.find(*OTHER_TEXT_COLUMNS)):
+        return Columns(words, None, label)  # the tags are for these, even if the whole text is there too
     for first, second in PAIR_COLUMNS:
         if table.find(first) and table.find(second):
             return Columns(table.find(first), table.find(second), label)

@@ -1,19 +1,19 @@
 """JSON and JSON Lines, in the shapes that pandas and the usual datasets write."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from encoder.data.lines import Lines, TextFile
 from encoder.data.packed import check_size
-from encoder.data.table import Records, Table, from_mappings, is_number
+from encoder.data.table import Column, Records, Table, from_mappings, is_number
 from encoder.errors import quote, refuse
 from encoder.limits import Limits
 
 
-def from_json(file: TextFile, limits: Limits) -> Table:
+def from_json(file: TextFile, wanted: Sequence[Column], limits: Limits) -> Table:
     """One value for the whole table, or a value on each line. A row is an object, or the text itself."""
     name = file.path.name
     whole = replace(file, longest=limits.table_bytes)  # a whole table is often one long line
@@ -25,6 +25,8 @@ def from_json(file: TextFile, limits: Limits) -> Table:
         return from_mappings(name, lambda: as_records((n, parse(line, n)) for n, line in filled(file)))
     check_size(name, file.path.stat().st_size, limits)
     rows = rows_in(name, parse("".join(line for n, line in whole.unfenced() if n >= top[0][0]), top[0][0]))
+    if any(map(is_number, wanted)):  # pandas' "values"; without numbers for its columns, a list is a text's words
+        rows = [{str(at): cell for at, cell in enumerate(row)} if isinstance(row, list) else row for row in rows]
     return from_mappings(name, lambda: as_records(enumerate(rows, 1)))
 
 

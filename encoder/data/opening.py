@@ -66,7 +66,7 @@ def from_file(file: TextFile, wanted: Sequence[Column], limits: Limits) -> Table
     if ending == ".parquet":
         return packed.parquet(file.path, limits)
     if ending in JSON:
-        return from_json(file, limits)
+        return from_json(file, wanted, limits)
     if ending == ".conllu":
         return treebank(file)
     if ending in TAGGED or (ending != ".csv" and looks_tagged(file)):

@@ -88,7 +88,7 @@ def sheets(path: FilePath, limits: Limits = LOCAL, *, hidden: bool = False) -> l
 
 def workbook(path: Path, wanted: Sequence[Column], sheet: Column | None, limits: Limits) -> Table:
     titles = sheets(path, limits, hidden=sheet is not None)
-    title = only_sheet(path, titles, wanted) if sheet is None else find_column(titles, sheet)
+    title = only_sheet(path, titles, wanted) if sheet is None else find_column(titles, str(sheet))
     if title is None:
         raise refuse("choice", name="sheet", value=quote(sheet), choices=quote(", ".join(titles)))
     name = f"{path.name}, {title}" if len(titles) > 1 else path.name

@@ -27,9 +27,10 @@ PAIR_COLUMNS = (
     ("text_a", "text_b"),
     ("sentence_good", "sentence_bad"),
 )
+TAG_COLUMNS = ("ner_tags", "tags", "upos")
 LABEL_COLUMNS = (
     *("label", "labels", "标签", "gold_label", "sentiment", "class", "is_duplicate"),
-    *("score", "similarity", "ner_tags", "tags", "upos"),
+    *("score", "similarity", *TAG_COLUMNS),
 )
 TEXT_NAMES = (*TEXT_COLUMNS, *OTHER_TEXT_COLUMNS, *(name for pair in PAIR_COLUMNS for name in pair), "clean")
 USUAL_NAMES = (*TEXT_NAMES, *LABEL_COLUMNS)

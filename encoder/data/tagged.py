@@ -14,6 +14,7 @@ from encoder.errors import quote, refuse
 ENTITY_TAG = re.compile(r"O|[BIMESLU][-_]\S+")
 DOCUMENT_START = "-DOCSTART-"
 COMMENT = re.compile(r"#\s*[\w .-]+ = |# id\b|#\t\S+\t\[")
+HEADER = re.compile(r"(\S+\s+)?(word|token)s?\s+(\S+\s+)*(ner|(ner_)?tags?|labels?)\s*", re.IGNORECASE)
 Block = list[tuple[int, list[str]]]
 
 
@@ -26,8 +27,12 @@ def fields_of(line: str) -> list[str]:
     return re.split(r" *\t *" if "\t" in line.strip() else " +", line.strip(" \t\n"))
 
 
+def is_header(number: int, line: str) -> bool:
+    return number == 1 and bool(HEADER.fullmatch(line))
+
+
 def blocks(lines: Lines) -> Iterator[Block]:
-    for block in sentences(lines):
+    for block in sentences(each for each in lines if not is_header(*each)):
         if rows := [
             (n, fields_of(line)) for n, line in block if not (line.startswith(DOCUMENT_START) or COMMENT.match(line))
         ]:

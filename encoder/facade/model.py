@@ -27,7 +27,6 @@ from encoder.analysis.retrieval.matching import matching_steps
 from encoder.analysis.retrieval.ranking import Ranking, cosine_by_depth, score_by_depth
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.checkpoints.sentences import DOCUMENT, QUERY
 from encoder.errors import quote, refuse
 from encoder.facade.datasets import OnDatasets
 from encoder.limits import Limits
@@ -225,12 +224,12 @@ class Model(OnDatasets):
         passages: Iterable[str],
         *,
         metric: AnyMetric | None = None,
-        passage_prompt: str = DOCUMENT,
+        passage_prompt: str | None = None,
         **options: Any,
     ) -> Ranking:
         """By the similarity of their embeddings. A reranker, or any metric, reads each passage with the query.
 
-        Where each is embedded alone, the query takes the model's prompt for queries, unless `prompt` says otherwise.
+        Where each is embedded alone, they take the model's `query` and `document` prompts, unless others are given.
         """
         if not is_list_of_texts(passages) or not (texts := list(passages)):
             raise refuse("not_list", value=quote(passages))
@@ -240,8 +239,9 @@ class Model(OnDatasets):
             plans = self._plans([(query, text) for text in texts], **options)
             return Ranking(texts, torch.stack([score_by_depth(each, metric) for each in in_parts(plans)], 1), None)
         prompt = options.pop("prompt", None)
-        plans = self._plans(texts, prompt=passage_prompt, **options)
-        asked = self.run(query, prompt=QUERY if prompt is None else prompt, **options)
+        for_query, for_passage = (name if name in self.prompts else "" for name in ("query", "document"))
+        plans = self._plans(texts, prompt=for_passage if passage_prompt is None else passage_prompt, **options)
+        asked = self.run(query, prompt=for_query if prompt is None else prompt, **options)
         asked.plan.readout.check_lengths([plan.text for plan in plans])  # before the work, and not half way through
         by_depth = torch.stack([cosine_by_depth(asked, each) for each in in_parts(plans)], 1)
         return Ranking(texts, by_depth, self.similarity_function)

@@ -29,7 +29,8 @@ def prompts_of(model: Model, state: PageState) -> tuple[str | None, str | None]:
     """The two sentences'. As in `rank`, they are a query and a document once there are passages to rank."""
     prompt = state.request.prompt
     if embeds_sentences(model) and any(model.prompts.values()) and state.view.passage_lines:
-        return "query" if prompt is None else prompt, "document"
+        for_query, for_passage = (name if name in model.prompts else "" for name in ("query", "document"))
+        return for_query if prompt is None else prompt, for_passage
     return prompt, prompt
 
 

@@ -149,3 +149,11 @@ def test_a_words_tag_is_its_first_pieces_even_if_that_is_only_a_space(tmp_path):
     expected = tuple(labels[index] for index in theirs(**inputs).logits[0, firsts].argmax(-1))
     (case,) = encoder.load(folder, "cpu").evaluate([{"tokens": words, "tags": expected}]).cases
     assert case.predicted == expected
+
+
+def test_a_table_with_a_word_on_each_row_is_not_scored_a_word_at_a_time(tmp_path):
+    model, _ = answering(tmp_path, ["O", "B-LOC", "I-LOC"], [])
+    with pytest.raises(encoder.InputError, match="holds one word"):
+        model.evaluate([{"words": "new", "labels": "B-LOC"}, {"words": "york", "labels": "I-LOC"}])
+    with pytest.raises(encoder.InputError, match=r"labels=\{'LOC': 'I-LOC'\}"):
+        model.evaluate([{"text": "new york", "labels": "LOC LOC"}])

@@ -64,6 +64,7 @@ def labels_of(result):
         (TOPICS, [1, 2, 3, 4], None, None, list(TOPICS), "positions"),
         (TOPICS, [1, 2.0, "3"], None, {"1": "world", 2: "Sports", 3.0: None}, ["World", "Sports"], "given"),
         (SENTIMENTS, [0, 1], ["neg", "pos"], {"neg": "NEGATIVE", 1: "POSITIVE"}, ["NEGATIVE", "POSITIVE"], "given"),
+        (SENTIMENTS, [0, 1], ["1", "2"], {"1": "NEGATIVE", "2": "POSITIVE"}, ["NEGATIVE", "POSITIVE"], "given"),
         (SENTIMENTS, ["meh", "positive"], None, {"meh": "NEGATIVE"}, ["NEGATIVE", "POSITIVE"], "given"),
         (SENTIMENTS, [0, 1, -1], None, {-1: None}, ["POSITIVE", "NEGATIVE"], "positions"),
         (SENTIMENTS, ["+", "-"], None, {"+": "POSITIVE", "-": "NEGATIVE"}, ["POSITIVE", "NEGATIVE"], "given"),
@@ -113,6 +114,7 @@ def test_a_reading_by_position_is_stated_in_every_output(model_with):
     result = model.evaluate(rows)
     for text in (result.report(), repr(result), *result.summary()["notes"][-1:], *model.prune(rows).notes()):
         assert "by position: 0 → POSITIVE, 1 → NEGATIVE" in text
+    assert "in the columns text, label" in result.report()
     assert "按位置" in result.report("zh")
     assert '""rule"": ""positions""' in result.to_csv().decode()
 

@@ -199,3 +199,16 @@ def test_lora_in_memory_is_taken_as_it_stands(tiny):
     assert_gives_the_same(encoder.load(theirs, "cpu"), theirs)
     with theirs.disable_adapter():
         assert_gives_the_same(encoder.load(theirs, "cpu"), theirs)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_adapter_with_new_tokens_asks_for_their_tokenizer(tiny, tmp_path):
+    base, tokenizer = fresh(tiny), transformers.AutoTokenizer.from_pretrained(tiny().folder)
+    tokenizer.add_tokens(["[E1]"])
+    base.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    theirs = trained(peft.get_peft_model(base, peft.LoraConfig("SEQ_CLS")))
+    theirs.save_pretrained(tmp_path)
+    with pytest.raises(encoder.InputError, match=r"new tokens.*tokenizer="):
+        encoder.load(tmp_path)
+    trace = encoder.load(tmp_path, "cpu", tokenizer=tokenizer).run("a [E1] cat")
+    oracle.assert_parity(trace, oracle.run(theirs, trace))

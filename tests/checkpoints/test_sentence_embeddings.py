@@ -86,6 +86,9 @@ def test_e5_equals_its_own_library():
     theirs = SentenceTransformer(str(oracle.cached_folder(ours.name)), device="cpu")
     assert_embeds_alike(ours, theirs)
     oracle.assert_close(ours.embed(TEXT, prompt="query: "), torch.tensor(theirs.encode(TEXT, prompt="query: ")), 1e-5)
+    for name in ("query", "passage"):  # its files name no prompts, though it was trained with these
+        with pytest.raises(encoder.InputError, match=f"no prompt named '{name}'.*'{name}: '"):
+            ours.embed(TEXT, prompt=name)
 
 
 def from_memory_and_a_folder(theirs, folder):

@@ -173,6 +173,7 @@ def test_a_tokenizer_that_a_user_extended_and_saved_gives_the_oracles_ids(write,
     theirs.save_pretrained(tmp_path / "saved")
     shutil.copy(tmp_path / "config.json", tmp_path / "saved")
     assert_read_alike(tmp_path / "saved")
+    assert "▁" not in "".join(token.label for token in describe(read(tmp_path / "saved"), "the cat").tokens)
 
 
 @pytest.mark.parametrize("model_type", ["bert", "roberta"])

@@ -58,6 +58,7 @@ def file(tmp_path):
         ("a.md", "```\ntext\tlabel\n" + TSV + "```", {}),
         ("a.json", "\n".join(map(json.dumps, ROWS)), {}),
         ("a.json", json.dumps(ROWS), {}),
+        ("a.json", json.dumps([list(row.values()) for row in ROWS]), {"text": 0, "label": 1}),
         ("a.json", "\ufeff\n" + json.dumps(ROWS, indent=2).replace("\n", "\r\n"), {}),
     ],
 )
@@ -262,6 +263,12 @@ def test_quotes_that_balance_by_chance_join_no_rows(file):
         ("a.tsv", "1\tAnn\tB-PER\n2\tran\tO\n\n1\tRome\tB-LOC\n"),
         ("a.iob2", "# sent_id = 1\n1\tAnn\tB-PER\t-\t-\n2\tran\tO\t-\t-\n\n# text = Rome\n1\tRome\tB-LOC\t-\t-\n"),
         ("a.conll", "1 Ann B-PER O\n2 ran O O\n\n1 Rome B-LOC O\n"),
+        ("a.tsv", "Word\tTag\nAnn\tB-PER\nran\tO\n\nRome\tB-LOC\n"),
+        (
+            "a.jsonl",
+            '{"text": "Ann ran", "tokens": ["Ann", "ran"], "tags": ["B-PER", "O"]}\n'
+            '{"text": "Rome", "tokens": ["Rome"], "tags": ["B-LOC"]}',
+        ),
         ("a.bmes", "Ann B-PER\nran O\n\nRome B-LOC\n"),
         ("a.dev", "Ann NNP B-NP B-PER\nran VBD B-VP O\n\nRome NNP B-NP B-LOC\n"),
     ],

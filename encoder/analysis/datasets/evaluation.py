@@ -222,8 +222,10 @@ class Evaluation(Exportable):
 
     def report(self, language: str = "en") -> str:
         """The scores, the confusion matrix and the worst errors, as text."""
+        columns = ", ".join(filter(None, self.settings["columns"].values()))
         lines = [
             *self.notes(language),
+            say("evaluation.source", language, data=self.settings["data"], columns=columns),
             say("evaluation.count", language, count=self.count, model=self.settings["model"]),
         ]
         for name, estimate in self.scores.items():

@@ -56,9 +56,11 @@ def checked(given: object) -> dict[str, Any]:
     return {spelt(value): label for value, label in (given or {}).items()}
 
 
-def said_of(value: str, given: Given, class_name: str | None = None) -> str | None:
-    """The key of `given` that is about this value, if there is one."""
-    return find(value, list(given)) or (class_name and find(class_name, list(given))) or None
+def by_value(given: Given, class_names: Sequence[str]) -> Given:
+    """With each class name among its keys as that class's number. A key that could be either is a number."""
+    numbers = {key: str(class_names.index(name)) for key in given if (name := find(key, class_names))}
+    are_names = any(as_number(key) not in range(len(class_names)) for key in numbers)
+    return {numbers.get(key, key): label for key, label in given.items()} if are_names else given
 
 
 def class_names_of(values: Sequence[str], names: Sequence[str]) -> dict[str, str]:
@@ -73,13 +75,14 @@ def match(
     rows = {value: rows[value] for value in values}
     names = class_names_of(values, class_names)
     as_entities = of_words and marks_entities(labels)
+    given = by_value(given, class_names)
     said: dict[str, str | None] = {}
     named: dict[str, str | None] = {}
     for value in values:
         name = names.get(value, value)
-        if key := said_of(value, given, name):
+        if key := find(value, list(given)):
             said[value] = models_label(given[key], labels)
-        elif as_entities and (key := said_of(parts_of(name)[1], given)):
+        elif as_entities and (key := find(parts_of(name)[1], list(given))):
             said[value] = given[key] and models_tag(f"{parts_of(name)[0]}-{given[key]}", labels, or_refuse=True)
         elif label := find(name, labels) or (as_entities and models_tag(name, labels)):
             named[value] = label
@@ -172,6 +175,8 @@ def question(
 
 def likeliest(name: str, labels: Sequence[str]) -> str:
     """Only ever offered, and never used unasked: `neg` may be `NEGATIVE`."""
+    if inside := find(f"I-{name}", labels):  # a bare type; as `B-`, each word would be an entity of its own
+        return inside
     short = name.casefold()
     alike = [label for label in labels if label.casefold().startswith(short) or short.startswith(label.casefold())]
     return alike[0] if len(alike) == 1 and alike[0] != OUTSIDE else "…"

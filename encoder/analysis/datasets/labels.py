@@ -6,7 +6,7 @@ from typing import Any
 
 from encoder.analysis.datasets import label_rules
 from encoder.analysis.datasets.entities import in_scheme_of
-from encoder.analysis.datasets.label_rules import Given, LabelReading, said_of, spelt
+from encoder.analysis.datasets.label_rules import Given, LabelReading, by_value, find, spelt
 from encoder.catalogue import say
 from encoder.data.examples import Dataset, Example
 from encoder.data.table import is_blank
@@ -94,6 +94,9 @@ def first_rows(examples: list[Example]) -> dict[str, int]:
 def matched(dataset: Dataset, labels: Sequence[str], given: Given, of_words: bool) -> Labelled:
     """With the reading of its labels, which may hold a question. The examples still have the table's values."""
     found = with_labels(dataset, of_words, [*labels, *given])
+    # Scored a word at a time, a tagger would lose its context, and every entity would fall apart.
+    if of_words and len(found.examples) > 1 and not any(each.words or " " in each.text for each in dataset.examples):
+        raise refuse("word_on_each_row", file=quote(dataset.name))
     if len(rows := first_rows(found.examples)) > max(MOST_VALUES, len(labels)):
         raise refuse("many_values", count=len(rows), column=quote(dataset.columns.label))
     return replace(found, reading=label_rules.match(rows, labels, dataset.class_names, given, of_words))
@@ -116,8 +119,8 @@ def as_the_user_says(dataset: Dataset, given: Given, of_words: bool = False) -> 
     if not given:
         return found
     values = list(first_rows(found.examples))
-    names = label_rules.class_names_of(values, dataset.class_names)
-    said = {value: given[key] for value in values if (key := said_of(value, given, names.get(value)))}
+    given = by_value(given, dataset.class_names)
+    said = {value: given[key] for value in values if (key := find(value, list(given)))}
     if not said and any(label is not None for label in given.values()):
         raise refuse("labels_unused", given=label_rules.listed(list(given)), found=label_rules.listed(values))
     mapping = {value: None if label is None else spelt(label) for value, label in said.items()}
