@@ -21,9 +21,7 @@ settings.load_profile("project")
 
 def pytest_addoption(parser):
     parser.addoption("--all-checkpoints", action="store_true", help="download every listed checkpoint (7 GB)")
-    parser.addoption(
-        "--thorough", action="store_true", help="also the slowest tests, which take a quarter of an hour more"
-    )
+    parser.addoption("--thorough", action="store_true", help="also the slowest tests, which CI runs too")
 
 
 def pytest_collection_modifyitems(config, items):
