@@ -68,6 +68,7 @@ def parser() -> Parser:
     for name, content in (("text", "the text"), ("pair", "a second text"), ("label", "the label")):
         evaluate.add_argument(f"--{name}", metavar="COLUMN", help=f"the name of the column of {content}, or its number")
     add_options(evaluate, [*CORPUS_OPTIONS, "truncate", "prompt"])
+    evaluate.set_defaults(truncate=None)  # it cuts, where the task allows
     evaluate.add_argument("--against", metavar="MODEL", help="a second model to compare with")
     evaluate.add_argument("--csv", metavar="FILE", help="write every example with its prediction")
     evaluate.add_argument(
@@ -311,9 +312,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parser().parse_args(argv)
         COMMANDS[arguments.command](arguments)
+        sys.stdout.flush()
     except InputError as error:
         print(error, file=sys.stderr)
         return 2
+    except BrokenPipeError:  # the reader, such as `head`, has had enough; Python must not flush to it as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
     return 0

@@ -48,3 +48,8 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise refuse("choice", name=name, value=quote(value), choices=", ".join(choices))
     return value
+
+
+def expect(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise refuse("wrong_kind", name=name, kind=kind.__name__, found=type(value).__name__)

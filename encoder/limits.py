@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 MB = 1_000_000
+SHARES = 8  # a visitor's share of a cache, or of the uploads, is one part in so many
 MAX_SEED = 2**32 - 1
 
 
@@ -43,7 +44,10 @@ class Limits:
     result_seconds: int = 86_400
     loads_at_once: int = 4
     requests_waiting: int = 200
-    jobs_running: int = 2
+    events: int = 200
+    actions: int = 8
+    jobs_each: int = 3
+    jobs_running: int = 8
     jobs_waiting: int = 8
     visitor_seconds: int = 90
     logins: int = 10_000
@@ -77,5 +81,6 @@ PUBLIC = Limits(
     trace_seconds=600,
     result_cache_bytes=500 * MB,
     result_seconds=3_600,
+    jobs_running=24,
     jobs_waiting=30,
 )

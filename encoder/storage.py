@@ -142,7 +142,8 @@ def one_save_at_a_time(target: Path) -> AbstractContextManager[object]:
     """The system frees the lock of a killed process, so a draft that is found under it is nobody's."""
     from filelock import FileLock  # a tenth of a second, which only a save need pay
 
-    return FileLock(Path(tempfile.gettempdir(), f"encoder-explorer-{digest(str(target))}.lock"))
+    name = digest(f"{os.path.expanduser('~')} {target}")  # a lock that another account left could not be opened
+    return FileLock(Path(tempfile.gettempdir(), f"encoder-explorer-{name}.lock"))
 
 
 @contextmanager

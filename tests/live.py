@@ -100,7 +100,7 @@ class Page:
             # Any other address of this origin would do. This one has an icon, so the browser asks for none.
             self.tab.route(blank := urljoin(self.tab.url, "blank"), lambda route: route.fulfill(**BLANK_PAGE), times=1)
             self.tab.goto(blank)
-            self.tab.evaluate("sessionStorage.clear()")
+            self.tab.evaluate("sessionStorage.clear(), localStorage.clear()")
         return self
 
     def settle(self):

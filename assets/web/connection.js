@@ -3,7 +3,7 @@
 /** @import { WholePicture } from "./picture.js" */
 import { HeldParts } from "./held.js";
 import { UndoHistory } from "./history.js";
-import { memory, NOTEBOOK_PAGE, saveMemory } from "./memory.js";
+import { fromLastVisit, keepForNextVisit, memory, NOTEBOOK_PAGE, saveMemory } from "./memory.js";
 import { lookAt } from "./picture.js";
 import { ask, requestsAhead } from "./server.js";
 
@@ -20,7 +20,7 @@ import { ask, requestsAhead } from "./server.js";
 /** What the sentence, the map and the charts need of a connection. @typedef {Pick<Connection, "send" | "selection" | "earlyTokens">} Chooser */
 
 // A notebook's pages share the browser's storage, so each has its own keys.
-const [VISITOR, STATE, SELECTS] = ["visitor", "state", "selects"].map((key) => key + NOTEBOOK_PAGE);
+const [VISITOR, STATE, UNANSWERED] = ["visitor", "state", "unanswered"].map((key) => key + NOTEBOOK_PAGE);
 const RETRY_MS = 3000;
 const PATIENCE_MS = 1000; // after this long without a reply, the page asks whether it stands in a queue
 const TEXT_FIELDS = ["request.text", "request.pair"];
@@ -39,7 +39,7 @@ export class Connection {
   /** @type {WholePicture | null} */ picture = null;
   /** The tokens of text that the model has not yet run. @type {Sentence | null} */ earlyTokens = null;
   /** @type {PageState | null} */ #state = JSON.parse(memory[STATE] ?? "null");
-  /** @type {(ServerEvent | Undo)[]} */ #waiting = JSON.parse(memory[SELECTS] ?? "[]");
+  /** @type {(ServerEvent | Undo)[]} */ #waiting = JSON.parse(memory[UNANSWERED] ?? "[]");
   /** @type {ServerEvent[]} */ #sent = [];
   #held = new HeldParts();
   #history = new UndoHistory();
@@ -90,12 +90,15 @@ export class Connection {
     if (isTyping(event)) this.#keystrokes++;
     if (isSelect(event) && last && isSelect(last)) Object.assign(last, event);
     else this.#waiting.push({ ...event });
-    if (isSelect(event)) {
-      this.#remember();
-      this.#listeners.onSelection();
-    }
+    if (isSelect(event) || isTyping(event)) this.#remember();
+    if (isSelect(event)) this.#listeners.onSelection();
     if (this.#hasWork()) this.exchange();
     this.#fetchTokens();
+  }
+
+  /** Before a logout, so that the tab keeps nothing of this account's. */
+  forget() {
+    for (const key of [VISITOR, STATE, UNANSWERED]) delete memory[key];
   }
 
   /** @param {string} words */
@@ -109,6 +112,7 @@ export class Connection {
       visitor: this.visitor,
       state: this.#state,
       events,
+      remembered: (this.isFirstVisit && fromLastVisit("progress")) || {},
       language: navigator.language,
       address: location.origin + location.pathname,
       embedded_in: window.parent !== window && document.referrer ? new URL(document.referrer).origin : "",
@@ -168,6 +172,8 @@ export class Connection {
     this.#state = answer.state;
     if (!this.#typedAhead()) this.earlyTokens = null;
     this.#remember();
+    const { account, language, course } = answer.state;
+    keepForNextVisit("progress", { account, language, course });
     this.complain("");
     await Promise.all([this.#listeners.onReply(tree, answer.state).catch(console.error), saveMemory()]);
     return true;
@@ -211,7 +217,8 @@ export class Connection {
 
   #remember() {
     try {
-      memory[SELECTS] = JSON.stringify(this.#selects);
+      const unanswered = [...this.#sent, ...this.#waiting].filter((event) => isSelect(event) || isTyping(event));
+      memory[UNANSWERED] = JSON.stringify(unanswered);
       memory[STATE] = JSON.stringify(this.#state);
     } catch {
       delete memory[STATE]; // too large to keep over a reload

@@ -3,13 +3,15 @@
 /** @import { Connection } from "./connection.js" */
 import { saveChart, saveFigure } from "./chart_images.js";
 import { all, behaviourOf, clamp, composing, make } from "./dom.js";
-import { post } from "./server.js";
+import { keepForNextVisit } from "./memory.js";
+import { post, routeTo } from "./server.js";
+import { upload } from "./upload.js";
 
 /** @type {Record<string, number>} */
 const TOOLBAR_STEPS = { arrowleft: -1, arrowright: 1, arrowup: -10, arrowdown: 10, home: -Infinity, end: Infinity };
 
-/** @param {HTMLElement} root @param {Connection} connection @param {Uploader} upload */
-export function listenToControls(root, connection, upload) {
+/** @param {HTMLElement} root @param {Connection} connection */
+export function listenToControls(root, connection) {
   let isCopying = false;
   let toReveal = ""; // the id of what the last click asked to see
 
@@ -17,7 +19,10 @@ export function listenToControls(root, connection, upload) {
   async function act(event, control) {
     switch (event.do) {
       case "theme":
-        return document.body.classList.toggle("dark");
+        return keepForNextVisit("dark", document.body.classList.toggle("dark"));
+      case "log_out":
+        connection.forget();
+        return location.assign(routeTo("../logout?all_session=false"));
       case "show_place":
         return showPlace({ scroll: true });
       case "image":
@@ -55,7 +60,8 @@ export function listenToControls(root, connection, upload) {
     const isTooLarge = file.size > (connection.reply?.upload_bytes ?? 0);
     target.value = "";
     if (isTooLarge) return act({ do: "too_large" }, control);
-    const answer = await upload(file);
+    const answer = await upload(file, connection.visitor);
+    if (!answer) return connection.complain(connection.reply?.upload_failed ?? connection.offline);
     return "refused" in answer ? connection.complain(answer.refused) : act({ ...event, value: answer.path }, control);
   }
 

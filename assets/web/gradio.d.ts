@@ -1,4 +1,2 @@
-// What Gradio hands to start.js, and what that hands to the page.
+// What Gradio hands to start.js.
 declare const element: HTMLElement;
-
-type Uploader = (file: File) => Promise<{ path: string } | { refused: string }>;

@@ -2,6 +2,7 @@
 /** @import { Request, ServerEvent, Undo } from "./protocol" */
 
 const PAUSE_MS = 2000;
+const MOST_EVENTS = 100; // the server bounds a request, so a very long stroke takes several
 const IN_BURSTS = ["request.text", "request.pair", "request.layers", "request.architecture.layers"];
 
 /** @param {ServerEvent | Undo | undefined} event */
@@ -23,7 +24,7 @@ export class UndoHistory {
     for (let event = queue.shift(); event; event = queue.shift()) {
       if (event.do === "undo") return { events: [...events, ...this.#travel(event, current)], isUndo: true };
       events.push(event);
-      if (event.do !== "select" && !continuesStroke(queue[0])) break;
+      if (events.length === MOST_EVENTS || (event.do !== "select" && !continuesStroke(queue[0]))) break;
     }
     return { events, isUndo: false };
   }

@@ -31,3 +31,20 @@ export async function saveMemory() {
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(memory) };
   await fetch(`${NOTEBOOK_ROUTE}/memory`, request).catch(() => {}); // the next exchange says if the server is gone
 }
+
+/** What outlives the tab: the course, the language and the theme. Without storage they last for this visit. */
+/** @param {string} name @param {unknown} value */
+export function keepForNextVisit(name, value) {
+  try {
+    if (!NOTEBOOK_PAGE) localStorage.setItem(`explorer.${name}`, JSON.stringify(value));
+  } catch {}
+}
+
+/** @param {string} name */
+export function fromLastVisit(name) {
+  try {
+    return NOTEBOOK_PAGE ? null : JSON.parse(localStorage.getItem(`explorer.${name}`) ?? "null");
+  } catch {
+    return null;
+  }
+}

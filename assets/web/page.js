@@ -4,21 +4,23 @@ import { Connection } from "./connection.js";
 import { listenToControls, showPlace } from "./controls.js";
 import { all, behaviourOf, make, patch, setText } from "./dom.js";
 import { drawLegend, drawMap } from "./map.js";
-import { NOTEBOOK_PAGE, NOTEBOOK_ROUTE } from "./memory.js";
+import { fromLastVisit, NOTEBOOK_PAGE, NOTEBOOK_ROUTE } from "./memory.js";
 import { lookAt } from "./picture.js";
 import { drawSentence } from "./sentence.js";
-import { routeTo } from "./server.js";
 
 // The sentence also writes the line on what its token reads.
 const WIDGETS = { sentence: drawSentence, reads: () => {}, map: drawMap, legend: drawLegend };
+let wasOpen = false; // an example of a dataset
 
-/** @param {HTMLElement} container @param {Uploader} upload */
-export function start(container, upload) {
+/** @param {HTMLElement} container */
+export function start(container) {
   const trouble = make("div", { id: "trouble", role: "alert" });
   const queue = make("div", { id: "queue", role: "status" });
   const root = make("div");
   container.append(trouble, root, queue);
   fitToFrame();
+  const wasDark = fromLastVisit("dark");
+  if (wasDark !== null) document.body.classList.toggle("dark", wasDark);
   let shownStep = "";
   let shownTab = "";
 
@@ -30,6 +32,7 @@ export function start(container, upload) {
       const tab = state.view?.tab ?? "";
       if (tab !== shownTab) document.getElementById("panel")?.scrollTo(0, 0);
       shownTab = tab;
+      markOpenExample();
       const step = document.getElementById("lesson")?.dataset.step ?? "";
       showPlace({ scroll: step !== shownStep });
       shownStep = step;
@@ -81,13 +84,21 @@ export function start(container, upload) {
     else followLink();
   }
 
-  listenToControls(root, connection, upload);
+  listenToControls(root, connection);
   new ResizeObserver(() => requestAnimationFrame(redraw)).observe(root);
   new MutationObserver(redraw).observe(document.body, { attributeFilter: ["class"] });
-  addEventListener("pagehide", () => navigator.sendBeacon(routeTo(`leave/${connection.visitor}`)));
+  addEventListener("popstate", () => history.state?.example || document.getElementById("back")?.click());
   addEventListener("hashchange", followLink);
   if (NOTEBOOK_PAGE) openForNotebook();
   else followLink();
+}
+
+// An open example is an entry in the browser's history, so that its Back button leads to the table.
+function markOpenExample() {
+  const isOpen = document.getElementById("back") !== null;
+  if (isOpen && !wasOpen && !history.state?.example) history.pushState({ example: true }, "");
+  if (!isOpen && history.state?.example) history.back();
+  wasOpen = isOpen;
 }
 
 /** @param {HTMLElement} box */

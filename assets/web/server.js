@@ -11,10 +11,10 @@ export async function post(path, message) {
   return fetch(routeTo(path), { method: "POST", headers, body: JSON.stringify(message) });
 }
 
-/** The answer, or null if there is none. @param {string} path @param {Message} message */
+/** The answer, which may ask for a login, or null if there is none. @param {string} path @param {Message} message */
 export const ask = (path, message) =>
   post(path, message)
-    .then((response) => (response.ok ? response.json() : null))
+    .then((response) => (response.ok || response.status === 401 ? response.json() : null))
     .catch(() => null);
 
 /** How many requests the server must answer before this visitor's. @param {string} visitor @returns {Promise<number>} */

@@ -2,6 +2,5 @@
 if (document.body.dataset.explorer) location.reload();
 else {
   document.body.dataset.explorer = "started";
-  const modules = ["page", "upload"].map((name) => import(new URL(`explorer/web/${name}.js`, document.baseURI).href));
-  Promise.all(modules).then(([{ start }, { upload }]) => start(element.firstElementChild, upload));
+  import(new URL("explorer/web/page.js", document.baseURI).href).then(({ start }) => start(element.firstElementChild));
 }

@@ -9,12 +9,14 @@ from encoder.analysis.datasets import circuits, pruning, scorings
 from encoder.analysis.datasets.circuits import CircuitCurve, Contrast, HeadScores
 from encoder.analysis.datasets.evaluation import Evaluation, evaluation_steps
 from encoder.analysis.datasets.label_rules import Given, LabelReading, checked
-from encoder.analysis.datasets.labels import Labelled, matched
+from encoder.analysis.datasets.labels import Labelled, has_a_label_for_each_word, matched
+from encoder.analysis.datasets.passes import shuffled
 from encoder.analysis.datasets.probes import MOST_VECTORS, Probing, probe_steps
 from encoder.analysis.datasets.pruning import Importance, PruningCurve
 from encoder.analysis.datasets.report import CorpusReport
+from encoder.analysis.datasets.results import marking_partial
 from encoder.analysis.datasets.setup import Setup
-from encoder.analysis.datasets.states import cka_steps, shuffled
+from encoder.analysis.datasets.states import cka_steps
 from encoder.analysis.datasets.survey import check_fits_any_text, survey_steps
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.examples import Dataset, read_dataset
@@ -115,6 +117,7 @@ class OnDatasets:
         )
         return finish(steps, on_progress)
 
+    @marking_partial
     def evaluate_steps(
         self,
         data: Any,
@@ -130,7 +133,7 @@ class OnDatasets:
     ) -> Steps[Evaluation]:
         if not isinstance(against, OnDatasets | None):
             raise refuse("not_model", value=quote(against))
-        setup = self._setup(**options)
+        setup = self._setup(**with_cutting(options, readout_for(self._checkpoint).task != "tagger"))
         scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
         count = len(labelled.examples)
         other = setup.plain(against.plan("a").checkpoint if against else None)
@@ -172,11 +175,12 @@ class OnDatasets:
     ) -> "Pruning":
         """Each head's importance over all of the data. `measure` then gives the curve, best on other data."""
         options.setdefault("batch_tokens", LARGE_BATCH_TOKENS)
-        setup = self._setup(**options)
+        setup = self._setup(**with_cutting(options, readout_for(self._checkpoint).task != "tagger"))
         scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
         found = finish(pruning.importance_steps(setup, scoring, labelled), on_progress)
         return Pruning(**vars(found), _setup=setup, _columns=(text, pair, label), _labels=labels)
 
+    @marking_partial
     def prune_steps(
         self,
         data: Any,
@@ -190,7 +194,7 @@ class OnDatasets:
         **options: Any,
     ) -> Steps[Importance]:
         """The whole study: the importance from a random half of the data, and the curve on the other half."""
-        setup = self._setup(**options)
+        setup = self._setup(**with_cutting(options, readout_for(self._checkpoint).task != "tagger"))
         scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
         seen, unseen = (replace(labelled, examples=half) for half in halves(labelled.examples))
         count = len(seen.examples)
@@ -217,6 +221,7 @@ class OnDatasets:
         found = finish(circuits.score_steps(setup, name, contrasts), on_progress)
         return Circuit(**vars(found), _setup=setup, _contrasts=contrasts)
 
+    @marking_partial
     def circuit_steps(
         self,
         pairs: Any,
@@ -260,6 +265,7 @@ class OnDatasets:
             on_progress,
         )
 
+    @marking_partial
     def probe_steps(
         self,
         data: Any,
@@ -273,8 +279,8 @@ class OnDatasets:
         most: int = MOST_VECTORS,
         **options: Any,
     ) -> Steps[Probing]:
-        setup = self._setup(**options)
-        dataset = read_dataset(data, text, pair, label, setup.checkpoint.limits, sheet, encoding)
+        dataset = read_dataset(data, text, pair, label, self._checkpoint.limits, sheet, encoding)
+        setup = self._setup(**with_cutting(options, not has_a_label_for_each_word(dataset)))
         return probe_steps(setup, dataset, checked(labels), whole_number("most", most, 10, 10**7))
 
     def _setup(self, hooks: Hooks | None = None, batch_tokens: int | None = None, **options: Any) -> Setup:
@@ -283,6 +289,11 @@ class OnDatasets:
                 raise refuse("corpus_option", name=name)
         size = None if batch_tokens is None else whole_number("batch_tokens", batch_tokens, 1, 2**20)
         return Setup(self._checkpoint, Settings.of("", **options), hooks, size)
+
+
+def with_cutting(options: dict[str, Any], can_be_cut: bool) -> dict[str, Any]:
+    """Unless told otherwise, a long text is cut as the model's own pipeline cuts it. A word that is cut has no tag."""
+    return options | {"truncate": can_be_cut} if options.get("truncate") is None else options
 
 
 def check_no_labels(labels: Given | None) -> None:
@@ -386,7 +397,9 @@ class Circuit(HeadScores):
         self, count: int = VERIFIED_HEADS, *, on_progress: OnProgress | None = None
     ) -> dict[circuits.Head, float]:
         """What `scores` estimates, found for the top heads by patching each for real."""
-        return finish(circuits.exact_steps(self._setup, self._contrasts, self, count), on_progress).exact
+        found = finish(circuits.exact_steps(self._setup, self._contrasts, self, count), on_progress).exact
+        self.exact.update(found)  # so that its chart and its table show them
+        return {head: found[head] for head in self.heads(count)}
 
     def recovered(
         self,

@@ -16,6 +16,7 @@ from encoder.analysis.attribution.faithfulness import (
     checked_methods,
     faithfulness_steps,
     mean_faithfulness,
+    needs_logit,
 )
 from encoder.analysis.attribution.flow import NEEDS
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS, STEPS
@@ -296,6 +297,8 @@ class Model(OnDatasets):
             raise refuse("not_list", value=quote(texts))
         question: dict[str, Any] = {"target": target, "position": position, "metric": metric}
         question["methods"] = None if methods is None else checked_methods(methods)
+        if len(plans) > 1 and metric is None and target is not None:  # a mean needs one measure for all
+            question["by_logit"] = any(needs_logit(trace, target, position) for trace in in_parts(plans))
         results = []
         for trace in in_parts(plans):
             steps = faithfulness_steps(trace, **question, batch_tokens=LARGE_BATCH_TOKENS)

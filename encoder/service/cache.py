@@ -1,13 +1,16 @@
-"""A cache bounded in bytes and in time. The least recently used entry goes first."""
+"""A cache bounded in bytes and in time. The least recently used entry goes first, of whoever is past their share."""
 
 import sys
 import threading
 import time
 import weakref
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
+
+from encoder.limits import SHARES
 
 ENTRY_BYTES = 50_000  # for the key and the small objects around a value
 LONGEST_WAIT_SECONDS = 10  # between two searches for expired entries
@@ -29,17 +32,29 @@ class Entry:
     value: Any
     size: int
     last_used: float
+    owner: str
+
+
+def nobody(_: object) -> str:
+    return ""
 
 
 class ByteCache:
     def __init__(
-        self, limit: int, on_evict: Callable[[Any], object] = lambda key: None, *, seconds: float | None = None
+        self,
+        limit: int,
+        on_evict: Callable[[Any], object] = lambda key: None,
+        *,
+        seconds: float | None = None,
+        owner_of: Callable[[Any], str] = nobody,
     ) -> None:
         """An entry that nobody has asked for in `seconds` is evicted, even if the cache is never called again."""
         self.seconds = seconds
         self.limit = limit
         self.on_evict = on_evict
+        self.owner_of = owner_of
         self.used = 0
+        self._held: Counter[str] = Counter()  # bytes, by owner
         self._entries: OrderedDict[Hashable, Entry] = OrderedDict()
         self._lock = threading.Lock()
         if seconds is not None:
@@ -54,20 +69,25 @@ class ByteCache:
             entry.last_used = time.monotonic()
             return entry.value
 
-    def put(self, key: Hashable, value: object) -> None:
+    def put(self, key: Hashable, value: object, owner: str = "") -> None:
         """Also weighs anew a value that has grown. The newest entry always stays: other limits bound its size."""
         size = ENTRY_BYTES + weigh(value)
         with self._lock:
             if key in self._entries:
                 self._remove(key)
-            self._entries[key] = Entry(value, size, time.monotonic())
+            self._entries[key] = entry = Entry(value, size, time.monotonic(), owner or self.owner_of(key))
             self.used += size
-        self._evict_while(lambda _: self.used > self.limit and len(self._entries) > 1)
+            self._held[entry.owner] += size
+        self._evict(self._least_deserving)
 
     def expire(self) -> None:
         if self.seconds is not None:
             too_old = time.monotonic() - self.seconds
-            self._evict_while(lambda oldest: oldest.last_used < too_old)
+            self._evict(
+                lambda: next(
+                    (key for key, entry in islice(self._entries.items(), 1) if entry.last_used < too_old), None
+                )
+            )
 
     def discard(self, is_unwanted: Callable[[Any], bool]) -> None:
         with self._lock:
@@ -81,19 +101,33 @@ class ByteCache:
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()
+            self._held.clear()
             self.used = 0
 
-    def _evict_while(self, must_go: Callable[[Entry], bool]) -> None:
+    def _least_deserving(self) -> Hashable | None:
+        """While there is room, anybody may have it. Once it is full, whoever is furthest past their share pays."""
+        if self.used <= self.limit or len(self._entries) < 2:
+            return None
+        older = list(self._entries.items())[:-1]
+        greediest, held = max(self._held.items(), key=lambda each: each[1])
+        theirs = (key for key, entry in older if entry.owner == greediest and held > self.limit / SHARES)
+        return next(theirs, older[0][0])
+
+    def _evict(self, next_to_go: Callable[[], Hashable | None]) -> None:
         evicted = []
         with self._lock:
-            while self._entries and must_go(self._entries[oldest := next(iter(self._entries))]):
-                self._remove(oldest)
-                evicted.append(oldest)
+            while (key := next_to_go()) is not None:
+                self._remove(key)
+                evicted.append(key)
         for key in evicted:
             self.on_evict(key)
 
     def _remove(self, key: Hashable) -> None:
-        self.used -= self._entries.pop(key).size
+        entry = self._entries.pop(key)
+        self.used -= entry.size
+        self._held[entry.owner] -= entry.size
+        if not self._held[entry.owner]:
+            del self._held[entry.owner]
 
 
 def repeat(reference: "weakref.WeakMethod[Callable[[], None]]", seconds: float) -> None:

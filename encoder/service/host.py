@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,12 +45,17 @@ class Host:
         self.arithmetic = Worker("encoder-arithmetic", limits.requests_waiting)
         self.drawing = Worker("encoder-drawing", limits.requests_waiting)
         self.drawing.keep_to_one_core()
-        self.traces = Traces(limits.trace_cache_bytes, seconds=limits.trace_seconds)
+        self.traces = Traces(limits.trace_cache_bytes, seconds=limits.trace_seconds, whose=self._served)
         # Finished jobs and visitors' own models, by a visitor and a slot.
-        self.results = ByteCache(limits.result_cache_bytes, self._result_dropped, seconds=limits.result_seconds)
+        self.results = ByteCache(
+            limits.result_cache_bytes, self._result_dropped, seconds=limits.result_seconds, owner_of=itemgetter(0)
+        )
         model_cache = ByteCache(limits.model_cache_bytes, self.traces.forget_model)
         self.models = ModelStore(list(models), public, device, dtype, limits, model_cache)
         self.jobs = Jobs(limits, self.results)
+
+    def _served(self, _: object) -> str:
+        return self.arithmetic.serving() or self.drawing.serving()
 
     def _result_dropped(self, key: tuple[str, str]) -> None:
         _, slot = key
@@ -79,7 +85,7 @@ class Host:
     def fetch(self, request: Request, visitor: str, timeout: float | None) -> Model | Loading:
         if request.model.startswith(TRAINED):
             return self.trained(visitor, request.model)
-        return self.models.fetch(request, timeout)
+        return self.models.fetch(request, timeout, visitor)
 
     def model(self, request: Request, visitor: str = "") -> Model:
         model = self.fetch(request, visitor, None)
@@ -115,8 +121,12 @@ class Host:
         if self.on_gpu and self.on_gpu.takes(task):
             yield from self.on_gpu.steps(job, task, request.model_key, model, arguments)
             return
-        with closing(task(model, *arguments)) as steps:
-            while step := self.arithmetic.call(lambda: next(steps, None), background=True):
+        with closing(task(model, *arguments)) as steps, self.jobs.taking_turns(job):
+            while True:
+                with self.jobs.turn(job):
+                    step = self.arithmetic.call(lambda: next(steps, None), background=True)
+                if step is None:
+                    return
                 yield step
 
     def runs(self, visitor: str) -> dict[str, Job]:

@@ -1,10 +1,11 @@
-"""Long jobs wait in their own bounded queue, take one step at a time, and stop when their visitor leaves."""
+"""Long jobs take turns, a step at a time. They outlive a reload, and stop only when their visitor stays away."""
 
 import threading
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from encoder.errors import InputError, refuse
@@ -13,11 +14,13 @@ from encoder.progress import Progress, Steps
 from encoder.service.cache import ByteCache
 from encoder.service.faults import reporting_faults
 
+HEAD_START_SECONDS = 2  # of the processor, which a new job gets before the others go on
+
 
 @dataclass(eq=False)
 class Job:
     visitor: str
-    slot: str  # a visitor's new job replaces their last one in the same slot
+    slot: str  # a visitor's new job replaces their last one in the same slot, if it finishes
     about: Any  # what it was asked, so that the page can tell when it is out of date
     status: str = "waiting"  # then "running", and "done", "stopped" or "failed"
     progress: Progress[Any] | None = None
@@ -26,6 +29,7 @@ class Job:
     stop_asked: bool = False
     started: float = 0
     seen: float = field(default_factory=time.monotonic)
+    interrupted: "Job | None" = None  # a later job in this slot that was stopped or failed, and so did not replace it
 
     @property
     def active(self) -> bool:
@@ -48,13 +52,22 @@ class Jobs:
         self.results = results
         self._active: list[Job] = []  # in order of arrival; the first few run
         self._changed = threading.Condition()
+        self._used: dict[Job, float] = {}  # seconds of the processor, for the jobs that are taking turns at it
+        self._stepping: Job | None = None
+        self._clock = 0.0  # the most that a job had used when it was its turn
+        self._last_used: dict[str, float] = {}  # by visitor, or restarting a job would renew its head start
 
     def start(self, job: Job, steps: Steps[Any]) -> None:
         """The steps are taken on a thread of the job's own, once its turn has come."""
         with self._changed:
             if len(self._active) >= self.limits.jobs_running + self.limits.jobs_waiting:
                 raise refuse("queue_full", count=len(self._active))
-            self.stop(job.visitor)  # one job each: the earlier one keeps what it has so far
+            if (
+                sum(not other.stop_asked for other in self.of(job.visitor) if other.slot != job.slot)
+                >= self.limits.jobs_each
+            ):
+                raise refuse("jobs_each", count=self.limits.jobs_each)
+            self.stop(job.visitor, job.slot)
             self._active.append(job)
         # The copied context carries the visitor's request, against which ZeroGPU counts its quota.
         threading.Thread(target=copy_context().run, args=(self._run, job, steps), daemon=True).start()
@@ -76,11 +89,42 @@ class Jobs:
         for job in self.of(visitor):
             job.seen = time.monotonic()
 
-    def stop(self, visitor: str) -> None:
+    def stop(self, visitor: str, slot: str | None = None) -> None:
+        """The job in this slot, or else all of theirs."""
         with self._changed:
             for job in self.of(visitor):
-                job.stop_asked = True
+                job.stop_asked |= slot in (None, job.slot)
             self._changed.notify_all()
+
+    @contextmanager
+    def taking_turns(self, job: Job) -> Iterator[None]:
+        """Around a job's work on the processor. The head start lets a short job end without waiting for long ones."""
+        with self._changed:
+            earliest = self._clock - HEAD_START_SECONDS
+            self._last_used = {visitor: used for visitor, used in self._last_used.items() if used > earliest}
+            self._used[job] = self._last_used.get(job.visitor, earliest)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._last_used[job.visitor] = self._used.pop(job)
+                self._changed.notify_all()
+
+    @contextmanager
+    def turn(self, job: Job) -> Iterator[None]:
+        """Around one step. The job that has had the least time goes next, however long its steps are."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._stepping and self._used[job] == min(self._used.values()))
+            self._stepping = job
+            self._clock = max(self._clock, self._used[job])
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._used[job] += time.monotonic() - start
+                self._stepping = None
+                self._changed.notify_all()
 
     def _unwanted(self, job: Job) -> bool:
         return job.stop_asked or time.monotonic() - job.seen > self.limits.visitor_seconds
@@ -103,9 +147,16 @@ class Jobs:
             job.error = error.without_traceback()
             ending = "failed"
         with self._changed:
-            later = self._active[self._active.index(job) + 1 :]
-            if not any((other.visitor, other.slot) == (job.visitor, job.slot) for other in later):
-                self.results.put((job.visitor, job.slot), job)
             job.status = ending
+            self._keep(job)
             self._active.remove(job)
             self._changed.notify_all()
+
+    def _keep(self, job: Job) -> None:
+        """Finished work stays until other finished work replaces it."""
+        key = job.visitor, job.slot
+        kept = self.results.get(key)
+        if kept and kept.started > job.started:  # a restart of it has ended first
+            return
+        is_lesser = kept and job.status != "done" and (kept.status == "done" or (kept.result and not job.result))
+        self.results.put(key, replace(kept, interrupted=replace(job, progress=None)) if is_lesser else job)

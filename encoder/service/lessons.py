@@ -17,7 +17,7 @@ from encoder.catalogue import ASSETS
 from encoder.errors import one_of, quote, refuse
 from encoder.limits import LOCAL
 from encoder.service import links
-from encoder.service.state import Request, Shared
+from encoder.service.state import Frozen, Request, Shared
 from encoder.storage import check_version
 
 MARKDOWN = MarkdownIt("commonmark", {"html": False})
@@ -65,11 +65,17 @@ class Step:
         return self.page.change(self.goal)
 
     def is_reached(self, shared: Shared) -> bool:
-        now = shared.by_path()
+        now = settings_of(shared)
         if self.any_change:
-            start = self.page.by_path()
+            start = settings_of(self.page)
             return any(now.get(path) != start.get(path) for path in self.goal)
-        return all(now.get(path) == value for path, value in self.goal.items())
+        end = settings_of(self.ending)
+        return all(now.get(path) == end.get(path) for path in self.goal)
+
+
+def settings_of(state: Frozen) -> dict[str, Any]:
+    """By their paths. A space at the end of a text is no difference that a reader could see."""
+    return {path: value.strip() if isinstance(value, str) else value for path, value in state.by_path().items()}
 
 
 @dataclass(frozen=True)

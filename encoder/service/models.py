@@ -50,6 +50,7 @@ class Loading:
     future: Future[Model] = field(default_factory=Future)
     done: int = 0  # bytes of the file being downloaded
     total: int = 0
+    visitor: str = ""  # who asked first
 
     def note(self, done: int, total: int) -> None:
         self.done = done
@@ -120,7 +121,7 @@ class ModelStore:
     def allows(self, name: str) -> bool:
         return name in self.offered or not (self.public or name.startswith("local:"))
 
-    def fetch(self, request: Request, timeout: float | None = None) -> Model | Loading:
+    def fetch(self, request: Request, timeout: float | None = None, visitor: str = "") -> Model | Loading:
         """The model, or its progress if it is not ready in time. A failure is reported once; asking again retries."""
         name = request.model
         if not self.allows(name):
@@ -131,7 +132,7 @@ class ModelStore:
         with self._lock:
             if model := self._cache_for(key).get(key):
                 return model
-            load = self._loading.get(key) or self.failures.get(key) or self._start_loading(key)
+            load = self._loading.get(key) or self.failures.get(key) or self._start_loading(key, visitor)
         if not wait([load.future], timeout).done:
             return load
         self.failures.discard(lambda failed: failed == key)
@@ -154,10 +155,10 @@ class ModelStore:
     def _cache_for(self, key: ModelKey) -> ByteCache:
         return self.cache if isinstance(key, str) else self.built
 
-    def _start_loading(self, key: ModelKey) -> Loading:
+    def _start_loading(self, key: ModelKey, visitor: str) -> Loading:
         if len(self._loading) >= self.limits.requests_waiting:
             raise refuse("busy")
-        self._loading[key] = load = Loading()
+        self._loading[key] = load = Loading(visitor=visitor)
         threading.Thread(target=run_into, args=(load.future, lambda: self._load(key, load)), daemon=True).start()
         return load
 
@@ -166,7 +167,9 @@ class ModelStore:
         try:
             with self._turns:
                 model = self.opener(key)(device=self.device, **progress)
-                self._cache_for(key).put(key, model)
+                self._cache_for(key).put(
+                    key, model, "" if isinstance(key, str) else load.visitor
+                )  # checkpoints are for all
             return model
         except Exception:
             self.failures.put(key, load)  # for the visitor who asks next how the load is going

@@ -14,13 +14,13 @@ def python_script(
     host: Host,
     model: Model,
     shared: Shared,
-    question: Question,
+    question: Question | None,
     measured: dict[str, Asked],
     other: Request | None,
     query: Request | None = None,
 ) -> str:
     """`measured` is what each job on the screen was asked, `other` a second sentence that is encoded alone, and
-    `query` what the passages are ranked for.
+    `query` what the passages are ranked for. A `question` that is only half filled in is None.
 
     Every value is written with `repr`, so that any sentence stays a string.
     """
@@ -42,7 +42,7 @@ def python_script(
         "print(head.labels, head.weights, sep='\\n')",
         *tab_lines(model, view, question),
     ]
-    if not measured and (view.tool == "sweep" or (view.tool == "patch" and view.source.strip())):
+    if question and not measured and (view.tool == "sweep" or (view.tool == "patch" and view.source.strip())):
         asked = question.without_target() if view.tool == "patch" else question
         measured = {view.tool: Asked(request, question=asked, source=view.source)}
     for slot, its_inputs in measured.items():
@@ -112,7 +112,7 @@ def model_expression(host: Host, request: Request) -> str:
     return f"encoder.build(encoder.Config({changed}), seed={request.seed}{extra})"
 
 
-def tab_lines(model: Model, view: View, question: Question) -> list[str]:
+def tab_lines(model: Model, view: View, question: Question | None) -> list[str]:
     match view.tool:
         case "inside":
             return [f"value = trace[{view.stage_name!r}]", "print(value)"]
@@ -122,7 +122,7 @@ def tab_lines(model: Model, view: View, question: Question) -> list[str]:
                 f"neurons = trace['layers.{view.layer}.feed_forward.activations']",
                 "print(hidden, neurons)",
             ]
-        case "explain":
+        case "explain" if question:
             return explain_lines(model, view, question)
     return []
 
@@ -134,6 +134,12 @@ def explain_lines(model: Model, view: View, question: Question) -> list[str]:
         lines += [
             f"lens = encoder.analysis.lens(trace, **question | dict(position={question.position}))",
             "print(lens.values)",
+        ]
+    if view.without:
+        baseline = f", baseline={view.baseline!r}" if view.method == "occlusion" and view.baseline else ""
+        lines += [
+            f"without = encoder.analysis.take_out(trace, {list(view.without)}, **question{baseline})",
+            "print(without.before, without.after, without.trace)",
         ]
     if view.method == "lrp":
         lines += ["relevance = encoder.analysis.relevance(trace, **question)", "scores = relevance.scores"]

@@ -201,6 +201,7 @@ class View(Frozen):
     passages: str = ""  # one on each line
     study: Study = "corpus"  # the question that is asked of the dataset
     against: Name = ""
+    follows_answer: bool = False  # the target and the other were chosen among the answers to this text
     kept: Index = 20  # how many of a circuit's heads are on the map
 
     @property

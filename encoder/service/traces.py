@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import encoder
 from encoder import Trace
-from encoder.service.cache import ByteCache
+from encoder.service.cache import ByteCache, nobody
 from encoder.service.runnable import Runnable
 from encoder.service.shared_passes import WaitingRuns
 from encoder.service.state import Request
@@ -18,9 +18,9 @@ COMMON_SHARE = 3  # examples and lesson steps get one part in so many of the roo
 class Traces:
     """Examples and lesson steps are kept apart and never expire, so a class's typing does not push them out."""
 
-    def __init__(self, limit: int, *, seconds: float | None = None) -> None:
+    def __init__(self, limit: int, *, seconds: float | None = None, whose: Callable[[Any], str] = nobody) -> None:
         self.common = ByteCache(limit // COMMON_SHARE)
-        self.recent = ByteCache(limit - self.common.limit, seconds=seconds)
+        self.recent = ByteCache(limit - self.common.limit, seconds=seconds, owner_of=whose)
         self.waiting = WaitingRuns()
         self._common_requests: set[Request] = set()
 

@@ -79,25 +79,30 @@ def corpus(model: Model, request: Request, path: Path, column: str | None, readi
     )
 
 
+def study_options(request: Request, reading: Reading) -> dict[str, Any]:
+    """To cut is the default of each study that can, so only a wish not to is passed on."""
+    return reading | request.options_for_any_text() | {"truncate": None if request.truncate else False}
+
+
 def evaluate(model: Model, request: Request, path: Path, columns: Columns, reading: Reading) -> Steps[Any]:
-    yield from model.evaluate_steps(path, *columns, **reading | request.options_for_any_text())
+    yield from model.evaluate_steps(path, *columns, **study_options(request, reading))
 
 
 def compare(model: Model, request: Request, path: Path, columns: Columns, reading: Reading, other: Model) -> Steps[Any]:
     """It is never sent to another process, as it needs two models."""
-    yield from model.evaluate_steps(path, *columns, against=other, **reading | request.options_for_any_text())
+    yield from model.evaluate_steps(path, *columns, against=other, **study_options(request, reading))
 
 
 def prune(model: Model, request: Request, path: Path, columns: Columns, reading: Reading) -> Steps[Any]:
-    yield from model.prune_steps(path, *columns, **reading | request.options_for_any_text())
+    yield from model.prune_steps(path, *columns, **study_options(request, reading))
 
 
 def circuit(model: Model, request: Request, path: Path, reading: Reading) -> Steps[Any]:
-    yield from model.circuit_steps(path, **reading | request.options_for_any_text())
+    yield from model.circuit_steps(path, **study_options(request, reading))
 
 
 def probe(model: Model, request: Request, path: Path, columns: Columns, reading: Reading) -> Steps[Any]:
-    yield from model.probe_steps(path, *columns, **reading | request.options_for_any_text())
+    yield from model.probe_steps(path, *columns, **study_options(request, reading))
 
 
 def train(model: Model, recipe: Recipe) -> Steps[Any]:

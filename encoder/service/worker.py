@@ -24,6 +24,7 @@ BACKGROUND_DELAY_SECONDS = 2  # typing that comes this much later than a long jo
 class Task:
     function: Callable[[], Any]
     keystroke: int | None  # its number, if it only answers a keystroke
+    visitor: str = ""
     arrival: float = field(default_factory=time.monotonic)
     future: Future[Any] = field(default_factory=Future)
 
@@ -37,6 +38,7 @@ class Worker:
         self._by_visitor: dict[str, deque[Task]] = {}  # in the order of their turns
         self._background: deque[Task] = deque()
         self._changed = threading.Condition()
+        self._visitor = ""
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
 
@@ -51,7 +53,7 @@ class Worker:
         """Callers that name no visitor, as the HTTP API's do, have one turn between them."""
         if threading.current_thread() is self._thread:
             return function()
-        task = Task(function, keystroke)
+        task = Task(function, keystroke, visitor)
         with self._changed:
             if background:
                 self._background.append(task)
@@ -77,6 +79,10 @@ class Worker:
         with self._changed:
             return list(self._by_visitor).index(visitor) + 1 if visitor in self._by_visitor else 0
 
+    def serving(self) -> str:
+        """Asked from within a task, the visitor whom it is for."""
+        return self._visitor if threading.current_thread() is self._thread else ""
+
     def keep_to_one_core(self) -> None:
         """Torch gives each thread helpers of its own, and a second set of them slows the first by a quarter."""
         usual = torch.get_num_threads()
@@ -86,7 +92,10 @@ class Worker:
 
     def _work(self) -> None:
         while True:
-            self._next().run()
+            task = self._next()
+            self._visitor = task.visitor
+            task.run()
+            del task  # or its result would stay in memory until the next one comes
 
     def _next(self) -> Task:
         with self._changed:

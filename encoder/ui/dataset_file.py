@@ -91,6 +91,11 @@ def asked(host: Host, visitor: str, state: PageState, model: Model, request: Req
     shared = request.for_any_text()
     if study == "corpus":
         return Asked(shared, source=state.corpus_file, columns=(columns[0], None, None), reading=reading)
-    shared = shared.change({"truncate": request.truncate, "dropout_seed": request.dropout_seed})
+    shared = shared.change(
+        {
+            "truncate": state.source.cut and study != "circuit" and model.task != "tagger",
+            "dropout_seed": request.dropout_seed,
+        }
+    )
     against = state.view.against.strip() if study == "evaluate" else ""
     return Asked(shared, source=state.corpus_file, columns=columns, reading=reading, against=against)

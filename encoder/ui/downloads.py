@@ -5,12 +5,12 @@ import json
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-import plotly.io
 from plotly.graph_objects import Figure
 
 from encoder import analysis, save_trace, views
 from encoder.errors import one_of, refuse
 from encoder.ui import frame, parts, picture
+from encoder.ui.report import as_html, find
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import train
 
@@ -63,7 +63,7 @@ def overview(screen: Screen) -> Figure:
 
 
 def report(screen: Screen) -> bytes:
-    """Every head, the selected one, and then the charts of the open tab."""
+    """Every head, the selected one, and then all that the open tab shows."""
     trace = screen.trace()
     place = (screen.layer, None if screen.selection()["mean"] else screen.head)
     how: dict[str, Any] = picture.switches(screen)
@@ -72,7 +72,6 @@ def report(screen: Screen) -> bytes:
     figures += [
         view(trace, *place, result=shown, language=screen.language, **how) for view in (views.head, views.lines)
     ]
-    frame.draw(screen, "")
-    for title, caption, spec in screen.figures:
-        figures.append(plotly.io.from_json(spec).update_layout(meta={"title": title, "caption": caption}))
-    return views.report(trace, figures, language=screen.language).encode()
+    tree = frame.draw(screen, "")
+    tab = "".join(as_html(node) for part in ("predictions", "panel") for node in find(tree, part))
+    return views.report(trace, figures, language=screen.language, more=tab).encode()

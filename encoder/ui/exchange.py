@@ -31,6 +31,8 @@ def refusal(error: InputError, message: object) -> Refusal:
 async def respond(request: Request, answer: Callable[[Message], Response]) -> Response:
     """Reads the page's message and answers it on another thread. A refusal is an answer too."""
 
+    account = await request.app.get_current_user(request) or ""
+
     def parse_and_answer(body: bytes) -> Response:
         message = None
         try:
@@ -39,7 +41,7 @@ async def respond(request: Request, answer: Callable[[Message], Response]) -> Re
             except (ValueError, RecursionError):
                 raise refuse("event", value="JSON") from None
             with reporting_faults(), on_behalf_of(request.headers):
-                return answer(Message.parse(message))
+                return answer(Message.parse(message).of_account(account))
         except InputError as error:
             return as_json(refusal(error, message))
 
@@ -57,7 +59,10 @@ def routes(host: Host) -> list[BaseRoute]:
         return await respond(request, lambda message: as_json(page.tokens(host, message)))
 
     async def ahead(request: Request) -> Response:
-        return as_json(host.arithmetic.ahead_of(request.path_params["visitor"]))
+        account = await request.app.get_current_user(request) or ""
+        return as_json(
+            host.arithmetic.ahead_of(Message(visitor=request.path_params["visitor"][:300], account=account).owner)
+        )
 
     return [
         Route("/explorer/update", update, methods=["POST"]),

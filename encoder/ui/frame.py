@@ -44,10 +44,21 @@ def compute(screen: Screen) -> None:
         return
     if screen.view.auto_head and screen.view.tab == "attention":
         open_on_a_telling_head(screen, trace)
+    contrast_the_answers(screen, trace)
     for part in (picture, model_map, outcome, TABS[screen.view.tab]):
         for compute_numbers in getattr(part, "NUMBERS", ()):
             with suppress(InputError):
                 compute_numbers(screen, trace)
+
+
+def contrast_the_answers(screen: Screen, trace: Trace) -> None:
+    """ "Why X and not Y?" goes on to the two best answers to a new text."""
+    view = screen.view
+    if not (view.follows_answer and view.metric == "logit_difference" and not view.target):
+        return
+    for best in [each for each in trace.predictions() if each.position in (None, screen.position())][:1]:
+        first_two = [trace.plan.readout.spelling(index, trace.text) for index in best.indices[:2]]
+        screen.state = screen.state.change(dict(zip(("view.target", "view.other"), first_two, strict=False)))
 
 
 def open_on_a_telling_head(screen: Screen, trace: Trace) -> None:

@@ -5,7 +5,7 @@ from encoder.service.host import Host
 from encoder.service.lessons import OWN
 from encoder.ui.events.controls import PickModel
 from encoder.ui.events.course import OpenStep, SetLanguage
-from encoder.ui.events.in_browser import SwitchTheme
+from encoder.ui.events.in_browser import LogOut, SwitchTheme
 from encoder.ui.protocol import Node
 from encoder.ui.state import PageState
 from encoder.ui.tree import button, el, field, menu
@@ -23,6 +23,7 @@ def header(host: Host, state: PageState, own_models: dict[str, str], share: Node
             share,
             button(say("language", switch.language), switch, "#language", lang=switch.language),
             button("◐", SwitchTheme(), "#theme", aria_label=say("theme", state.language)),
+            state.account and button(say("log_out", state.language), LogOut(), "#log-out", title=state.account),
         ),
     )
 
@@ -47,8 +48,13 @@ def model_picker(host: Host, state: PageState, own_models: dict[str, str]) -> No
 def course_menu(host: Host, state: PageState) -> Node | None:
     lessons = host.lessons(state.language)
     numbers = {name: f"{n}. " for n, name in enumerate((name for name in lessons if not name.startswith(OWN)), 1)}
+    finished = el("span.finished", " ✓", role="img", aria_label=say("lessons.done", state.language))
     entries = [
-        button(numbers.get(name, "") + lesson.title, OpenStep(lesson=name), aria_current=name == state.view.lesson)
+        button(
+            [numbers.get(name, "") + lesson.title, name in state.course.finished and finished],
+            OpenStep(lesson=name),
+            aria_current=name == state.view.lesson,
+        )
         for name, lesson in lessons.items()
     ]
     return menu(say("lessons", state.language), entries, marks=".to-left#course") if entries else None

@@ -19,10 +19,12 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
     place = f".job#{start.job}-job"
     on_cpu = job and job.no_gpu and el("span.muted.no-gpu", screen.say(f"job.no_gpu.{job.no_gpu}"), role="status")
     if job is None or not job.active:
-        error = job and job.error and notice(screen.state.explain(job.error), "error")
-        stopped = job and job.status == "stopped" and el("span.muted", screen.say("job.stopped"))
-        status = job.status if job else ""
-        return el(place, button(label, start, ".primary"), error or stopped, on_cpu, data_status=status)
+        latest = job and (job.interrupted or job)
+        error = latest and latest.error and notice(screen.state.explain(latest.error), "error")
+        stopped = latest and latest.status == "stopped" and el("span.muted", screen.say("job.stopped"))
+        kept = latest is not job and el("span.muted", screen.say("job.earlier_kept"))
+        status = latest.status if latest else ""
+        return el(place, button(label, start, ".primary"), error or stopped, kept, on_cpu, data_status=status)
     screen.poll = POLL_SECONDS
     if job.status == "waiting":
         words = screen.say("job.waiting", count=screen.host.jobs.ahead_of(screen.visitor))
@@ -32,7 +34,7 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
         words = screen.say("job.starting")
     done = job.progress.done / max(job.progress.total, 1) if job.progress else 0
     bar = el("progress", max=1, value=round(done, 3), aria_label=label)
-    stop = button(screen.say("job.stop"), Stop())
+    stop = button(screen.say("job.stop"), Stop(job=job.slot))
     return el(place, stop, bar, el("span.muted", words), on_cpu, data_status=job.status)
 
 
@@ -64,7 +66,7 @@ def inputs(screen: Screen, job: Job, still_holds: bool = False) -> Node:
         facts.append(screen.say("job.against", model=asked.against.split("/")[-1]))
     if request.layers:
         facts.append(screen.say("job.layers", count=request.layers))
-    if request.truncate:
+    if request.truncate and job.slot not in get_args(Study):  # a study's notes say how many were cut
         facts.append(screen.say("job.truncated"))
     if request.pad_to:
         facts.append(screen.say("job.padded", count=request.pad_to))

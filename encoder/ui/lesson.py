@@ -6,7 +6,7 @@ from typing import Any
 from markdown_it.tree import SyntaxTreeNode
 
 from encoder import Trace
-from encoder.service.lessons import Lesson, Step
+from encoder.service.lessons import Lesson, Step, settings_of
 from encoder.ui import jobs
 from encoder.ui.events.controls import set_view
 from encoder.ui.events.course import OpenStep, SolveStep
@@ -78,7 +78,9 @@ def task(screen: Screen, step: Step, index: int, blanks: dict[str, str]) -> list
     help_ = el(".row", button(screen.say("lessons.solve"), SolveStep(), "#solve"))
     if not has_strayed(screen, step) and not has_missed(screen, step):
         return [help_, response("")]
-    again = button(screen.say("lessons.again"), OpenStep(lesson=screen.view.lesson, step=index), ".link#again")
+    again = button(
+        screen.say("lessons.again"), OpenStep(lesson=screen.view.lesson, step=index, afresh=True), ".link#again"
+    )
     return [help_, response("wrong", el("p", screen.say("lessons.not_yet"), " ", again))]
 
 
@@ -94,16 +96,25 @@ def job_status(screen: Screen, step: Step) -> str:
 
 def has_strayed(screen: Screen, step: Step) -> bool:
     """Whether the run differs from the step's in a way that the step did not ask for."""
-    now = screen.state.request.by_path()
-    start = step.page.request.by_path()
+    now, start = (settings_of(each.request) for each in (screen.state, step.page))
     return any(now[path] != start[path] for path in start if f"request.{path}" not in step.goal)
 
 
 def has_missed(screen: Screen, step: Step) -> bool:
     """Whether the right control was changed, but to another value."""
-    now = screen.state.by_path()
-    start = step.page.by_path()
-    return any(now[path] not in (start[path], wanted) for path, wanted in step.goal.items())
+    now, start, end = map(settings_of, (screen.state, step.page, step.ending))
+    return any(
+        now[path] not in (start[path], end[path]) and not is_on_the_way(screen, path, start[path], now[path], end[path])
+        for path in step.goal
+    )
+
+
+def is_on_the_way(screen: Screen, path: str, *values: Any) -> bool:
+    """A slider passes through the numbers between."""
+    if path != "request.layers":
+        return False
+    start, now, end = (each or screen.model.config.layers for each in values)
+    return min(start, end) <= now <= max(start, end)
 
 
 def response(verdict: str, *content: Node) -> Node:

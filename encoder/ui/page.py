@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from encoder import Model, views
+from encoder import Limits, Model, views
 from encoder.catalogue import say
 from encoder.errors import InputError, refuse
 from encoder.service.faults import reporting_faults
@@ -11,7 +11,8 @@ from encoder.service.host import Host
 from encoder.service.models import Loading
 from encoder.service.runnable import fit
 from encoder.service.state import TRAINED, Request, View
-from encoder.ui import events, frame, picture
+from encoder.ui import events, frame, picture, uploads
+from encoder.ui.events.course import OpenStep, with_progress
 from encoder.ui.events.event import Context
 from encoder.ui.examples import EXAMPLES, examples_for
 from encoder.ui.protocol import Message, Node, Reply, Selection, Sentence, abridge
@@ -24,15 +25,17 @@ HEARTBEAT_SECONDS = 10
 
 
 def update(host: Host, message: Message) -> Reply:
-    host.jobs.seen(message.visitor)
-    state, found = find_screen(host, message.visitor, state_after_events(host, message))
+    host.jobs.seen(message.owner)
+    state, found = find_screen(host, message.owner, state_after_events(host, message))
+    for name in (state.corpus_file, state.training_file):
+        uploads.note_use(name)
     if isinstance(found, Loading):
         return bare_reply(host, message, state, frame.loading(host, state, found), POLL_SECONDS)
     if is_the_same_for_everybody(found):
         host.traces.keep_for_everybody(found.request)
     with host.traces.waiting.including(found.run):
-        host.arithmetic.call(lambda: frame.compute(found), visitor=message.visitor, keystroke=message.keystroke)
-    return host.drawing.call(lambda: full_reply(message, found), visitor=message.visitor)
+        host.arithmetic.call(lambda: frame.compute(found), visitor=message.owner, keystroke=message.keystroke)
+    return host.drawing.call(lambda: full_reply(message, found), visitor=message.owner)
 
 
 def is_the_same_for_everybody(screen: Screen) -> bool:
@@ -47,17 +50,17 @@ def is_the_same_for_everybody(screen: Screen) -> bool:
 def tokens(host: Host, message: Message) -> Sentence | None:
     """The browser asks for these beside `update`, and shows them while the model runs."""
     if message.keystroke is not None:
-        host.arithmetic.overtake(message.visitor, message.keystroke)
+        host.arithmetic.overtake(message.owner, message.keystroke)
     with suppress(InputError):
         state = first_state(host, message)
-        if isinstance(model := host.fetch(state.request, message.visitor, timeout=0), Model):
-            screen = Screen.of(host, message.visitor, state, model)
+        if isinstance(model := host.fetch(state.request, message.owner, timeout=0), Model):
+            screen = Screen.of(host, message.owner, state, model)
             return picture.sentence(screen, screen.run.plan)
     return None
 
 
 def ready_screen(host: Host, message: Message) -> Screen:
-    _, screen = find_screen(host, message.visitor, state_after_events(host, message))
+    _, screen = find_screen(host, message.owner, state_after_events(host, message))
     if isinstance(screen, Loading):
         raise refuse("busy")
     return screen
@@ -72,23 +75,41 @@ def first_state(host: Host, message: Message) -> PageState:
                 return state
             # The server was restarted on another model, which is then the one wanted.
             return state.change({"default_model": default, "request.model": default, "picked": True})
-    return PageState(
+    fresh = PageState(
+        account=message.account,
         request=Request(model=default, text=EXAMPLES[0].text),
         view=View(auto_head=True),
         default_model=default,
         picked=not message.events,  # a link's own sentence and settings stay
         language="zh" if message.language.lower().startswith("zh") else "en",
     )
+    with suppress(InputError):
+        if message.remembered and message.remembered.get("account") == message.account:
+            return as_last_time(host, message, fresh)
+    return fresh
+
+
+def as_last_time(host: Host, message: Message, fresh: PageState) -> PageState:
+    """A new visit has the last one's language and progress, and opens the lesson that was open."""
+    state = fresh.change({name: message.remembered.get(name) for name in ("language", "course")})
+    if state.course.lesson not in host.lessons(state.language):
+        return state
+    reopen = OpenStep(lesson=state.course.lesson, step=state.course.step)
+    return state.change(reopen.changes(Context(host, message.owner, state)) | {"picked": False})
 
 
 def state_after_events(host: Host, message: Message) -> PageState:
     state = first_state(host, message)
-    if message.events:
+    if not is_within_bounds(message, host.limits):
+        return with_error(state, refuse("events", events=host.limits.events, actions=host.limits.actions))
+    # A refused number stays beside its box when the button next to it is pressed, and nothing starts.
+    if any(not (state.error_at == "view.steps" and kind_of(sent) == "start") for sent in message.events):
         state = state.change({"error": "", "error_at": ""})
     for sent in message.events:
         try:
             with reporting_faults():  # an event is checked first, so any other fault is our own
-                state = state.change(events.parse(sent).changes(Context(host, message.visitor, state)))
+                changes = events.parse(sent).changes(Context(host, message.owner, state))
+                state = with_progress(host, state.change(left_behind(state, changes) | changes))
         except InputError as error:
             state = with_error(state, error)
     try:
@@ -98,6 +119,29 @@ def state_after_events(host: Host, message: Message) -> PageState:
             {"request.architecture.heads": None, "request.architecture.d_model": None}
         )
     return state
+
+
+def left_behind(state: PageState, changes: dict[str, Any]) -> dict[str, Any]:
+    """What was chosen about one text goes when another is shown, however that came about."""
+    after = state.change(changes)
+    if (state.request.text, state.request.pair, state.view.side) == (
+        after.request.text,
+        after.request.pair,
+        after.view.side,
+    ):
+        return {}
+    gone: dict[str, Any] = {"view.without": []}
+    return gone | {"view.target": "", "view.other": ""} if state.view.follows_answer else gone
+
+
+def kind_of(sent: object) -> object:
+    return sent.get("do") if isinstance(sent, dict) else None
+
+
+def is_within_bounds(message: Message, limits: Limits) -> bool:
+    """The page sends one action at a time, though a stroke of paint is many events."""
+    actions = sum(kind_of(sent) not in ("select", "paint") for sent in message.events)
+    return len(message.events) <= limits.events and actions <= limits.actions
 
 
 def with_error(state: PageState, error: InputError) -> PageState:
@@ -145,6 +189,10 @@ def for_a_new_model(state: PageState, model: Model) -> dict[str, Any]:
     """What belonged to the last model goes. An example gives way to one that suits, and a user's own text stays."""
     changes: dict[str, Any] = {"request.layers": None, "view.target": "", "view.other": "", "view.metric": ""}
     changes["request.prompt"] = None
+    # Head 3 of one model has nothing to do with head 3 of another.
+    if (knock_outs := state.request.interventions.knock_outs) and state.last_model:
+        changes["request.interventions"] = [item for item in state.request.interventions if item not in knock_outs]
+        changes["dropped"] = say("dropped.knock_outs", state.language, count=len(knock_outs))
     typed = (state.request.text, state.request.pair)
     suited = examples_for(model, state.language)
     is_example = typed in [(each.text, each.pair) for each in EXAMPLES]
@@ -166,6 +214,7 @@ def bare_reply(host: Host, message: Message, state: PageState, tree: Node, poll:
         poll=poll,
         upload_bytes=host.limits.upload_bytes,
         offline=say("offline", state.language),
+        upload_failed=say("upload_failed", state.language),
         busy=say("busy", state.language, count="{count}"),
     )
 

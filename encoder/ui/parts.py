@@ -43,8 +43,6 @@ def chart(
         title, caption, spec = screen.host.traces.remember(screen.request, place, lambda: serialise(build, of_head))
     if of_head:
         title = screen.say("head.selected")
-    else:
-        screen.figures.append((title, caption, spec))
     saves = [
         button(label, event, ".quiet", aria_label=screen.say("save_as", kind=label, title=title))
         for label, event in (

@@ -28,6 +28,19 @@ class Message(Frozen):
     language: Name = "en"  # the browser's own, for a first visit
     address: str = ""  # the page's, for share links
     embedded_in: str = ""  # the origin of the page around it, if it is in a frame
+    remembered: dict[str, Any] = {}  # noqa: RUF012  from the last visit, if this is a new one
+    account: str = ""  # who is logged in; the server fills it in
+
+    def of_account(self, account: str) -> "Message":
+        """Whoever logs in next on the same tab gets nothing of the last one's."""
+        was = self.state.get("account", "") if isinstance(self.state, dict) else account
+        forgotten: dict[str, Any] = {} if was == account else {"state": None, "events": []}
+        return self.model_copy(update={"account": account} | forgotten)
+
+    @property
+    def owner(self) -> str:
+        """Whose jobs and results these are."""
+        return f"{self.visitor} {self.account}".strip()
 
 
 class Same(TypedDict):
@@ -150,6 +163,7 @@ class Reply(TypedDict):
     poll: float | None  # seconds until the browser should ask again
     upload_bytes: int
     offline: str
+    upload_failed: str
     busy: str  # with {count} left for the browser
 
 

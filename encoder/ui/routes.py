@@ -36,16 +36,12 @@ def page_routes(host: Host) -> list[BaseRoute]:
         return await exchange.respond(request, lambda message: make_file(request.path_params["kind"], message))
 
     async def upload(request: Request) -> Response:
-        name = request.query_params.get("name", "")
+        name, visitor = (request.query_params.get(each, "") for each in ("name", "visitor"))
         try:
-            path = await run_in_threadpool(uploads.keep, name, await request.body(), host.limits)
+            path = await run_in_threadpool(uploads.keep, name, await request.body(), host.limits, visitor)
         except InputError as error:
             return refusal(request, error)
         return exchange.as_json({"path": str(path)})
-
-    async def leave(request: Request) -> Response:
-        host.jobs.stop(request.path_params["visitor"])
-        return Response(status_code=204)
 
     web_files = StaticFiles(directory=ASSETS / "web")
 
@@ -61,7 +57,6 @@ def page_routes(host: Host) -> list[BaseRoute]:
         Route("/explorer/plotly.js", plotly_js),
         Route("/explorer/download/{kind}", download, methods=["POST"]),
         Route("/explorer/upload", upload, methods=["POST"]),
-        Route("/explorer/leave/{visitor}", leave, methods=["POST"]),
     ]
 
 

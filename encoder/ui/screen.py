@@ -44,7 +44,6 @@ class Screen:
     pinned: Runnable | Loading | InputError | None = None
     poll: float | None = None
     follows: set[Selected] = field(default_factory=set)  # what of the selection has been read
-    figures: list[tuple[str, str, str]] = field(default_factory=list)  # those drawn so far, for a report
     map_colours: tuple[list[list[float]], Scale] | None = None  # a tab's result for each [layer, head]
     _numbers: dict[Hashable, Any] = field(default_factory=dict)  # computed for this reply, or their refusals
     _jobs: dict[str, Job | None] = field(default_factory=dict)

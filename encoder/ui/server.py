@@ -59,6 +59,7 @@ class Demo(gr.Blocks):
         """What launching and mounting have in common."""
         usual = {
             "theme": gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # named ones come from Google
+            "auth_message": "Encoder Explorer",
             "run_history": False,  # it would write to the browser's storage
             "enable_monitoring": False,
             "footer_links": [],

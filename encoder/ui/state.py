@@ -17,6 +17,7 @@ class Source(Frozen):
     """How the dataset's file is read. A column of None is the usual one, and a blank one is none."""
 
     header: bool = True
+    cut: bool = True  # texts that are too long, rather than leaving them out
     text: Name | None = None
     pair: Name | None = None
     label: Name | None = None
@@ -38,10 +39,22 @@ class Listing(Frozen):
     opened: int | None = None  # the row that was last opened in the explorer
 
 
+class Course(Frozen):
+    """The reader's progress, which the browser keeps from one visit to the next."""
+
+    lesson: Name = ""  # with `step`, what is open
+    step: Index = 0
+    finished: Annotated[list[Name], Field(max_length=1_000)] = []  # noqa: RUF012
+    # By "lesson step": the choice that was made, or None for a task that was done.
+    answers: Annotated[dict[Name, Index | None], Field(max_length=5_000)] = {}  # noqa: RUF012
+
+
 class PageState(Shared):
     """A share link's state, and what belongs to this browser tab alone."""
 
     language: Literal["en", "zh"] = "en"
+    account: str = ""  # who was logged in when this state was made
+    course: Course = Course()
     last_model: Name = ""  # to go back to, if the chosen one fails to load
     picked: bool = False  # a model was chosen, and has not loaded yet
     default_model: Name = ""  # the server's, when this state was made

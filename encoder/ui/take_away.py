@@ -1,8 +1,9 @@
 """The share link, the Python script and the downloads."""
 
 import os
+from contextlib import suppress
 
-from encoder import Trace
+from encoder import InputError, Trace
 from encoder.errors import refuse
 from encoder.service import links
 from encoder.service.script import python_script
@@ -12,8 +13,8 @@ from encoder.ui.events.controls import Bind
 from encoder.ui.events.in_browser import Copy, Download
 from encoder.ui.protocol import Message, Node
 from encoder.ui.screen import Screen
-from encoder.ui.tabs import inside
-from encoder.ui.tabs.explain import methods, passages
+from encoder.ui.tabs import inside, question
+from encoder.ui.tabs.explain import methods, passages, words
 from encoder.ui.tree import button, el, field, menu
 
 HUB = "https://huggingface.co"
@@ -40,7 +41,8 @@ def copied(screen: Screen, address: str) -> Node | None:
     def box() -> Node:
         text = f"{address}#{share_fragment(screen)}" if panel == "link" else script(screen)
         area = el("textarea#copied", readonly="", rows=min(text.count("\n") + 2, 9), value=text)
-        return field(screen.say(f"copied.{panel}"), area, ".grow")
+        lacks_result = panel == "link" and screen.view.tab in ("explain", "experiment", "corpus", "train")
+        return field(screen.say("copied.link.no_result" if lacks_result else f"copied.{panel}"), area, ".grow")
 
     close = button("×", Bind(field="panel", value=""), ".quiet#close-copied", aria_label=screen.say("dismiss"))
     return el("section.card#take-away", parts.attempt(screen, box), close)
@@ -70,9 +72,12 @@ def script(screen: Screen) -> str:
         view = view.change({"method": methods.chosen(screen)})
         start = methods.job_of(screen, view.method)
         slots = [start.job, "faithfulness"] if start and start.job != "alti" else ["faithfulness"]
-        if passages.ranking(screen):
-            query = passages.run_of(screen, screen.state.request.text, prompt=screen.state.request.prompt).request
+        with suppress(InputError):  # the tab shows why there is no ranking, and the rest still holds
+            if passages.ranking(screen):
+                query = passages.run_of(screen, screen.state.request.text, prompt=screen.state.request.prompt).request
+        view = view.change({"without": words.taken_out(screen, screen.trace())})
     shared = Shared(request=screen.request, view=view, pinned=screen.state.pinned)
     measured = {slot: job.about for slot in slots if (job := screen.job(slot)) and job.result}
+    asked = None if question.what_is_missing(screen) else screen.question()
     other = screen.other.request if screen.other else None
-    return python_script(screen.host, screen.model, shared, screen.question(), measured, other, query)
+    return python_script(screen.host, screen.model, shared, asked, measured, other, query)

@@ -27,7 +27,7 @@ STATUSES = {
 def refusal(request: Request, error: InputError) -> Response:
     """For a request whose body is not read, so the language is the browser's."""
     language = "zh" if request.headers.get("accept-language", "").lower().startswith("zh") else "en"
-    content = Refusal(refused=error.message(language), again=error.key == "busy")
+    content = Refusal(refused=error.message(language), again=error.key in ("busy", "login"))
     return JSONResponse(content, STATUSES.get(error.key, 400))
 
 

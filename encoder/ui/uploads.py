@@ -6,14 +6,15 @@ import secrets
 import shutil
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 from gradio.utils import get_upload_folder
 
-from encoder.errors import refuse
-from encoder.limits import MB, Limits
-from encoder.storage import write_errors
+from encoder.errors import InputError, refuse
+from encoder.limits import MB, SHARES, Limits
+from encoder.storage import digest, write_errors
 
 _one_at_a_time = threading.RLock()
 
@@ -29,13 +30,19 @@ def uploaded(name: str) -> Path:
     return Path(name).resolve()
 
 
-def keep(name: str, content: bytes, limits: Limits) -> Path:
+def note_use(name: str) -> None:
+    """An upload expires only once no page has named it for a while."""
+    with suppress(InputError, OSError):
+        os.utime(uploaded(name))
+
+
+def keep(name: str, content: bytes, limits: Limits, visitor: str = "") -> Path:
     """Where the file now is. Nobody else can guess that."""
     if len(content) > limits.upload_bytes:
         raise refuse("upload_size", limit=limits.upload_bytes // MB)
     # Its ending says how to read it. 60 letters fit the longest name that a disk takes, in any script.
     plain_name = re.sub(r"[^\w. -]", "_", name)[-60:].strip(". ") or "upload"
-    path = folder() / secrets.token_hex(16) / plain_name
+    path = folder() / f"{digest(visitor)}-{secrets.token_hex(16)}" / plain_name
     with _one_at_a_time, write_errors(plain_name):
         path.parent.mkdir(mode=0o700, parents=True)  # other accounts on the machine share the temporary folder
         try:
@@ -48,15 +55,32 @@ def keep(name: str, content: bytes, limits: Limits) -> Path:
 
 
 def tidy(limits: Limits) -> None:
-    """Deletes what has expired, and the oldest of the rest if they are too many or too large."""
+    """Deletes what has expired, and more if they are too many or too large: first what is past a visitor's share."""
     with _one_at_a_time:
         found = []
         for path in folder().glob("*/*"):
             with suppress(FileNotFoundError):  # another server may share the folder
                 found.append((path.stat(), path))
+        found.sort(key=lambda each: -each[0].st_mtime_ns)
+        surplus = past_their_share(found, limits)
         total = 0
-        for count, (facts, path) in enumerate(sorted(found, key=lambda each: -each[0].st_mtime_ns), 1):
+        for count, (facts, path) in enumerate(sorted(found, key=lambda each: each[1] in surplus), 1):
             total += facts.st_size
             has_expired = time.time() - facts.st_mtime > limits.upload_seconds
             if has_expired or count > limits.uploads_kept or total > limits.uploads_kept_bytes:
                 shutil.rmtree(path.parent, ignore_errors=True)
+
+
+def past_their_share(newest_first: list[tuple[os.stat_result, Path]], limits: Limits) -> set[Path]:
+    """A visitor's newest file never is."""
+    counts: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
+    surplus = set()
+    for facts, path in newest_first:
+        owner = path.parent.name.partition("-")[0]
+        counts[owner] += 1
+        sizes[owner] += facts.st_size
+        share = max(counts[owner] / limits.uploads_kept, sizes[owner] / limits.uploads_kept_bytes)
+        if counts[owner] > 1 and share > 1 / SHARES:
+            surplus.add(path)
+    return surplus

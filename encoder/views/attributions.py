@@ -53,6 +53,7 @@ def head_relevance(result: Relevance, *, language: str = "en") -> Figure:
     return style.head_grid("relevance", result.heads, scale, language, True, 0, metric=result.metric.describe(language))
 
 
+@style.takes(Faithfulness)
 def faithfulness(result: Faithfulness, *, language: str = "en") -> Figure:
     """The metric as more and more tokens are masked, in each method's order."""
     measured = result.metric.describe(language)

@@ -17,6 +17,7 @@ HOVER_CHARACTERS = 60
 BLUES = [[0, "#eef4fb"], [0.5, "#8cbde3"], [1, "#0b4f8a"]]
 
 
+@style.takes(Evaluation)
 def confusion(result: Evaluation, *, language: str = "en") -> Figure:
     """Coloured by the share of its row, so that a common label does not wash the others out."""
     if (counts := result.confusion) is None:
@@ -34,6 +35,7 @@ def confusion(result: Evaluation, *, language: str = "en") -> Figure:
     return chart("confusion", language, [cells], layout)
 
 
+@style.takes(Evaluation)
 def calibration(result: Evaluation, *, language: str = "en") -> Figure:
     if not (bins := result.calibration):
         raise refuse("no_such_chart", name="calibration")
@@ -85,6 +87,7 @@ def thinning_note(drawn: Sequence[Case], cases: Sequence[Case], language: str) -
     return say("note.thinned", language, drawn=len(drawn), count=len(cases)) if len(drawn) < len(cases) else ""
 
 
+@style.takes(Evaluation)
 def example_map(result: Evaluation, cases: Sequence[Case] | None = None, *, language: str = "en") -> Figure:
     """The examples by their embeddings. Those that are not among `cases` are faint."""
     points, shares = result.plane
@@ -126,6 +129,7 @@ def by_outcome(result: Evaluation, cases: Sequence[Case], places: dict[int, list
     return [*data, points_of(wrong, places, say("listing.wrong", language), cross)]
 
 
+@style.takes(Evaluation)
 def predicted_numbers(result: Evaluation, *, language: str = "en") -> Figure:
     """For a regression or a similarity: each prediction against its label."""
     if result.accuracy is not None:
@@ -137,6 +141,7 @@ def predicted_numbers(result: Evaluation, *, language: str = "en") -> Figure:
     return chart("predicted_numbers", language, data, layout, thinning_note(drawn, result.cases, language))
 
 
+@style.takes(Evaluation)
 def layer_similarity(result: Evaluation, *, language: str = "en") -> Figure:
     """How alike the two models' states are at each depth."""
     if result.cka is None:

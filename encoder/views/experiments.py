@@ -30,6 +30,7 @@ def sweep(
     return style.head_grid("sweep", scores, scale, language, True, least_top, metric=measured.describe(language))
 
 
+@style.takes(Patching)
 def patching(result: Patching, *, language: str = "en") -> tuple[Figure, Figure]:
     """The result of `model.patch`: by layer and token, and by head."""
     scale = say("scale.restored", language)
@@ -48,6 +49,7 @@ def patching(result: Patching, *, language: str = "en") -> tuple[Figure, Figure]
     )
 
 
+@style.takes(Comparison)
 def comparison(
     result: Comparison, layer: int, head: int, *, language: str = "en"
 ) -> tuple[Figure, Figure, Figure, Figure]:

@@ -1,6 +1,7 @@
 """Files to take away."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 
 from plotly.graph_objects import Figure
@@ -9,8 +10,10 @@ from encoder.analysis.datasets.report import CorpusReport
 from encoder.analysis.one_trace.words import attention_map
 from encoder.catalogue import ASSETS, say
 from encoder.data.spreadsheet import spreadsheet
+from encoder.errors import expect
 from encoder.runs.interventions import Block, Intervention, KnockOut
 from encoder.runs.trace import Trace
+from encoder.tasks.readouts import Prediction
 from encoder.views import activations, attention
 
 
@@ -50,8 +53,12 @@ def describe(item: Intervention, tokens: Sequence[str] = (), *, language: str = 
     return say("blocked.token", language, token=token, where=where)
 
 
-def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: str = "en") -> str:
-    """One HTML page that works offline: the request, the predictions and these figures, or else the usual ones."""
+def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: str = "en", more: str = "") -> str:
+    """One HTML page that works offline: the request, the predictions and these figures, or else the usual ones.
+
+    `more` is HTML to put after them.
+    """
+    expect("report", trace, Trace)
     if figures is None:
         figures = [
             attention.overview(trace, language=language),
@@ -67,14 +74,23 @@ def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: s
         "mask": settings.mask if isinstance(settings.mask, str) else list(settings.mask.shape),
         "layers": trace.layers,
         "interventions": "; ".join(describe(item, trace.tokens, language=language) for item in settings.interventions),
-        "predictions": "\n".join(prediction.describe(trace.tokens) for prediction in trace.predictions()),
+        "predictions": "\n".join(named(each, language).describe(trace.tokens) for each in trace.predictions()),
     }
     rows = "".join(
         f"<dt>{say(name, language)}</dt><dd>{escape(str(fact))}</dd>" for name, fact in facts.items() if fact
     )
     charts = "".join(embedded(figure, with_library=index == 0) for index, figure in enumerate(figures))
     template = (ASSETS / "report.html").read_text(encoding="utf-8")
-    return template.format(language=language, facts=rows, caution=say("caution", language), charts=charts)
+    return template.format(language=language, facts=rows, caution=say("caution", language), charts=charts + more)
+
+
+def named(prediction: Prediction, language: str) -> Prediction:
+    """A reranker's one output has no name of its own."""
+    return (
+        replace(prediction, labels=(say("metric.score", language),))
+        if prediction.labels == ("LABEL_0",)
+        else prediction
+    )
 
 
 def embedded(figure: Figure, with_library: bool) -> str:

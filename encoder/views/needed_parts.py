@@ -39,10 +39,12 @@ def line_with_intervals(name: str, x: Sequence[int], estimates: Sequence[Estimat
     return line(name, x, [each.value for each in estimates], style.BLUE) | {"error_y": bars}
 
 
+@style.takes(Importance)
 def importance(result: Importance, *, language: str = "en") -> Figure:
     return style.head_grid("importance", result.scores, say("scale.importance", language), language, count=result.count)
 
 
+@style.takes(PruningCurve)
 def pruning_curve(curve: PruningCurve, *, language: str = "en") -> Figure:
     ours = line_with_intervals(say("curve.least_needed", language), curve.removed, curve.values)
     data = [ours | {"customdata": [[count, 0] for count in curve.removed]}]
@@ -56,17 +58,26 @@ def pruning_curve(curve: PruningCurve, *, language: str = "en") -> Figure:
     return chart("pruning_curve", language, data, layout, count=curve.count)
 
 
+@style.takes(HeadScores)
 def circuit(result: HeadScores, count: int | None = None, *, language: str = "en") -> Figure:
-    """Every head's score, or only the top ones'."""
-    scores = result.scores
-    if count is not None:
-        scores = torch.full_like(scores, torch.nan)
-        for head in result.heads(count):
-            scores[head] = result.scores[head]
+    """Every head's share, or only the top ones'. It is exact where that was measured, and otherwise an estimate."""
+    scores = result.scores.clone() if count is None else torch.full_like(result.scores, torch.nan)
+    shown = result.heads(result.scores.numel() if count is None else count)
+    for head in shown:
+        scores[head] = result.exact.get(head, result.scores[head])
+    exact = [head for head in shown if head in result.exact]
     key = "circuit" if count is None else "circuit_top"
-    return style.head_grid(key, scores, say("scale.gap", language), language, True, NOTICEABLE_SHARE, count=count)
+    scale = say("scale.gap" if len(exact) == len(shown) else "scale.gap.estimated", language)
+    note = say("note.circuit.exact" if exact else "note.circuit.estimated", language, count=len(exact))
+    figure = style.head_grid(key, scores, scale, language, True, NOTICEABLE_SHARE, note, count=count)
+    outline = {"type": "rect", "line": {"color": style.GREY, "width": 2}}
+    boxes = [
+        outline | {"x0": head - 0.5, "x1": head + 0.5, "y0": layer - 0.5, "y1": layer + 0.5} for layer, head in exact
+    ]
+    return figure.update_layout(shapes=boxes)
 
 
+@style.takes(CircuitCurve)
 def circuit_curve(curve: CircuitCurve, *, language: str = "en") -> Figure:
     data = [
         line(say("curve.random", language), curve.kept, curve.random, style.GREY, "dot"),
@@ -80,6 +91,7 @@ def circuit_curve(curve: CircuitCurve, *, language: str = "en") -> Figure:
     return chart("circuit_curve", language, data, layout, count=curve.count)
 
 
+@style.takes(Probing)
 def probing(result: Probing, *, language: str = "en") -> Figure:
     depths = range(len(result.accuracy))
     majority = line(say("curve.majority", language), depths, [result.majority for _ in depths], style.GREY, "dot")

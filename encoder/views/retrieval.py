@@ -14,6 +14,7 @@ FAINTEST_LINK = 0.03  # of the strongest
 DASHES = ("solid", "dash", "dot")
 
 
+@style.takes(Matching)
 def matches(result: Matching, *, language: str = "en") -> Figure:
     """Each pair of tokens' part in the similarity."""
     hover = "%{y} × %{x}<br>%{z:.4f}<extra></extra>"
@@ -30,6 +31,7 @@ def matches(result: Matching, *, language: str = "en") -> Figure:
     return chart("matches", language, data, layout, note)
 
 
+@style.takes(Matching)
 def match_links(result: Matching, *, language: str = "en") -> Figure:
     """The strongest pairs, as lines between the two texts."""
     scores = result.scores.cpu()
@@ -71,6 +73,7 @@ def on_the_right_axis() -> Spec:
     return {"type": "scatter", "x": [None], "y": [None], "yaxis": "y2", "hoverinfo": "skip"}
 
 
+@style.takes(Ranking)
 def ranking(result: Ranking, *, language: str = "en") -> Figure:
     """Each passage's rank after each layer."""
     ranks = result.ranks.tolist()

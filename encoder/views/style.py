@@ -1,10 +1,11 @@
 """What all charts share: colours, axes, and a title with one sentence on how to read the chart."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from plotly.colors import diverging, sequential
@@ -12,9 +13,11 @@ from plotly.graph_objects import Figure
 from torch import Tensor
 
 from encoder.catalogue import say
+from encoder.errors import expect
 from encoder.model.hooks import Holding
 
 Spec = dict[str, Any]
+View = TypeVar("View", bound=Callable[..., Any])
 _validating: ContextVar[bool] = ContextVar("validating", default=True)
 
 # Okabe and Ito's colours and the two scales stay distinct for colour-blind readers.
@@ -40,6 +43,21 @@ OUTLIER_RATIO = 1.5
 def without_validation() -> AbstractContextManager[None]:
     """Plotly's checks cost as much as a run of BERT. Figures that are only serialised can be built without them."""
     return Holding(_validating, False)
+
+
+def takes(kind: type) -> Callable[[View], View]:
+    """For a chart of one kind of result. Given another, it says which it draws."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            if arguments:
+                expect(view.__name__, arguments[0], kind)
+            return view(*arguments, **keywords)
+
+        return cast(View, checked)
+
+    return decorate
 
 
 def literal(text: str) -> str:
@@ -142,7 +160,14 @@ def chart(key: str, language: str, data: list[Spec], layout: Spec, note: str = "
 
 
 def head_grid(
-    key: str, values: Tensor, scale: str, language: str, signed: bool = False, least_top: float = 0, **words: object
+    key: str,
+    values: Tensor,
+    scale: str,
+    language: str,
+    signed: bool = False,
+    least_top: float = 0,
+    note: str = "",
+    **words: object,
 ) -> Figure:
     """One number for each [layer, head]. Layer 0 is at the bottom, as on the map of the model."""
     layer = say("layer", language)
@@ -154,7 +179,7 @@ def head_grid(
         language,
         [heatmap(values, scale, signed=signed, least_top=least_top, hovertemplate=hover, xgap=1, ygap=1)],
         layout,
-        "",
+        note,
         **words,
     )
 

@@ -109,7 +109,7 @@ def test_our_own_fault_in_an_event_is_logged_and_called_ours(host, monkeypatch, 
     visitor = Visitor(host)
     assert "does not understand" in visitor.send({"do": "select", "head": "left"}).errors[0]
     assert not caplog.text
-    monkeypatch.setattr(host.jobs, "stop", lambda _: len(None))
+    monkeypatch.setattr(host.jobs, "stop", lambda *_: len(None))
     assert "failed inside Encoder Explorer (TypeError)" in visitor.send({"do": "stop"}).errors[0]
     assert "in changes" in caplog.text
 

@@ -93,7 +93,7 @@ def test_an_example_opens_under_the_settings_that_it_was_measured_with(tiny, bri
     exported = json.loads(downloaded(visitor.click("back"), "evaluate_json"))
     assert (exported["accuracy"], exported["settings"]["mask"]) == (expected.accuracy, "causal")
     first = next(csv.DictReader(io.StringIO(downloaded(visitor, "evaluate_csv").decode("utf-8-sig"))))
-    assert json.loads(first["settings"]) == exported["settings"]
+    assert json.loads(first["settings"]) == exported["settings"] | {"notes": exported["notes"]}
 
 
 def test_a_second_model_brings_the_likeness_of_their_layers(tiny, bring):

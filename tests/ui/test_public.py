@@ -190,7 +190,7 @@ def test_no_route_takes_a_body_that_a_form_on_another_site_could_send(site, kind
         for path in paths:
             refused = form.post(path, content='{"visitor": "v", "text": "a"}')
             assert (refused.status_code, "application/json" in refused.json()["refused"]) == (415, True)
-        assert form.post("/explorer/leave/v").status_code == 204  # as the page's beacon, which has no body
+        assert form.post("/explorer/ahead/v").json() == 0  # which has no body
 
 
 def test_a_visitor_cannot_name_what_another_gradio_app_has_stored(site):

@@ -21,6 +21,7 @@ from encoder.tasks.output import Wanted
 
 SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)  # of the tokens
 ROUNDING = 1e-4  # a smaller lead over the random order is a tie
+REJECTED = 0.1  # of the best answer's probability
 RANDOM = "random"
 RANDOM_ORDERS = 5
 QUICKEST_FIRST = ("lrp", "rollout", "norm", "alti", "occlusion", "integrated_gradients")
@@ -67,15 +68,16 @@ def faithfulness_steps(
     metric: AnyMetric | None = None,
     methods: Iterable[str] | None = None,
     batch_tokens: int | None = None,
+    by_logit: bool = False,
 ) -> Steps[Faithfulness]:
-    """Without a metric, the methods explain the target's logit and are judged by its probability.
+    """Without a metric, the methods explain the target's logit, and are judged by its probability if that can fall.
 
     Progress counts passes, roughly. A method that does not apply is skipped, unless it was asked for by name.
     """
     plan = trace.plan
     names = QUICKEST_FIRST if methods is None else checked_methods(methods)
     explained = explained_metric(trace, metric, target, position)
-    usual = Probability if plan.readout.has_probabilities and not plan.readout.is_score else Logit
+    usual = Logit if by_logit or (metric is None and needs_logit(trace, target, position)) else Probability
     judged = explained if metric is not None else choose_metric(trace, None, usual, target, position)
     if not (positions := removable(plan)):
         raise refuse("nothing_to_remove")
@@ -110,6 +112,18 @@ def faithfulness_steps(
         curve = torch.tensor([[known[removal] for removal in row] for row in removals]).mean(0)
         result = replace(result, curves=result.curves | {name: curve})
         yield Progress(done := done + cost + len(orders) * len(SHARES), total, result)
+
+
+def needs_logit(trace: Trace, target: Wanted | None, position: int | None) -> bool:
+    """A score has no probability, and an answer that the model rejects has next to none to lose."""
+    if not trace.plan.readout.has_probabilities or trace.plan.readout.is_score:
+        return True
+    if target is None:
+        return False
+    with computing():
+        output = trace.batch_output
+        chances = output.probabilities(position)
+        return float(output.pick(chances, target, position)) < REJECTED * float(chances.max())
 
 
 def checked_methods(methods: Iterable[str]) -> list[str]:

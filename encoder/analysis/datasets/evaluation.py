@@ -1,5 +1,6 @@
 """Where a model is right and wrong over a labelled dataset."""
 
+from bisect import insort
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -25,6 +26,7 @@ from encoder.runs.forward import computing, forward
 CASE_BYTES = 300
 LISTED_ROWS = 20
 LISTED_ERRORS = 5
+MOST_LABELS_IN_A_MATRIX = 20
 FEWEST_MENDED = 3  # another reading of the labels is named if it mends this many errors, and half of all
 
 
@@ -38,6 +40,7 @@ class Evaluation(Exportable):
     vectors: Tensor  # [example, d], likewise
     empty: int = 0  # rows without a text
     too_long_rows: list[int] = field(default_factory=list)
+    cut_rows: list[int] = field(default_factory=list)  # scored on as much of the text as the model takes
     baseline: "Evaluation | None" = None  # the plain model's, or the other model's
     no_baseline: InputError | None = None  # why the other model cannot be judged on these labels
     cka: Tensor | None = None  # [layer + 1]: how alike the two models' states are at each depth, where 1 is the same
@@ -193,6 +196,7 @@ class Evaluation(Exportable):
             "empty": self.empty,
             "unlabelled": self.unlabelled,
             "too_long_rows": self.too_long_rows,
+            "cut_rows": self.cut_rows,
             "settings": self.settings,
         }
         if self.baseline:
@@ -210,7 +214,10 @@ class Evaluation(Exportable):
         )
         classes = {true for case in self.cases for true, _ in self.scoring.label_pairs(case)}
         notes = [
+            not self.settings["complete"]
+            and say("evaluation.partial", language, count=self.count, total=len(self.found)),
             *self.label_notes(language),
+            self.cut_rows and say("evaluation.cut", language, count=len(self.cut_rows)),
             self.scoring.name == "minimal_pairs" and say("evaluation.minimal_pairs", language),
             self.empty and say("evaluation.empty", language, count=self.empty),
             rows and say("evaluation.too_long", language, count=len(self.too_long_rows), rows=rows),
@@ -232,12 +239,21 @@ class Evaluation(Exportable):
             before = self.baseline and self.baseline.scores.get(name)
             beside = f"  {say('evaluation.baseline_was', language, value=before.value)}" if before else ""
             lines.append(f"  {say(f'score.{name}', language):22} {estimate.describe(language)}{beside}")
-        lines += [f"  {f'F1 {label}':22} {estimate.describe(language)}" for label, estimate in self.f1.items()]
+        weakest = sorted(self.f1, key=lambda label: self.f1[label].value)[:MOST_LABELS_IN_A_MATRIX]
+        lines += [
+            f"  {f'F1 {label}':22} {each.describe(language)}" for label, each in self.f1.items() if label in weakest
+        ]
         if self.baseline and self.accuracy is not None:
             lines.append(say("evaluation.changes", language, fixed=len(self.fixed), broken=len(self.broken)))
         if self.cka is not None:
             lines.append("CKA: " + " ".join(f"{value:.3f}" for value in self.cka.tolist()))
-        if self.confusion is not None:
+        if self.confusion is not None and len(self.labels) > MOST_LABELS_IN_A_MATRIX:
+            mixed_up = Counter(
+                pair for case in self.cases for pair in self.scoring.label_pairs(case) if pair[0] != pair[1]
+            )
+            lines += ["", say("evaluation.commonest", language)]
+            lines += [f"  {count:6}  {true} → {other}" for (true, other), count in mixed_up.most_common(LISTED_ROWS)]
+        elif self.confusion is not None:
             lines += ["", say("evaluation.confusion", language)]
             rows = zip(self.labels, self.confusion.tolist(), strict=True)
             lines += [f"  {label:22} {' '.join(f'{count:6}' for count in row)}" for label, row in rows]
@@ -251,7 +267,7 @@ class Evaluation(Exportable):
     def __repr__(self) -> str:
         listed = ", ".join(f"{name} {each}" for name, each in self.scores.items())
         scores = f"Evaluation of {self.settings['model']} on {self.count} examples: {listed}"
-        notes = self.label_notes()
+        notes = self.notes()
         return "\n".join([*notes, scores] if self.better_reading else [scores, *notes])
 
 
@@ -283,6 +299,7 @@ def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Step
     done = 0
     for window in windows(examples, partial(scoring.items, setup)):
         result.too_long_rows.extend(examples[index].row for index in window.too_long)
+        result.too_long_rows.sort()
         done += len(window.too_long)
         for completed in readings_of(setup, scoring, window):
             with computing():
@@ -292,6 +309,8 @@ def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Step
                     if not len(result.vectors):
                         result = replace(result, vectors=torch.zeros(len(examples), len(vector), dtype=torch.float16))
                     result.found[index] = replace(scoring.case(examples[index], readings), index=examples[index].index)
+                    if any(item.plan.text.truncated for item in window.items[index]):
+                        insort(result.cut_rows, examples[index].row)
                     result.vectors[index] = vector.clamp(-6e4, 6e4)
             yield Progress(done := done + len(completed), len(examples), replace(result))
     if len(result.too_long_rows) == len(examples):

@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from encoder.analysis.datasets import label_rules
-from encoder.analysis.datasets.entities import in_scheme_of
+from encoder.analysis.datasets.entities import in_scheme_of, parts_of
 from encoder.analysis.datasets.label_rules import Given, LabelReading, by_value, find, spelt
 from encoder.catalogue import say
 from encoder.data.examples import Dataset, Example
 from encoder.data.table import is_blank
 from encoder.errors import quote, refuse
 
+FEW_WORDS = 20
 MOST_VALUES = 10_000  # beyond these, a column holds no classes
 
 
@@ -83,6 +84,15 @@ def has_a_label_for_each_word(dataset: Dataset) -> bool:
     return any(isinstance(each.label, tuple) for each in dataset.examples) or 2 * fitting > len(several)
 
 
+def has_a_word_on_each_row(dataset: Dataset) -> bool:
+    """Scored so, a tagger would lose its context, and every entity would fall apart. A few words may be a lexicon."""
+    if any(each.words or " " in each.text for each in dataset.examples):
+        return False
+    return len(dataset.examples) > FEW_WORDS or any(
+        parts_of(str(each.label))[0] in "IMEL" for each in dataset.examples[1:]
+    )
+
+
 def first_rows(examples: list[Example]) -> dict[str, int]:
     rows: dict[str, int] = {}
     for example in examples:
@@ -94,8 +104,7 @@ def first_rows(examples: list[Example]) -> dict[str, int]:
 def matched(dataset: Dataset, labels: Sequence[str], given: Given, of_words: bool) -> Labelled:
     """With the reading of its labels, which may hold a question. The examples still have the table's values."""
     found = with_labels(dataset, of_words, [*labels, *given])
-    # Scored a word at a time, a tagger would lose its context, and every entity would fall apart.
-    if of_words and len(found.examples) > 1 and not any(each.words or " " in each.text for each in dataset.examples):
+    if of_words and has_a_word_on_each_row(dataset):
         raise refuse("word_on_each_row", file=quote(dataset.name))
     if len(rows := first_rows(found.examples)) > max(MOST_VALUES, len(labels)):
         raise refuse("many_values", count=len(rows), column=quote(dataset.columns.label))

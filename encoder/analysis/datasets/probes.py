@@ -12,10 +12,11 @@ import torch
 from encoder.analysis.datasets import labels as table_labels
 from encoder.analysis.datasets.evaluation import described
 from encoder.analysis.datasets.label_rules import Given
+from encoder.analysis.datasets.passes import shuffled
 from encoder.analysis.datasets.results import Estimate, Exportable, proportion
 from encoder.analysis.datasets.scorings import Item, first_tokens
 from encoder.analysis.datasets.setup import Setup
-from encoder.analysis.datasets.states import shuffled, states_of
+from encoder.analysis.datasets.states import states_of
 from encoder.data.examples import Dataset, Example
 from encoder.errors import quote, refuse
 from encoder.progress import Progress, Steps

@@ -3,9 +3,11 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -13,12 +15,14 @@ from encoder.analysis.datasets.labels import reading_notes
 from encoder.catalogue import say
 from encoder.data.spreadsheet import spreadsheet
 from encoder.errors import quote, refuse
+from encoder.progress import Progress, Steps
 from encoder.storage import FileDestination, FilePath
 
 RESAMPLES = 1_000
 WEIGHTS_AT_ONCE = 200_000
 Z = 1.959964  # for 95%
 LAST_COLUMN = "settings"
+Study = TypeVar("Study", bound=Callable[..., Steps[Any]])
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,19 @@ class Estimate:
         return self.describe()
 
 
-def proportion(hits: int, count: int) -> Estimate:
+def proportion(hits: float, count: float) -> Estimate:
     """Wilson's interval, which stays honest when nearly all are right."""
     share = hits / count
     middle = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
     reach = Z / (1 + Z**2 / count) * (share * (1 - share) / count + Z**2 / (4 * count**2)) ** 0.5
     return Estimate(share, max(0.0, middle - reach), min(1.0, middle + reach))
+
+
+def or_wilsons(estimate: Estimate, count: float) -> Estimate:
+    """For a share of `count` things. If all are right, every resample is too, and the bootstrap shows no doubt."""
+    if estimate.low < estimate.high or not count:
+        return estimate
+    return replace(proportion(estimate.value * count, count), value=estimate.value)
 
 
 def bootstrap(values: Any, counts: Any, from_sums: Callable[[np.ndarray], np.ndarray]) -> list[Estimate]:
@@ -77,17 +88,30 @@ class Exportable(ABC):
 
     def notes(self, language: str = "en") -> list[str]:
         """What a reader of the numbers should know."""
-        return reading_notes(self.settings, language)
+        partial = [] if self.settings["complete"] else [say("study.partial", language)]
+        return partial + reading_notes(self.settings, language)
 
     def to_csv(self) -> bytes:
-        """`table()`, with the settings as JSON in the last column of the first row."""
+        """`table()`, with the settings and the notes as JSON in the last column of the first row."""
         rows = [list(row.values()) for row in self.table()]
         header = [*(self.table()[0] if rows else ()), LAST_COLUMN]
-        first = [*(rows[0] if rows else ()), json.dumps(self.settings, ensure_ascii=False)]
+        first = [*(rows[0] if rows else ()), json.dumps(self.settings | {"notes": self.notes()}, ensure_ascii=False)]
         return spreadsheet([header, first, *([*row, ""] for row in rows[1:])])
 
     def save_csv(self, path: FilePath) -> None:
         destination(path).save(self.to_csv())
+
+
+def marking_partial(study: Study) -> Study:
+    """Until its last step, a study's result says in its `settings`, and so in every export, that it is not complete."""
+
+    def marked(steps: Steps[Any]) -> Steps[Any]:
+        with closing(steps):
+            for step in steps:
+                settings = step.result.settings | {"complete": step.done == step.total}
+                yield Progress(step.done, step.total, replace(step.result, settings=settings))
+
+    return cast(Study, wraps(study)(lambda *arguments, **keywords: marked(study(*arguments, **keywords))))
 
 
 def destination(path: FilePath) -> FileDestination:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from encoder.analysis.datasets.entities import entities
-from encoder.analysis.datasets.results import Estimate, bootstrap
+from encoder.analysis.datasets.results import Estimate, bootstrap, or_wilsons
 
 BINS = 10
+FEWEST_FOR_CORRELATION = 10  # with fewer rows, resamples say nothing of how far off it may be
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ def f1_intervals(
         mean = np.nansum(each, 1) / np.isfinite(each).sum(1)
         return np.column_stack([each, mean, 2 * both.sum(1) / either.sum(1)])
 
-    return bootstrap(values, matrix.tocsr(), from_sums)
+    table = matrix.tocsr()
+    sizes = (table.sum(0)[1::2] / 2).tolist()  # how many things each label's F1 is about
+    return list(map(or_wilsons, bootstrap(values, table, from_sums), [*sizes, sum(sizes), sum(sizes)]))
 
 
 def label_f1(true: list[Sequence[str]], predicted: list[Sequence[str]]) -> tuple[dict[str, Estimate], Estimate]:
@@ -78,9 +81,9 @@ def entity_f1(true: list[Sequence[str]], predicted: list[Sequence[str]]) -> tupl
 
 def share_right(hits: Sequence[int], counts: Sequence[int]) -> Estimate:
     """For words, which are resampled a sentence at a time, since those of one sentence go wrong together."""
-    return bootstrap(
-        [sum(hits) / sum(counts)], np.column_stack([hits, counts]), lambda sums: sums[:, :1] / sums[:, 1:]
-    )[0]
+    table = np.column_stack([hits, counts])
+    (share,) = bootstrap([sum(hits) / sum(counts)], table, lambda sums: sums[:, :1] / sums[:, 1:])
+    return or_wilsons(share, len(counts))
 
 
 def in_bins(confidence: np.ndarray) -> np.ndarray:
@@ -97,7 +100,9 @@ def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> Estimate:
     """The mean gap between a bin's confidence and its accuracy, each bin weighted by its size."""
     gaps = in_bins(confidence) * (confidence - is_right)[:, None]
     value = np.abs(gaps.sum(0)).sum() / len(gaps)
-    return bootstrap([value], gaps, lambda sums: np.abs(sums).sum(1, keepdims=True) / len(gaps))[0]
+    return or_wilsons(
+        bootstrap([value], gaps, lambda sums: np.abs(sums).sum(1, keepdims=True) / len(gaps))[0], len(gaps)
+    )
 
 
 def correlations(true: np.ndarray, predicted: np.ndarray) -> dict[str, Estimate]:
@@ -112,6 +117,8 @@ def correlations(true: np.ndarray, predicted: np.ndarray) -> dict[str, Estimate]
         return ((xy - x * y) / np.sqrt((xx - x**2) * (yy - y**2))).clip(-1, 1)[:, None]
 
     def correlation(x: np.ndarray, y: np.ndarray) -> Estimate:
+        if len(x) < FEWEST_FOR_CORRELATION:
+            return Estimate(float(pearsonr(x, y).statistic), -1, 1)
         x, y = x - x.mean(), y - y.mean()
         return bootstrap([pearsonr(x, y).statistic], np.column_stack([x, y, x * x, y * y, x * y]), from_sums)[0]
 

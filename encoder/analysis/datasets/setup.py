@@ -79,4 +79,5 @@ class Setup:
             "truncate": self.settings.truncate,
             "prompt": self.checkpoint.sentences.prefix(self.settings.prompt),
             "dropout_seed": self.settings.dropout_seed,
+            "complete": True,
         }

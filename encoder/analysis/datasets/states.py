@@ -1,13 +1,11 @@
 """Hidden states at every depth over a dataset, and how alike two models' are."""
 
 from collections.abc import Callable, Iterator, Sequence
-from random import Random
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from encoder.analysis.datasets.passes import windows
+from encoder.analysis.datasets.passes import shuffled, windows
 from encoder.analysis.datasets.scorings import Item
 from encoder.analysis.datasets.setup import Setup
 from encoder.data.examples import Example
@@ -17,12 +15,6 @@ from encoder.runs.edits import reader
 from encoder.runs.forward import computing, forward
 
 CKA_EXAMPLES = 1_000
-Row = TypeVar("Row")
-
-
-def shuffled(examples: Sequence[Row]) -> list[Row]:
-    """Files are often sorted by label, so a part of one is taken from this order."""
-    return Random(0).sample(list(examples), len(examples))
 
 
 def states_of(

@@ -5,6 +5,7 @@ import unicodedata
 import torch
 from torch import Tensor
 
+from encoder.errors import expect
 from encoder.model.masks import offsets
 from encoder.runs.trace import Trace
 
@@ -56,6 +57,7 @@ def head_statistics(trace: Trace) -> dict[str, Tensor]:
 
     Entropy is in nats and distance in tokens; the others are shares of attention.
     """
+    expect("head_statistics", trace, Trace)
     weights = real_queries(trace)
     entropy, distance = entropy_and_distance(weights.flatten(0, 1)).unflatten(1, weights.shape[:2])
     return {"entropy": entropy, "distance": distance} | attention_shares(trace, weights)

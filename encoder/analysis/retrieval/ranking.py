@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from encoder.analysis.one_trace.lens import at_each_depth
@@ -33,7 +34,8 @@ class Ranking:
     @property
     def ranks(self) -> Tensor:
         """[layer + 1, passage], where 1 is first."""
-        return (self.by_depth[:, None, :] > self.by_depth[:, :, None]).sum(-1) + 1
+        worse = -self.by_depth.contiguous()
+        return torch.searchsorted(worse.sort(-1).values, worse) + 1  # equal scores share a rank
 
 
 @computing()

@@ -172,6 +172,10 @@ class Readout:
     def label(self, index: int, text: Encoded) -> str:
         return self.labels[index]
 
+    def spelling(self, index: int, text: Encoded) -> str:
+        """A target that means this very output."""
+        return self.label(index, text)
+
     def index(self, name: str, text: Encoded, position: int) -> int:
         if name in self.labels:
             return self.labels.index(name)

@@ -88,8 +88,24 @@ class QuestionAnswering(Readout):
         typed = text.sentences[1][text.tokens[first].span[0] : text.tokens[last].span[1]] if text.sentences[1:] else ""
         return typed.strip() or " ".join(token.label for token in text.tokens[first : last + 1])
 
+    def spelling(self, index: int, text: Encoded) -> str:
+        label = self.label(index, text)
+        places = self.places(label, text)
+        return f"{label} #{places.index(index) + 1}" if index in places and len(places) > 1 else label
+
     def index(self, name: str, text: Encoded, position: int) -> int:
-        """The first place in the passage where these words are whole tokens. The same letter case goes first."""
+        """Words that stand in the passage twice must say which is meant, as in `Oslo #2`."""
+        places = self.places(name, text)
+        if not places and (numbered := re.fullmatch(r"(.+?)\s*#([1-9]\d{0,5})\s*", name, re.DOTALL)):
+            places = self.places(numbered[1], text)[int(numbered[2]) - 1 :][:1]
+        if len(places) > 1:
+            raise refuse("span_twice", target=quote(name), count=len(places), last=quote(f"{name} #{len(places)}"))
+        if not places:
+            raise refuse("no_span", target=quote(name), longest=LONGEST_SPAN)
+        return places[0]
+
+    def places(self, name: str, text: Encoded) -> list[int]:
+        """The spans of the passage in which these words are whole tokens. The same letter case goes first."""
         passage = text.sentences[1]
         firsts: dict[int, int] = {}
         lasts: dict[int, int] = {}
@@ -99,9 +115,9 @@ class QuestionAnswering(Readout):
             lasts[end] = at
         words = r"\s+".join(map(re.escape, name.split()))
         for pattern in (rf"(?<!\w){words}(?!\w)", rf"(?i)(?<!\w){words}(?!\w)", words):  # Chinese has no gaps
-            for found in re.finditer(pattern, passage):
-                first = firsts.get(found.start())
-                last = lasts.get(found.end())
-                if first is not None and last is not None and 0 <= last - first < LONGEST_SPAN:
-                    return first * LONGEST_SPAN + last - first
-        raise refuse("no_span", target=quote(name), longest=LONGEST_SPAN)
+            ends = [
+                (firsts.get(found.start(), -1), lasts.get(found.end(), -1)) for found in re.finditer(pattern, passage)
+            ]
+            if spans := [(first, last) for first, last in ends if 0 <= first <= last < first + LONGEST_SPAN]:
+                return [first * LONGEST_SPAN + last - first for first, last in spans]
+        return []

@@ -27,10 +27,11 @@ class Bind(Event):
     value: str | bool | int | float | None = None
 
     def changes(self, context: Context) -> Changes:
-        is_typing = self.field in ("request.text", "request.pair")  # the word that was taken out may have moved
+        if self.field in ("view.target", "view.other", "view.metric"):
+            return {self.field: self.value, "view.follows_answer": False}
         if self.field == "source.label":
             return {self.field: self.value, "source.labels": {}}
-        return {self.field: self.value} | ({"view.without": []} if is_typing else {})
+        return {self.field: self.value}
 
 
 class SetNumber(Event):

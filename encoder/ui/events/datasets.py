@@ -40,7 +40,7 @@ class ReadAs(Event):
     value: str | bool | int | float | None = None
 
     def changes(self, context: Context) -> Changes:
-        kept = context.state.source.model_dump(include={"header", "sheet", "encoding"})
+        kept = context.state.source.model_dump(include={"header", "sheet", "encoding", "cut"})
         changes: Changes = {"source": kept | {self.field: self.value}}
         try:
             dataset_file.preview(context.host, context.visitor, context.state)
@@ -110,7 +110,9 @@ class OpenExample(Event):
         job = finished(context, "evaluate")
         if (case := next((each for each in job.result.cases if each.row == self.row), None)) is None:
             raise refuse("result_gone")
-        request = job.about.request.change({"text": case.text, "pair": case.pair or ""})
+        request = job.about.request.change(
+            {"text": case.text, "pair": case.pair or "", "truncate": case.row in job.result.cut_rows}
+        )
         fresh = set_view(tab="explain", token=None, key=None, to=None, side=0, without=[], auto_head=True).values
         fresh |= set_view(metric="", target="", other="", passages="").values
         own = about_the_answer(context.host.model(request, context.visitor), request, case)
@@ -165,5 +167,9 @@ class ApplyPruning(Event):
         job = finished(context, "prune")
         items = pruned(job, self.count)
         items.check_count(context.host.limits)
-        texts = {"text": context.state.request.text, "pair": context.state.request.pair}
+        texts = {
+            "text": context.state.request.text,
+            "pair": context.state.request.pair,
+            "truncate": context.state.request.truncate,
+        }
         return {"request": job.about.request.change(texts | {"interventions": items}), "dropped": ""}

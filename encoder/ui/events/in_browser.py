@@ -5,6 +5,10 @@ from typing import Literal
 from encoder.ui.events.event import Event
 
 
+class LogOut(Event):
+    do: Literal["log_out"] = "log_out"
+
+
 class SwitchTheme(Event):
     do: Literal["theme"] = "theme"
 

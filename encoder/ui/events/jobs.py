@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from encoder import data
@@ -11,7 +12,7 @@ from encoder.errors import refuse
 from encoder.limits import MB
 from encoder.service import work
 from encoder.service.jobs import Job
-from encoder.service.state import TRAINED, Asked, Request, Study
+from encoder.service.state import TRAINED, Asked, Name, Request, Study
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import PickModel
 from encoder.ui.events.datasets import ChooseFile
@@ -80,6 +81,8 @@ def start_study(context: Context, job: Job) -> Changes:
 
 def start_training(context: Context) -> Changes:
     state = context.state
+    if state.error_at == "view.steps":  # the box holds a number that was refused
+        return {}
     name = TRAINED + secrets.token_hex(4)
     text = state.training_text.strip()
     if state.view.task == "words" and not text:
@@ -92,9 +95,10 @@ def start_training(context: Context) -> Changes:
 
 class Stop(Event):
     do: Literal["stop"] = "stop"
+    job: Name | None = None  # None stops them all
 
     def changes(self, context: Context) -> Changes:
-        context.host.jobs.stop(context.visitor)
+        context.host.jobs.stop(context.visitor, self.job)
         return {}
 
 
@@ -126,7 +130,7 @@ class Upload(Event):
         if self.kind == "corpus":
             uploaded(self.value)
             return ChooseFile(value=self.value).changes(context)
-        name = TRAINED + secrets.token_hex(4)
+        name = f"{TRAINED}{secrets.token_hex(4)} {Path(self.value).name[:60]}"
         context.host.open_upload(context.visitor, name, uploaded(self.value))
         return OpenTrained(name=name).changes(context)
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from encoder import Recipe, TrainingRun, views
 from encoder.service.jobs import Job
-from encoder.service.state import TRAINED
 from encoder.ui import jobs, parts, run_controls
 from encoder.ui.events.controls import Bind, SetNumber
 from encoder.ui.events.in_browser import Download
@@ -42,7 +41,7 @@ def own_models(screen: Screen) -> dict[str, str]:
     """The visitor's uploaded and trained models, each with its title."""
     runs = screen.host.runs(screen.visitor)
     uploaded = screen.say("model.uploaded")
-    opened = {name: f"{uploaded} {name.removeprefix(TRAINED)}" for name in screen.host.opened(screen.visitor)}
+    opened = {name: f"{uploaded} {name.partition(' ')[2]}" for name in screen.host.opened(screen.visitor)}
     finished = [name for name, job in runs.items() if job.result and not job.active]
     return opened | {name: title for name, title in titles(screen, runs).items() if name in finished}
 

@@ -32,12 +32,12 @@ def draw(screen: Screen) -> list[Node | None]:
         for name in get_args(Study)
     ]
     job = screen.job(study)
-    cut = checkbox(screen.say("study.truncate"), Bind(field="request.truncate"), screen.request.truncate, "#truncate")
+    cut = checkbox(screen.say("study.truncate"), Bind(field="source.cut"), screen.state.source.cut, "#truncate")
     controls = el(
         ".row",
         jobs.controls(screen, job, screen.say(f"study.{study}.start"), Start(job=study)),
         study == "evaluate" and evaluation.second_model(screen),
-        study != "corpus" and cut,
+        study not in ("corpus", "circuit") and screen.model.task != "tagger" and cut,
     )
     has_result = job and not job.active and job.result and job.status != "failed"
     return [

@@ -45,15 +45,16 @@ def reading(screen: Screen, trace: Trace) -> str:
 def other_questions(screen: Screen, trace: Trace) -> Node | None:
     """One click explains another of the model's answers, or why it chose the first and not the second."""
     found = [each for each in trace.predictions() if each.position in (None, screen.position())]
-    if not found or len(labels := found[0].labels[:SHOWN_ANSWERS]) < 2:
+    if not found or len(found[0].labels) < 2:
         return None
+    labels = tuple(trace.plan.readout.spelling(index, trace.text) for index in found[0].indices[:SHOWN_ANSWERS])
     view = screen.view
     is_contrast = view.metric == "logit_difference"
     metric = "" if view.metric in ("logit_difference", "similarity") else view.metric
     why = [
         button(
             screen.say("why", label=label),
-            set_view(metric=metric, target=label if place else "", other=""),
+            set_view(metric=metric, target=label if place else "", other="", follows_answer=True),
             f"#why-{place}",
             aria_pressed=view.metric == metric and (view.target.strip() or labels[0]) == label,
         )
@@ -61,7 +62,7 @@ def other_questions(screen: Screen, trace: Trace) -> Node | None:
     ]
     why_not = button(
         screen.say("why_not", label=labels[0], other=labels[1]),
-        set_view(metric="logit_difference", target=labels[0], other=labels[1]),
+        set_view(metric="logit_difference", target=labels[0], other=labels[1], follows_answer=True),
         "#why-not",
         aria_pressed=is_contrast and (view.target, view.other) == labels[:2],
     )

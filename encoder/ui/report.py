@@ -1,0 +1,51 @@
+"""The open tab as HTML for a report: all that it shows, without its controls.
+
+It is made from the same tree as the page, so a result cannot lose the line that says what it was computed on.
+"""
+
+from collections.abc import Iterator
+from html import escape
+from typing import Any
+
+import plotly.io
+
+from encoder.ui.protocol import Node
+
+CONTROLS = ("label", "select", "input", "textarea", "progress", "form", "summary")
+BUTTONS_THAT_ARE_RESULTS = {"word", "guess", "example", "token"}
+KEPT_ATTRIBUTES = ("class", "style", "dir")
+
+
+def find(tree: Node, id_: str) -> Iterator[Node]:
+    if tree["attributes"].get("id") == id_:
+        yield tree
+    for child in tree["children"]:
+        if isinstance(child, dict):
+            yield from find(child, id_)  # type: ignore[arg-type]
+
+
+def as_html(node: Any) -> str:
+    if isinstance(node, str):
+        return escape(node)
+    tag, attributes, behaviour = node["tag"], node["attributes"], node.get("behaviour", {})
+    if "figure" in behaviour:
+        figure = plotly.io.from_json(behaviour["figure"]).update_layout(title=None, margin={"t": 30})
+        return figure.to_html(full_html=False, include_plotlyjs=False, default_height="560px")
+    is_chart_of_head = any(
+        isinstance(each, dict) and each.get("behaviour", {}).get("of_head") for each in node["children"]
+    )
+    if tag in CONTROLS or is_chart_of_head:  # the selected head stands at the top of every report
+        return ""
+    if tag == "button" and not is_result(node):
+        return ""
+    tag = {"button": "span", "details": "div"}.get(tag, tag)
+    kept = "".join(f' {name}="{escape(str(attributes[name]))}"' for name in KEPT_ATTRIBUTES if name in attributes)
+    return f"<{tag}{kept}>{''.join(map(as_html, node['children']))}</{tag}>"
+
+
+def is_result(button: Any) -> bool:
+    """Such as a shaded word, a ranked passage, the heading of a sorted column, or the method that is chosen."""
+    attributes = button["attributes"]
+    is_heading = str(attributes.get("id", "")).startswith("sort-")
+    is_chosen = attributes.get("aria-pressed") == "true"
+    return is_heading or is_chosen or bool(BUTTONS_THAT_ARE_RESULTS & set(str(attributes.get("class", "")).split()))

@@ -1,0 +1,80 @@
+"""What outlives a reload, a lost network, a closed tab and a login, in Chromium."""
+
+from playwright.sync_api import expect
+
+from encoder.catalogue import say
+from tests.live import Page
+from tests.ui.test_mounting import launched
+
+
+def test_training_goes_on_through_a_reload_and_a_closed_copy_of_the_tab(open_page):
+    page = open_page().click("#tab-train").fill("#steps", "50000").press("Enter").click("#train-job button")
+    with page.context.expect_page() as copy:
+        page.tab.evaluate("window.open(location.href)")  # it shares the tab's storage, as a duplicate does
+    copy.value.wait_for_selector("#train-job[data-status=running]", timeout=60_000)
+    copy.value.close()
+    page.tab.reload()
+    bar = page.settle().tab.locator("#train-job[data-status=running] > span.muted")
+    expect(bar).not_to_have_text(bar.inner_text(), timeout=60_000)
+    expect(bar).to_contain_text("of 50,000")
+    page.click("#train-job button").tab.wait_for_selector("#train-job[data-status=stopped]", timeout=60_000)
+
+
+def test_an_upload_that_the_network_drops_says_so(open_page, tmp_path):
+    page = open_page().click("#tab-corpus")
+    (tmp_path / "a.txt").write_text("a cat")
+    page.tab.route("**/explorer/upload*", lambda route: route.abort())
+    page.tab.set_input_files("#corpus-upload", tmp_path / "a.txt")
+    expect(page.tab.locator("#trouble")).to_have_text(say("upload_failed"))
+    page.complaints.clear()
+
+
+def test_the_browsers_back_button_leads_from_an_example_to_its_table(open_page):
+    page = open_page().click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv")).run_job("evaluate-job")
+    for _ in range(2):
+        page.click("#cases .example >> nth=0").tab.wait_for_selector("#back")
+        page.tab.go_back()
+        expect(page.tab.locator("#cases")).to_be_visible(timeout=30_000)
+
+
+def test_the_course_the_language_and_the_theme_outlive_the_tab(open_page):
+    page = open_page(locale="en").from_menu("course", "button >> nth=0").click("#theme")
+    while page.tab.locator("#course .finished").count() == 0:
+        for control in ("#lesson .choices button >> nth=0", "#solve"):
+            if page.tab.locator(control).count():
+                page.click(control)
+        if page.tab.locator("#course .finished").count() == 0:
+            page.click("#next-step")
+    page.click("#next-step")
+    while not page.tab.locator("#lesson .choices").count():
+        page.click("#next-step")
+    page.click("#lesson .choices button >> nth=1").click("#next-step").click("#last-step").click("#language")
+    heading = page.text("#lesson .heading")
+    url = page.tab.url
+    page.tab.evaluate("sessionStorage.clear()")  # as closing the tab does
+    page.tab.goto(url)
+    assert page.settle().text("#lesson .heading") == heading
+    expect(page.tab.locator("#lesson .choices button >> nth=1")).to_have_attribute("aria-pressed", "true")
+    assert page.tab.locator("#course .finished").count() == 1
+    assert page.tab.evaluate("[document.documentElement.lang, document.body.classList.contains('dark')]") == [
+        "zh-CN",
+        True,
+    ]
+
+
+def test_a_login_that_ends_keeps_the_text_and_the_next_account_gets_none_of_it(browser, small):
+    logins = [("one", "first"), ("two", "second")]
+    with launched(small, auth=logins) as (url, demo):
+        page = Page(browser, url, login=logins[0]).type("my secret")
+        demo.app.tokens.clear()
+        page.tab.fill("#sentence textarea", "my later secret")
+        expect(page.tab.locator("#trouble")).to_contain_text("log in")
+        for login, is_kept in ((logins[0], True), (logins[1], False)):
+            page.tab.reload()
+            expect(page.tab.locator("body")).to_contain_text("Encoder Explorer")
+            page.log_in(*login)
+            assert (page.settle().tab.input_value("#sentence textarea") == "my later secret") == is_kept
+            demo.app.tokens.clear() if is_kept else page.tab.click("#log-out")
+        page.tab.wait_for_selector("input[type=password]")
+        assert (demo.app.tokens, page.tab.evaluate("sessionStorage.length")) == ({}, 0)
+        page.context.close()
