@@ -8,7 +8,7 @@ if "SPACES_ZERO_GPU" in os.environ:
 
 from encoder import InputError
 from encoder.cli import demo_from_flags
-from encoder.ui.server import serve
+from encoder.ui.web.server import serve
 
 if __name__ == "__main__":
     try:

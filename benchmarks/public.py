@@ -28,7 +28,7 @@ from benchmarks.common import BERT, WORDS, describe_machine, verdict
 from encoder.limits import MB, PUBLIC
 from encoder.service.host import Host
 from encoder.service.memory import RETURN_EVERY_SECONDS, bound_process_memory
-from encoder.ui import server
+from encoder.ui.web import server
 from tests.archives import lying_archive
 from tests.live import ROOT, serving
 

@@ -1,4 +1,4 @@
-"""What the HTTP endpoint takes and answers. `ui/api_calls.py` serves it."""
+"""What the HTTP endpoint takes and answers. `ui/web/api_calls.py` serves it."""
 
 import inspect
 from dataclasses import fields

@@ -23,7 +23,7 @@ from encoder.service.models import default_model
 from encoder.service.startup import open_host
 
 if TYPE_CHECKING:
-    from encoder.ui.server import Demo
+    from encoder.ui.web.server import Demo
 
 SMALL = Recipe.config
 OPTIONS = {option.name: option for option in fields(Options)}
@@ -177,13 +177,13 @@ def load_model(arguments: argparse.Namespace) -> encoder.Model:
 
 def serve(arguments: argparse.Namespace) -> None:
     """Open the page."""
-    from encoder.ui import server
+    from encoder.ui.web import server
 
     server.serve(make_demo(arguments))
 
 
 def make_demo(arguments: argparse.Namespace) -> "Demo":
-    from encoder.ui.server import Demo  # Gradio takes seconds to import, which the other commands need not pay
+    from encoder.ui.web.server import Demo  # Gradio takes seconds to import, which the other commands need not pay
 
     written = arguments.login or filter(None, os.environ.get("ENCODER_LOGINS", "").split(","))
     logins = [name_and_password(each) for each in written]

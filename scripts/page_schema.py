@@ -5,7 +5,8 @@ import json
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from encoder.ui import events, protocol
+from encoder.ui import events
+from encoder.ui.rendering import protocol
 from encoder.ui.state import PageState
 
 TYPES = {

@@ -119,7 +119,7 @@ def test_a_refusal_is_one_line_on_stderr_and_exit_2(capsys, arguments):
 )
 def test_serve_is_local_unless_it_is_public(monkeypatch, flags, environment, public):
     launched = []
-    monkeypatch.setattr("encoder.ui.server.serve", launched.append)
+    monkeypatch.setattr("encoder.ui.web.server.serve", launched.append)
     for name, value in (environment | {"ENCODER_MODELS": "tutorial"}).items():
         monkeypatch.setenv(name, value)
     assert main(["serve", *flags]) == 0
@@ -129,7 +129,7 @@ def test_serve_is_local_unless_it_is_public(monkeypatch, flags, environment, pub
 
 def test_serve_takes_logins_from_its_flags_or_else_the_environment_and_never_prints_one(monkeypatch, capsys):
     launched = []
-    monkeypatch.setattr("encoder.ui.server.serve", lambda demo: launched.append(demo.launch_options))
+    monkeypatch.setattr("encoder.ui.web.server.serve", lambda demo: launched.append(demo.launch_options))
     monkeypatch.setattr("encoder.cli.open_host", lambda *_, **__: Host(["tutorial"], device="cpu"))
     assert main(["serve", "--root-path", "/some/prefix/"]) == 0
     monkeypatch.setenv("ENCODER_LOGINS", "ann:a, bo:b")
@@ -157,7 +157,7 @@ def test_a_checkpoint_without_a_tokenizer_is_run_and_served_with_a_named_one(tin
     expected = tiny().ours.run("a cat").ids
     assert json.loads(printed(capsys, "run", "a cat", "--json", *flags))["ids"] == expected
     hosts = []
-    monkeypatch.setattr("encoder.ui.server.serve", lambda demo: hosts.append(demo.host))
+    monkeypatch.setattr("encoder.ui.web.server.serve", lambda demo: hosts.append(demo.host))
     printed(capsys, "serve", *flags)
     assert api.answer(hosts[0], text="a cat")["ids"] == expected
 

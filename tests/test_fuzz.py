@@ -14,7 +14,8 @@ from encoder import api
 from encoder.catalogue import ASSETS
 from encoder.service.host import Host
 from encoder.service.state import Study
-from encoder.ui import downloads, events, page
+from encoder.ui import events, page
+from encoder.ui.web import downloads
 from tests import strategies
 from tests.pages import Visitor
 from tests.strategies import anything, mostly, texts

@@ -10,6 +10,7 @@ import { behaviourOf, clamp, make } from "./dom.js";
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 /** @type {Record<string, number>} */
 const ZOOMS = { "+": 0.5, "=": 0.5, "-": 2 };
+const DOUBLE_CLICK_MS = 400;
 const AXES = ["xaxis", "yaxis"];
 
 export class ChartInput {
@@ -19,6 +20,7 @@ export class ChartInput {
   cursorMark = make("i", { className: "cursor" });
   rowMark = make("i", { className: "cursor row-mark" });
   isListening = false;
+  waitingClick = 0;
   zoomMark = make("i", { className: "cursor zoom-mark", hidden: true });
 
   /** @param {HTMLElement} box @param {HTMLElement & { layout?: any }} plot @param {Chooser} connection @param {HeadChart} [headChart] which draws it, if Plotly does not */
@@ -133,7 +135,7 @@ export class ChartInput {
     /** @param {PointerEvent} up */
     const release = (up) => {
       const isClick = up.type === "pointerup" && Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 6;
-      if (isClick && pick && pick.action !== "paint") this.choose(last);
+      if (isClick && pick && pick.action !== "paint") this.click(last);
       if (!isClick && up.type === "pointerup" && !this.zoomMark.hidden) this.zoomTo(last, this.cellAt(up).cell);
       this.zoomMark.hidden = true;
       held.abort();
@@ -150,6 +152,23 @@ export class ChartInput {
         signal: held.signal,
       });
     }
+  }
+
+  /** On a zoomed chart a click waits, as it may be half of the double click that leaves the zoom. @param {Cell} cell */
+  click(cell) {
+    const whole = JSON.parse(behaviourOf(this.box).figure ?? "{}").layout;
+    const isZoomed = AXES.some(
+      (name) => whole[name].range && String(whole[name].range) !== String(this.plot.layout[name].range),
+    );
+    if (this.waitingClick) {
+      clearTimeout(this.waitingClick);
+      this.waitingClick = 0;
+    } else if (isZoomed) {
+      this.waitingClick = window.setTimeout(() => {
+        this.waitingClick = 0;
+        this.choose(cell);
+      }, DOUBLE_CLICK_MS);
+    } else this.choose(cell);
   }
 
   /** Plotly zooms its own charts. @param {Cell} corner @param {Cell} opposite */

@@ -99,6 +99,7 @@ export class Connection {
   /** Before a logout, so that the tab keeps nothing of this account's. */
   forget() {
     for (const key of [VISITOR, STATE, UNANSWERED]) delete memory[key];
+    this.#history.clear();
   }
 
   /** @param {string} words */
@@ -145,7 +146,7 @@ export class Connection {
 
   /** @returns {Promise<boolean>} false if it must be tried again */
   async #roundTrip() {
-    const before = this.#state?.request;
+    const before = this.#state;
     const { events, isUndo } = this.#history.nextAction(this.#waiting, before);
     this.#sent = events;
     const keystroke = events.some(isTyping) && !this.hasUnsentInput ? this.#keystrokes : null;
@@ -165,7 +166,8 @@ export class Connection {
       this.#waiting.unshift(...events);
       return false;
     }
-    if (before && !isUndo) this.#history.record(events, before, answer.state.request);
+    if (before?.account !== answer.state.account) this.#history.clear();
+    else if (before && !isUndo) this.#history.record(events, before, answer.state);
     const { tree, picture } = this.#held.restore(answer);
     this.reply = answer;
     this.picture = picture;

@@ -1,6 +1,12 @@
 // Undo and redo, one action at a time. An action is a click, a stroke of paint, or a burst of typing or dragging.
-/** @import { Request, ServerEvent, Undo } from "./protocol" */
+/** @import { PageState, ServerEvent, Undo } from "./protocol" */
 
+import { memory, NOTEBOOK_PAGE } from "./memory.js";
+
+/** What an undo brings back. @typedef {Pick<PageState, "request" | "pinned">} Snapshot */
+
+const HISTORY = `history${NOTEBOOK_PAGE}`;
+const KEPT_OVER_RELOAD = 30; // steps
 const PAUSE_MS = 2000;
 const MOST_EVENTS = 100; // the server bounds a request, so a very long stroke takes several
 const IN_BURSTS = ["request.text", "request.pair", "request.layers", "request.architecture.layers"];
@@ -8,14 +14,17 @@ const IN_BURSTS = ["request.text", "request.pair", "request.layers", "request.ar
 /** @param {ServerEvent | Undo | undefined} event */
 const continuesStroke = (event) => event?.do === "paint" && !event.first;
 
+/** @param {PageState} state @returns {Snapshot} */
+const snapshotOf = ({ request, pinned }) => ({ request, pinned });
+
 export class UndoHistory {
-  /** @type {Request[]} */ #undo = [];
-  /** @type {Request[]} */ #redo = [];
+  /** @type {Snapshot[]} */ #undo = JSON.parse(memory[HISTORY] ?? "[]");
+  /** @type {Snapshot[]} */ #redo = [];
   #last = { burst: "", time: 0 };
 
   /**
    * Takes one action's events, and any selections before them, from the queue. Sent apart, they can be undone apart.
-   * @param {(ServerEvent | Undo)[]} queue @param {Request | undefined} current
+   * @param {(ServerEvent | Undo)[]} queue @param {PageState | null} current
    * @returns {{ events: ServerEvent[], isUndo: boolean }}
    */
   nextAction(queue, current) {
@@ -29,17 +38,34 @@ export class UndoHistory {
     return { events, isUndo: false };
   }
 
-  /** @param {Undo} event @param {Request | undefined} current @returns {ServerEvent[]} */
+  /** @param {Undo} event @param {PageState | null} current @returns {ServerEvent[]} */
   #travel({ redo }, current) {
-    const request = (redo ? this.#redo : this.#undo).pop();
-    if (!request || !current) return [];
-    (redo ? this.#undo : this.#redo).push(current);
+    const values = (redo ? this.#redo : this.#undo).pop();
+    if (!values || !current) return [];
+    (redo ? this.#undo : this.#redo).push(snapshotOf(current));
     this.#last.burst = "";
-    return [{ do: "set", values: { request } }];
+    this.#save();
+    return [{ do: "set", values }];
   }
 
-  /** @param {ServerEvent[]} events @param {Request} before @param {Request} after */
-  record(events, before, after) {
+  /** When the tab passes to another account. */
+  clear() {
+    this.#undo = [];
+    this.#redo = [];
+    delete memory[HISTORY];
+  }
+
+  #save() {
+    try {
+      memory[HISTORY] = JSON.stringify(this.#undo.slice(-KEPT_OVER_RELOAD));
+    } catch {
+      delete memory[HISTORY]; // too large to keep over a reload
+    }
+  }
+
+  /** @param {ServerEvent[]} events @param {PageState} from @param {PageState} to */
+  record(events, from, to) {
+    const [before, after] = [from, to].map(snapshotOf);
     const action = events.find((event) => event.do !== "select");
     if (!action || JSON.stringify(before) === JSON.stringify(after)) return;
     const burst = action.do === "bind" && IN_BURSTS.includes(action.field) ? action.field : "";
@@ -47,5 +73,6 @@ export class UndoHistory {
     if (!continuesBurst && !continuesStroke(action)) this.#undo.push(before);
     this.#redo = [];
     this.#last = { burst, time: Date.now() };
+    this.#save();
   }
 }

@@ -11,7 +11,7 @@ from encoder.errors import one_of
 from encoder.service.host import Host
 from encoder.service.state import Asked, Columns, Request, Sample, Study
 from encoder.ui.state import PageState, Source
-from encoder.ui.uploads import uploaded
+from encoder.ui.web.uploads import uploaded
 
 SAMPLES: tuple[str, ...] = get_args(Sample)
 

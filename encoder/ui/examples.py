@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from encoder import InputError, Model
 from encoder.catalogue import ASSETS
+from encoder.service.state import Request
 
 PROBES = {"en": "The animal was too tired", "zh": "我喜欢猫很安静"}
 MOST_TOKENS = 10  # for a probe, with its special tokens; a model that spells it out in pieces takes more
@@ -28,6 +29,11 @@ EXAMPLES = [Example(**each) for each in json.loads((ASSETS / "samples" / "exampl
 
 def embeds_sentences(model: Model) -> bool:
     return model.pooling is not None and model.task != "classifier"
+
+
+def run_alone(request: Request, model: Model) -> Request:
+    """An embedding model's second sentence is a run of its own."""
+    return request.change({"pair": ""}) if embeds_sentences(model) else request
 
 
 def needs_pair(model: Model) -> bool:

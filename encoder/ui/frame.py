@@ -10,14 +10,15 @@ from encoder.limits import MB
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
-from encoder.ui import cutting, inputs, lesson, model_map, outcome, parts, picture, run_controls, take_away
 from encoder.ui.events.controls import PickModel, Set, set_view
-from encoder.ui.header import header
-from encoder.ui.protocol import Node, Picture, unless_held
+from encoder.ui.panels import inputs, lesson, model_map, outcome, run_controls, sharing, truncation
+from encoder.ui.panels.header import header
+from encoder.ui.rendering import parts, picture
+from encoder.ui.rendering.protocol import Node, Picture, unless_held
+from encoder.ui.rendering.tree import button, el, notice
 from encoder.ui.screen import Screen
 from encoder.ui.state import PageState
 from encoder.ui.tabs import activations, attention, dataset, experiment, explain, inside, train
-from encoder.ui.tree import button, el, notice
 
 TABS: dict[str, ModuleType] = {
     "attention": attention,
@@ -76,7 +77,7 @@ def draw(screen: Screen, address: str) -> Node:
         trace = main_trace(screen)
         picture.sent_heads(screen, trace)
     except InputError as error:
-        refusal = notice(screen.state.explain(error), "error", cutting.offer(screen, error))
+        refusal = notice(screen.state.explain(error), "error", truncation.offer(screen, error))
         problem = el("p.muted#prompt", screen.say("prompt")) if error.key == "empty" else refusal
     body = None
     if view.tab in WITHOUT_SENTENCE:
@@ -98,14 +99,14 @@ def draw(screen: Screen, address: str) -> Node:
         aria_label=screen.say("predictions"),
     )
     main = [
-        take_away.copied(screen, address),
+        sharing.copied(screen, address),
         dataset.way_back(screen),
         tab_bar(screen),
         el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{view.tab}", tabindex=0),
     ]
     return layout(
         screen.state,
-        header(screen.host, screen.state, train.own_models(screen), take_away.share_menu(screen, trace)),
+        header(screen.host, screen.state, train.own_models(screen), sharing.share_menu(screen, trace)),
         banner=inputs.untrained_banner(screen),
         typed=inputs.typed_and_tokens(screen, shown, problem),
         answer=answer,

@@ -18,8 +18,8 @@ from encoder.catalogue import say
 from encoder.errors import quote, refuse, whole_number
 from encoder.service.host import Host
 from encoder.service.state import TUTORIAL
-from encoder.ui import exchange, server
 from encoder.ui.events.controls import Set
+from encoder.ui.web import exchange, server
 
 ADDRESS = "127.0.0.1"
 HEIGHT = 800  # pixels

@@ -11,14 +11,16 @@ from encoder.service.host import Host
 from encoder.service.models import Loading
 from encoder.service.runnable import fit
 from encoder.service.state import TRAINED, Request, View
-from encoder.ui import events, frame, picture, uploads
+from encoder.ui import events, frame
 from encoder.ui.events.course import OpenStep, with_progress
 from encoder.ui.events.event import Context
-from encoder.ui.examples import EXAMPLES, examples_for
-from encoder.ui.protocol import Message, Node, Reply, Selection, Sentence, abridge
+from encoder.ui.examples import EXAMPLES, examples_for, run_alone
+from encoder.ui.panels.sharing import seen_address
+from encoder.ui.rendering import picture
+from encoder.ui.rendering.protocol import Message, Node, Reply, Selection, Sentence, abridge
 from encoder.ui.screen import POLL_SECONDS, Screen
 from encoder.ui.state import PageState
-from encoder.ui.take_away import seen_address
+from encoder.ui.web import uploads
 
 LOAD_WAIT_SECONDS = 1.5  # a model from the cache is ready within this, with no progress bar flashing by
 HEARTBEAT_SECONDS = 10
@@ -164,7 +166,11 @@ def find_screen(host: Host, visitor: str, state: PageState) -> tuple[PageState, 
     if state.pinned and state.view.tool == "compare":
         try:
             pinned_model = host.fetch(state.pinned, visitor, LOAD_WAIT_SECONDS)
-            screen.pinned = pinned_model if isinstance(pinned_model, Loading) else fit(pinned_model, state.pinned)
+            screen.pinned = (
+                pinned_model
+                if isinstance(pinned_model, Loading)
+                else fit(pinned_model, run_alone(state.pinned, pinned_model))
+            )
         except InputError as error:
             screen.pinned = error
     return screen.state, screen

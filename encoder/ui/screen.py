@@ -18,7 +18,7 @@ from encoder.service.state import Asked, Question, Request, Study, View
 from encoder.service.work import Work
 from encoder.ui import dataset_file
 from encoder.ui.examples import embeds_sentences
-from encoder.ui.protocol import Scale, Selected, Selection
+from encoder.ui.rendering.protocol import Scale, Selected, Selection
 from encoder.ui.state import PageState
 
 POLL_SECONDS = 0.5

@@ -216,6 +216,12 @@ def separator_share(trace, view):
     return float(weights[:, -1].sum() / weights.sum())
 
 
+def separator_leads_no_row(trace, view):
+    """In the numbers on screen, whichever word is selected."""
+    weights = analysis.attention_map(trace, view.layer, None, weighted=view.weighted).weights
+    return bool((weights[1:-2].argmax(-1) != len(weights) - 1).all())
+
+
 def separator_values_are_short(step):
     lengths = step.value("attention.v").norm(dim=-1).mean(0)
     return lengths[-1] < lengths[:-1].mean() / 2

@@ -83,7 +83,7 @@ def test_softmax(guess, close, values):
     close.says(f"权重只有 {rounded(cell.weight)}")
     plain = claims.separator_share(values.before, values.step.page.view)
     values.claim(f"第 {values.view.layer} 层平均把一半以上", plain > 0.5)
-    values.claim("不到一成", claims.separator_share(values.after, values.view) < 0.1)
+    values.claim("不再是这一行里最大的", claims.separator_leads_no_row(values.after, values.view))
     values.claim("值向量很短", claims.separator_values_are_short(values))
     values.claim("凑满 1", same(values.head.sum(-1), torch.tensor(1.0)))
 

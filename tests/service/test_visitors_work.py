@@ -17,7 +17,7 @@ from encoder.service.cache import ENTRY_BYTES, ByteCache
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.state import Request
-from encoder.ui import uploads
+from encoder.ui.web import uploads
 from tests.pages import Visitor, text_of
 from tests.service.test_host import endless, until
 

@@ -5,7 +5,7 @@ from gradio import mount_gradio_app
 from playwright.sync_api import expect
 
 from encoder.service.host import Host
-from encoder.ui.server import Demo
+from encoder.ui.web.server import Demo
 from tests.live import running
 from tests.service.test_sharing import kept_busy
 

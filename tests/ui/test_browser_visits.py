@@ -78,3 +78,21 @@ def test_a_login_that_ends_keeps_the_text_and_the_next_account_gets_none_of_it(b
         page.tab.wait_for_selector("input[type=password]")
         assert (demo.app.tokens, page.tab.evaluate("sessionStorage.length")) == ({}, 0)
         page.context.close()
+
+
+def test_undo_outlives_a_reload_and_takes_back_a_pin(open_page):
+    page = open_page().click("#knock-head").click("#tab-experiment").click("#tool-compare").click("#pin")
+    page.tab.reload()
+    page.settle().click("#undo")
+    assert (page.tab.locator("#run-a").count(), page.tab.locator("#interventions").count()) == (0, 1)
+    assert page.click("#undo").tab.locator("#interventions").count() == 0
+
+
+def test_a_double_click_leaves_a_zoom_and_does_nothing_else(open_page):
+    page = open_page().click("#mean").drag("head", (1, 1), (3, 3), 9)
+    span = "plot => plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]"
+    assert page.tab.eval_on_selector("#head .head-chart", span) == 3
+    page.tab.mouse.dblclick(*page.point("head", 1, 1, 3, 3))
+    page.tab.wait_for_timeout(600)
+    assert page.settle().tab.eval_on_selector("#head .head-chart", span) == 9
+    assert page.tab.is_checked("#mean") and not page.tab.locator("#cell").count()

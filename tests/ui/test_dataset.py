@@ -11,7 +11,8 @@ import torch
 from encoder.catalogue import say
 from encoder.limits import LOCAL
 from encoder.service.host import Host
-from encoder.ui import downloads, page, uploads
+from encoder.ui import page
+from encoder.ui.web import downloads, uploads
 from tests import oracle
 from tests.pages import Visitor, text_of, walk
 

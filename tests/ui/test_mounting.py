@@ -19,7 +19,7 @@ from starlette.responses import Response
 import encoder
 from encoder.limits import Limits
 from encoder.service.host import Host
-from encoder.ui.server import Demo
+from encoder.ui.web.server import Demo
 from tests.live import ROOT, Page, running, serving
 
 PATH = "/some/prefix"
@@ -194,7 +194,7 @@ def test_gradio_reloads_the_page_when_its_source_changes(browser, tmp_path):
     with serving("--model", "tutorial", command=gradio, cwd=tmp_path) as server:
         page = Page(browser, server.url).type("a cat")
         assert server.log.read_text().count("tutorial") == 1  # it was loaded once
-        source = tmp_path / "encoder" / "ui" / "take_away.py"
+        source = tmp_path / "encoder" / "ui" / "panels" / "sharing.py"
         source.write_text(source.read_text().replace('screen.say("share")', '"Reloaded"'))
         os.utime(source, (time.time() + 1,) * 2)
         expect(page.tab.locator("#share summary")).to_contain_text("Reloaded", timeout=90_000)

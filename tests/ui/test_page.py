@@ -16,8 +16,8 @@ from encoder.service.host import Host
 from encoder.service.links import to_fragment
 from encoder.service.state import Request, Shared
 from encoder.ui import frame, page
-from encoder.ui.protocol import Reply
-from encoder.ui.take_away import seen_address
+from encoder.ui.panels.sharing import seen_address
+from encoder.ui.rendering.protocol import Reply
 from tests import oracle
 from tests.checkpoints.test_sentence_embeddings import Pooling, stack
 from tests.pages import Visitor, numbers, shades, text_of, walk

@@ -23,7 +23,7 @@ from starlette.routing import Route
 from encoder import api
 from encoder.limits import MB, PUBLIC
 from encoder.service.host import Host
-from encoder.ui import api_calls, server, transfers, uploads
+from encoder.ui.web import api_calls, server, transfers, uploads
 from tests.archives import lying_archive
 from tests.live import running
 

@@ -120,4 +120,7 @@ class Pin(Event):
     do: Literal["pin"] = "pin"
 
     def changes(self, context: Context) -> Changes:
-        return {"pinned": context.screen.request}
+        screen = context.screen
+        return {
+            "pinned": screen.request.change({"pair": screen.other.request.text}) if screen.other else screen.request
+        }

@@ -40,6 +40,10 @@ class Toggle(Event):
         return exchange(context, remove=same, add=[] if same else [item])
 
 
+def covers(item: Block | BlockToken, layer: int, head: int) -> bool:
+    return item.layer in (None, layer) and item.head in (None, head)
+
+
 class Paint(Event):
     """A stroke that starts on paint erases; any other paints."""
 
@@ -53,16 +57,25 @@ class Paint(Event):
         layer = None if state.view.scope == "all" else context.screen.layer
         head = context.screen.head if state.view.scope == "head" else None
         cells = [(query, key) for query, key in self.cells]
+        # Erasing lifts any paint that shows here, also what was put on for all layers.
+        here = context.screen.layer, context.screen.head
+        shown = [item for item in items if isinstance(item, Block | BlockToken) and covers(item, *here)]
         if state.view.brush == "token":
-            tokens = [BlockToken(key, layer, head) for _, key in cells]
-            erasing = tokens[0] in items if self.first else state.erasing
-            changes = exchange(context, remove=tokens if erasing else [], add=[] if erasing else tokens)
+            keys = [key for _, key in cells]
+            old = [item for item in shown if isinstance(item, BlockToken) and item.token in keys]
+            erasing = any(item.token == keys[0] for item in old) if self.first else state.erasing
+            tokens = [BlockToken(key, layer, head) for key in keys]
+            changes = exchange(context, remove=old if erasing else [], add=[] if erasing else tokens)
         else:
-            old = [item for item in items if isinstance(item, Block) and (item.layer, item.head) == (layer, head)]
-            painted = {cell for item in old for cell in item.cells}
-            erasing = cells[0] in painted if self.first else state.erasing
-            painted = painted - set(cells) if erasing else painted | set(cells)
-            changes = exchange(context, remove=old, add=[Block(tuple(painted), layer, head)] if painted else [])
+            blocks = [item for item in shown if isinstance(item, Block)]
+            erasing = any(cells[0] in item.cells for item in blocks) if self.first else state.erasing
+            if erasing:
+                left = [(item, set(item.cells) - set(cells)) for item in blocks]
+                new = [Block(tuple(rest), item.layer, item.head) for item, rest in left if rest]
+            else:
+                blocks = [item for item in blocks if (item.layer, item.head) == (layer, head)]
+                new = [Block(tuple({*cells, *(cell for item in blocks for cell in item.cells)}), layer, head)]
+            changes = exchange(context, remove=blocks, add=new)
         return changes | {"erasing": erasing}
 
 

@@ -18,7 +18,7 @@ from encoder.ui.events.controls import PickModel
 from encoder.ui.events.datasets import ChooseFile
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.state import Listing
-from encoder.ui.uploads import uploaded
+from encoder.ui.web.uploads import uploaded
 
 METHODS: dict[str, tuple[str, work.Work]] = {
     "gradients": ("integrated_gradients", work.gradients),

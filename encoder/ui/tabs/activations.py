@@ -3,12 +3,12 @@
 from torch import Tensor
 
 from encoder import Trace, analysis, views
-from encoder.ui import parts
 from encoder.ui.events.controls import Bind, set_view
 from encoder.ui.events.interventions import Toggle
-from encoder.ui.protocol import Node
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, card, el, slider, strip
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, card, el, slider, strip
 
 
 def neurons_name(screen: Screen) -> str:

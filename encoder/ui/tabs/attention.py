@@ -3,13 +3,13 @@
 from functools import partial
 
 from encoder import Trace, analysis, views
-from encoder.ui import parts, picture
 from encoder.ui.events.controls import Bind, Select, set_view
 from encoder.ui.events.interventions import Toggle
-from encoder.ui.protocol import Node, Pick
+from encoder.ui.rendering import parts, picture
+from encoder.ui.rendering.protocol import Node, Pick
+from encoder.ui.rendering.tree import button, card, checkbox, el, select
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import cell
-from encoder.ui.tree import button, card, checkbox, el, select
 
 RANKED_HEADS = 6
 
@@ -20,7 +20,10 @@ def captures(screen: Screen) -> list[str]:
 
 
 def chosen_cell(screen: Screen, trace: Trace) -> analysis.Cell | None:
-    return None if screen.view.key is None else cell.arithmetic(screen, trace)
+    if screen.view.key is None:
+        return None
+    cell.switched(screen, trace)
+    return cell.arithmetic(screen, trace)
 
 
 NUMBERS = (chosen_cell,)
@@ -50,11 +53,17 @@ def head_chart(screen: Screen, trace: Trace, name: str, pick: Pick | None) -> No
     example = analysis.AttentionMap(maps.labels, maps.weights[0], maps.blocked.any(0), maps.members)
     top = 1 if picture.sends_every_head(screen, trace) else None  # one scale, so that heads can be compared
     build = partial(views.head, trace, 0, weighted=how["weighted"], top=top, result=example, language=screen.language)
-    knock_out = name == "head" and button(screen.say("knock.head"), Toggle(part="head"), "#knock-head")
+    knock_out = name == "head" and knock_out_button(screen)
     facts = el(".row.facts", el("p.muted#facts", shows="facts"), knock_out)
     return parts.chart(
         screen, name, build, (sent.places[0], *how.values()), ".fill", pick=pick, of_head=True, below=facts
     )
+
+
+def knock_out_button(screen: Screen) -> Node:
+    out = [(item.layer, item.index) for item in screen.request.interventions.knock_outs if item.part == "head"]
+    is_out = bool(out) and (screen.layer, screen.head) in out  # the selection is read only if it matters
+    return button(screen.say("knock.head.undo" if is_out else "knock.head"), Toggle(part="head"), "#knock-head")
 
 
 def switches(screen: Screen) -> Node:

@@ -1,12 +1,13 @@
 """The arithmetic of one attention cell. The Attention and Inside tabs both show it."""
 
 from itertools import takewhile
+from typing import Any
 
 from encoder import Trace, analysis, views
-from encoder.ui import parts
-from encoder.ui.protocol import Node, Pick
+from encoder.ui.rendering import parts, picture
+from encoder.ui.rendering.protocol import Node, Pick
+from encoder.ui.rendering.tree import card, el, table
 from encoder.ui.screen import Screen
-from encoder.ui.tree import card, el, table
 
 
 def captures(screen: Screen) -> list[str]:
@@ -58,13 +59,34 @@ def steps_of(screen: Screen, cell: analysis.Cell, key: int) -> dict[str, str]:
     return steps
 
 
+def switched(screen: Screen, trace: Trace) -> dict[str, float]:
+    """What each switch that is on makes of the weight, one after another. The last is the number in the chart."""
+    wanted = picture.switches(screen) | {"mean": screen.selection()["mean"]}
+    how: dict[str, Any] = {"weighted": False, "special": True, "words": False, "mean": False}
+    layer, head, place = screen.layer, screen.head, chosen(screen, trace)
+
+    def compute() -> dict[str, float]:
+        found = {}
+        for name in [name for name in how if how[name] != wanted[name]]:
+            how[name] = wanted[name]
+            switches = {each: how[each] for each in ("weighted", "special", "words")}
+            shown = analysis.attention_map(trace, layer, None if how["mean"] else head, **switches)
+            unit_of = {token: unit for unit, tokens in enumerate(shown.members) for token in tokens}
+            if unit_of.keys() >= set(place):  # or else it is hidden
+                found[name] = float(shown.weights[unit_of[place[0]], unit_of[place[1]]])
+        return found
+
+    return screen.once("switched cell", compute) if how != wanted else {}
+
+
 def draw(screen: Screen, trace: Trace) -> Node:
     query, key = chosen(screen, trace)
     tokens = trace.tokens
     language = screen.language
     cell = arithmetic(screen, trace)
     total = float(cell.exponentials.sum())
-    steps = steps_of(screen, cell, key).items()
+    further = {f"switch.{name}": f"{weight:.4f}" for name, weight in switched(screen, trace).items()}
+    steps = (steps_of(screen, cell, key) | further).items()
     columns = zip(
         tokens,
         cell.scores.tolist(),

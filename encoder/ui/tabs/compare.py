@@ -4,12 +4,14 @@ from functools import partial
 
 from encoder import InputError, Trace, analysis, views
 from encoder.service.models import Loading
-from encoder.service.runnable import Runnable
-from encoder.ui import outcome, parts
+from encoder.service.runnable import Runnable, fit
 from encoder.ui.events.controls import Pin, Select, Set
-from encoder.ui.protocol import Node
+from encoder.ui.examples import embeds_sentences
+from encoder.ui.panels import outcome
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, card, el, notice, table
 from encoder.ui.screen import POLL_SECONDS, Screen
-from encoder.ui.tree import button, card, el, notice, table
 
 
 def comparison(screen: Screen, a: Trace, b: Trace) -> analysis.Comparison:
@@ -39,7 +41,21 @@ def draw(screen: Screen, b: Trace) -> tuple[list, list]:
     return controls, shown if isinstance(shown, list) else [shown]
 
 
-def summary(screen: Screen, name: str, trace: Trace) -> Node:
+def pinned_similarity(screen: Screen, a: Trace) -> tuple[str, float] | None:
+    """Run A's second sentence, where that is encoded alone, and how alike the two are."""
+    pinned, request = screen.pinned, screen.state.pinned
+    if not (isinstance(pinned, Runnable) and request and request.pair.strip() and embeds_sentences(pinned.model)):
+        return None
+    prompts = {"query": "document", "document": "query"}  # the second sentence has the other role
+    own = {"text": request.pair, "pair": "", "prompt": prompts.get(request.prompt or "", request.prompt)}
+    other = screen.trace(
+        run=fit(pinned.model, request.change(own | {"interventions": request.interventions.knock_outs}))
+    )
+    value = screen.once("pinned similarity", lambda: float(a.batch_output.similarity(other.batch_output.embedding())))
+    return request.pair, value
+
+
+def summary(screen: Screen, name: str, trace: Trace, likeness: tuple[str, float] | None) -> Node:
     settings = trace.settings
     facts = screen.say(
         "compare.facts",
@@ -49,13 +65,22 @@ def summary(screen: Screen, name: str, trace: Trace) -> Node:
         count=len(settings.interventions),
     )
     text = f"{settings.text} {settings.pair or ''}"
-    return card(name, el("p", text, dir="auto"), el("p.muted", facts), outcome.answers(screen, trace, "predictions"))
+    answer = outcome.answers(screen, trace, "predictions")
+    if likeness:
+        answer = el(
+            f"p#similarity-{name}",
+            screen.say("compare.similarity", text=likeness[0]),
+            " ",
+            el("b", f"{likeness[1]:.4f}"),
+        )
+    return card(name, el("p", text, dir="auto"), el("p.muted", facts), answer)
 
 
 def results(screen: Screen, a: Trace, b: Trace) -> list[Node | bool]:
     language = screen.language
     layer = min(screen.layer, a.layers - 1)
-    shown: list[Node | bool] = [summary(screen, "A", a), summary(screen, "B", b)]
+    now = (screen.other.request.text, outcome.alikeness(screen, b) or 0.0) if screen.other else None
+    shown: list[Node | bool] = [summary(screen, "A", a, pinned_similarity(screen, a)), summary(screen, "B", b, now)]
     try:
         result = comparison(screen, a, b)
     except InputError as error:

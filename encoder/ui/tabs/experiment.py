@@ -5,15 +5,16 @@ from plotly.graph_objects import Figure
 from encoder import Trace, analysis, views
 from encoder.service.jobs import Job
 from encoder.service.runnable import fit
-from encoder.ui import jobs, outcome, parts
 from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Undo
 from encoder.ui.events.interventions import Toggle
 from encoder.ui.events.jobs import Start
-from encoder.ui.protocol import Node, Pick
+from encoder.ui.panels import jobs, outcome
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node, Pick
+from encoder.ui.rendering.tree import button, card, el, field, select, strip
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import attention, compare, question
-from encoder.ui.tree import button, card, el, field, select, strip
 
 
 def source_trace(screen: Screen, trace: Trace) -> Trace:

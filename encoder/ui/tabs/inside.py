@@ -1,6 +1,7 @@
 """The selected layer as this model really builds it, stage by stage."""
 
 import inspect
+import re
 import textwrap
 from functools import lru_cache
 from itertools import groupby
@@ -8,12 +9,13 @@ from pathlib import Path
 from types import FunctionType
 
 from encoder import Config, NamedValue, Trace, views
-from encoder.ui import parts
+from encoder.catalogue import catalogue
 from encoder.ui.events.controls import set_view
-from encoder.ui.protocol import Node
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, card, el
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import cell
-from encoder.ui.tree import button, card, el
 
 FORMULAS = {
     "embeddings.tokens": "E[id]",
@@ -86,7 +88,11 @@ def draw(screen: Screen, trace: Trace) -> Node:
             card(
                 screen.say(f"stage.{value.meaning}"),
                 el("p", about(screen, value)),
-                el("p.row", el("code.formula", formula(screen, value)), el("span.muted#shape", shape)),
+                el(
+                    "p.row",
+                    el("code.formula#formula", translated(screen, formula(screen, value))),
+                    el("span.muted#shape", shape),
+                ),
                 marks="#stage",
             ),
             parts.chart(
@@ -111,6 +117,12 @@ def about(screen: Screen, value: NamedValue) -> str:
     if value.meaning == "embeddings.output" or value.meaning.endswith(".residual"):
         return f"{words} {screen.say(f'stream.{screen.model.config.norm}')}"
     return words
+
+
+def translated(screen: Screen, text: str) -> str:
+    """A formula's words are in the catalogue, each as `formula.<word>`. Its symbols are the same in every language."""
+    words = sorted((key.removeprefix("formula.") for key in catalogue("en") if key.startswith("formula.")), key=len)
+    return re.sub(rf"\b({'|'.join(reversed(words))})\b", lambda word: screen.say(f"formula.{word[0]}"), text)
 
 
 def formula(screen: Screen, value: NamedValue) -> str:

@@ -1,9 +1,9 @@
 """The controls that say which number is measured. The Explain and Experiment tabs share them."""
 
 from encoder.ui.events.controls import Bind
-from encoder.ui.protocol import Node
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import el, field, notice, select
 from encoder.ui.screen import Screen
-from encoder.ui.tree import el, field, notice, select
 
 
 def metric_names(screen: Screen) -> dict[str, str]:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from encoder import Recipe, TrainingRun, views
 from encoder.service.jobs import Job
-from encoder.ui import jobs, parts, run_controls
 from encoder.ui.events.controls import Bind, SetNumber
 from encoder.ui.events.in_browser import Download
 from encoder.ui.events.jobs import OpenTrained, Start, Upload
-from encoder.ui.protocol import Node
+from encoder.ui.panels import jobs, run_controls
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el, field, select, slider, upload
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, el, field, select, slider, upload
 
 SHOWN_RUNS = 6
 

@@ -4,13 +4,15 @@ from typing import get_args
 
 from encoder import InputError
 from encoder.service.state import Study
-from encoder.ui import dataset_file, jobs, parts
+from encoder.ui import dataset_file
 from encoder.ui.events.controls import Bind, Set, set_view
 from encoder.ui.events.jobs import Start
-from encoder.ui.protocol import Node
+from encoder.ui.panels import jobs
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, checkbox, el, notice
 from encoder.ui.screen import Screen
 from encoder.ui.tabs.dataset import evaluation, needed_parts, source, survey
-from encoder.ui.tree import button, checkbox, el, notice
 
 RESULTS = {
     "evaluate": evaluation.draw,

@@ -4,14 +4,14 @@ from functools import partial
 
 from encoder import Evaluation, analysis, views
 from encoder.service.jobs import Job
-from encoder.ui import parts
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.datasets import Filter
-from encoder.ui.protocol import Node, Pick
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node, Pick
+from encoder.ui.rendering.tree import button, card, el, field, notice, table
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import train
 from encoder.ui.tabs.dataset import exports, listing
-from encoder.ui.tree import button, card, el, field, notice, table
 
 
 def second_model(screen: Screen) -> Node:

@@ -1,11 +1,11 @@
 """The line above a result: what it was computed on, and its downloads."""
 
 from encoder.service.jobs import Job
-from encoder.ui import jobs
 from encoder.ui.events.in_browser import Download
-from encoder.ui.protocol import Node
+from encoder.ui.panels import jobs
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, el
 
 
 def heading(screen: Screen, job: Job, still_holds: bool = False) -> Node:

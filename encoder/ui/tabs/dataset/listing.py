@@ -5,9 +5,9 @@ from typing import Any
 from encoder import Evaluation, analysis
 from encoder.ui.events.controls import Set
 from encoder.ui.events.datasets import Filter, OpenExample
-from encoder.ui.protocol import Node
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, card, el, field, select
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, card, el, field, select
 
 PAGE_ROWS = 10
 SHOWN_CHARACTERS = 240

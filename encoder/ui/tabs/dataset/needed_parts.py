@@ -5,13 +5,14 @@ from functools import partial
 
 from encoder import Probing, analysis, views
 from encoder.service.jobs import Job
-from encoder.ui import jobs, parts
 from encoder.ui.events.controls import Bind, Select
 from encoder.ui.events.datasets import ApplyPruning, pruned
-from encoder.ui.protocol import Node, Pick
+from encoder.ui.panels import jobs
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node, Pick
+from encoder.ui.rendering.tree import button, card, el, notice, slider, table
 from encoder.ui.screen import Screen
 from encoder.ui.tabs.dataset import exports
-from encoder.ui.tree import button, card, el, notice, slider, table
 
 
 def applied_point(screen: Screen, job: Job) -> int | None:

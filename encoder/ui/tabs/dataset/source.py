@@ -9,10 +9,10 @@ from encoder.ui import dataset_file
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.datasets import LEFT_OUT, ChooseFile, MapLabel, ReadAs
 from encoder.ui.events.jobs import Upload
-from encoder.ui.protocol import Node
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import checkbox, el, notice, select, table, upload
 from encoder.ui.screen import Screen
 from encoder.ui.state import MOST_MAPPED, Source
-from encoder.ui.tree import checkbox, el, notice, select, table, upload
 
 ROLES = ("text", "pair", "label")
 SHOWN_COLUMNS = 8

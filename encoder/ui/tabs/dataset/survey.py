@@ -8,12 +8,13 @@ from encoder import CorpusReport, views
 from encoder.service.jobs import Job
 from encoder.service.runnable import fit
 from encoder.service.state import Request
-from encoder.ui import jobs, parts
 from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Download
-from encoder.ui.protocol import Node
+from encoder.ui.panels import jobs
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, card, el, notice, select, slider, table
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, card, el, notice, select, slider, table
 
 
 def draw(screen: Screen, job: Job) -> list[Node | None]:

@@ -1,13 +1,13 @@
 """Why the model answers as it does, and whether to believe the explanation."""
 
 from encoder import Trace
-from encoder.ui import parts
 from encoder.ui.events.controls import set_view
-from encoder.ui.protocol import Node
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import question
 from encoder.ui.tabs.explain import depths, matches, methods, passages, trust, words
-from encoder.ui.tree import button, el
 
 SHOWN_ANSWERS = 4
 NUMBERS = (passages.ranking, matches.at_once, methods.chosen_scores, words.without, depths.lens)

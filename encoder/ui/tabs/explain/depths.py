@@ -3,10 +3,10 @@
 from typing import Any
 
 from encoder import Trace, analysis, views
-from encoder.ui import parts
-from encoder.ui.protocol import Node
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import card, el, table
 from encoder.ui.screen import Screen
-from encoder.ui.tree import card, el, table
 
 
 def lens(screen: Screen, trace: Trace) -> analysis.Lens | None:

@@ -2,11 +2,12 @@
 
 from encoder import Trace, analysis, views
 from encoder.service import work
-from encoder.ui import jobs, parts
 from encoder.ui.events.jobs import Start
-from encoder.ui.protocol import Node
+from encoder.ui.panels import jobs
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import card, el
 from encoder.ui.screen import Screen
-from encoder.ui.tree import card, el
 
 # A text takes a pass for each of its tokens. This is two texts of 24 tokens in MiniLM, or of 8 in BERT.
 MOST_WORK_AT_ONCE = 2 * 24**2 * 6 * 384**2

@@ -8,10 +8,10 @@ from torch import Tensor
 from encoder import InputError, Metric, Trace, analysis
 from encoder.progress import finish
 from encoder.service import work
-from encoder.ui import jobs
 from encoder.ui.events.controls import set_view
 from encoder.ui.events.event import Event
 from encoder.ui.events.jobs import Start
+from encoder.ui.panels import jobs
 from encoder.ui.screen import Screen
 
 METHODS = ("lrp", "occlusion", "integrated_gradients", "alti", "norm", "rollout")

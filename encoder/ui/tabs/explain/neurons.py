@@ -1,12 +1,12 @@
 """The heads and the neurons that argue for the answer, and against it."""
 
 from encoder import Trace, analysis, views
-from encoder.ui import parts
 from encoder.ui.events.controls import set_view
-from encoder.ui.protocol import Node
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, card, el
 from encoder.ui.screen import Screen
 from encoder.ui.tabs.explain import methods
-from encoder.ui.tree import button, card, el
 
 
 def draw(screen: Screen, trace: Trace) -> Node:

@@ -5,12 +5,12 @@ import torch
 from encoder import InputError, Trace, analysis, views
 from encoder.errors import refuse
 from encoder.service.runnable import Runnable, fit
-from encoder.ui import parts
 from encoder.ui.events.controls import Bind, Set
 from encoder.ui.examples import embeds_sentences, retrieval_example
-from encoder.ui.protocol import Node
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, card, el, field
 from encoder.ui.screen import Screen, prompts_of
-from encoder.ui.tree import button, card, el, field
 
 MOST_PASSAGES = 12
 

@@ -1,12 +1,13 @@
 """Every method put to the test, on this very text."""
 
 from encoder import views
-from encoder.ui import jobs, parts
 from encoder.ui.events.jobs import Start
-from encoder.ui.protocol import Node
+from encoder.ui.panels import jobs
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import card, el
 from encoder.ui.screen import Screen
 from encoder.ui.tabs.explain import methods
-from encoder.ui.tree import card, el
 
 
 def draw(screen: Screen) -> Node:

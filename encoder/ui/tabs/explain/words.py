@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from encoder import InputError, Trace, analysis, views
-from encoder.ui import jobs, outcome, parts
 from encoder.ui.events.controls import Bind, set_view
-from encoder.ui.protocol import Node, Pick
+from encoder.ui.panels import jobs, outcome
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node, Pick
+from encoder.ui.rendering.tree import button, card, el, notice, select
 from encoder.ui.screen import Screen
 from encoder.ui.tabs.explain import methods, neurons
 from encoder.ui.tabs.explain.methods import Scores
-from encoder.ui.tree import button, card, el, notice, select
 
 
 def taken_out(screen: Screen, trace: Trace) -> list[int]:
@@ -196,5 +197,6 @@ def bars(screen: Screen, trace: Trace) -> Node | None:
     if out := taken_out(screen, trace):
         pick["at"] = [out[0], 0]
     result = without(screen, trace)
-    below = el("p.muted", what_changed(screen, trace, result) if result else screen.say("without.bar_hint"))
+    hint = "without.special" if screen.view.without else "without.bar_hint"
+    below = el("p.muted", what_changed(screen, trace, result) if result else screen.say(hint))
     return parts.chart(screen, "attribution", build, pick=pick, below=below)

@@ -16,12 +16,12 @@ from encoder.catalogue import ASSETS
 from encoder.errors import InputError, refuse
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
-from encoder.ui import uploads
-from encoder.ui.api_calls import ApiCalls
-from encoder.ui.icon import ICON, OwnIcon
-from encoder.ui.logins import Logins
-from encoder.ui.routes import GuardedRoutes, closed_routes, page_routes
-from encoder.ui.transfers import Transfers
+from encoder.ui.web import uploads
+from encoder.ui.web.api_calls import ApiCalls
+from encoder.ui.web.icon import ICON, OwnIcon
+from encoder.ui.web.logins import Logins
+from encoder.ui.web.routes import GuardedRoutes, closed_routes, page_routes
+from encoder.ui.web.transfers import Transfers
 
 HEAD = '<link rel="stylesheet" href="explorer/web/page.css"><link rel="prefetch" href="explorer/plotly.js">'
 TIDY_SECONDS = 30

@@ -7,13 +7,13 @@ from markdown_it.tree import SyntaxTreeNode
 
 from encoder import Trace
 from encoder.service.lessons import Lesson, Step, settings_of
-from encoder.ui import jobs
 from encoder.ui.events.controls import set_view
 from encoder.ui.events.course import OpenStep, SolveStep
 from encoder.ui.events.in_browser import ShowPlace
-from encoder.ui.protocol import Node
+from encoder.ui.panels import jobs
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el
 from encoder.ui.screen import POLL_SECONDS, Screen
-from encoder.ui.tree import button, el
 
 TAGS = ("p", "ul", "ol", "li", "strong", "em", "blockquote", "h3")
 BLANK = re.compile(r"\{(answer|probability|tokens|accuracy)\}")

@@ -3,13 +3,13 @@
 from encoder import Model, Trace
 from encoder.catalogue import say
 from encoder.service.models import BERT, CHINESE_BERT
-from encoder.ui import cutting
 from encoder.ui.events.controls import Bind, PickModel, Set, ShowExample, set_view
 from encoder.ui.examples import EXAMPLES, examples_for, is_chinese, languages_of, needs_pair
-from encoder.ui.protocol import Node
+from encoder.ui.panels import truncation
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el, menu, notice
 from encoder.ui.screen import Screen
 from encoder.ui.state import PageState
-from encoder.ui.tree import button, el, menu, notice
 
 MANY_LANGUAGES = "FacebookAI/xlm-roberta-base"
 
@@ -63,7 +63,7 @@ def typed_and_tokens(screen: Screen, trace: Trace | None, problem: Node | None) 
         else None,
         unknown_hint(screen, trace) if trace else None,
         el("p.muted#prefix", screen.say("prefix", prefix=trace.text.prefix)) if trace and trace.text.prefix else None,
-        cutting.note(screen, trace) if trace else None,
+        truncation.note(screen, trace) if trace else None,
         notice(screen.say("unused_head", head=screen.model.unused_head)) if screen.model.unused_head else None,
     ]
 

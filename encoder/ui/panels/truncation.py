@@ -2,9 +2,9 @@
 
 from encoder import InputError, Trace
 from encoder.ui.events.controls import Set
-from encoder.ui.protocol import Node
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el, notice
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, el, notice
 
 TOO_LONG = ("tokens", "tokens_here", "embedding_length")
 

@@ -15,9 +15,10 @@ from starlette.types import Receive, Scope, Send
 from encoder.catalogue import ASSETS
 from encoder.errors import InputError, refuse
 from encoder.service.host import Host
-from encoder.ui import downloads, exchange, page, uploads
-from encoder.ui.protocol import Message
-from encoder.ui.transfers import refusal
+from encoder.ui import page
+from encoder.ui.rendering.protocol import Message
+from encoder.ui.web import downloads, exchange, uploads
+from encoder.ui.web.transfers import refusal
 
 CHOSEN = "explorer.route"  # where a request's scope holds the route that matched
 # These only describe the app. The rest of Gradio's API keeps files or sessions for any caller, or fetches a URL.

@@ -7,7 +7,7 @@ from typing import Any
 
 from encoder import views
 from encoder.ui.events.event import Event
-from encoder.ui.protocol import Behaviour, Node
+from encoder.ui.rendering.protocol import Behaviour, Node
 
 BEHAVIOURS = Behaviour.__annotations__.keys()
 

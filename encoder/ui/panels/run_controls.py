@@ -7,13 +7,14 @@ from torch.nn.functional import adaptive_max_pool2d
 
 from encoder import Config, Trace, views
 from encoder.limits import MAX_SEED
-from encoder.ui import outcome, parts
 from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Undo
 from encoder.ui.events.interventions import Remove
-from encoder.ui.protocol import Node
+from encoder.ui.panels import outcome
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, card, checkbox, el, notice, numbers, select
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, card, checkbox, el, notice, numbers, select
 
 PICTURE_CELLS = 32
 MOST_LAYERS = 12

@@ -1,11 +1,11 @@
 """What the model answers, and what the interventions did to it."""
 
 from encoder import InputError, Prediction, Trace, analysis
-from encoder.ui import cutting
 from encoder.ui.examples import embeds_sentences
-from encoder.ui.protocol import Node
+from encoder.ui.panels import truncation
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import el, notice, strip
 from encoder.ui.screen import Screen
-from encoder.ui.tree import el, notice, strip
 
 MOST_MASKS = 6
 NOTICEABLE_MOVE = 0.1  # of a state's length
@@ -131,7 +131,7 @@ def similarity(screen: Screen, trace: Trace) -> list[Node | None]:
     try:
         value = alikeness(screen, trace)
     except InputError as error:
-        return [notice(screen.state.explain(error), "info", cutting.offer(screen, error))]
+        return [notice(screen.state.explain(error), "info", truncation.offer(screen, error))]
     if value is None:
         return [el("p.muted", screen.say("similarity.hint"))]
     poolings = [screen.say(f"pooling.{name}") for name in str(screen.model.pooling).split("+")]

@@ -14,7 +14,7 @@ from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.quota import on_behalf_of
 from encoder.ui import page
-from encoder.ui.protocol import Message, Refusal
+from encoder.ui.rendering.protocol import Message, Refusal
 
 
 def as_json(content: object, status: int = 200) -> Response:

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from encoder import Plan, Prediction, Trace, analysis, views
-from encoder.ui.protocol import HeadMap, HeadMaps, Scale, Sentence, Tiles, Token
+from encoder.ui.rendering.protocol import HeadMap, HeadMaps, Scale, Sentence, Tiles, Token
 from encoder.ui.screen import Screen
 
 ALL_HEADS_UP_TO = 32  # tokens; at this length BERT's 144 heads weigh 0.4 MB

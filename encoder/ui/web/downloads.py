@@ -9,8 +9,9 @@ from plotly.graph_objects import Figure
 
 from encoder import analysis, save_trace, views
 from encoder.errors import one_of, refuse
-from encoder.ui import frame, parts, picture
-from encoder.ui.report import as_html, find
+from encoder.ui import frame
+from encoder.ui.rendering import parts, picture
+from encoder.ui.rendering.report import as_html, find
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import train
 

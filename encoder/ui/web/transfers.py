@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from encoder.errors import InputError, refuse
 from encoder.limits import MB, Limits
-from encoder.ui.protocol import Refusal
+from encoder.ui.rendering.protocol import Refusal
 
 PARSED_GROWTH = 10  # JSON counts for this many times its length, as it grows when it is parsed
 SMALL_REQUEST = 64_000  # bytes; it needs no room, so typing goes on however much is being uploaded

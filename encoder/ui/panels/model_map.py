@@ -1,12 +1,13 @@
 """The map of the whole model: a picture of the stack, and the control for its layers and heads."""
 
 from encoder import Trace, analysis, views
-from encoder.ui import outcome, parts, run_controls
 from encoder.ui.events.controls import Bind, Select
 from encoder.ui.events.interventions import Toggle
-from encoder.ui.protocol import Node
+from encoder.ui.panels import outcome, run_controls
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el, select
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, el, select
 
 TILES_WIDTH = 276  # pixels, which the rows' height follows from
 ROW_HEIGHTS = range(14, 41)

@@ -17,7 +17,7 @@ from encoder import Model, errors
 from encoder.service.host import Host
 from encoder.service.startup import open_host
 from encoder.service.state import TUTORIAL
-from encoder.ui.server import Demo
+from encoder.ui.web.server import Demo
 
 App = TypeVar("App", bound=Starlette)
 Source = str | os.PathLike[str] | Model

@@ -6,16 +6,17 @@ from contextlib import suppress
 from encoder import InputError, Trace
 from encoder.errors import refuse
 from encoder.service import links
+from encoder.service.runnable import Runnable
 from encoder.service.script import python_script
 from encoder.service.state import TRAINED, Shared
-from encoder.ui import parts
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.in_browser import Copy, Download
-from encoder.ui.protocol import Message, Node
+from encoder.ui.rendering import parts
+from encoder.ui.rendering.protocol import Message, Node
+from encoder.ui.rendering.tree import button, el, field, menu
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import inside, question
 from encoder.ui.tabs.explain import methods, passages, words
-from encoder.ui.tree import button, el, field, menu
 
 HUB = "https://huggingface.co"
 
@@ -76,7 +77,8 @@ def script(screen: Screen) -> str:
             if passages.ranking(screen):
                 query = passages.run_of(screen, screen.state.request.text, prompt=screen.state.request.prompt).request
         view = view.change({"without": words.taken_out(screen, screen.trace())})
-    shared = Shared(request=screen.request, view=view, pinned=screen.state.pinned)
+    pinned = screen.pinned.request if isinstance(screen.pinned, Runnable) else screen.state.pinned
+    shared = Shared(request=screen.request, view=view, pinned=pinned)
     measured = {slot: job.about for slot in slots if (job := screen.job(slot)) and job.result}
     asked = None if question.what_is_missing(screen) else screen.question()
     other = screen.other.request if screen.other else None

@@ -6,9 +6,9 @@ from encoder.service.lessons import OWN
 from encoder.ui.events.controls import PickModel
 from encoder.ui.events.course import OpenStep, SetLanguage
 from encoder.ui.events.in_browser import LogOut, SwitchTheme
-from encoder.ui.protocol import Node
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el, field, menu
 from encoder.ui.state import PageState
-from encoder.ui.tree import button, el, field, menu
 
 
 def header(host: Host, state: PageState, own_models: dict[str, str], share: Node | None) -> Node:

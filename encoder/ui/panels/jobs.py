@@ -7,9 +7,9 @@ from typing import get_args
 from encoder.service.jobs import Job
 from encoder.service.state import Asked, Study
 from encoder.ui.events.jobs import Start, Stop
-from encoder.ui.protocol import Node
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import button, el, notice
 from encoder.ui.screen import POLL_SECONDS, Screen
-from encoder.ui.tree import button, el, notice
 
 SHOWN_CHARACTERS = 80
 

@@ -10,9 +10,9 @@ from encoder import InputError, views
 from encoder.service.faults import reporting_faults
 from encoder.ui.events.controls import SetNumber
 from encoder.ui.events.in_browser import SaveImage
-from encoder.ui.protocol import Node, Pick, Scale
+from encoder.ui.rendering.protocol import Node, Pick, Scale
+from encoder.ui.rendering.tree import button, el, field, notice
 from encoder.ui.screen import Screen
-from encoder.ui.tree import button, el, field, notice
 
 
 def attempt(screen: Screen, draw: Callable[[], Any]) -> Any:

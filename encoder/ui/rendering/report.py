@@ -9,7 +9,7 @@ from typing import Any
 
 import plotly.io
 
-from encoder.ui.protocol import Node
+from encoder.ui.rendering.protocol import Node
 
 CONTROLS = ("label", "select", "input", "textarea", "progress", "form", "summary")
 BUTTONS_THAT_ARE_RESULTS = {"word", "guess", "example", "token"}

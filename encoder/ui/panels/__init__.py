@@ -1,0 +1,1 @@
+"""What is in view on every tab."""

@@ -1,0 +1,1 @@
+"""The server: routes, logins, uploads and downloads."""
