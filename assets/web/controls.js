@@ -50,8 +50,9 @@ export function listenToControls(root, connection) {
     if (event.do === "model") return act({ ...event, value: target.querySelector("input")?.value }, control);
     const isLive = target.localName === "textarea" || target.type === "range" || behaviourOf(target).live;
     if (happening.type === (isLive ? "change" : "input")) return;
-    if (event.do === "bind" || event.do === "filter") return act({ ...event, value: chosenIn(target) }, control);
-    if (event.do === "read_as") return act({ ...event, value: chosenIn(target) }, control);
+    if (event.do === "bind" || event.do === "filter" || event.do === "read_as") {
+      return act({ ...event, value: chosenIn(target) }, control);
+    }
     if (event.do === "map_label") return act({ ...event, value: Number(chosenIn(target)) }, control);
     if (event.do === "file") return act({ ...event, value: String(chosenIn(target)) }, control);
     if (event.do === "number") return act({ ...event, value: target.value ? target.valueAsNumber : null }, control);

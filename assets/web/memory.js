@@ -32,8 +32,10 @@ export async function saveMemory() {
   await fetch(`${NOTEBOOK_ROUTE}/memory`, request).catch(() => {}); // the next exchange says if the server is gone
 }
 
-/** What outlives the tab: the course, the language and the theme. Without storage they last for this visit. */
-/** @param {string} name @param {unknown} value */
+/**
+ * What outlives the tab: the course, the language and the theme. Without storage they last for this visit.
+ * @param {string} name @param {unknown} value
+ */
 export function keepForNextVisit(name, value) {
   try {
     if (!NOTEBOOK_PAGE) localStorage.setItem(`explorer.${name}`, JSON.stringify(value));

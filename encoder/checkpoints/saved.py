@@ -19,7 +19,7 @@ from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, ma
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.files import WEIGHTS
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.checkpoints.weights import Weights
+from encoder.checkpoints.weights import Weights, is_finite
 from encoder.errors import InputError, one_of, refuse
 from encoder.limits import MB
 from encoder.model.assembly import tutorial_network
@@ -45,7 +45,7 @@ def is_ours(config: Json) -> bool:
 def contents(checkpoint: Checkpoint) -> dict[str, bytes]:
     if isinstance(checkpoint.config, CheckpointConfig):
         raise refuse("save_checkpoint", model=checkpoint.name)
-    if not all(weight.isfinite().all() for weight in checkpoint.network.parameters()):
+    if not all(map(is_finite, checkpoint.network.parameters())):
         raise refuse("save_not_finite", model=checkpoint.name)
     weights = safetensors.torch.save({key: value.cpu() for key, value in checkpoint.network.state_dict().items()})
     header = {

@@ -2,20 +2,19 @@
 
 import codecs
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import tokenizers
 
+from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.json_files import read_json
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.tokens import chinese
 from encoder.checkpoints.vocabulary import tokenizer_from_object
 from encoder.errors import InputError, one_of, quote, refuse, whole_number
 
-Json = Mapping[str, Any]
 SETTINGS = "tokenizer_config.json"
 # Each file that holds a whole vocabulary, the best first, with the class that reads it where the model's own cannot.
 VOCABULARIES = {

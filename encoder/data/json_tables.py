@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from encoder.data.lines import Lines, TextFile
+from encoder.data.lines import TextFile
 from encoder.data.packed import check_size
 from encoder.data.table import Column, Records, Table, from_mappings, is_number
 from encoder.errors import quote, refuse
@@ -17,21 +17,17 @@ def from_json(file: TextFile, wanted: Sequence[Column], limits: Limits) -> Table
     """One value for the whole table, or a value on each line. A row is an object, or the text itself."""
     name = file.path.name
     whole = replace(file, longest=limits.table_bytes)  # a whole table is often one long line
-    top = list(islice(filled(whole), 2))
+    top = [(n, line.rstrip()) for n, line in islice(whole.filled(), 2)]
     is_one_object = (
         file.path.suffix.lower() == ".json" and top and (len(top) == 1 or not top[0][1].endswith(("}", '"')))
     )
     if not (is_one_object or (top and top[0][1].lstrip().startswith("["))):
-        return from_mappings(name, lambda: as_records((n, parse(line, n)) for n, line in filled(file)))
+        return from_mappings(name, lambda: as_records((n, parse(line.rstrip(), n)) for n, line in file.filled()))
     check_size(name, file.path.stat().st_size, limits)
     rows = rows_in(name, parse("".join(line for n, line in whole.unfenced() if n >= top[0][0]), top[0][0]))
     if any(map(is_number, wanted)):  # pandas' "values"; without numbers for its columns, a list is a text's words
         rows = [{str(at): cell for at, cell in enumerate(row)} if isinstance(row, list) else row for row in rows]
     return from_mappings(name, lambda: as_records(enumerate(rows, 1)))
-
-
-def filled(file: TextFile) -> Lines:
-    return ((number, line.rstrip()) for number, line in file.unfenced() if line.strip())
 
 
 def parse(text: str, line: int) -> Any:

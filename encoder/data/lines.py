@@ -40,6 +40,10 @@ class TextFile:
     def unfenced(self) -> Lines:
         return ((number, line) for number, line in self.lines() if not FENCE.fullmatch(line))
 
+    def filled(self) -> Lines:
+        """Neither fences nor blank lines."""
+        return ((number, line) for number, line in self.unfenced() if line.strip())
+
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """UTF-8, with or without a byte-order mark, unless another encoding is named."""

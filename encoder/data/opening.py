@@ -79,17 +79,13 @@ def from_text(file: TextFile, wanted: Sequence[Column]) -> Table:
     name = file.path.name
     top = [line.strip() for _, line in islice(file.unfenced(), HEADER_ROWS) if line.strip()]
     if 2 * sum(bool(FASTTEXT_LABEL.search(line)) for line in top) > len(top):
-        return Table(
-            name, ["text", "label"], lambda: ((n, fasttext(line)) for n, line in file.unfenced() if line.strip())
-        )
+        return Table(name, ["text", "label"], lambda: ((n, fasttext(line)) for n, line in file.filled()))
     rows = [line.split("\t") for line in top]
     width = max(map(len, rows), default=0)
     alike = [row for row in rows if len(row) == width]
     is_headed = bool(alike) and has_any(alike[0], USUAL_NAMES)
     if width < 2 or (not is_headed and len(alike) < max(len(rows) - 2, len(rows) // 2 + 1)):
-        return Table(
-            name, ["text"], lambda: ((n, {"text": line}) for n, line in file.unfenced() if line.strip()), False
-        )
+        return Table(name, ["text"], lambda: ((n, {"text": line}) for n, line in file.filled()), False)
     if wanted or width > 2 or is_headed:
         return delimited(file, wanted, "\t")
     lengths = [sum(len(row[index]) for row in alike) for index in (0, 1)]

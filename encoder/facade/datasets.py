@@ -8,7 +8,7 @@ from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS
 from encoder.analysis.datasets import circuits, pruning, scorings
 from encoder.analysis.datasets.circuits import CircuitCurve, Contrast, HeadScores
 from encoder.analysis.datasets.evaluation import Evaluation, evaluation_steps
-from encoder.analysis.datasets.label_rules import Given, LabelReading, checked
+from encoder.analysis.datasets.label_rules import Given, LabelReading, check_no_labels, checked
 from encoder.analysis.datasets.labels import Labelled, has_a_label_for_each_word, matched
 from encoder.analysis.datasets.passes import shuffled
 from encoder.analysis.datasets.probes import MOST_VECTORS, Probing, probe_steps
@@ -133,7 +133,7 @@ class OnDatasets:
     ) -> Steps[Evaluation]:
         if not isinstance(against, OnDatasets | None):
             raise refuse("not_model", value=quote(against))
-        setup = self._setup(**with_cutting(options, readout_for(self._checkpoint).task != "tagger"))
+        setup = self._setup_for_scoring(options)
         scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
         count = len(labelled.examples)
         other = setup.plain(against.plan("a").checkpoint if against else None)
@@ -175,7 +175,7 @@ class OnDatasets:
     ) -> "Pruning":
         """Each head's importance over all of the data. `measure` then gives the curve, best on other data."""
         options.setdefault("batch_tokens", LARGE_BATCH_TOKENS)
-        setup = self._setup(**with_cutting(options, readout_for(self._checkpoint).task != "tagger"))
+        setup = self._setup_for_scoring(options)
         scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
         found = finish(pruning.importance_steps(setup, scoring, labelled), on_progress)
         return Pruning(**vars(found), _setup=setup, _columns=(text, pair, label), _labels=labels)
@@ -194,7 +194,7 @@ class OnDatasets:
         **options: Any,
     ) -> Steps[Importance]:
         """The whole study: the importance from a random half of the data, and the curve on the other half."""
-        setup = self._setup(**with_cutting(options, readout_for(self._checkpoint).task != "tagger"))
+        setup = self._setup_for_scoring(options)
         scoring, labelled = read_labelled(setup, data, (text, pair, label), labels, sheet, encoding)
         seen, unseen = (replace(labelled, examples=half) for half in halves(labelled.examples))
         count = len(seen.examples)
@@ -280,8 +280,9 @@ class OnDatasets:
         **options: Any,
     ) -> Steps[Probing]:
         dataset = read_dataset(data, text, pair, label, self._checkpoint.limits, sheet, encoding)
-        setup = self._setup(**with_cutting(options, not has_a_label_for_each_word(dataset)))
-        return probe_steps(setup, dataset, checked(labels), whole_number("most", most, 10, 10**7))
+        of_words = has_a_label_for_each_word(dataset)
+        setup = self._setup(**with_cutting(options, not of_words))
+        return probe_steps(setup, dataset, checked(labels), of_words, whole_number("most", most, 10, 10**7))
 
     def _setup(self, hooks: Hooks | None = None, batch_tokens: int | None = None, **options: Any) -> Setup:
         for name in ("text", "pair"):
@@ -290,15 +291,13 @@ class OnDatasets:
         size = None if batch_tokens is None else whole_number("batch_tokens", batch_tokens, 1, 2**20)
         return Setup(self._checkpoint, Settings.of("", **options), hooks, size)
 
+    def _setup_for_scoring(self, options: dict[str, Any]) -> Setup:
+        return self._setup(**with_cutting(options, readout_for(self._checkpoint).task != "tagger"))
+
 
 def with_cutting(options: dict[str, Any], can_be_cut: bool) -> dict[str, Any]:
     """Unless told otherwise, a long text is cut as the model's own pipeline cuts it. A word that is cut has no tag."""
     return options | {"truncate": can_be_cut} if options.get("truncate") is None else options
-
-
-def check_no_labels(labels: Given | None) -> None:
-    if checked(labels):
-        raise refuse("labels_unread")
 
 
 def read_labelled(

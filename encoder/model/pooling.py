@@ -19,19 +19,24 @@ def pool(x: Tensor, counted: Tensor, how: str) -> Tensor:
     """[batch, token, d] to [batch, d], over the tokens that are `counted`. `first+mean` joins two end to end."""
     if "+" in how:
         return torch.cat([pool(x, counted, each) for each in how.split("+")], dim=-1)
-    count = counted.sum(1, keepdim=True)
-    numbers = torch.arange(1, x.size(1) + 1, device=x.device) * counted  # from 1, and 0 where it is not counted
     if how in ("first", "last"):
-        return x[torch.arange(len(x), device=x.device), (counted.int() if how == "first" else numbers).argmax(1)]
+        place = (counted.int() if how == "first" else numbered(counted)).argmax(1)
+        return x[torch.arange(len(x), device=x.device), place]
     if how == "max":
         return x.masked_fill(~counted[..., None], -torch.inf).amax(1)
     precise = torch.promote_types(x.dtype, torch.float32)  # a sum over many tokens could overflow float16
     kept = x.masked_fill(~counted[..., None], 0)
     if how == "weighted_mean":  # the n-th token counts n times
-        weights = numbers[..., None].to(precise)
+        weights = numbered(counted)[..., None].to(precise)
         return ((kept * weights).sum(1) / weights.sum(1)).to(x.dtype)
+    count = counted.sum(1, keepdim=True)
     divisor = count.to(precise).sqrt() if how == "root_mean" else count
     return (kept.sum(1, dtype=precise) / divisor).to(x.dtype)
+
+
+def numbered(counted: Tensor) -> Tensor:
+    """Each token's place, from 1, or 0 where it is not counted."""
+    return torch.arange(1, counted.size(1) + 1, device=counted.device) * counted
 
 
 class UnitLength(nn.Module):

@@ -47,9 +47,8 @@ def in_parts(plans: Sequence[Plan]) -> Iterator[Trace]:
     """As `run_plans`, for a caller that drops each trace in turn: only one pass's traces are alive at a time."""
     size = min(plan.batch_size() for plan in plans)
     for first in range(0, len(plans), size):
-        yield from run_plans(
-            map(replace, plans[first : first + size])
-        )  # copies, as a plan keeps the masks that it makes
+        copies = map(replace, plans[first : first + size])  # as a plan keeps the masks that it makes
+        yield from run_plans(copies)
 
 
 def as_list(patterns: Patterns | None) -> list[str]:

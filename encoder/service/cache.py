@@ -81,13 +81,7 @@ class ByteCache:
         self._evict(self._least_deserving)
 
     def expire(self) -> None:
-        if self.seconds is not None:
-            too_old = time.monotonic() - self.seconds
-            self._evict(
-                lambda: next(
-                    (key for key, entry in islice(self._entries.items(), 1) if entry.last_used < too_old), None
-                )
-            )
+        self._evict(self._expired)
 
     def discard(self, is_unwanted: Callable[[Any], bool]) -> None:
         with self._lock:
@@ -104,14 +98,20 @@ class ByteCache:
             self._held.clear()
             self.used = 0
 
+    def _expired(self) -> Hashable | None:
+        if self.seconds is None or not self._entries:
+            return None
+        key, oldest = next(iter(self._entries.items()))
+        return key if oldest.last_used < time.monotonic() - self.seconds else None
+
     def _least_deserving(self) -> Hashable | None:
         """While there is room, anybody may have it. Once it is full, whoever is furthest past their share pays."""
         if self.used <= self.limit or len(self._entries) < 2:
             return None
-        older = list(self._entries.items())[:-1]
+        older = islice(self._entries.items(), len(self._entries) - 1)
         greediest, held = max(self._held.items(), key=lambda each: each[1])
         theirs = (key for key, entry in older if entry.owner == greediest and held > self.limit / SHARES)
-        return next(theirs, older[0][0])
+        return next(theirs, next(iter(self._entries)))
 
     def _evict(self, next_to_go: Callable[[], Hashable | None]) -> None:
         evicted = []

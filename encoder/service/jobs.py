@@ -62,10 +62,8 @@ class Jobs:
         with self._changed:
             if len(self._active) >= self.limits.jobs_running + self.limits.jobs_waiting:
                 raise refuse("queue_full", count=len(self._active))
-            if (
-                sum(not other.stop_asked for other in self.of(job.visitor) if other.slot != job.slot)
-                >= self.limits.jobs_each
-            ):
+            others = [each for each in self.of(job.visitor) if each.slot != job.slot and not each.stop_asked]
+            if len(others) >= self.limits.jobs_each:
                 raise refuse("jobs_each", count=self.limits.jobs_each)
             self.stop(job.visitor, job.slot)
             self._active.append(job)

@@ -167,9 +167,8 @@ class ModelStore:
         try:
             with self._turns:
                 model = self.opener(key)(device=self.device, **progress)
-                self._cache_for(key).put(
-                    key, model, "" if isinstance(key, str) else load.visitor
-                )  # checkpoints are for all
+                owner = "" if isinstance(key, str) else load.visitor  # checkpoints are for all
+                self._cache_for(key).put(key, model, owner)
             return model
         except Exception:
             self.failures.put(key, load)  # for the visitor who asks next how the load is going

@@ -111,7 +111,7 @@ def state_after_events(host: Host, message: Message) -> PageState:
         try:
             with reporting_faults():  # an event is checked first, so any other fault is our own
                 changes = events.parse(sent).changes(Context(host, message.owner, state))
-                state = with_progress(host, state.change(left_behind(state, changes) | changes))
+                state = with_progress(host, changed(state, changes))
         except InputError as error:
             state = with_error(state, error)
     try:
@@ -123,17 +123,19 @@ def state_after_events(host: Host, message: Message) -> PageState:
     return state
 
 
-def left_behind(state: PageState, changes: dict[str, Any]) -> dict[str, Any]:
+def changed(state: PageState, changes: dict[str, Any]) -> PageState:
     """What was chosen about one text goes when another is shown, however that came about."""
     after = state.change(changes)
-    if (state.request.text, state.request.pair, state.view.side) == (
-        after.request.text,
-        after.request.pair,
-        after.view.side,
-    ):
-        return {}
+    if text_shown(after) == text_shown(state):
+        return after
     gone: dict[str, Any] = {"view.without": []}
-    return gone | {"view.target": "", "view.other": ""} if state.view.follows_answer else gone
+    if state.view.follows_answer:
+        gone |= {"view.target": "", "view.other": ""}
+    return state.change(gone | changes)
+
+
+def text_shown(state: PageState) -> tuple[str, str, int]:
+    return state.request.text, state.request.pair, state.view.side
 
 
 def kind_of(sent: object) -> object:

@@ -72,17 +72,22 @@ class Evaluation(Exportable):
         """By label, or by type of entity."""
         return self._scores[1]
 
+    @cached_property
+    def _label_pairs(self) -> Counter[tuple[str, str]]:
+        """How often each (true, predicted) occurs."""
+        return Counter(pair for case in self.cases for pair in self.scoring.label_pairs(case))
+
     @property
     def accuracy(self) -> float | None:
         """A tagger's is of words. It is None where the labels are numbers."""
-        if pairs := [pair for case in self.cases for pair in self.scoring.label_pairs(case)]:
-            return sum(true == predicted for true, predicted in pairs) / len(pairs)
+        if counts := self._label_pairs:
+            return sum(count for (true, predicted), count in counts.items() if true == predicted) / counts.total()
         return self.scores["accuracy"].value if "accuracy" in self.scores else None
 
     @cached_property
     def confusion(self) -> Tensor | None:
         """Counts [true, predicted], in the order of `labels`."""
-        counts = Counter(pair for case in self.cases for pair in self.scoring.label_pairs(case))
+        counts = self._label_pairs
         return torch.tensor([[counts[true, each] for each in self.labels] for true in self.labels]) if counts else None
 
     @property
@@ -212,7 +217,7 @@ class Evaluation(Exportable):
         rows = ", ".join(map(str, self.too_long_rows[:LISTED_ROWS])) + (
             ", …" if self.too_long_rows[LISTED_ROWS:] else ""
         )
-        classes = {true for case in self.cases for true, _ in self.scoring.label_pairs(case)}
+        classes = {true for true, _ in self._label_pairs}
         notes = [
             not self.settings["complete"]
             and say("evaluation.partial", language, count=self.count, total=len(self.found)),
@@ -248,9 +253,7 @@ class Evaluation(Exportable):
         if self.cka is not None:
             lines.append("CKA: " + " ".join(f"{value:.3f}" for value in self.cka.tolist()))
         if self.confusion is not None and len(self.labels) > MOST_LABELS_IN_A_MATRIX:
-            mixed_up = Counter(
-                pair for case in self.cases for pair in self.scoring.label_pairs(case) if pair[0] != pair[1]
-            )
+            mixed_up = Counter({pair: count for pair, count in self._label_pairs.items() if pair[0] != pair[1]})
             lines += ["", say("evaluation.commonest", language)]
             lines += [f"  {count:6}  {true} → {other}" for (true, other), count in mixed_up.most_common(LISTED_ROWS)]
         elif self.confusion is not None:

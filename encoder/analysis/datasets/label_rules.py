@@ -56,6 +56,18 @@ def checked(given: object) -> dict[str, Any]:
     return {spelt(value): label for value, label in (given or {}).items()}
 
 
+def check_no_labels(given: Given | None) -> None:
+    """For a study that reads no labels."""
+    if checked(given):
+        raise refuse("labels_unread")
+
+
+def check_is_used(given: Given, said: Mapping[str, object], values: Sequence[str]) -> None:
+    """`said` has those of the table's values that `given` names."""
+    if not said and any(label is not None for label in given.values()):
+        raise refuse("labels_unused", given=listed(list(given)), found=listed(values))
+
+
 def by_value(given: Given, class_names: Sequence[str]) -> Given:
     """With each class name among its keys as that class's number. A key that could be either is a number."""
     numbers = {key: str(class_names.index(name)) for key in given if (name := find(key, class_names))}
@@ -77,18 +89,17 @@ def match(
     as_entities = of_words and marks_entities(labels)
     given = by_value(given, class_names)
     said: dict[str, str | None] = {}
-    named: dict[str, str | None] = {}
+    settled: dict[str, str | None] = {}
     for value in values:
         name = names.get(value, value)
         if key := find(value, list(given)):
-            said[value] = models_label(given[key], labels)
+            settled[value] = said[value] = models_label(given[key], labels)
         elif as_entities and (key := find(parts_of(name)[1], list(given))):
-            said[value] = given[key] and models_tag(f"{parts_of(name)[0]}-{given[key]}", labels, or_refuse=True)
+            tag = given[key] and models_tag(f"{parts_of(name)[0]}-{given[key]}", labels, or_refuse=True)
+            settled[value] = said[value] = tag
         elif label := find(name, labels) or (as_entities and models_tag(name, labels)):
-            named[value] = label
-    if not said and any(label is not None for label in given.values()):
-        raise refuse("labels_unused", given=listed(list(given)), found=listed(values))
-    settled = {value: (said | named)[value] for value in values if value in said | named}
+            settled[value] = label
+    check_is_used(given, said, values)
     rule = "given" if any(said.values()) else "names"
     if len(settled) == len(values):
         return LabelReading(settled, rule, rows, names)
@@ -99,12 +110,14 @@ def match(
     if len(agreeing) == 1 and positions_are_meant(agreeing[0], labels, class_names):
         return LabelReading(agreeing[0], "positions", rows, names)
     readings = agreeing if rule == "given" else readings
-    return LabelReading(settled, rule, rows, names, question(rows, values, labels, names, settled, readings))
+    return LabelReading(settled, rule, rows, names, question(rows, labels, names, settled, readings))
 
 
 def models_label(label: Any, labels: Sequence[str]) -> str | None:
-    if label is None or (found := find(label, labels)):
-        return None if label is None else found
+    if label is None:
+        return None
+    if found := find(label, labels):
+        return found
     raise refuse("labels_target", label=quote(label), labels=listed(labels))
 
 
@@ -154,16 +167,15 @@ def are_positions(names: Sequence[str]) -> bool:
 
 def question(
     rows: Mapping[str, int],
-    values: list[str],
     labels: Sequence[str],
     names: Mapping[str, str],
     settled: Mapping[str, str | None],
     readings: list[dict[str, str | None]],
 ) -> InputError:
-    found = listed([f"{value} ({names[value]})" if value in names else value for value in values])
+    found = listed([f"{value} ({names[value]})" if value in names else value for value in rows])
     if len(readings) == 2 and not names:
         return refuse("labels_two_readings", found=found, from_0=as_python(readings[0]), from_1=as_python(readings[1]))
-    unsettled = [value for value in values if value not in settled]
+    unsettled = [value for value in rows if value not in settled]
     offer = {value: label for value, label in settled.items() if label != value}
     offer |= {value: likeliest(names.get(value, value), labels) for value in unsettled}
     if readings and not names:

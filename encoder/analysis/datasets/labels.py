@@ -130,8 +130,7 @@ def as_the_user_says(dataset: Dataset, given: Given, of_words: bool = False) -> 
     values = list(first_rows(found.examples))
     given = by_value(given, dataset.class_names)
     said = {value: given[key] for value in values if (key := find(value, list(given)))}
-    if not said and any(label is not None for label in given.values()):
-        raise refuse("labels_unused", given=label_rules.listed(list(given)), found=label_rules.listed(values))
+    label_rules.check_is_used(given, said, values)
     mapping = {value: None if label is None else spelt(label) for value, label in said.items()}
     return translated(replace(found, reading=LabelReading(mapping, "given")), mapping)
 

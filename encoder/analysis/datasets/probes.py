@@ -57,9 +57,8 @@ class Probing(Exportable):
         return counts | {"depths": self.table(), "settings": self.settings}
 
 
-def probe_steps(setup: Setup, dataset: Dataset, given: Given, most: int = MOST_VECTORS) -> Steps[Probing]:
+def probe_steps(setup: Setup, dataset: Dataset, given: Given, of_words: bool, most: int) -> Steps[Probing]:
     """On a seeded sample of texts that have at most about `most` labels between them."""
-    of_words = table_labels.has_a_label_for_each_word(dataset)
     if of_words and setup.settings.truncate:
         raise refuse("tags_truncated")
     labelled = table_labels.as_the_user_says(dataset, given, of_words)

@@ -18,7 +18,7 @@ from encoder.analysis.attribution.occlusion import baseline_vector, removable, t
 from encoder.analysis.datasets import labels as table_labels
 from encoder.analysis.datasets import scores
 from encoder.analysis.datasets.entities import entities, is_iob1, marks_entities, spelt_as_predicted
-from encoder.analysis.datasets.label_rules import Given, as_number
+from encoder.analysis.datasets.label_rules import Given, as_number, check_no_labels
 from encoder.analysis.datasets.labels import Labelled
 from encoder.analysis.datasets.results import Estimate, proportion
 from encoder.analysis.datasets.setup import Setup
@@ -282,8 +282,7 @@ class MinimalPairs(Scoring):
     def labelled(self, dataset: Dataset, given: Given) -> Labelled:
         if dataset.columns.pair is None:
             raise refuse("needs_minimal_pairs")
-        if given:
-            raise refuse("labels_unread")
+        check_no_labels(given)
         return Labelled(dataset, dataset.examples)
 
     def items(self, setup: Setup, example: Example) -> list[Item]:
