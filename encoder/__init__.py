@@ -3,6 +3,9 @@
 from importlib import import_module
 from types import ModuleType
 
+from encoder import ctrl_c  # noqa: F401  (it must come before torch)
+
+# isort: split
 from encoder import analysis, data
 from encoder.analysis.datasets.evaluation import Evaluation
 from encoder.analysis.datasets.probes import Probing

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from tqdm import tqdm
 
 import encoder
-from encoder import InputError, Options, Recipe
+from encoder import InputError, Options, Recipe, ctrl_c
 from encoder.catalogue import say
 from encoder.errors import quote, refuse
 from encoder.progress import OnProgress
@@ -310,6 +310,7 @@ COMMANDS = {"serve": serve, "run": run, "corpus": corpus, "evaluate": evaluate, 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
+        ctrl_c.restore()
         arguments = parser().parse_args(argv)
         COMMANDS[arguments.command](arguments)
         sys.stdout.flush()
