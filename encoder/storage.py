@@ -139,10 +139,12 @@ def digest(text: str) -> str:
 
 
 def one_save_at_a_time(target: Path) -> AbstractContextManager[object]:
-    """The system frees the lock of a killed process, so a draft that is found under it is nobody's."""
-    from filelock import FileLock  # a tenth of a second, which only a save need pay
+    """The system frees the lock of a killed process, so whoever holds the lock may delete a leftover draft."""
+    from filelock import FileLock  # imported here because it takes a tenth of a second
 
-    name = digest(f"{os.path.expanduser('~')} {target}")  # a lock that another account left could not be opened
+    # Each account has its own lock file, since it could not open one that another account left in the shared folder.
+    account = os.getuid() if hasattr(os, "getuid") else ""  # on Windows the temporary folder is not shared
+    name = digest(f"{account} {target}")
     return FileLock(Path(tempfile.gettempdir(), f"encoder-explorer-{name}.lock"))
 
 

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import zipfile
 
 import numpy as np
@@ -14,6 +15,7 @@ import torch
 
 import encoder
 from encoder.cli import main
+from encoder.storage import one_save_at_a_time
 from tests.live import ROOT
 
 OUR_FILES = ["config.json", "model.safetensors", "tokenizer.json"]
@@ -212,6 +214,19 @@ def test_a_save_without_a_checksum_opens(earlier, tmp_path):
     del header["weights_sha256"]
     (tmp_path / "config.json").write_text(json.dumps(header))
     assert holds(tmp_path, earlier)
+
+
+@pytest.mark.parametrize("name", ["model", "model.zip"])
+def test_a_lock_file_that_another_account_left_does_not_stop_a_save(earlier, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    target = tmp_path.resolve() / name
+    with monkeypatch.context() as other_account:  # with the same home folder, as under `sudo -E`
+        other_account.setattr(os, "getuid", lambda: 54_321)
+        os.mkdir(one_save_at_a_time(target).lock_file)  # even root cannot open a folder for writing
+        with pytest.raises(encoder.InputError):
+            earlier.save(target)
+    earlier.save(target)
+    assert holds(target, earlier)
 
 
 def test_an_empty_file_may_be_replaced(earlier, tmp_path):
