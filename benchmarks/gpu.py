@@ -7,6 +7,7 @@ import json
 import sys
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -56,32 +57,24 @@ def runs(folder):
 def jobs(folder):
     """Each job's time beside what it would declare to ZeroGPU, less the seconds allowed for starting."""
     from encoder.service import work
-    from encoder.service.gpu_seconds import ESTIMATES
-    from encoder.service.state import Question, Request
+    from encoder.service.gpu_seconds import study_seconds, training_seconds
+    from encoder.service.state import Call, Request
 
     model = encoder.load(folder, "cuda")
-    samples, any_text, columns = ASSETS / "samples", Request(model=""), (None, None, None)
     (corpus := Path(folder, "corpus.txt")).write_text("\n".join(sentence(10 + n % 20, n)[:-7] for n in range(1000)))
-    cases = {
-        "corpus": (work.corpus, any_text, corpus, None, {}),
-        "evaluate": (work.evaluate, any_text, samples / "grammar.tsv", columns, {}),
-        "prune": (work.prune, any_text, samples / "grammar.tsv", columns, {}),
-        "circuit": (work.circuit, any_text, samples / "agreement.tsv", {}),
-        "train": (work.train, encoder.Recipe("reverse")),
-    }
-    for tokens in (16, 128, 256):
-        request, other = (Request(model="", text=sentence(tokens, start)) for start in (0, 3))
-        cases |= {
-            f"sweep {tokens}": (work.sweep, request, Question()),
-            f"patch {tokens}": (work.patch, request, other.text, Question(metric=encoder.Logit("dog"))),
-            f"gradients {tokens}": (work.gradients, request, Question()),
-            f"occlusion {tokens}": (work.occlusion, request, Question(), "token", "mask"),
-            f"faithfulness {tokens}": (work.faithfulness, request, Question()),
-            f"matching {tokens}": (work.matching, request, other),
-        }
-    for name, (task, *arguments) in cases.items():
-        took = seconds(partial(finish, task(model, *arguments)))  # with any first use of a kernel, as in a new fork
-        estimate = ESTIMATES[task](model, *arguments)
+    grammar, agreement = (encoder.data.SAMPLES / name for name in ("grammar.tsv", "agreement.tsv"))
+    tables = {"corpus": (corpus,), "evaluate": (grammar, None), "prune": (grammar, None), "circuit": (agreement,)}
+    calls = {name: Call(name, Request(model=""), arguments) for name, arguments in tables.items()}
+    for tokens, (name, study) in product((16, 128, 256), encoder.STUDIES.items()):
+        if study.passes and not study.reads_table:
+            texts = tuple(sentence(tokens, 3 * place) for place in range(len(study.inputs)))
+            metric = {"metric": encoder.Logit("dog")} if "metric" in study.settings else {}
+            calls[f"{name} {tokens}"] = Call(name, Request(model=""), texts, {**study.fixed, **metric})
+    cases = {name: (work.study, study_seconds, call) for name, call in calls.items()}
+    cases["train"] = work.train, training_seconds, encoder.Recipe("reverse")
+    for name, (task, estimated, argument) in cases.items():
+        took = seconds(partial(finish, task(model, argument)))  # with any first use of a kernel, as in a new fork
+        estimate = estimated(model, argument)
         print(f"{name:17} {took:6.2f} s; estimated {estimate:6.2f}; share {took / estimate:.2f}")
 
 

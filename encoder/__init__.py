@@ -7,12 +7,13 @@ from encoder import ctrl_c  # noqa: F401  (it must come before torch)
 
 # isort: split
 from encoder import analysis, data
+from encoder.analysis.datasets.corpus import CorpusReport
 from encoder.analysis.datasets.evaluation import Evaluation
 from encoder.analysis.datasets.probes import Probing
-from encoder.analysis.datasets.report import CorpusReport
 from encoder.analysis.experiments.patching import Patching
+from encoder.analysis.results import Result
 from encoder.errors import InputError
-from encoder.facade import Circuit, Model, Pruning, build, check_save, is_cached, load
+from encoder.facade import STUDIES, Circuit, Model, Pruning, Study, build, check_save, is_cached, load
 from encoder.limits import Limits
 from encoder.model.attention import MultiHeadedAttention
 from encoder.model.config import Config
@@ -25,6 +26,8 @@ from encoder.model.positions import PositionalEncoding
 from encoder.observing.checks.check import check
 from encoder.observing.checks.report import CheckReport
 from encoder.observing.observation import Observation, observe
+from encoder.progress import finish
+from encoder.runs.basis import Basis
 from encoder.runs.interventions import Block, BlockToken, Interventions, KnockOut
 from encoder.runs.options import Options
 from encoder.runs.plan import Plan
@@ -37,6 +40,8 @@ from encoder.tasks.readouts import Prediction
 from encoder.training.loop import Recipe, Snapshot, TrainingRun, train, training_steps
 
 __all__ = [
+    "STUDIES",
+    "Basis",
     "BatchOutput",
     "Block",
     "BlockToken",
@@ -69,8 +74,10 @@ __all__ = [
     "Probing",
     "Pruning",
     "Recipe",
+    "Result",
     "Similarity",
     "Snapshot",
+    "Study",
     "SublayerConnectionWithNormalization",
     "TextEmbeddings",
     "Trace",
@@ -82,6 +89,7 @@ __all__ = [
     "check_save",
     "clones",
     "data",
+    "finish",
     "is_cached",
     "listen",
     "load",

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 SMALL = Recipe.config
 OPTIONS = {option.name: option for option in fields(Options)}
-CORPUS_OPTIONS = ("mask", "layers", "interventions")
+TABLE_OPTIONS = ("mask", "layers", "interventions", "truncate", "prompt")
 FILE_HELP = "plain text, CSV, TSV, JSON, Excel, Parquet, CoNLL or CoNLL-U"
 ARCHITECTURE = ("layers", "heads", "d_model", "d_ff", "dropout", "norm", "activation", "positions")
 
@@ -62,12 +62,12 @@ def parser() -> Parser:
     run.add_argument("--save", metavar="FILE", help="write the trace as safetensors")
     corpus.add_argument("file", help=FILE_HELP)
     corpus.add_argument("--column", help="the column or field that holds the sentences")
-    add_options(corpus, CORPUS_OPTIONS)
+    add_options(corpus, TABLE_OPTIONS)
     corpus.add_argument("--csv", metavar="FILE", help="write the table of heads")
     evaluate.add_argument("file", help=FILE_HELP)
     for name, content in (("text", "the text"), ("pair", "a second text"), ("label", "the label")):
         evaluate.add_argument(f"--{name}", metavar="COLUMN", help=f"the name of the column of {content}, or its number")
-    add_options(evaluate, [*CORPUS_OPTIONS, "truncate", "prompt"])
+    add_options(evaluate, TABLE_OPTIONS)
     evaluate.set_defaults(truncate=None)  # it cuts, where the task allows
     evaluate.add_argument("--against", metavar="MODEL", help="a second model to compare with")
     evaluate.add_argument("--csv", metavar="FILE", help="write every example with its prediction")
@@ -241,28 +241,15 @@ def corpus(arguments: argparse.Namespace) -> None:
     if arguments.csv:
         encoder.check_save(arguments.csv, "table", inputs=[arguments.file])
     model = load_model(arguments)
-    options = run_options(arguments, [*CORPUS_OPTIONS, "sheet", "encoding"])
+    options = run_options(arguments, [*TABLE_OPTIONS, "sheet", "encoding"])
     with progress_bar("") as show:
         report = model.corpus(arguments.file, arguments.column, on_progress=show, **options)
-    if report.too_long:
-        print(
-            say("corpus.too_long", count=report.too_long, lines=", ".join(map(str, report.too_long_lines))),
-            file=sys.stderr,
-        )
     if arguments.csv:
         report.save_csv(arguments.csv)
+    print(*report.notes(), sep="\n", file=sys.stderr if arguments.json else sys.stdout)
     if arguments.json:
         return print(json.dumps(report.to_json()))
-    print(
-        say(
-            "corpus.counts",
-            sentences=report.sentences,
-            tokens=report.tokens,
-            mask=arguments.mask,
-            layers=report.layers,
-            count=len(arguments.knock_out) + len(arguments.interventions or ()),
-        )
-    )
+    print(say("corpus.size", sentences=report.sentences, tokens=report.tokens))
     print_heads(report.statistics)
     if report.relations:
         print(f"\n{say('cli.relations')}")
@@ -277,7 +264,7 @@ def evaluate(arguments: argparse.Namespace) -> None:
     model = load_model(arguments)
     against = arguments.against and encoder.load(arguments.against, arguments.device, arguments.dtype)
     columns = arguments.text, arguments.pair, arguments.label
-    options = run_options(arguments, [*CORPUS_OPTIONS, "truncate", "prompt", "labels", "sheet", "encoding"])
+    options = run_options(arguments, [*TABLE_OPTIONS, "labels", "sheet", "encoding"])
     with progress_bar("") as show:
         result = model.evaluate(arguments.file, *columns, against=against, on_progress=show, **options)
     for note in result.notes() if arguments.json else ():  # a report begins with them

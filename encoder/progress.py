@@ -13,6 +13,10 @@ class Progress(Generic[Result]):
     total: int
     result: Result  # what there is so far
 
+    def __post_init__(self) -> None:
+        if marked := getattr(self.result, "marked", None):  # a study's result says whether it is complete
+            object.__setattr__(self, "result", marked(complete=self.done == self.total))
+
 
 Steps = Generator[Progress[Result], None, None]
 OnProgress = Callable[[int, int], object]

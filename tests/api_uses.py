@@ -112,6 +112,9 @@ def one_trace(folder, device):
     yield views.lens(analysis.lens(trace)), views.head_csv(trace, 0, 1), views.describe(CHANGES[0])
     yield views.attribution(trace.tokens, {"alti": trace.attention[0, 0, -1]}), views.sweep(trace.attention[:, :, 2, 1])
     yield views.patching(model.patch("the cat [MASK]", "the dog [MASK]", ("cat", "dog"), layers=1))
+    texts = "the cat [MASK]", "the dog [MASK]"
+    for steps in (model.attribute_steps(texts[0], steps=2), model.explain_similarity_steps(*texts)):
+        yield encoder.finish(steps).to_json()
     views.interactive(trace).write_html(file := io.BytesIO())
     yield file.tell(), len(views.report(trace))
 

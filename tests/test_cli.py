@@ -160,8 +160,3 @@ def test_a_checkpoint_without_a_tokenizer_is_run_and_served_with_a_named_one(tin
     monkeypatch.setattr("encoder.ui.web.server.serve", lambda demo: hosts.append(demo.host))
     printed(capsys, "serve", *flags)
     assert api.answer(hosts[0], text="a cat")["ids"] == expected
-
-
-def test_a_corpus_refuses_to_truncate(small, tmp_path):
-    with pytest.raises(encoder.InputError, match="truncate"):
-        small.corpus(tmp_path / "any.txt", truncate=True)

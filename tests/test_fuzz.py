@@ -13,7 +13,6 @@ import encoder
 from encoder import api
 from encoder.catalogue import ASSETS
 from encoder.service.host import Host
-from encoder.service.state import Study
 from encoder.ui import events, page
 from encoder.ui.web import downloads
 from tests import strategies
@@ -140,9 +139,7 @@ EVENT_FIELDS = {
     **dict.fromkeys(["text", "pair", "label"], texts),
     "head": strategies.optional,
     **dict.fromkeys(["row", "count", "true", "predicted"], strategies.indices),
-    "job": st.sampled_from(
-        ["sweep", "gradients", "occlusion", "alti", "faithfulness", "matching", "patch", *get_args(Study)]
-    ),
+    "job": st.sampled_from(list(encoder.STUDIES)),
     "language": st.sampled_from(["en", "zh"]),
     "lesson": st.just("positions"),
 }

@@ -3,16 +3,13 @@
 from encoder.analysis.attribution.faithfulness import Faithfulness, faithfulness_steps
 from encoder.analysis.attribution.flow import flow_steps, read_flow
 from encoder.analysis.attribution.gradients import Gradients, gradient_steps
-from encoder.analysis.attribution.methods import attribution_steps
+from encoder.analysis.attribution.methods import Explanation, attribution_steps
 from encoder.analysis.attribution.occlusion import Removal, take_out
 from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.attribution.relevance import Neuron, Relevance, relevance
 from encoder.analysis.attribution.shading import Stretch, shaded_words
 from encoder.analysis.datasets.circuits import CircuitCurve, HeadScores
-from encoder.analysis.datasets.label_rules import LabelReading
 from encoder.analysis.datasets.pruning import Importance, PruningCurve
-from encoder.analysis.datasets.results import Estimate
-from encoder.analysis.datasets.scorings import Case
 from encoder.analysis.experiments.patching import patch_steps
 from encoder.analysis.experiments.sweep import Sweep, sweep_steps
 from encoder.analysis.one_trace.arithmetic import Cell, cell_arithmetic
@@ -25,6 +22,9 @@ from encoder.analysis.one_trace.tiles import HeadTiles, head_tiles
 from encoder.analysis.one_trace.words import AttentionMap, attention_map, attention_maps, special_share
 from encoder.analysis.retrieval.matching import Matching, matching_steps
 from encoder.analysis.retrieval.ranking import Ranking, cosine_by_depth, score_by_depth
+from encoder.data.label_rules import LabelReading
+from encoder.tasks.estimates import Estimate
+from encoder.tasks.scoring import Case
 
 __all__ = [
     "AttentionMap",
@@ -33,6 +33,7 @@ __all__ = [
     "CircuitCurve",
     "Comparison",
     "Estimate",
+    "Explanation",
     "Faithfulness",
     "Gradients",
     "HeadScores",

@@ -1,8 +1,11 @@
 """The files that users bring, and the tables that they take away."""
 
+from encoder.catalogue import ASSETS
 from encoder.data.examples import Preview, preview
 from encoder.data.lines import read_text
 from encoder.data.opening import FILE_ENDINGS
 from encoder.data.packed import sheets
 
-__all__ = ["FILE_ENDINGS", "Preview", "preview", "read_text", "sheets"]
+SAMPLES = ASSETS / "samples"  # the folder of the tables that the page offers
+
+__all__ = ["FILE_ENDINGS", "SAMPLES", "Preview", "preview", "read_text", "sheets"]

@@ -42,6 +42,8 @@ class Example:
     label: Any = None  # as the table has it; a tuple where each word has one
     words: tuple[str, ...] = ()  # where the table has split the text already
     index: int = 0  # its position among the table's rows, from 0
+    heads: tuple[int | None, ...] = ()  # in a treebank, each word's head, counted from 0; None for a root
+    relations: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -130,17 +132,31 @@ def read_dataset(
         raise refuse("corpus_empty", file=quote(table.name))
     usual = usual_columns(table)
     columns = Columns(
-        text_column := table.require((usual.text or "text") if text is None else text),
+        table.require((usual.text or "text") if text is None else text),
         table.require(pair) if pair is not None else usual.pair if text is None else None,
         usual.label if label is None else table.require(label),
     )
     chosen = [column for column in vars(columns).values() if column is not None]
     if len(set(chosen)) < len(chosen):
         raise refuse("same_column", column=quote(max(chosen, key=chosen.count)))
+    return examples_in(table, columns, limits, encoding)
+
+
+def read_texts(data: Any, column: Column | None, limits: Limits, sheet: Column | None, encoding: str | None) -> Dataset:
+    """For a study that reads one text from each row, and no label."""
+    table = open_table(data, [column], limits, sheet, encoding)
+    if column is None or column == "" or not table.has_own_names:
+        column = table.find(*TEXT_COLUMNS) or usual_columns(table).text or "text"
+    name = (table.find(column) or str(column)) if table.has_loose_fields else table.require(column)
+    return examples_in(table, Columns(name), limits, encoding)
+
+
+def examples_in(table: Table, columns: Columns, limits: Limits, encoding: str | None) -> Dataset:
     examples = []
     empty = 0
     for index, row, record in counted(table, limits):
-        cell = cell_of(record, text_column, row)
+        is_bare_text = record.keys() == {"text"}  # JSON Lines may mix strings with objects
+        cell = cell_of(record, "text" if is_bare_text else columns.text or "", row)
         has_label = columns.label is not None and find_name(record, columns.label) is not None
         its_label = cell_of(record, columns.label or "", row) if has_label else None
         if (tags := written_list(its_label)) and (words := written_list(cell)):
@@ -149,7 +165,9 @@ def read_dataset(
         if not (first := text_of(cell, row)) or second == "":
             empty += 1
             continue
-        examples.append(Example(row, first, second, its_label, cell if isinstance(cell, tuple) else (), index))
+        is_parsed = not table.has_own_names and "heads" in record
+        tree = (record["heads"], tuple(map(str.lower, record["deprel"]))) if is_parsed else ()
+        examples.append(Example(row, first, second, its_label, cell if isinstance(cell, tuple) else (), index, *tree))
     if not examples:
         raise refuse("corpus_empty", file=quote(table.name))
     return Dataset(

@@ -1,12 +1,10 @@
 """A model, and all that can be asked of it about one text."""
 
-import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from numbers import Integral
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import torch
 from torch import Tensor
@@ -14,50 +12,48 @@ from torch import Tensor
 from encoder.analysis.attribution.faithfulness import (
     Faithfulness,
     checked_methods,
-    faithfulness_steps,
-    mean_faithfulness,
-    needs_logit,
+    mean_faithfulness_steps,
 )
-from encoder.analysis.attribution.flow import NEEDS
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS, STEPS
-from encoder.analysis.attribution.methods import attribution_steps, check_settings
-from encoder.analysis.attribution.relevance import relevance
+from encoder.analysis.attribution.methods import Explanation, explanation_steps
 from encoder.analysis.experiments.patching import HEAD_OUTPUTS, Patching, patch_steps
-from encoder.analysis.experiments.sweep import sweep_steps
-from encoder.analysis.retrieval.matching import matching_steps
+from encoder.analysis.experiments.sweep import Sweep, sweep_steps
+from encoder.analysis.retrieval.matching import Matching, matching_steps
 from encoder.analysis.retrieval.ranking import Ranking, cosine_by_depth, score_by_depth
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import quote, refuse
 from encoder.facade.datasets import OnDatasets
+from encoder.facade.studies import BACKWARD, Size, itself, listing, study, to_the_end
 from encoder.limits import Limits
 from encoder.model.config import Config
 from encoder.model.frozen import thaw
 from encoder.model.hooks import NamedValue
 from encoder.model.network import Network
-from encoder.progress import OnProgress, finish, one_step
+from encoder.progress import Steps
 from encoder.runs.edits import Hooks
 from encoder.runs.forward import computing
 from encoder.runs.options import Options, Settings, TextOrIds
 from encoder.runs.plan import Plan, make_plan
 from encoder.runs.trace import Trace
-from encoder.runs.tracing import Patterns, as_list, in_parts, run_plans
+from encoder.runs.tracing import Patterns, in_parts, run_plans, with_listeners
 from encoder.storage import FilePath
-from encoder.tasks.metrics import AnyMetric, check_not_both, measure, prepare
-from encoder.tasks.readouts import readout_for
+from encoder.tasks.metrics import AnyMetric, measure, prepare
+from encoder.tasks.readouts import Readout, readout_for
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+QUESTION = ("target", "position", "metric")
 
 
-def listing_options(method: Method) -> Method:
-    """Makes `help` and a notebook's hints show each of the run's options, in place of `**options`."""
-    signature = inspect.signature(method)
-    parameters = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}
-    for option in fields(Options):
-        keyword = inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
-        parameters.setdefault(option.name, keyword.replace(annotation=option.type))
-    method.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
-    return method
+def scores_of(result: Sweep | Explanation | Matching) -> Tensor:
+    return result.scores
+
+
+def occlusion_passes(size: Size) -> float:
+    return size.tokens
+
+
+def gradient_passes(size: Size) -> float:
+    return BACKWARD * STEPS
 
 
 class Model(OnDatasets):
@@ -106,18 +102,23 @@ class Model(OnDatasets):
         return self._checkpoint.nbytes
 
     @property
+    def readout(self) -> Readout:
+        """What its head reads and answers."""
+        return readout_for(self._checkpoint)
+
+    @property
     def task(self) -> str | None:
         """`"fill-mask"`, `"classifier"`, `"tagger"`, `"question-answering"`, or None with no head."""
-        return readout_for(self._checkpoint).task
+        return self.readout.task
 
     @property
     def labels(self) -> list[str]:
-        return list(readout_for(self._checkpoint).labels)
+        return list(self.readout.labels)
 
     @property
     def gives_score(self) -> bool:
         """Whether the answer is the head's raw output, as a reranker's or a regression head's is."""
-        return readout_for(self._checkpoint).is_score
+        return self.readout.is_score
 
     @property
     def pooling(self) -> str | None:
@@ -128,6 +129,12 @@ class Model(OnDatasets):
     def prompts(self) -> dict[str, str]:
         """The prefixes that a sentence-transformers model puts before a text, by the names that `prompt=` takes."""
         return dict(self._checkpoint.sentences.prompts)
+
+    @property
+    def ranking_prompts(self) -> tuple[str, str]:
+        """Those that `rank` gives a query and a passage."""
+        for_query, for_passage = (name if name in self.prompts else "" for name in ("query", "document"))
+        return for_query, for_passage
 
     @property
     def similarity_function(self) -> str:
@@ -161,12 +168,12 @@ class Model(OnDatasets):
         shape = f"{self.config.layers} layers, {self.config.heads} heads, width {self.config.d_model}"
         return f"Model({self.name}: {shape}, {self.task or 'no head'}, on {self.device})"
 
-    @listing_options
+    @listing
     def plan(self, text: TextOrIds, *, hooks: Hooks | None = None, **options: Any) -> Plan:
         """The text tokenised and its options checked, ready for `run_plans`. Nothing is computed."""
         return make_plan(self._checkpoint, Settings.of(text, **options), hooks)
 
-    @listing_options
+    @listing
     def run(
         self,
         text: TextOrIds,
@@ -202,22 +209,32 @@ class Model(OnDatasets):
 
     def similarity(self, first: str, second: str, *, second_prompt: str | None = None, **options: Any) -> float:
         """Of two sentences, each encoded alone: their cosine, unless the model names another measure."""
-        one, other = self._run_both(first, second, second_prompt, **options)
+        one, other = self.run(first, **options), self.run(second, **options | with_prompt(second_prompt))
         with computing():
             return float(one.batch_output.similarity(other.batch_output.embedding()))
 
-    def explain_similarity(
+    @study(
+        "matching",
+        inputs=("text", "second_text"),
+        settings=("second_options",),
+        applies=lambda readout: readout.has_product_similarity,
+        passes=lambda size: 4 * size.tokens,  # for each token of both texts, with edits that take as long again
+    )
+    def explain_similarity_steps(
         self,
         first: str,
         second: str,
         *,
         second_prompt: str | None = None,
-        on_progress: OnProgress | None = None,
+        second_options: Mapping[str, Any] | None = None,
+        batch_tokens: int | None = None,
         **options: Any,
-    ) -> Tensor:
+    ) -> Steps[Matching]:
         """[token of first, token of second]: each pair's part in `similarity`, to which they add up."""
-        one, other = self._run_both(first, second, second_prompt, **options)
-        return finish(matching_steps(one, other, batch_tokens=LARGE_BATCH_TOKENS), on_progress).scores
+        other = self.run(second, **options | with_prompt(second_prompt) | dict(second_options or {}))
+        return matching_steps(self.run(first, **options), other, batch_tokens=batch_tokens)
+
+    explain_similarity = to_the_end(explain_similarity_steps, scores_of, batch_tokens=LARGE_BATCH_TOKENS)
 
     def rank(
         self,
@@ -236,11 +253,11 @@ class Model(OnDatasets):
             raise refuse("not_list", value=quote(passages))
         if options.get("pair") is not None:
             raise refuse("rank_with_pair")
-        if metric is not None or self.task in ("classifier", "question-answering"):
+        if metric is not None or self.readout.reads_whole_text:
             plans = self._plans([(query, text) for text in texts], **options)
             return Ranking(texts, torch.stack([score_by_depth(each, metric) for each in in_parts(plans)], 1), None)
         prompt = options.pop("prompt", None)
-        for_query, for_passage = (name if name in self.prompts else "" for name in ("query", "document"))
+        for_query, for_passage = self.ranking_prompts
         plans = self._plans(texts, prompt=for_passage if passage_prompt is None else passage_prompt, **options)
         asked = self.run(query, prompt=for_query if prompt is None else prompt, **options)
         asked.plan.readout.check_lengths([plan.text for plan in plans])  # before the work, and not half way through
@@ -253,7 +270,22 @@ class Model(OnDatasets):
         with computing():
             return float(measure(prepare(metric, trace), trace.batch_output))
 
-    def attribute(
+    @study("alti", inputs=("text",), settings=("position", "metric"), fixed={"method": "alti"})
+    @study(
+        "occlusion",
+        inputs=("text",),
+        settings=(*QUESTION, "by", "baseline"),
+        fixed={"method": "occlusion"},
+        passes=occlusion_passes,
+    )
+    @study(
+        "gradients",
+        inputs=("text",),
+        settings=(*QUESTION, "baseline"),
+        fixed={"method": "integrated_gradients"},
+        passes=gradient_passes,
+    )
+    def attribute_steps(
         self,
         text: str,
         target: str | None = None,
@@ -264,24 +296,27 @@ class Model(OnDatasets):
         steps: int = STEPS,
         baseline: str | None = None,
         by: str = "token",
-        on_progress: OnProgress | None = None,
+        batch_tokens: int | None = None,
         **options: Any,
-    ) -> Tensor:
+    ) -> Steps[Explanation]:
         """[token]: each token's part in the metric, which is the target's logit unless another is given.
 
         `rollout`, `norm` and `alti` depend only on where the number is read, and the others on the number itself.
         """
-        check_settings(method, steps, baseline, by)
-        check_not_both(metric, target=target, position=position)
-        question: dict[str, Any] = {"target": target, "position": position, "metric": metric}
-        if method == "lrp":  # its own pass is the only one that it needs
-            options.pop("capture", None)
-            return finish(one_step(relevance(self.plan(text, **options), **question).scores), on_progress)
-        trace = self._run_keeping(NEEDS.get(method, ()), text, **options)
-        settings: dict[str, Any] = {"steps": steps, "baseline": baseline, "by": by, "batch_tokens": LARGE_BATCH_TOKENS}
-        return finish(attribution_steps(trace, method, **question, **settings), on_progress)
+        options.pop("capture", None)  # the trace is not kept
+        (plan,) = with_listeners([self.plan(text, **options)])
+        settings: dict[str, Any] = {"steps": steps, "baseline": baseline, "by": by, "batch_tokens": batch_tokens}
+        return explanation_steps(plan, method, target, position=position, metric=metric, **settings)
 
-    def faithfulness(
+    attribute = to_the_end(attribute_steps, scores_of, batch_tokens=LARGE_BATCH_TOKENS)
+
+    @study(
+        "faithfulness",
+        inputs=("text",),
+        settings=QUESTION,
+        passes=lambda size: gradient_passes(size) + occlusion_passes(size) + 64,  # the quick methods, and the curves
+    )
+    def faithfulness_steps(
         self,
         texts: str | Iterable[Any],
         target: str | None = None,
@@ -289,44 +324,42 @@ class Model(OnDatasets):
         position: int | None = None,
         metric: AnyMetric | None = None,
         methods: Iterable[str] | None = None,
-        on_progress: OnProgress | None = None,
+        batch_tokens: int | None = None,
         **options: Any,
-    ) -> Faithfulness:
+    ) -> Steps[Faithfulness]:
         """How the answer falls as tokens are masked in each method's order: for one text, or the mean over a list."""
         if not (plans := self._plans([texts] if isinstance(texts, str) else texts, **options)):
             raise refuse("not_list", value=quote(texts))
-        question: dict[str, Any] = {"target": target, "position": position, "metric": metric}
-        question["methods"] = None if methods is None else checked_methods(methods)
-        if len(plans) > 1 and metric is None and target is not None:  # a mean needs one measure for all
-            question["by_logit"] = any(needs_logit(trace, target, position) for trace in in_parts(plans))
-        results = []
-        for trace in in_parts(plans):
-            steps = faithfulness_steps(trace, **question, batch_tokens=LARGE_BATCH_TOKENS)
-            if len(plans) == 1:
-                return finish(steps, on_progress)
-            results.append(finish(steps))
-            if on_progress:
-                on_progress(len(results), len(plans))
-        return mean_faithfulness(results, metric, target)
+        names = None if methods is None else checked_methods(methods)
+        return mean_faithfulness_steps(plans, target, position, metric, names, batch_tokens)
 
-    def sweep(
+    faithfulness = to_the_end(faithfulness_steps, itself, batch_tokens=LARGE_BATCH_TOKENS)
+
+    @study("sweep", inputs=("text",), settings=QUESTION, passes=lambda size: size.variants(size.heads))
+    def sweep_steps(
         self,
         text: str,
         target: str | None = None,
         *,
         position: int | None = None,
         metric: AnyMetric | None = None,
-        on_progress: OnProgress | None = None,
         **options: Any,
-    ) -> Tensor:
+    ) -> Steps[Sweep]:
         """[layer, head]: the metric with that head knocked out, minus the metric with it.
 
         Without a metric it is the target's probability or, where there is no prediction, how far the output moves.
         """
-        steps = sweep_steps(self.run(text, **options), target, position=position, metric=metric)
-        return finish(steps, on_progress).scores
+        return sweep_steps(self.run(text, **options), target, position=position, metric=metric)
 
-    def patch(
+    sweep = to_the_end(sweep_steps, scores_of)
+
+    @study(
+        "patch",
+        inputs=("source", "text"),
+        settings=("position", "metric"),
+        passes=lambda size: size.variants(size.heads + size.tokens),
+    )
+    def patch_steps(
         self,
         source: str,
         destination: str,
@@ -334,13 +367,14 @@ class Model(OnDatasets):
         *,
         position: int | None = None,
         metric: AnyMetric | None = None,
-        on_progress: OnProgress | None = None,
         **options: Any,
-    ) -> Patching:
+    ) -> Steps[Patching]:
         """Copies values from the source's run into the destination's, one token or head at a time."""
-        source_trace = self._run_keeping([HEAD_OUTPUTS], source, **options)
-        steps = patch_steps(source_trace, self.run(destination, **options), answers, position=position, metric=metric)
-        return finish(steps, on_progress)
+        options.pop("capture", None)  # neither trace is kept
+        source_trace = self.run(source, capture=HEAD_OUTPUTS, **options)
+        return patch_steps(source_trace, self.run(destination, **options), answers, position=position, metric=metric)
+
+    patch = to_the_end(patch_steps, itself)
 
     def explore(self, text: str | None = None, **keywords: Any) -> Any:
         """The whole page on this model, inline in a notebook. It returns a handle with `url` and `close()`."""
@@ -366,12 +400,9 @@ class Model(OnDatasets):
             plans.append(self.plan(hooks=hooks, **shared | own))
         return plans
 
-    def _run_both(self, first: str, second: str, second_prompt: str | None, **options: Any) -> tuple[Trace, Trace]:
-        own_prompt: dict[str, Any] = {} if second_prompt is None else {"prompt": second_prompt}
-        return self.run(first, **options), self.run(second, **options | own_prompt)
 
-    def _run_keeping(self, names: Iterable[str], text: str, capture: Patterns = (), **options: Any) -> Trace:
-        return self.run(text, capture=[*names, *as_list(capture)], **options)
+def with_prompt(prompt: str | None) -> dict[str, Any]:
+    return {} if prompt is None else {"prompt": prompt}
 
 
 def is_list_of_texts(value: object) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import torch
 
-from encoder.analysis.datasets import report, results
+from encoder.analysis import results
 from encoder.checkpoints import hub, loading, saved
 from encoder.checkpoints.checkpoint import Device, DType, Placement
 from encoder.checkpoints.folders import Access
@@ -65,6 +65,6 @@ def check_save(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> No
 
     `inputs` are the files that the work reads, which no save may replace.
     """
-    destinations = {"model": saved.destination, "trace": trace_file.destination, "table": report.destination}
-    destinations["results"] = results.destination
+    destinations = {"model": saved.destination, "trace": trace_file.destination}
+    destinations |= dict.fromkeys(["table", "results"], results.destination)
     destinations[one_of("kind", kind, destinations)](path).check(inputs)

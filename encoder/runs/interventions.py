@@ -1,12 +1,13 @@
 """Changes to the computation: parts knocked out, and attention blocked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from encoder.catalogue import say
 from encoder.errors import InputError, one_of, quote, refuse, whole_number
 from encoder.limits import Limits
 from encoder.model.config import Config
@@ -171,3 +172,16 @@ def _parse(item: Any) -> Intervention:
         return KINDS[fields.pop("kind")](**fields)
     except (TypeError, KeyError):
         raise refuse("intervention", value=quote(item)) from None
+
+
+def describe(item: Intervention, tokens: Sequence[str] = (), *, language: str = "en") -> str:
+    """An intervention in a few words."""
+    if isinstance(item, KnockOut):
+        part = say(f"knocked.{item.part}", language, layer=item.layer, index=item.index)
+        return say(f"knocked.{item.fill}", language, part=part)
+    scope = "all" if item.layer is None and item.head is None else "layer" if item.head is None else "head"
+    where = say(f"where.{scope}", language, layer="*" if item.layer is None else item.layer, head=item.head)
+    if isinstance(item, Block):
+        return say("blocked.cells", language, count=len(item.cells), where=where)
+    token = f"{item.token} “{tokens[item.token]}”" if item.token < len(tokens) else item.token
+    return say("blocked.token", language, token=token, where=where)

@@ -16,6 +16,7 @@ from encoder.limits import MAX_SEED, MB
 from encoder.model.frozen import Edits
 from encoder.model.hooks import Listener, NamedValue
 from encoder.model.masks import custom_mask
+from encoder.runs.basis import Basis
 from encoder.runs.edits import Edit, Hooks, hook_edits, knock_out_edits
 from encoder.runs.layer_masks import layer_masks
 from encoder.runs.options import Settings
@@ -40,6 +41,12 @@ class Plan:
     @property
     def tokens(self) -> list[str]:
         return [token.label for token in self.text.tokens]
+
+    @property
+    def basis(self) -> Basis:
+        hooks = (*(self.hook_patterns or ()), *(["listen"] if self.listeners else []))
+        facts = {"layers": self.layers, "hooks": hooks, "prompt": self.text.prefix, "cut_tokens": self.text.truncated}
+        return Basis.of(self.checkpoint.name, self.checkpoint.dtype, self.settings, **facts)
 
     @cached_property
     def readout(self) -> Readout:

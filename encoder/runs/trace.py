@@ -12,6 +12,7 @@ from encoder.errors import quote, refuse, whole_number
 from encoder.limits import MB
 from encoder.model.hooks import expand
 from encoder.model.masks import offsets
+from encoder.runs.basis import Basis
 from encoder.runs.batch import Batch
 from encoder.runs.edits import replacement
 from encoder.runs.forward import Start, computing, forward
@@ -75,6 +76,13 @@ class Trace:
         if self.plan_if_any is None:
             raise refuse("no_model")
         return self.plan_if_any
+
+    @property
+    def basis(self) -> Basis:
+        if self.plan_if_any:
+            return self.plan.basis
+        facts = {"layers": self.layers, "hooks": tuple(self.replaced), "cut_tokens": self.truncated}
+        return Basis.of(self.model_name, self.attention.dtype, self.settings, prompt=self.text.prefix, **facts)
 
     @property
     def nbytes(self) -> int:

@@ -15,6 +15,7 @@ from encoder.limits import LOCAL, PUBLIC
 from encoder.progress import Steps
 from encoder.service import work
 from encoder.service.cache import ByteCache
+from encoder.service.gpu_seconds import suits_a_gpu
 from encoder.service.jobs import Job, Jobs
 from encoder.service.lessons import Lesson, course, own_lessons
 from encoder.service.models import Loading, ModelStore
@@ -118,7 +119,7 @@ class Host:
         model = self.model(request, job.visitor)  # only now, so that a job keeps no model alive while it waits
         if other:
             arguments = (*arguments, self.model(other, job.visitor))
-        if self.on_gpu and self.on_gpu.takes(task):
+        if self.on_gpu and suits_a_gpu(task, *arguments):
             yield from self.on_gpu.steps(job, task, request.model_key, model, arguments)
             return
         with closing(task(model, *arguments)) as steps, self.jobs.taking_turns(job):

@@ -12,7 +12,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from encoder import InputError, data
+from encoder import STUDIES, InputError, data
 from encoder.catalogue import ASSETS
 from encoder.errors import one_of, quote, refuse
 from encoder.limits import LOCAL
@@ -33,7 +33,7 @@ PLACES = (
     *("lens", "lens-table", "attributions", "painter", "effect", "sweep-job", "patch-job", "corpus-job", "train-job"),
     *("preview", "evaluate-job", "prune-job", "circuit-job", "probe-job", "circuit-curve", "kept"),
 )
-JOBS = ("sweep", "patch", "gradients", "corpus", "evaluate", "prune", "circuit", "probe", "train")
+JOBS = (*STUDIES, "train")
 SELECTION = ("view.layer", "view.head", "view.token")
 OWN = "own/"  # before the name of a teacher's lesson
 Blocks = list[SyntaxTreeNode]

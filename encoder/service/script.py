@@ -1,13 +1,14 @@
-"""A request as a short Python script that gives the numbers on the screen."""
+"""The page as a short Python script that prints the numbers on the screen."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
-from encoder import Config, Model
+from encoder import STUDIES, Config, Interventions, Metric, Model, data
 from encoder.service.host import Host
 from encoder.service.models import SHARED
-from encoder.service.state import TRAINED, TUTORIAL, Asked, Question, Request, Shared, View
-
-DEFAULTS = Request(model="").options()
+from encoder.service.state import TRAINED, TUTORIAL, Call, Question, Request, Shared, View
 
 
 def python_script(
@@ -15,38 +16,43 @@ def python_script(
     model: Model,
     shared: Shared,
     question: Question | None,
-    measured: dict[str, Asked],
+    calls: list[Call],
     other: Request | None,
     query: Request | None = None,
 ) -> str:
-    """`measured` is what each job on the screen was asked, `other` a second sentence that is encoded alone, and
-    `query` what the passages are ranked for. A `question` that is only half filled in is None.
-
-    Every value is written with `repr`, so that any sentence stays a string.
+    """`calls` are the studies on the screen, `other` a second sentence that is encoded alone, and `query` what the
+    passages are ranked for. A `question` that is only half filled in is None.
     """
+    request = shared.request
+    lines = ["import encoder", "", f"model = {model_expression(host, request)}"]
+    if shared.view.tab != "corpus":
+        lines += sentence_lines(host, model, shared, question, other, query)
+    for call in calls:
+        lines += study_lines(host, request, call)
+    script = "\n".join(lines) + "\n"
+    if any(line.partition(" = ")[2].startswith("explored(") for line in lines):
+        script = script.replace("\n", "\nfrom encoder.ui.notebook import explored\n", 1)
+    return script
+
+
+def sentence_lines(
+    host: Host, model: Model, shared: Shared, question: Question | None, other: Request | None, query: Request | None
+) -> list[str]:
     request = shared.request
     view = shared.view
     if view.tab != "attention":  # its switches act nowhere else
         view = view.change(dict.fromkeys(["mean", "words", "hide_special", "weighted"], False))
     shown = f"{view.layer}, {None if view.mean else view.head}, words={view.words}, special={not view.hide_special}"
     lines = [
-        "import encoder",
-        "",
-        f"model = {model_expression(host, request)}",
         f"text = {request.text!r}",
         f"options = dict({option_keywords(request)})",
         "trace = model.run(text, **options)",
-        "print(trace)",
+        "print(trace.basis.describe(), trace, sep='\\n')",
         "",
         f"head = encoder.analysis.attention_map(trace, {shown}, weighted={view.weighted})",
         "print(head.labels, head.weights, sep='\\n')",
         *tab_lines(model, view, question),
     ]
-    if question and not measured and (view.tool == "sweep" or (view.tool == "patch" and view.source.strip())):
-        asked = question.without_target() if view.tool == "patch" else question
-        measured = {view.tool: Asked(request, question=asked, source=view.source)}
-    for slot, its_inputs in measured.items():
-        lines += measured_lines(host, slot, request, its_inputs)
     if query:
         lines += [f"ranking = model.rank({query.text!r}, {view.passage_lines!r}, {option_keywords(query)})"]
         lines += ["print(ranking.scores, ranking.ranks, sep='\\n')"]
@@ -55,17 +61,6 @@ def python_script(
             f"other = model.embed({other.text!r}, {option_keywords(other)})",
             "similarity = trace.batch_output.similarity(other)[0]",
             "print(similarity)",
-        ]
-    if (
-        other
-        and view.tool == "explain"
-        and request.dropout_seed is None
-        and model.similarity_function in ("cosine", "dot")
-    ):
-        lines += [
-            f"other_trace = model.run({other.text!r}, {option_keywords(other)})",
-            "*_, last_step = encoder.analysis.matching_steps(trace, other_trace)",
-            "print(last_step.result.scores)",
         ]
     if request.interventions:
         lines += [
@@ -79,23 +74,47 @@ def python_script(
             f"pinned = pinned_model.run({pinned.text!r}, {option_keywords(pinned)})",
             "print(pinned, encoder.analysis.compare(pinned, trace).ranking())",
         ]
-    requests = [request, pinned, *(each.request for each in measured.values())]
-    if any(each and each.model.startswith(SHARED) for each in requests):
-        lines.insert(1, "from encoder.ui.notebook import explored")
-    return "\n".join(lines) + "\n"
+    return lines
+
+
+def study_lines(host: Host, request: Request, call: Call) -> list[str]:
+    """A result stays on the screen when the page changes, so it is repeated on the model and inputs that it had."""
+    lines = [""]
+    model = "model"
+    if call.request.model_key != request.model_key:
+        model = "earlier_model"
+        lines.append(f"{model} = {model_expression(host, call.request)}")
+    keywords = call.keywords
+    arguments = [
+        *map(literal, call.arguments),
+        as_keywords({key: keywords[key] for key in keywords if key != "against"}),
+    ]
+    if against := keywords.get("against"):
+        lines.append(f"against = {model_expression(host, Request(model=against))}")
+        arguments.append("against=against")
+    steps = f"{model}.{STUDIES[call.study].method}({', '.join(filter(None, arguments))})"
+    return [*lines, f"{call.study} = encoder.finish({steps})", f"print({call.study}.report())"]
+
+
+def literal(value: Any) -> str:
+    """Source code for a value. A text is always written by `repr`, so that any sentence stays a string."""
+    if isinstance(value, Interventions):
+        return f"[{', '.join(f'encoder.{item!r}' for item in value)}]"
+    if isinstance(value, Metric):
+        return f"encoder.{value!r}"
+    if isinstance(value, Path):  # an upload goes by its own name, as its place on the server is no use to anybody
+        return f"encoder.data.SAMPLES / {value.name!r}" if value.parent == data.SAMPLES else repr(value.name)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {literal(each)}" for key, each in value.items()) + "}"
+    return repr(value)
+
+
+def as_keywords(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={literal(value)}" for name, value in values.items())
 
 
 def option_keywords(request: Request) -> str:
-    options = {name: repr(value) for name, value in request.options().items() if value != DEFAULTS[name]}
-    if request.interventions:
-        options["interventions"] = "[" + ", ".join(f"encoder.{item!r}" for item in request.interventions) + "]"
-    return ", ".join(f"{name}={value}" for name, value in options.items())
-
-
-def question_line(question: Question) -> str:
-    if question.metric is not None:
-        return f"question = dict(metric=encoder.{question.metric!r})"
-    return f"question = dict({', '.join(f'{name}={value!r}' for name, value in question.keywords().items())})"
+    return as_keywords(request.changed_options())
 
 
 def model_expression(host: Host, request: Request) -> str:
@@ -128,8 +147,8 @@ def tab_lines(model: Model, view: View, question: Question | None) -> list[str]:
 
 
 def explain_lines(model: Model, view: View, question: Question) -> list[str]:
-    """A method that is a job is repeated by `measured_lines`."""
-    lines = [question_line(question)]
+    """A method that is a job is repeated by `study_lines`."""
+    lines = [f"question = dict({as_keywords(question.keywords())})"]
     if model.task:
         lines += [
             f"lens = encoder.analysis.lens(trace, **question | dict(position={question.position}))",
@@ -147,25 +166,3 @@ def explain_lines(model: Model, view: View, question: Question) -> list[str]:
     elif view.method in ("alti", "norm", "rollout"):
         lines += [f"scores = model.attribute(text, method={view.method!r}, **question, **options)", "print(scores)"]
     return lines
-
-
-def measured_lines(host: Host, slot: str, request: Request, asked: Asked) -> list[str]:
-    """A job's result stays on the screen when the page changes, so it is repeated on the inputs that it had."""
-    lines = ["", question_line(asked.question)]
-    model = "model"
-    text, keywords = "text", "**question, **options"
-    if asked.request != request:
-        lines.append("# The result on the screen was computed on these earlier inputs.")
-        text, keywords = repr(asked.request.text), f"**question, {option_keywords(asked.request)}"
-    if asked.request.model_key != request.model_key:
-        model = "earlier_model"
-        lines.append(f"{model} = {model_expression(host, asked.request)}")
-    settings = "".join(f"{name}={value!r}, " for name, value in asked.settings.items())
-    name, call = {
-        "gradients": ("scores", f"attribute({text}, {settings}{keywords})"),
-        "occlusion": ("scores", f"attribute({text}, method='occlusion', {settings}{keywords})"),
-        "faithfulness": ("faithfulness", f"faithfulness({text}, {keywords})"),
-        "sweep": ("sweep", f"sweep({text}, {keywords})"),
-        "patch": ("patching", f"patch({asked.source!r}, {text}, {keywords})"),
-    }[slot]
-    return [*lines, f"{name} = {model}.{call}", f"print({name})"]

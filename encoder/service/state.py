@@ -3,11 +3,20 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+)
 
 import encoder
 from encoder import Config, InputError, Interventions, Metric, Options
-from encoder.errors import quote, refuse, whole_number
+from encoder.errors import one_of, quote, refuse, whole_number
 from encoder.limits import MAX_SEED
 
 TUTORIAL = "tutorial"
@@ -15,9 +24,9 @@ TRAINED = "trained:"  # models whose names start so belong to one visitor
 Index = Annotated[int, Field(ge=0, le=2**20)]
 Name = Annotated[str, Field(max_length=300)]
 Tab = Literal["attention", "inside", "activations", "explain", "experiment", "corpus", "train"]
-Study = Literal["evaluate", "prune", "circuit", "probe", "corpus"]  # each is the name of its job too
+TABLE_STUDIES = [name for name, study in encoder.STUDIES.items() if study.reads_table]
+TableStudy = Annotated[str, AfterValidator(lambda name: one_of("study", name, TABLE_STUDIES))]
 Sample = Literal["treebank.conllu", "sentences.txt", "reviews.tsv", "grammar.tsv", "agreement.tsv", "measure-words.tsv"]
-Columns = tuple[str | None, str | None, str | None]  # the text's, the second text's and the label's
 Self = TypeVar("Self", bound="Frozen")
 
 
@@ -112,13 +121,13 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
             options["dropout_seed"] = self.seed
         return options
 
+    def changed_options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options().items() if value != getattr(Options, name)}
+
     def for_any_text(self) -> "Request":
         """Without what belongs to this text's tokens, such as its padding and its painted cells."""
-        shared = self.model_dump(include={"model", "architecture", "seed", "mask", "layers"})
+        shared = self.model_dump(include={"model", "architecture", "seed", "mask", "layers", "dropout_seed"})
         return Request.parse(shared | {"interventions": self.interventions.knock_outs})
-
-    def options_for_any_text(self) -> dict[str, Any]:
-        return {name: value for name, value in self.options().items() if name not in ("pair", "pad_to")}
 
 
 @dataclass(frozen=True)
@@ -136,23 +145,19 @@ class Question:
             return {"position": self.position}
         return {"target": self.target, "position": self.position}
 
-    def without_target(self) -> "Question":
-        """For patching, which finds its own two answers unless it has a metric."""
-        return replace(self, target=None)
-
 
 @dataclass(frozen=True)
-class Asked:
-    """What a long job was given, so that its result can name its inputs, and be told from a current one."""
+class Call:
+    """A study as Python would call it. The job makes this call, and the copied script writes it out."""
 
-    request: Request
-    tokens: list[str] = field(default_factory=list)
-    question: Question = Question()
-    source: str = ""  # a patch's source sentence, the text that is matched, or a dataset's file
-    columns: Columns = (None, None, None)
-    reading: dict[str, Any] = field(default_factory=dict)  # a table's `sheet`, `encoding` and `labels`
-    against: str = ""  # the model that an evaluation is compared with
-    settings: dict[str, str] = field(default_factory=dict)  # of an attribution method
+    study: str
+    request: Request  # the model, and the options of the run
+    arguments: tuple[Any, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)  # the study's own keywords; `against` is a model's name
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return self.request.changed_options() | self.settings
 
 
 class View(Frozen):
@@ -199,7 +204,7 @@ class View(Frozen):
         tuple[Index, ...], Field(max_length=1000, strict=False)
     ] = ()  # the tokens of the word that was clicked
     passages: str = ""  # one on each line
-    study: Study = "corpus"  # the question that is asked of the dataset
+    study: TableStudy = "corpus"  # the question that is asked of the dataset
     against: Name = ""
     follows_answer: bool = False  # the target and the other were chosen among the answers to this text
     kept: Index = 20  # how many of a circuit's heads are on the map

@@ -14,7 +14,7 @@ import encoder
 from encoder import InputError, Model
 from encoder.progress import Steps
 from encoder.service.cpu_process import CpuProcess
-from encoder.service.gpu_seconds import ESTIMATES, gpu_seconds
+from encoder.service.gpu_seconds import gpu_seconds
 from encoder.service.jobs import Job
 from encoder.service.models import ModelKey, ModelStore
 from encoder.service.parcels import Parcel, Reports, read_report
@@ -45,9 +45,6 @@ class ZeroGpu:
             yield from parcel.reports(self._on_gpu, self._on_gpu[self.default_key].device)
 
         self._reports_from_gpu = reports_from_gpu
-
-    def takes(self, task: Work) -> bool:
-        return task in ESTIMATES
 
     def steps(self, job: Job, task: Work, key: ModelKey, model: Model, arguments: tuple[object, ...]) -> Steps[Any]:
         """From the GPU or, if that is refused or fails, from the start on the CPU."""

@@ -1,4 +1,4 @@
-"""The dataset that the page has chosen: its file, its columns, and what a job would be asked about it."""
+"""The dataset that the page has chosen: its file, its columns and its labels."""
 
 from contextlib import suppress
 from functools import partial
@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from encoder import InputError, Model, analysis, data
-from encoder.catalogue import ASSETS
 from encoder.errors import one_of
 from encoder.service.host import Host
-from encoder.service.state import Asked, Columns, Request, Sample, Study
+from encoder.service.state import Sample
 from encoder.ui.state import PageState, Source
 from encoder.ui.web.uploads import uploaded
 
@@ -18,7 +17,7 @@ SAMPLES: tuple[str, ...] = get_args(Sample)
 
 def path_of(name: str) -> Path:
     if name.startswith("sample:"):
-        return ASSETS / "samples" / one_of("sample", name.removeprefix("sample:"), SAMPLES)
+        return data.SAMPLES / one_of("sample", name.removeprefix("sample:"), SAMPLES)
     return uploaded(name)
 
 
@@ -60,7 +59,7 @@ def label_reading(host: Host, visitor: str, state: PageState, model: Model) -> a
     return host.read_once(visitor, "labels", asked, partial(model.read_labels, *arguments, **keywords))
 
 
-def chosen_columns(table: data.Preview, source: Source) -> Columns:
+def chosen_columns(table: data.Preview, source: Source) -> tuple[str | None, str | None, str | None]:
     """A table that has no usual name for its text starts on the column with the longest cells."""
     lengths = [sum(len(cells[index]) for _, cells in table.rows) for index in range(len(table.columns))]
     longest = table.columns[lengths.index(max(lengths))] if lengths else None
@@ -71,31 +70,8 @@ def chosen_columns(table: data.Preview, source: Source) -> Columns:
     )
 
 
-def suited_study(table: data.Preview) -> Study:
+def suited_study(table: data.Preview) -> str:
     if {"clean", "corrupt"} <= {name.casefold() for name in table.columns}:
         return "circuit"
     is_treebank = table.name.lower().endswith(".conllu")
     return "corpus" if is_treebank or len(table.columns) < 2 else "evaluate"
-
-
-def asked(host: Host, visitor: str, state: PageState, model: Model, request: Request, study: str) -> Asked:
-    columns: Columns = (None, None, None)
-    reading = file_keywords(state.source)
-    with suppress(InputError):  # the tab says why
-        table = preview(host, visitor, state)
-        reading["sheet"] = table.sheet
-        if study != "circuit":  # whose columns have fixed names
-            columns = chosen_columns(table, state.source)
-    if study in ("evaluate", "prune"):
-        reading["labels"] = given_labels(state.source, model)
-    shared = request.for_any_text()
-    if study == "corpus":
-        return Asked(shared, source=state.corpus_file, columns=(columns[0], None, None), reading=reading)
-    shared = shared.change(
-        {
-            "truncate": state.source.cut and study != "circuit" and model.task != "tagger",
-            "dropout_seed": request.dropout_seed,
-        }
-    )
-    against = state.view.against.strip() if study == "evaluate" else ""
-    return Asked(shared, source=state.corpus_file, columns=columns, reading=reading, against=against)

@@ -28,7 +28,7 @@ EXAMPLES = [Example(**each) for each in json.loads((ASSETS / "samples" / "exampl
 
 
 def embeds_sentences(model: Model) -> bool:
-    return model.pooling is not None and model.task != "classifier"
+    return model.pooling is not None and not model.readout.reads_whole_text
 
 
 def run_alone(request: Request, model: Model) -> Request:
@@ -37,7 +37,7 @@ def run_alone(request: Request, model: Model) -> Request:
 
 
 def needs_pair(model: Model) -> bool:
-    return embeds_sentences(model) or model.task == "question-answering"
+    return embeds_sentences(model) or model.readout.needs_passage
 
 
 def languages_of(model: Model) -> list[str]:

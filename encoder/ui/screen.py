@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from encoder import InputError, Model, Plan, Similarity, Trace
 from encoder.catalogue import say
@@ -14,9 +14,8 @@ from encoder.service.jobs import Job
 from encoder.service.lessons import Lesson, Step
 from encoder.service.models import Loading
 from encoder.service.runnable import Runnable, fit
-from encoder.service.state import Asked, Question, Request, Study, View
+from encoder.service.state import Call, Question, Request, View
 from encoder.service.work import Work
-from encoder.ui import dataset_file
 from encoder.ui.examples import embeds_sentences
 from encoder.ui.rendering.protocol import Scale, Selected, Selection
 from encoder.ui.state import PageState
@@ -29,7 +28,7 @@ def prompts_of(model: Model, state: PageState) -> tuple[str | None, str | None]:
     """The two sentences'. As in `rank`, they are a query and a document once there are passages to rank."""
     prompt = state.request.prompt
     if embeds_sentences(model) and any(model.prompts.values()) and state.view.passage_lines:
-        for_query, for_passage = (name if name in model.prompts else "" for name in ("query", "document"))
+        for_query, for_passage = model.ranking_prompts
         return for_query if prompt is None else prompt, for_passage
     return prompt, prompt
 
@@ -45,6 +44,7 @@ class Screen:
     poll: float | None = None
     follows: set[Selected] = field(default_factory=set)  # what of the selection has been read
     map_colours: tuple[list[list[float]], Scale] | None = None  # a tab's result for each [layer, head]
+    studies: dict[str, Call] = field(default_factory=dict)  # those that the open tab has drawn, for the copied script
     _numbers: dict[Hashable, Any] = field(default_factory=dict)  # computed for this reply, or their refusals
     _jobs: dict[str, Job | None] = field(default_factory=dict)
 
@@ -113,12 +113,13 @@ class Screen:
 
     def position(self) -> int | None:
         """Where the model's answer is read. None leaves it to the model."""
-        if self.model.task in ("classifier", "question-answering") or not isinstance(plan := self.run.checked, Plan):
+        if self.model.readout.reads_whole_text or not isinstance(plan := self.run.checked, Plan):
             return None
         masks = plan.text.positions("mask")
-        if self.model.task == "fill-mask" and masks:
+        labels_each_token = self.model.readout.labels_each_token
+        if self.model.task and masks and not labels_each_token:
             return self.token if len(masks) > 1 and self.token in masks else masks[0]
-        return self.token if self.model.task == "tagger" or self.view.tab == "explain" else None
+        return self.token if labels_each_token or self.view.tab == "explain" else None
 
     def question(self) -> Question:
         if self.compares_sentences and self.other:
@@ -129,21 +130,6 @@ class Screen:
     def compares_sentences(self) -> bool:
         """Whether the answer to explain is the similarity of two embeddings."""
         return self.other is not None and not self.view.metric and self.view.tab == "explain"
-
-    def asked(self, slot: str) -> Asked:
-        """What this job would be asked now."""
-        if slot in get_args(Study):
-            return dataset_file.asked(self.host, self.visitor, self.state, self.model, self.request, slot)
-        tokens = self.run.plan.tokens
-        if slot == "patch":
-            return Asked(self.request, tokens, self.question().without_target(), self.view.source)
-        if slot == "matching":
-            return Asked(self.request, tokens, source=self.other.request.text if self.other else "")
-        usual_baseline = "mask" if slot == "occlusion" and self.model.has_mask_token else "pad"
-        baseline = {"baseline": self.view.baseline or usual_baseline}
-        settings = {"gradients": baseline, "occlusion": {"by": self.view.by} | baseline}.get(slot, {})
-        question = self.question().without_target() if slot == "alti" else self.question()
-        return Asked(self.request, tokens, question, settings=settings)
 
     def job(self, slot: str) -> Job | None:
         """As it stood when this reply first asked, or a job that ends meanwhile would be drawn done but empty."""
@@ -179,10 +165,10 @@ class Screen:
         return self.once(key, lambda: self.host.traces.remember(self.request, key, compute))
 
     def with_gradient(self, task: Work, *arguments: object) -> Any:
-        """Short work on this request. On ZeroGPU another process does it, as the server must take no gradient."""
+        """Short work with this model. On ZeroGPU another process does it, as the server must take no gradient."""
         if on_gpu := self.host.on_gpu:
-            return finish(on_gpu.on_cpu(task, self.request.model_key, self.model, (self.request, *arguments)))
-        return finish(task(self.model, self.request, *arguments))
+            return finish(on_gpu.on_cpu(task, self.request.model_key, self.model, arguments))
+        return finish(task(self.model, *arguments))
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """All arithmetic goes through here: to its own thread, and once for each reply."""

@@ -4,10 +4,10 @@ import numpy as np
 from plotly.graph_objects import Figure
 
 from encoder.analysis.datasets.clusters import flatten_to_plane
-from encoder.analysis.datasets.report import CorpusReport
+from encoder.analysis.datasets.corpus import CorpusReport
 from encoder.analysis.datasets.syntax import DIRECTIONS, Relation, most_attended
 from encoder.catalogue import say
-from encoder.data.readers import Sentence
+from encoder.data.examples import Example
 from encoder.runs.trace import Trace
 from encoder.views import style
 from encoder.views.attention import head_name
@@ -16,6 +16,7 @@ from encoder.views.style import Spec, array, chart
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
 
 
+@style.takes(CorpusReport)
 def clusters(report: CorpusReport, *, language: str = "en") -> Figure:
     """The heads as points: near where their attention is alike."""
     points = array(flatten_to_plane(report.distances))
@@ -40,7 +41,7 @@ def clusters(report: CorpusReport, *, language: str = "en") -> Figure:
     return chart("clusters", language, data, {"xaxis": x, "yaxis": y, "showlegend": True})
 
 
-def arcs(trace: Trace, sentence: Sentence, name: str, relation: Relation, *, language: str = "en") -> Figure:
+def arcs(trace: Trace, sentence: Example, name: str, relation: Relation, *, language: str = "en") -> Figure:
     """A relation's true arcs above the words, and below them its best head's guesses."""
     direction = DIRECTIONS.index(relation.direction)
     order = slice(None, None, -1 if direction else 1)  # arrows point the way that attention goes

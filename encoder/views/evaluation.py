@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from plotly.graph_objects import Figure
 
 from encoder.analysis.datasets.evaluation import Evaluation
-from encoder.analysis.datasets.scorings import Case
 from encoder.catalogue import say
 from encoder.errors import refuse
+from encoder.tasks.scoring import Case
 from encoder.views import style
 from encoder.views.style import Spec, array, chart
 

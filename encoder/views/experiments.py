@@ -5,6 +5,7 @@ from plotly.graph_objects import Figure
 from torch import Tensor
 
 from encoder.analysis.experiments.patching import Patching
+from encoder.analysis.experiments.sweep import Sweep
 from encoder.analysis.one_trace.comparison import Comparison
 from encoder.catalogue import say
 from encoder.errors import whole_number
@@ -19,9 +20,11 @@ NOTICEABLE_SHARE = 0.1
 
 
 def sweep(
-    scores: Tensor, target: str | None = None, *, metric: AnyMetric | None = None, language: str = "en"
+    scores: Tensor | Sweep, target: str | None = None, *, metric: AnyMetric | None = None, language: str = "en"
 ) -> Figure:
-    """The result of `model.sweep`. Name its target or its metric, if it had one."""
+    """The result of `model.sweep`. Name its target or its metric, if it had one. A `Sweep` knows its own."""
+    if isinstance(scores, Sweep):
+        return style.with_basis(sweep(scores.scores, metric=scores.metric, language=language), scores, language)
     if metric is None and target is None:
         return style.head_grid("sweep_output", scores, say("scale.moved", language), language, False, NOTICEABLE_SHARE)
     measured = as_metric(metric or Probability(target))

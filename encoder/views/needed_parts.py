@@ -8,8 +8,8 @@ from plotly.graph_objects import Figure
 from encoder.analysis.datasets.circuits import CircuitCurve, HeadScores
 from encoder.analysis.datasets.probes import Probing
 from encoder.analysis.datasets.pruning import Importance, PruningCurve
-from encoder.analysis.datasets.results import Estimate
 from encoder.catalogue import say
+from encoder.tasks.estimates import Estimate
 from encoder.views import style
 from encoder.views.style import Spec, chart
 

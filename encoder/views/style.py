@@ -1,6 +1,7 @@
 """What all charts share: colours, axes, and a title with one sentence on how to read the chart."""
 
 import html
+import textwrap
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -12,6 +13,7 @@ from plotly.colors import diverging, sequential
 from plotly.graph_objects import Figure
 from torch import Tensor
 
+from encoder.analysis.results import Result
 from encoder.catalogue import say
 from encoder.errors import expect
 from encoder.model.hooks import Holding
@@ -35,6 +37,7 @@ BLOCKED = "#b4b9c2"
 WEIGHT_COLOURS = [((n / 9) ** 1.5, colour) for n, colour in enumerate(sequential.Viridis)]
 DIVERGING = [[n / 10, colour] for n, colour in enumerate(diverging.RdBu_r)]
 EVERY_TICK = 32
+BASIS_CHARACTERS = 100  # on a line
 LABEL_CHARACTERS = 24
 OUTLIER_SHARE = 0.005
 OUTLIER_RATIO = 1.5
@@ -46,18 +49,32 @@ def without_validation() -> AbstractContextManager[None]:
 
 
 def takes(kind: type) -> Callable[[View], View]:
-    """For a chart of one kind of result. Given another, it says which it draws."""
+    """For a chart of one kind of result. Given another, it says which it draws. A study's chart gets its basis."""
 
     def decorate(view: View) -> View:
         @wraps(view)
         def checked(*arguments: Any, **keywords: Any) -> Any:
             if arguments:
                 expect(view.__name__, arguments[0], kind)
-            return view(*arguments, **keywords)
+            drawn = view(*arguments, **keywords)
+            for result in [each for each in (*arguments, *keywords.values()) if isinstance(each, Result)]:
+                for figure in drawn if isinstance(drawn, tuple) else [drawn]:
+                    with_basis(figure, result, keywords.get("language", "en"))
+            return drawn
 
         return cast(View, checked)
 
     return decorate
+
+
+def with_basis(figure: Figure, result: Result, language: str) -> Figure:
+    """Prints what the result was computed on under the title. Plotly wraps no text, so the lines are broken here."""
+    basis = " ".join(result.notes(language))
+    lines = textwrap.wrap(basis, BASIS_CHARACTERS if language == "en" else BASIS_CHARACTERS // 2)
+    words = figure.layout.meta
+    subtitle = "<br>".join(map(literal, [words["caption"], *lines]))
+    title = {"subtitle": {"text": subtitle}, "y": 1, "yanchor": "top", "pad": {"t": 18}}
+    return figure.update_layout(title=title, meta=words | {"basis": basis}, margin={"t": 80 + 16 * len(lines)})
 
 
 def literal(text: str) -> str:

@@ -10,11 +10,10 @@ import torch
 from scipy.spatial.distance import jensenshannon
 
 import encoder
-from encoder.analysis.datasets import survey
+from encoder.analysis.datasets import batching
 from encoder.analysis.datasets.clusters import cluster
 from encoder.catalogue import ASSETS
-from encoder.data.opening import open_table
-from encoder.data.readers import sentences_in
+from encoder.data.examples import read_texts
 from tests import oracle
 from tests.oracle import assert_close
 
@@ -26,7 +25,7 @@ WORD = "{}\t{}\t_\t_\t_\t_\t{}\t{}\t_\t_\n".format
 
 def read(tmp_path, name, content, column=None):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(sentences_in(open_table(tmp_path / name, [column]), column, encoder.Limits()))
+    return read_texts(tmp_path / name, column, encoder.Limits(), None, None).examples
 
 
 @pytest.mark.parametrize(
@@ -106,10 +105,22 @@ def test_sentences_that_are_too_long_are_counted(tiny, tmp_path):
     (tmp_path / "a.txt").write_text("a cat\n\n" + "a " * 300 + "\na dog\n")
     report = tiny().ours.corpus(tmp_path / "a.txt")
     assert (report.sentences, report.too_long, report.too_long_lines) == (2, 1, [3])
+    assert "Rows left out as too long: 1 (3)." in report.notes()
+
+
+def test_a_corpus_takes_the_options_of_the_other_studies(tiny):
+    model, rows = tiny().ours, [{"text": "a cat"}, {"text": "a " * 300}]
+    report = model.corpus(rows, truncate=True, prompt="the ", batch_tokens=8, interventions=[encoder.BlockToken(1)])
+    traces = model.run_batch(
+        [row["text"] for row in rows], truncate=True, prompt="the ", interventions=[encoder.BlockToken(1)]
+    )
+    entropy = sum(encoder.analysis.head_statistics(each)["entropy"] * len(each.tokens) for each in traces)
+    assert_close(report.statistics["entropy"], entropy / sum(len(each.tokens) for each in traces), 1e-5)
+    assert (report.too_long, report.settings["cut"], report.settings["prompt"]) == (0, 1, "the ")
 
 
 def test_statistics_distances_and_examples_equal_a_sentence_at_a_time(tiny, monkeypatch):
-    monkeypatch.setattr(survey, "WINDOW", 25)
+    monkeypatch.setattr(batching, "FIRST_WINDOW", 25)
     model = tiny().ours
     report, traces = model.corpus(ASSETS / "samples" / "sentences.txt"), [model.run(line) for line in oracle.LINES]
     for name, found in report.statistics.items():

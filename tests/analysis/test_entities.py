@@ -12,8 +12,8 @@ from pyarrow import parquet
 from seqeval import metrics, scheme
 
 import encoder
-from encoder.analysis.datasets import scores
-from encoder.analysis.datasets.entities import entities, in_scheme_of
+from encoder.data.entities import entities, in_scheme_of
+from encoder.tasks import scores
 from tests import oracle
 from tests.checkpoints.test_tokenizers import sentencepiece_file
 

@@ -12,9 +12,10 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import encoder
-from encoder.analysis.datasets import passes, scores
+from encoder.analysis.datasets import batching
 from encoder.catalogue import ASSETS
 from encoder.cli import main
+from encoder.tasks import scores
 from tests import oracle
 from tests.oracle import LINES, assert_close
 
@@ -42,7 +43,7 @@ def logits_of(theirs, ours, rows):
 
 
 def test_a_classifiers_scores_are_scikit_learns_on_the_oracles_predictions(classifier, monkeypatch):
-    monkeypatch.setattr(passes, "WINDOW", 16)
+    monkeypatch.setattr(batching, "FIRST_WINDOW", 16)
     ours, theirs, _ = classifier
     confidence, predicted = logits_of(theirs, ours, ROWS).softmax(-1).max(-1)
     true = [row["label"] for row in ROWS]

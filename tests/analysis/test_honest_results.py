@@ -13,8 +13,8 @@ import torch
 import encoder
 from encoder import views
 from encoder.analysis import Ranking
-from encoder.analysis.datasets import scores
 from encoder.data.spreadsheet import spreadsheet
+from encoder.tasks import scores
 from tests import oracle
 from tests.analysis.test_evaluation import SENTIMENT
 from tests.live import ROOT

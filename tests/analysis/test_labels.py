@@ -112,9 +112,9 @@ def test_each_mapping_that_a_refusal_offers_works_in_python_and_in_the_command(m
 def test_a_reading_by_position_is_stated_in_every_output(model_with):
     model, rows = model_with(SENTIMENTS), table([0, 1] * 6)
     result = model.evaluate(rows)
-    for text in (result.report(), repr(result), *result.summary()["notes"][-1:], *model.prune(rows).notes()):
+    for text in (result.report(), repr(result), result.summary()["notes"][-2], model.prune(rows).notes()[0]):
         assert "by position: 0 → POSITIVE, 1 → NEGATIVE" in text
-    assert "in the columns text, label" in result.report()
+    assert "(text, label)" in result.report()
     assert "按位置" in result.report("zh")
     assert '""rule"": ""positions""' in result.to_csv().decode()
 

@@ -152,6 +152,15 @@ def test_the_whole_studies_keep_half_of_the_data_back(tiny):
     assert b'""data"": ""list""' in found.to_csv()
 
 
+@pytest.mark.parametrize("halves", [False, True])
+def test_a_method_and_its_steps_give_the_same_for_the_same_keywords(tiny, halves):
+    for model, name, rows in ((tiny("bert", "SequenceClassification"), "prune", ROWS), (tiny(), "circuit", PAIRS)):
+        whole = getattr(model.ours, name)(rows, halves=halves, batch_tokens=64)
+        last = finish(getattr(model.ours, f"{name}_steps")(rows, halves=halves, batch_tokens=64))
+        assert whole.to_json() == last.to_json()
+        assert (whole.count, whole.curve is not None) == (len(rows) // (1 + halves), halves)
+
+
 def test_a_probe_is_scikit_learns_on_the_oracles_states(tiny):
     ours, theirs, _ = tiny()
     rows = [{"text": line, "label": "long" if len(line) > 55 else "short"} for line in LINES]

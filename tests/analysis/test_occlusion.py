@@ -123,7 +123,11 @@ def test_faithfulness_over_texts_is_the_mean_of_each(tiny):
 )
 def test_the_verdict_ranks_the_methods_against_chance(ends, words):
     curves = {name: torch.tensor([1, *[end] * 5]) for name, end in zip(("lrp", "alti", "random"), ends, strict=True)}
-    assert analysis.Faithfulness(curves, encoder.Probability("cat")).verdict().endswith(words)
+    assert (
+        analysis.Faithfulness(curves, encoder.Probability("cat"), basis=encoder.Basis(model="any"))
+        .verdict()
+        .endswith(words)
+    )
 
 
 def without_gradient(output):

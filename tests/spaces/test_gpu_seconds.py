@@ -5,24 +5,28 @@ import pytest
 import encoder
 from encoder.service import work
 from encoder.service.gpu_seconds import gpu_seconds
-from encoder.service.state import Question, Request
+from encoder.service.state import Call, Request
 from tests.spaces.scheduler import DAILY_SECONDS, MARGIN
 
 LONGEST_ADMITTED = DAILY_SECONDS / MARGIN
 
 
-def seconds(task, model, words, *more, **options):
-    return gpu_seconds(task, model, Request(model="", text="a " * words + "[MASK]", **options), *more, Question())
+def of_call(model, study, *arguments, **options):
+    return gpu_seconds(work.study, model, Call(study, Request(model="", **options), arguments))
+
+
+def seconds(study, model, words, **options):
+    return of_call(model, study, *["a " * words + "[MASK]" for _ in encoder.STUDIES[study].inputs], **options)
 
 
 def test_a_day_covers_twenty_sweeps_of_a_sentence(bert):
-    assert (19 + MARGIN) * seconds(work.sweep, bert, 13) <= DAILY_SECONDS
+    assert (19 + MARGIN) * seconds("sweep", bert, 13) <= DAILY_SECONDS
 
 
 def test_they_grow_with_the_text_the_layers_and_the_kind_of_job(bert):
-    assert seconds(work.sweep, bert, 13) < seconds(work.sweep, bert, 250) < seconds(work.patch, bert, 250, "")
-    assert seconds(work.patch, bert, 250, "", layers=3) < seconds(work.patch, bert, 250, "") < LONGEST_ADMITTED
-    assert seconds(work.gradients, bert, 13) < seconds(work.gradients, bert, 250)
+    assert seconds("sweep", bert, 13) < seconds("sweep", bert, 250) < seconds("patch", bert, 250)
+    assert seconds("patch", bert, 250, layers=3) < seconds("patch", bert, 250) < LONGEST_ADMITTED
+    assert seconds("gradients", bert, 13) < seconds("gradients", bert, 250)
 
 
 def test_they_grow_with_the_steps_of_training(small):
@@ -30,11 +34,11 @@ def test_they_grow_with_the_steps_of_training(small):
     assert 4 * short < long < LONGEST_ADMITTED
 
 
-@pytest.mark.parametrize("study", [work.evaluate, work.prune])
+@pytest.mark.parametrize("study", ["evaluate", "prune"])
 def test_they_grow_with_a_labelled_table_and_a_wrong_label_asks_for_none(tiny, tmp_path, study):
     def for_rows(rows):
         (path := tmp_path / "table.csv").write_text("text,label\n" + rows)
-        return gpu_seconds(study, tiny("bert", "SequenceClassification").ours, Request(model=""), path, (None,) * 3, {})
+        return of_call(tiny("bert", "SequenceClassification").ours, study, path, None, None, None)
 
     assert 2 * for_rows("a cat,red\n" * 2) < for_rows("a cat,red\n" * 3000) < LONGEST_ADMITTED
     with pytest.raises(encoder.InputError, match="row 2"):
@@ -44,7 +48,7 @@ def test_they_grow_with_a_labelled_table_and_a_wrong_label_asks_for_none(tiny, t
 def test_they_grow_with_a_corpus_and_a_refused_file_asks_for_none(small, tmp_path):
     def for_corpus(lines):
         (path := tmp_path / "corpus.txt").write_text("the cat sat\n" * lines)
-        return gpu_seconds(work.corpus, small, Request(model=""), path, None, {})
+        return of_call(small, "corpus", path, None)
 
     assert 4 * for_corpus(2) < for_corpus(3000) < LONGEST_ADMITTED
     with pytest.raises(encoder.InputError, match=r"corpus\.txt"):

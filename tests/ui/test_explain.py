@@ -113,7 +113,7 @@ def test_an_embedding_model_ranks_passages_and_a_click_says_why(embedder, monkey
     expected = model.explain_similarity(TEXT, second)
     oracle.assert_close(visitor.click("passage-2").drawn("matches"), expected, 1e-6)
     copied = visitor.run_copied_python()
-    oracle.assert_close(copied["last_step"].result.scores, expected, 1e-6)
+    oracle.assert_close(copied["matching"].scores, expected, 1e-6)
     assert copied["ranking"].order == ranking.order
     monkeypatch.setattr(matches, "MOST_WORK_AT_ONCE", 0)
     assert visitor.send().find("matches") is None

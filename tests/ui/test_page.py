@@ -242,23 +242,23 @@ def test_a_result_names_its_inputs_and_stays_when_they_change(tiny, view, job, r
 
 def test_a_stopped_jobs_result_is_marked_as_partial(tiny, monkeypatch):
     visitor = visit(tiny, view={"tab": "experiment", "experiment": "sweep"})
-    real = work.sweep
+    real = work.study
 
     def stopped_early(*arguments):
         for step in real(*arguments):
             visitor.host.jobs.stop(visitor.name)
             yield step
 
-    monkeypatch.setattr(work, "sweep", stopped_early)
-    assert text_of(visitor.click("sweep-job").wait().find("sweep-inputs")).startswith("Partial")
+    monkeypatch.setattr(work, "study", stopped_early)
+    assert say("basis.partial") in text_of(visitor.click("sweep-job").wait().find("panel"))
     assert [value is None for value in visitor.picture["tiles"]["values"]] == [head >= 4 for head in range(12)]
 
 
 def test_after_a_sweeps_knock_out_the_copied_python_gives_the_map_on_the_screen(tiny):
     visitor = visit(tiny, view={"tab": "experiment", "experiment": "sweep"}).click("sweep-job").wait()
     visitor.send({"do": "knock_out", "part": "head", "layer": 0, "index": 1})
-    assert_drawn(visitor, "sweep", visitor.run_copied_python()["sweep"])
-    assert_drawn(visitor, "sweep", visitor.set(request__model="tutorial").wait().run_copied_python()["sweep"])
+    assert_drawn(visitor, "sweep", visitor.run_copied_python()["sweep"].scores)
+    assert_drawn(visitor, "sweep", visitor.set(request__model="tutorial").wait().run_copied_python()["sweep"].scores)
 
 
 def test_inside_a_space_a_link_carries_the_address_that_the_visitor_sees(tiny, monkeypatch):
@@ -398,7 +398,9 @@ def test_the_copied_python_gives_the_explanations(tiny, model, question):
     for method in ("lrp", "occlusion", "integrated_gradients", "alti") if has_answer else ("alti", "norm", "rollout"):
         copied = visitor.click(f"choose-{method}").wait().run_copied_python()
         (series,) = [each for each in visitor.figure("attribution")["data"] if each["name"] == say(f"method.{method}")]
-        expected = copied["scores"] / copied["scores"].abs().sum()
+        job = {"occlusion": "occlusion", "integrated_gradients": "gradients"}.get(method)
+        scores = copied[job].scores if job else copied["scores"]
+        expected = scores / scores.abs().sum()
         oracle.assert_close(torch.tensor(numbers(series["y"])), expected.cpu(), 1e-4)
     if model == "checkpoint":
         assert_drawn(visitor, "lens", copied["lens"].values, axis="y")
@@ -408,9 +410,9 @@ def test_the_copied_python_gives_the_explanations(tiny, model, question):
 def test_the_copied_python_gives_the_sweep_and_the_patching(tiny, model, question):
     visitor = with_every_option(tiny, model, tab="experiment", experiment="sweep", **QUESTIONS[question])
     visitor.click("sweep-job").wait()
-    assert_drawn(visitor, "sweep", visitor.run_copied_python()["sweep"])
+    assert_drawn(visitor, "sweep", visitor.run_copied_python()["sweep"].scores)
     visitor.set(view__experiment="patch", view__source=AWKWARD.replace("cat", "dog")).click("patch-job").wait()
-    patching = visitor.run_copied_python()["patching"]
+    patching = visitor.run_copied_python()["patch"]
     assert_drawn(visitor, "patch-tokens", patching.by_token)
     assert_drawn(visitor, "patch-heads", patching.by_head)
 

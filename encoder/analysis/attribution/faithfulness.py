@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,11 +12,14 @@ from encoder.analysis.attribution.methods import METHODS, attribution_steps
 from encoder.analysis.attribution.occlusion import baseline_vector, measure_without, removable
 from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.choice import choose_metric
+from encoder.analysis.results import Result, Rows
 from encoder.catalogue import say
 from encoder.errors import InputError, one_of, quote, refuse
-from encoder.progress import Progress, Steps
+from encoder.progress import Progress, Steps, finish
 from encoder.runs.forward import computing
+from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace
+from encoder.runs.tracing import in_parts
 from encoder.tasks.metrics import AnyMetric, Logit, Metric, Probability, as_metric, measure
 from encoder.tasks.output import Wanted
 
@@ -27,8 +31,8 @@ RANDOM_ORDERS = 5
 QUICKEST_FIRST = ("lrp", "rollout", "norm", "alti", "occlusion", "integrated_gradients")
 
 
-@dataclass(frozen=True)
-class Faithfulness:
+@dataclass(frozen=True, eq=False)
+class Faithfulness(Result):
     curves: dict[str, Tensor]  # the metric at each of `shares`, for each method and for "random"
     metric: Metric
     texts: int = 1  # how many the curves are the mean of
@@ -44,6 +48,13 @@ class Faithfulness:
     @property
     def ranking(self) -> list[str]:
         return [name for name in self.falls if name != RANDOM]
+
+    def table(self) -> Rows:
+        """A row for each method, with the metric at each share of the tokens taken out."""
+        return [
+            {"method": name, "fall": fall} | dict(zip(map(str, self.shares), self.curves[name].tolist(), strict=True))
+            for name, fall in self.falls.items()
+        ]
 
     def verdict(self, language: str = "en") -> str:
         """The ranking, as one sentence."""
@@ -85,7 +96,7 @@ def faithfulness_steps(
     known: dict[tuple[int, ...], float] = {}  # the metric, by the positions that are taken out
     with computing():
         known[()] = float(measure(judged, trace.batch_output))
-    result = Faithfulness({}, judged)
+    result = Faithfulness({}, judged, basis=replace(trace.basis, metric=judged))
     passes = {"lrp": 3, "occlusion": len(positions), "integrated_gradients": 3 * STEPS, RANDOM: 0}
     total = sum(passes.get(name, 1) + len(SHARES) for name in names) + RANDOM_ORDERS * len(SHARES)
     done = 0
@@ -112,6 +123,28 @@ def faithfulness_steps(
         curve = torch.tensor([[known[removal] for removal in row] for row in removals]).mean(0)
         result = replace(result, curves=result.curves | {name: curve})
         yield Progress(done := done + cost + len(orders) * len(SHARES), total, result)
+
+
+def mean_faithfulness_steps(
+    plans: Sequence[Plan],
+    target: Wanted | None,
+    position: int | None,
+    metric: AnyMetric | None,
+    methods: list[str] | None,
+    batch_tokens: int | None,
+) -> Steps[Faithfulness]:
+    """One text goes a method at a time, and several go a text at a time."""
+    question: dict[str, Any] = {"position": position, "metric": metric, "methods": methods}
+    if len(plans) > 1 and metric is None and target is not None:  # a mean needs one measure for all
+        question["by_logit"] = any(needs_logit(trace, target, position) for trace in in_parts(plans))
+    results = []
+    for trace in in_parts(plans):
+        steps = faithfulness_steps(trace, target, **question, batch_tokens=batch_tokens)
+        if len(plans) == 1:
+            yield from steps
+        else:
+            results.append(finish(steps))
+            yield Progress(len(results), len(plans), mean_faithfulness(results, metric, target))
 
 
 def needs_logit(trace: Trace, target: Wanted | None, position: int | None) -> bool:
@@ -159,4 +192,7 @@ def mean_faithfulness(results: Sequence[Faithfulness], metric: AnyMetric | None,
         if name not in skipped
     }
     usual = Probability if isinstance(first.metric, Probability) else Logit
-    return Faithfulness(curves, usual(target) if metric is None else as_metric(metric), len(results), skipped)
+    judged = usual(target) if metric is None else as_metric(metric)
+    basis = replace(first.basis, text=None, pair=None, texts=len(results), metric=judged)
+    basis = replace(basis, cut_tokens=sum(each.basis.cut_tokens for each in results))
+    return Faithfulness(curves, judged, len(results), skipped, basis=basis)

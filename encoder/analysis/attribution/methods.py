@@ -1,20 +1,46 @@
 """Every attribution method behind one call."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from torch import Tensor
 
-from encoder.analysis.attribution.flow import LAYER_MAPS, flow_steps, read_flow
-from encoder.analysis.attribution.gradients import STEPS, gradient_steps
-from encoder.analysis.attribution.occlusion import occlusion_steps
+from encoder.analysis.attribution.flow import LAYER_MAPS, NEEDS, flow_steps, read_flow
+from encoder.analysis.attribution.gradients import STEPS, Gradients, gradient_steps
+from encoder.analysis.attribution.occlusion import occlusion_steps, usual_baseline
+from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.attribution.relevance import relevance
+from encoder.analysis.attribution.shading import Stretch, stretches_of
+from encoder.analysis.results import Result, Rows
+from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import one_of, refuse
-from encoder.progress import Progress, Steps, one_step
+from encoder.progress import Progress, Steps
+from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace
-from encoder.tasks.metrics import AnyMetric, check_not_both
+from encoder.runs.tracing import run_plans
+from encoder.tasks.metrics import AnyMetric, Metric, check_not_both
 from encoder.tasks.output import Wanted
 
 METHODS = ("integrated_gradients", *LAYER_MAPS, "lrp", "occlusion")
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation(Result):
+    scores: Tensor  # [token]: each token's part in the metric
+    text: Encoded
+    gradients: Gradients | None = None  # if that is the method
+
+    @property
+    def tokens(self) -> list[str]:
+        return [token.label for token in self.text.tokens]
+
+    @property
+    def words(self) -> list[list[Stretch]]:
+        return stretches_of(self.text, self.scores)
+
+    def table(self) -> Rows:
+        rows = enumerate(zip(self.tokens, self.scores.tolist(), strict=True))
+        return [{"position": position, "token": token, "score": score} for position, (token, score) in rows]
 
 
 def check_settings(method: str, steps: int, baseline: str | None, by: str) -> None:
@@ -28,8 +54,8 @@ def check_settings(method: str, steps: int, baseline: str | None, by: str) -> No
         raise refuse("method_setting", name="steps", method=method, methods="integrated_gradients")
 
 
-def attribution_steps(
-    trace: Trace,
+def explanation_steps(
+    run: Trace | Plan,
     method: str,
     target: Wanted | None = None,
     *,
@@ -39,26 +65,41 @@ def attribution_steps(
     baseline: str | None = None,
     by: str = "token",
     batch_tokens: int | None = None,
-) -> Steps[Tensor]:
-    """[token]: each token's part in the metric."""
+) -> Steps[Explanation]:
+    """AttnLRP's own pass is the only one that it needs, so a plan spares it a run."""
     check_settings(method, steps, baseline, by)
     check_not_both(metric, target=target, position=position)
+    settings = {"method": method}
+
+    def explanation(scores: Tensor, explained: Metric | None, gradients: Gradients | None = None) -> Explanation:
+        return Explanation(scores, run.text, gradients, basis=replace(run.basis, metric=explained, method=settings))
+
     if method == "lrp":
-        yield from one_step(relevance(trace, target, position=position, metric=metric).scores)
-    elif method == "occlusion":
-        yield from occlusion_steps(
-            trace, target, position=position, metric=metric, by=by, baseline=baseline, batch_tokens=batch_tokens
-        )
+        found = relevance(run, target, position=position, metric=metric)
+        yield Progress(1, 1, explanation(found.scores, found.metric))
+        return
+    trace = run if isinstance(run, Trace) else run_plans([run], NEEDS.get(method, ()))[0]
+    if method == "occlusion":
+        chosen = explained_metric(trace, metric, target, position)
+        settings |= {"by": by, "baseline": usual_baseline(trace.plan) if baseline is None else baseline}
+        for step in occlusion_steps(trace, chosen, by, settings["baseline"], batch_tokens):
+            yield Progress(step.done, step.total, explanation(step.result, chosen))
     elif method == "integrated_gradients":
-        start = "pad" if baseline is None else baseline
-        for step in gradient_steps(
+        settings["baseline"] = start = "pad" if baseline is None else baseline
+        for point in gradient_steps(
             trace, target, position=position, metric=metric, steps=steps, baseline=start, batch_tokens=batch_tokens
         ):
-            yield Progress(step.done, step.total, step.result.scores)
+            yield Progress(point.done, point.total, explanation(point.result.scores, point.result.metric, point.result))
     else:
         if target is not None:
             trace.batch_output.target(target, position)  # a mistyped target is refused whatever the method
         for flow in flow_steps(trace, method):
             is_last = flow.done == flow.total  # reading a row may take a pass, so until then it is the mean row
             row = read_flow(trace, flow.result, position, metric=metric) if is_last else flow.result.mean(0)
-            yield replace(flow, result=row)
+            yield Progress(flow.done, flow.total, explanation(row, None))
+
+
+def attribution_steps(trace: Trace, method: str, target: Wanted | None = None, **settings: Any) -> Steps[Tensor]:
+    """[token]: the scores alone, with the keywords of `explanation_steps`."""
+    for step in explanation_steps(trace, method, target, **settings):
+        yield Progress(step.done, step.total, step.result.scores)

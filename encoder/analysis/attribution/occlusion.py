@@ -30,13 +30,16 @@ def removable(plan: Plan) -> list[int]:
     return plan.text.positions("text", "unknown")
 
 
+def usual_baseline(plan: Plan) -> str:
+    return "mask" if plan.checkpoint.tokenizer.mask_token else "pad"
+
+
 def baseline_vector(plan: Plan, baseline: str | None) -> Tensor:
     """[e]: the word embedding that stands for no word. None is the mask's, or the padding's if there is no mask."""
     checkpoint = plan.checkpoint
     tokenizer = checkpoint.tokenizer
     table = checkpoint.network.embeddings.table.weight.detach()
-    usual = "mask" if tokenizer.mask_token else "pad"
-    match one_of("baseline", usual if baseline is None else baseline, BASELINES):
+    match one_of("baseline", usual_baseline(plan) if baseline is None else baseline, BASELINES):
         case "zero":
             return torch.zeros_like(table[0])
         case "pad":
@@ -67,19 +70,9 @@ def measure_without(
         yield values
 
 
-def occlusion_steps(
-    trace: Trace,
-    target: Wanted | None = None,
-    *,
-    position: int | None = None,
-    metric: AnyMetric | None = None,
-    by: str = "token",
-    baseline: str | None = None,
-    batch_tokens: int | None = None,
-) -> Steps[Tensor]:
+def occlusion_steps(trace: Trace, chosen: Metric, by: str, baseline: str, batch_tokens: int | None) -> Steps[Tensor]:
     """[token]: the metric with it, minus the metric without it. A word's fall is shared equally among its pieces."""
     plan = trace.plan
-    chosen = explained_metric(trace, metric, target, position)
     vector = baseline_vector(plan, baseline)
     allowed = set(removable(plan))
     groups = plan.text.groups(words=one_of("by", by, UNITS) == "word")

@@ -20,7 +20,10 @@ class Stretch:
 
 def shaded_words(trace: Trace, scores: Tensor) -> list[list[Stretch]]:
     """Stretches for each sentence, which joined together are that sentence."""
-    text = trace.plan.text
+    return stretches_of(trace.plan.text, scores)
+
+
+def stretches_of(text: Encoded, scores: Tensor) -> list[list[Stretch]]:
     if scores.shape != (len(text),):
         raise refuse("scores_shape", shape=list(scores.shape), tokens=len(text))
     values = scores.tolist()

@@ -8,22 +8,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from encoder.analysis.datasets.results import Exportable
-from encoder.analysis.datasets.setup import WINDOW, Setup, TooLong
+from encoder.analysis.datasets.batching import in_halves, windows
+from encoder.analysis.datasets.setup import Setup, TooLong
+from encoder.analysis.results import Result
+from encoder.catalogue import say
 from encoder.data.examples import cell_of, counted, text_of
+from encoder.data.label_rules import check_no_labels
 from encoder.data.opening import open_table
-from encoder.data.table import Column, is_number
+from encoder.data.table import is_number
 from encoder.errors import InputError, quote, refuse, whole_number
-from encoder.progress import Progress, Steps
-from encoder.runs.batch import Batch, batches_by_length
+from encoder.progress import Progress, Steps, in_stage
+from encoder.runs.basis import Basis
+from encoder.runs.batch import Batch
 from encoder.runs.edits import Edit, Turn
 from encoder.runs.forward import Pass, computing, forward
 from encoder.runs.plan import Plan
 from encoder.tasks.readouts import Target
+from encoder.tasks.scoring import Item
 
 Head = tuple[int, int]
 FIELDS = ("clean", "corrupt", "target", "other")
 SMALLEST_GAP = 1e-4
+CIRCUIT_SIZES = (0, 1, 2, 5, 10, 20, 30, 50)
+VERIFIED_HEADS = 8
 
 
 @dataclass(frozen=True)
@@ -38,22 +45,45 @@ class Contrast:
 
 
 @dataclass(frozen=True)
-class CircuitCurve:
+class Contrasts:
+    rows: list[Contrast]
+    basis: Basis  # of a result on them
+
+
+@dataclass(frozen=True)
+class CircuitCurve(Result):
     kept: list[int]  # how many heads keep their own output
     restored: list[float]  # with the top ones kept
     random: list[float]
-    count: int  # of the pairs that it was measured on
+
+    @property
+    def count(self) -> int:
+        return self.basis.measured
+
+    def table(self) -> list[dict[str, Any]]:
+        points = zip(self.kept, self.restored, self.random, strict=True)
+        return [{"kept": kept, "restored": restored, "random": chance} for kept, restored, chance in points]
+
+    def summary(self) -> dict[str, Any]:
+        return {"kept": self.kept, "restored": self.restored, "random": self.random, "count": self.count}
 
 
 @dataclass(frozen=True, eq=False)
-class HeadScores(Exportable):
+class HeadScores(Result):
+    table_name = "heads"
     scores: Tensor  # [layer, head]: the share of the gap that is lost if that head's output is the corrupt run's
-    count: int
     clean: float  # the mean logit difference
     corrupt: float
-    settings: dict[str, Any]
     exact: dict[Head, float] = field(default_factory=dict)  # the same share, where it was found by real patching
     curve: CircuitCurve | None = None
+
+    @property
+    def count(self) -> int:
+        return self.basis.measured
+
+    @property
+    def usual_sizes(self) -> list[int]:
+        return [size for size in CIRCUIT_SIZES if size <= self.scores.numel()]
 
     def heads(self, count: int) -> list[Head]:
         """Those that carry most of the gap. A head that works against it has a negative score, and comes last."""
@@ -69,17 +99,21 @@ class HeadScores(Exportable):
             for kept, (layer, head) in enumerate(self.heads(self.scores.numel()), 1)
         ]
 
-    def to_json(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         means = {"count": self.count, "clean": self.clean, "corrupt": self.corrupt}
-        return means | {"heads": self.table(), "curve": self.curve and vars(self.curve), "settings": self.settings}
+        return means | {"curve": self.curve and self.curve.summary()}
+
+    def notes(self, language: str = "en") -> list[str]:
+        return [*super().notes(language), say("circuit.columns", language)]
 
 
-def read_contrasts(setup: Setup, data: Any, sheet: Column | None, encoding: str | None) -> tuple[str, list[Contrast]]:
-    """The table's name, and its pairs, each checked."""
+def read_contrasts(setup: Setup, data: Any) -> Contrasts:
+    """The table's pairs, each checked."""
+    check_no_labels(setup.labels)
     if setup.settings.dropout_seed is not None:
         raise refuse("needs_no_dropout")
     limits = setup.checkpoint.limits
-    table = open_table(data, FIELDS, limits, sheet, encoding)
+    table = open_table(data, FIELDS, limits, setup.sheet, setup.encoding)
     if table.columns and not all(map(table.find, FIELDS)):
         raise refuse("circuit_columns", columns=quote(", ".join(table.columns)))
     contrasts = []
@@ -106,7 +140,7 @@ def read_contrasts(setup: Setup, data: Any, sheet: Column | None, encoding: str 
         contrasts.append(Contrast(row, clean, corrupt, target, other))
     if not contrasts:
         raise refuse("corpus_empty", file=quote(table.name))
-    return table.name, contrasts
+    return Contrasts(contrasts, setup.basis(data=table.name, sheet=table.sheet, rows=len(contrasts)))
 
 
 def as_answer(cell: Any, plan: Plan) -> Any:
@@ -133,11 +167,9 @@ class Both:
 
 
 def in_batches(setup: Setup, contrasts: Sequence[Contrast]) -> Iterator[Both]:
-    for first in range(0, len(contrasts), WINDOW):
-        window = contrasts[first : first + WINDOW]
-        plans: list[Plan] = [setup.plan(each.row, each.clean) for each in window]
-        for rows, clean in batches_by_length(plans, setup.batch_tokens):
-            chosen = [window[row] for row in rows]
+    for window in windows(setup, contrasts, lambda contrast, plan: [Item(plan(contrast.clean))]):
+        for clean, _, places in window.batches():
+            chosen = [contrasts[index] for index, _ in places]
             yield Both(chosen, clean, Batch([setup.plan(each.row, each.corrupt) for each in chosen]))
 
 
@@ -150,13 +182,28 @@ def check_gap(clean: float, corrupt: float, count: int) -> None:
         raise refuse("no_gap")
 
 
-def score_steps(setup: Setup, name: str, contrasts: Sequence[Contrast]) -> Steps[HeadScores]:
+def circuit_steps(setup: Setup, contrasts: Contrasts, halves: bool) -> Steps[HeadScores]:
+    """The scores from every pair. With `halves` they are from a random half, and then verified and tested."""
+    if not halves:
+        yield from score_steps(setup, contrasts)
+        return
+    seen, unseen = (Contrasts(half, replace(contrasts.basis, halves=True)) for half in in_halves(contrasts.rows))
+    count = len(seen.rows)
+    for step in score_steps(setup, seen):
+        yield in_stage(step, 0, 7, count, found := step.result)
+    for step in exact_steps(setup, seen, found, min(VERIFIED_HEADS, found.scores.numel())):
+        yield in_stage(step, 1, 7, count, verified := step.result, stages_long=2)
+    for step in curve_steps(setup, unseen, verified, found.usual_sizes):
+        yield in_stage(step, 3, 7, count, step.result, stages_long=4)
+
+
+def score_steps(setup: Setup, contrasts: Contrasts) -> Steps[HeadScores]:
     """Attribution patching: the change in a head's output, times the gradient there. It takes one backward pass."""
     names = head_outputs(setup)
     effects = torch.zeros(setup.layers, setup.checkpoint.config.heads)
     clean = corrupt = 0.0
-    count = 0
-    for both in in_batches(setup, contrasts):
+    basis = contrasts.basis
+    for both in in_batches(setup, contrasts.rows):
         with computing():
             other = forward(both.corrupt, keep=names)
             corrupt += float(both.difference(other))
@@ -167,11 +214,11 @@ def score_steps(setup: Setup, name: str, contrasts: Sequence[Contrast]) -> Steps
             own = both.difference(forward(both.clean, edits, gradients=True))
             effects = effects - torch.autograd.grad(own, shares, materialize_grads=True)[0].cpu()
         clean += float(own.detach())
-        if (count := count + len(both.contrasts)) == len(contrasts):
+        basis = basis.counting(len(both.contrasts), cut=sum(bool(plan.text.truncated) for plan in both.clean.plans))
+        if (count := basis.measured) == len(contrasts.rows):
             check_gap(clean, corrupt, count)
-        settings = setup.describe() | {"data": name}
-        result = HeadScores(effects / (clean - corrupt or 1), count, clean / count, corrupt / count, settings)
-        yield Progress(count, len(contrasts), result)
+        result = HeadScores(effects / (clean - corrupt or 1), clean / count, corrupt / count, basis=basis)
+        yield Progress(count, len(contrasts.rows), result)
 
 
 def towards(other: Pass, shares: Tensor) -> list[Edit]:
@@ -184,7 +231,7 @@ def towards(other: Pass, shares: Tensor) -> list[Edit]:
     return [Edit(name, partial(move, target, by_head), Turn.PATCH) for (name, target), by_head in layers]
 
 
-def restored_steps(setup: Setup, contrasts: Sequence[Contrast], kept: Sequence[Sequence[Head]]) -> Steps[list[float]]:
+def restored_steps(setup: Setup, contrasts: Contrasts, kept: Sequence[Sequence[Head]]) -> Steps[list[float]]:
     """For each set of heads: the share of the gap that is left when all others give the corrupt run's output."""
     names = head_outputs(setup)
     patched = torch.ones(len(kept), setup.layers, setup.checkpoint.config.heads)
@@ -194,7 +241,8 @@ def restored_steps(setup: Setup, contrasts: Sequence[Contrast], kept: Sequence[S
     sums = [0.0 for _ in kept]
     clean = corrupt = 0.0
     done = 0
-    for both in in_batches(setup, contrasts):
+    total = len(kept) * len(contrasts.rows) + 1
+    for both in in_batches(setup, contrasts.rows):
         with computing():
             other = forward(both.corrupt, keep=names)
             corrupt += float(both.difference(other))
@@ -203,12 +251,12 @@ def restored_steps(setup: Setup, contrasts: Sequence[Contrast], kept: Sequence[S
             edits = towards(other, shares)
             with computing():
                 sums[index] += float(both.difference(forward(both.clean, edits)))
-            yield Progress(done := done + len(both.contrasts), len(kept) * len(contrasts), [])
-    check_gap(clean, corrupt, len(contrasts))
-    yield Progress(done, done, [(total - corrupt) / (clean - corrupt) for total in sums])
+            yield Progress(done := done + len(both.contrasts), total, [])
+    check_gap(clean, corrupt, len(contrasts.rows))
+    yield Progress(total, total, [(each - corrupt) / (clean - corrupt) for each in sums])
 
 
-def exact_steps(setup: Setup, contrasts: Sequence[Contrast], scores: HeadScores, count: int) -> Steps[HeadScores]:
+def exact_steps(setup: Setup, contrasts: Contrasts, scores: HeadScores, count: int) -> Steps[HeadScores]:
     """Patches each of the top heads for real."""
     everything = scores.heads(scores.scores.numel())
     top = scores.heads(count)
@@ -217,13 +265,12 @@ def exact_steps(setup: Setup, contrasts: Sequence[Contrast], scores: HeadScores,
         yield Progress(step.done, step.total, replace(scores, exact=exact))
 
 
-def curve_steps(
-    setup: Setup, contrasts: Sequence[Contrast], scores: HeadScores, kept: Sequence[int]
-) -> Steps[HeadScores]:
+def curve_steps(setup: Setup, contrasts: Contrasts, scores: HeadScores, kept: Sequence[int]) -> Steps[HeadScores]:
     everything = sorted(scores.heads(scores.scores.numel()))
     shuffle = [
         everything[index] for index in torch.randperm(len(everything), generator=torch.Generator().manual_seed(0))
     ]
     for step in restored_steps(setup, contrasts, [*map(scores.heads, kept), *(shuffle[:count] for count in kept)]):
-        curve = CircuitCurve(list(kept), step.result[: len(kept)], step.result[len(kept) :], len(contrasts))
+        basis = contrasts.basis.counting(len(contrasts.rows))
+        curve = CircuitCurve(list(kept), step.result[: len(kept)], step.result[len(kept) :], basis=basis)
         yield Progress(step.done, step.total, replace(scores, curve=curve if step.result else None))

@@ -1,27 +1,21 @@
 """Where a model is right and wrong over a labelled dataset."""
 
-from bisect import insort
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from encoder.analysis.datasets.label_rules import as_python
-from encoder.analysis.datasets.labels import Labelled, reading_notes
-from encoder.analysis.datasets.passes import Window, windows
-from encoder.analysis.datasets.results import Estimate, Exportable
-from encoder.analysis.datasets.scores import Bin, calibration
-from encoder.analysis.datasets.scorings import Case, Scores, Scoring
-from encoder.analysis.datasets.setup import Setup
+from encoder.analysis.results import Result
 from encoder.catalogue import say
-from encoder.errors import InputError, quote, refuse
-from encoder.progress import Progress, Steps
-from encoder.runs.forward import computing, forward
+from encoder.data.label_rules import as_python
+from encoder.errors import InputError
+from encoder.tasks.estimates import Estimate
+from encoder.tasks.scores import Bin, calibration
+from encoder.tasks.scoring import Case, Scores, Scoring
 
 CASE_BYTES = 300
 LISTED_ROWS = 20
@@ -31,14 +25,13 @@ FEWEST_MENDED = 3  # another reading of the labels is named if it mends this man
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Exportable):
+class Evaluation(Result):
     """Scores are computed when they are first read."""
 
+    table_name = "cases"
     scoring: Scoring
-    settings: dict[str, Any]
     found: list[Case | None]  # for each example; None until it is reached, or if it is too long
     vectors: Tensor  # [example, d], likewise
-    empty: int = 0  # rows without a text
     too_long_rows: list[int] = field(default_factory=list)
     cut_rows: list[int] = field(default_factory=list)  # scored on as much of the text as the model takes
     baseline: "Evaluation | None" = None  # the plain model's, or the other model's
@@ -91,14 +84,17 @@ class Evaluation(Exportable):
         return torch.tensor([[counts[true, each] for each in self.labels] for true in self.labels]) if counts else None
 
     @property
+    def empty(self) -> int:
+        return self.basis.empty
+
+    @property
     def unlabelled(self) -> int:
-        """How many rows were left out for having no label."""
-        return self.settings["unlabelled"]
+        return self.basis.unlabelled
 
     @cached_property
     def better_reading(self) -> tuple[dict[str, str | None], float] | None:
         """If the labels were read by position, another reading that would score far higher, with its accuracy."""
-        reading = self.settings["labels"]
+        reading = self.basis.labels
         if not reading or reading["rule"] != "positions" or self.confusion is None:
             return None
         from scipy.optimize import linear_sum_assignment
@@ -112,17 +108,23 @@ class Evaluation(Exportable):
         other = dict(zip(values.values(), (self.labels[column] for column in columns), strict=True))
         return reading["mapping"] | other, best / total
 
-    def label_notes(self, language: str = "en") -> list[str]:
-        """How the labels were read, after any doubt about it."""
-        notes = reading_notes(self.settings, language)
-        if better := self.better_reading:
-            values = {"offer": as_python(better[0]), "better": better[1], "accuracy": self.accuracy}
-            notes.insert(0, say("labels.better", language, **values))
-        if self.baseline and self.baseline.settings["labels"] != self.settings["labels"]:
-            model = self.baseline.settings["model"]
-            its_own = reading_notes({"labels": self.baseline.settings["labels"]}, language)
-            notes += [say("labels.of_baseline", language, model=model, note=note) for note in its_own]
-        return notes
+    def caveats(self, language: str = "en") -> list[str]:
+        """A doubt about the labels comes first."""
+        better = self.better_reading
+        values = better and {"offer": as_python(better[0]), "better": better[1], "accuracy": self.accuracy}
+        other = self.baseline and self.baseline.basis
+        its_reading = other and other.labels != self.basis.labels and other.label_reading(language)
+        classes = {true for true, _ in self._label_pairs}
+        caveats = [
+            values and say("labels.better", language, **values),
+            *self.basis.caveats(language),
+            other and its_reading and say("labels.of_baseline", language, model=other.model, note=its_reading),
+            self.scoring.masks_positions and say("evaluation.minimal_pairs", language),
+            len(classes) == 1 and say("evaluation.one_class", language, label=min(classes)),
+            self.cases and not self.scores and say("evaluation.constant", language),
+            self.no_baseline and self.no_baseline.message(language),
+        ]
+        return [each for each in caveats if isinstance(each, str) and each]
 
     @cached_property
     def calibration(self) -> list[Bin]:
@@ -209,37 +211,9 @@ class Evaluation(Exportable):
             content |= {"baseline": self.baseline.summary()} | changes
         return content if self.cka is None else content | {"cka": self.cka.tolist()}
 
-    def to_json(self) -> dict[str, Any]:
-        return self.summary() | {"cases": self.table()}
-
-    def notes(self, language: str = "en") -> list[str]:
-        """What a reader of the scores should know."""
-        rows = ", ".join(map(str, self.too_long_rows[:LISTED_ROWS])) + (
-            ", …" if self.too_long_rows[LISTED_ROWS:] else ""
-        )
-        classes = {true for true, _ in self._label_pairs}
-        notes = [
-            not self.settings["complete"]
-            and say("evaluation.partial", language, count=self.count, total=len(self.found)),
-            *self.label_notes(language),
-            self.cut_rows and say("evaluation.cut", language, count=len(self.cut_rows)),
-            self.scoring.name == "minimal_pairs" and say("evaluation.minimal_pairs", language),
-            self.empty and say("evaluation.empty", language, count=self.empty),
-            rows and say("evaluation.too_long", language, count=len(self.too_long_rows), rows=rows),
-            len(classes) == 1 and say("evaluation.one_class", language, label=min(classes)),
-            self.cases and not self.scores and say("evaluation.constant", language),
-            self.no_baseline and self.no_baseline.message(language),
-        ]
-        return [note for note in notes if isinstance(note, str) and note]
-
     def report(self, language: str = "en") -> str:
         """The scores, the confusion matrix and the worst errors, as text."""
-        columns = ", ".join(filter(None, self.settings["columns"].values()))
-        lines = [
-            *self.notes(language),
-            say("evaluation.source", language, data=self.settings["data"], columns=columns),
-            say("evaluation.count", language, count=self.count, model=self.settings["model"]),
-        ]
+        lines = [*self.notes(language), say("evaluation.count", language, count=self.count, model=self.basis.model)]
         for name, estimate in self.scores.items():
             before = self.baseline and self.baseline.scores.get(name)
             beside = f"  {say('evaluation.baseline_was', language, value=before.value)}" if before else ""
@@ -269,53 +243,10 @@ class Evaluation(Exportable):
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name} {each}" for name, each in self.scores.items())
-        scores = f"Evaluation of {self.settings['model']} on {self.count} examples: {listed}"
-        notes = self.notes()
-        return "\n".join([*notes, scores] if self.better_reading else [scores, *notes])
+        scores = f"Evaluation of {self.basis.model} on {self.count} examples: {listed}"
+        caveats = self.caveats()
+        return "\n".join([*caveats, scores] if self.better_reading else [scores, *caveats])
 
 
 def as_cell(value: Any) -> Any:
     return " ".join(value) if isinstance(value, tuple) else value
-
-
-def described(setup: Setup, labelled: Labelled) -> dict[str, Any]:
-    return setup.describe() | labelled.describe()
-
-
-def readings_of(setup: Setup, scoring: Scoring, window: Window) -> Iterator[dict[int, tuple[list[Tensor], Tensor]]]:
-    """After each pass, the examples that it completed: their items' readings, and the first item's embedding."""
-    waiting: dict[int, dict[int, tuple[Tensor, Tensor]]] = {index: {} for index in window.items}
-    for batch, items, places in window.passes(setup):
-        with computing():
-            output = forward(batch, scoring.edits(batch, items)).output
-            readings = [each.cpu() for each in scoring.read(output, items)]
-            vectors = scoring.embedding(output).cpu()
-        for (index, place), reading, vector in zip(places, readings, vectors, strict=True):
-            waiting[index][place] = reading, vector
-        whole = {index: waiting.pop(index) for index in dict(places) if len(waiting[index]) == len(window.items[index])}
-        yield {index: ([parts[place][0] for place in sorted(parts)], parts[0][1]) for index, parts in whole.items()}
-
-
-def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Steps[Evaluation]:
-    dataset, examples = labelled.dataset, labelled.examples
-    result = Evaluation(scoring, described(setup, labelled), [None for _ in examples], torch.zeros(0), dataset.empty)
-    done = 0
-    for window in windows(examples, partial(scoring.items, setup)):
-        result.too_long_rows.extend(examples[index].row for index in window.too_long)
-        result.too_long_rows.sort()
-        done += len(window.too_long)
-        for completed in readings_of(setup, scoring, window):
-            with computing():
-                for index, (readings, vector) in completed.items():
-                    if not all(each.isfinite().all() for each in readings):
-                        raise refuse("not_finite", row=examples[index].row)
-                    if not len(result.vectors):
-                        result = replace(result, vectors=torch.zeros(len(examples), len(vector), dtype=torch.float16))
-                    result.found[index] = replace(scoring.case(examples[index], readings), index=examples[index].index)
-                    if any(item.plan.text.truncated for item in window.items[index]):
-                        insort(result.cut_rows, examples[index].row)
-                    result.vectors[index] = vector.clamp(-6e4, 6e4)
-            yield Progress(done := done + len(completed), len(examples), replace(result))
-    if len(result.too_long_rows) == len(examples):
-        raise refuse("corpus_too_long", file=quote(dataset.name), limit=setup.checkpoint.max_tokens)
-    yield Progress(done, len(examples), replace(result))

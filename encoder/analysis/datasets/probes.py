@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
@@ -9,17 +10,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from encoder.analysis.datasets import labels as table_labels
-from encoder.analysis.datasets.evaluation import described
-from encoder.analysis.datasets.label_rules import Given
-from encoder.analysis.datasets.passes import shuffled
-from encoder.analysis.datasets.results import Estimate, Exportable, proportion
-from encoder.analysis.datasets.scorings import Item, first_tokens
+from encoder.analysis.datasets.batching import Items, shuffled, windows
 from encoder.analysis.datasets.setup import Setup
 from encoder.analysis.datasets.states import states_of
-from encoder.data.examples import Dataset, Example
+from encoder.analysis.results import Result
+from encoder.catalogue import say
+from encoder.data import labels as table_labels
+from encoder.data.examples import Example
+from encoder.data.labels import Labelled
 from encoder.errors import quote, refuse
 from encoder.progress import Progress, Steps
+from encoder.runs.plan import Plan
+from encoder.tasks.estimates import Estimate, proportion
+from encoder.tasks.readouts.tagger import first_tokens
+from encoder.tasks.scoring import Item
 
 MOST_VECTORS = 4_000
 TEST_SHARE = 0.3
@@ -29,16 +33,22 @@ ITERATIONS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Probing(Exportable):
+class Probing(Result):
     """Entry n of a list is for the states after n layers."""
 
+    table_name = "depths"
     accuracy: list[Estimate]  # on the texts that were kept back
     control: list[Estimate]
     majority: float  # the accuracy of always giving the commonest label
     of_words: bool  # whether each word has a label, and not each text
-    used: int  # of the examples
-    count: int
-    settings: dict[str, Any]
+
+    @property
+    def used(self) -> int:
+        return self.basis.measured
+
+    @property
+    def count(self) -> int:
+        return self.basis.rows
 
     @property
     def selectivity(self) -> list[float]:
@@ -52,38 +62,40 @@ class Probing(Exportable):
             for depth, (ours, control, selectivity) in rows
         ]
 
-    def to_json(self) -> dict[str, Any]:
-        counts = {"used": self.used, "count": self.count, "of_words": self.of_words, "majority": self.majority}
-        return counts | {"depths": self.table(), "settings": self.settings}
+    def summary(self) -> dict[str, Any]:
+        return {"used": self.used, "count": self.count, "of_words": self.of_words, "majority": self.majority}
+
+    def caveats(self, language: str = "en") -> list[str]:
+        sampled = say("probe.sampled", language, used=self.used, count=self.count)
+        return super().caveats(language) + ([sampled] if self.basis.complete and self.used < self.count else [])
 
 
-def probe_steps(setup: Setup, dataset: Dataset, given: Given, of_words: bool, most: int) -> Steps[Probing]:
+def probe_steps(setup: Setup, labelled: Labelled, of_words: bool, most: int) -> Steps[Probing]:
     """On a seeded sample of texts that have at most about `most` labels between them."""
-    if of_words and setup.settings.truncate:
-        raise refuse("tags_truncated")
-    labelled = table_labels.as_the_user_says(dataset, given, of_words)
-    examples = labelled.examples
-    sample = sample_of(examples, most)
+    sample = sample_of(labelled.examples, most)
     check_classes(sample)
 
-    def item_of(example: Example) -> Item:
-        plan = setup.plan(example.row, example.text, None if of_words else example.pair)
-        return Item(plan, first_tokens(plan, example.words) if of_words else ())
+    def items_of(example: Example, plan: Callable[..., Plan]) -> Items:
+        planned = plan(example.text, None if of_words else example.pair)
+        return [Item(planned, first_tokens(planned.text, example.words) if of_words else ())]
 
     depths = setup.layers + 1
-    result = Probing([], [], 0, of_words, 0, len(examples), described(setup, labelled))
+    result = Probing([], [], 0, of_words, basis=setup.basis_on(labelled))
     total = len(sample) * (1 + depths)  # a depth's two fits take about as long as running the sample
     states: dict[int, torch.Tensor] = {}
-    for some in states_of(setup, sample, item_of):
-        states |= some
-        yield Progress(len(states), total, result)
+    for window in windows(setup, sample, items_of):
+        result = replace(result, basis=result.basis.counting(too_long=window.too_long))
+        for some in states_of(window):
+            states |= some
+            result = replace(result, basis=window.counted(result.basis, some))
+            yield Progress(len(states), total, result)
     used = [sample[index] for index in sorted(states)]
     vectors = [states.pop(index) for index in sorted(states)]
     is_test = np.repeat(held_out(used), [each.size(1) for each in vectors])
     labels = np.array([label for example in used for label in labels_of(example)])
     control = control_labels([word for example in used for word in deciding_words(example, of_words)], labels)
     commonest = Counter(labels[~is_test]).most_common(1)[0][0]
-    result = replace(result, used=len(used), majority=float((labels[is_test] == commonest).mean()))
+    result = replace(result, majority=float((labels[is_test] == commonest).mean()))
     for depth in range(depths):
         features = torch.cat([each[depth] for each in vectors]).numpy()
         accuracy = fit_and_test(features, labels, is_test)

@@ -1,46 +1,64 @@
 """Which heads a task can do without (Michel et al. 2019)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from encoder.analysis.datasets.evaluation import described, evaluation_steps, readings_of
-from encoder.analysis.datasets.labels import Labelled
-from encoder.analysis.datasets.passes import windows
-from encoder.analysis.datasets.results import Estimate, Exportable
-from encoder.analysis.datasets.scorings import Scoring
+from encoder.analysis.datasets.batching import in_halves, windows
+from encoder.analysis.datasets.evaluating import evaluation_steps, readings_of, scoring_edits
 from encoder.analysis.datasets.setup import Setup
+from encoder.analysis.results import Result
 from encoder.data.examples import Example
-from encoder.errors import quote, refuse
-from encoder.progress import Progress, Steps
+from encoder.data.labels import Labelled
+from encoder.progress import Progress, Steps, in_stage
 from encoder.runs.edits import Edit, Turn
 from encoder.runs.forward import computing, forward
+from encoder.tasks.estimates import Estimate
+from encoder.tasks.scoring import Scoring
 
 Head = tuple[int, int]
+Half = TypeVar("Half", "Importance", "PruningCurve")
+CURVE_POINTS = 6
 
 
 @dataclass(frozen=True)
-class PruningCurve:
+class PruningCurve(Result):
     score: str  # which of an evaluation's scores it is
     removed: list[int]  # how many heads are gone at each point
     values: list[Estimate]  # with the least needed gone
     random: list[float]  # the mean over random orders
-    count: int  # of the examples that it was measured on
-    settings: dict[str, Any] = field(default_factory=dict)  # with how its table was read
+
+    @property
+    def count(self) -> int:
+        return self.basis.measured
+
+    def table(self) -> list[dict[str, Any]]:
+        points = zip_longest(self.removed, self.values, self.random)
+        return [{"removed": count, **vars(value), "random": chance} for count, value, chance in points]
+
+    def summary(self) -> dict[str, Any]:
+        points = {"removed": self.removed, "values": [vars(each) for each in self.values], "random": self.random}
+        return {"score": self.score, "count": self.count} | points
 
 
 @dataclass(frozen=True, eq=False)
-class Importance(Exportable):
+class Importance(Result):
+    table_name = "heads"
     scores: Tensor  # [layer, head], of length 1 within each layer
-    count: int
-    settings: dict[str, Any]
-    skipped: int = 0  # rows without a text, or too long
     curve: PruningCurve | None = None
+
+    @property
+    def count(self) -> int:
+        return self.basis.measured
+
+    @property
+    def usual_points(self) -> list[int]:
+        return sorted({self.scores.numel() * point // CURVE_POINTS for point in range(CURVE_POINTS)})
 
     @property
     def order(self) -> list[Head]:
@@ -56,38 +74,53 @@ class Importance(Exportable):
             for removed, (layer, head) in enumerate(self.order, 1)
         ]
 
+    def summary(self) -> dict[str, Any]:
+        skipped = self.basis.empty + self.basis.too_long
+        return {"count": self.count, "skipped": skipped, "curve": self.curve and self.curve.summary()}
+
     def to_json(self) -> dict[str, Any]:
-        curve = self.curve and vars(self.curve) | {"values": [vars(each) for each in self.curve.values]}
-        counts = {"count": self.count, "skipped": self.skipped}
-        return counts | {
-            "importance": self.scores.tolist(),
-            "order": self.order,
-            "curve": curve,
-            "settings": self.settings,
-        }
+        return {"importance": self.scores.tolist(), "order": self.order} | super().to_json()
+
+
+def prune_steps(setup: Setup, scoring: Scoring, labelled: Labelled, halves: bool) -> Steps[Importance]:
+    """The importance from every row. With `halves` it is from a random half, and the other half gives the curve."""
+    if not halves:
+        yield from importance_steps(setup, scoring, labelled)
+        return
+    seen, unseen = (replace(labelled, examples=half) for half in in_halves(labelled.examples))
+    count = len(seen.examples)
+
+    def of_the_whole(result: Half) -> Half:
+        return replace(result, basis=replace(result.basis, rows=len(labelled.examples), halves=True))
+
+    for step in importance_steps(setup, scoring, seen):
+        yield in_stage(step, 0, 4, count, found := of_the_whole(step.result))
+    for point in curve_steps(setup, scoring, unseen, found.order, found.usual_points, 1):
+        curve = of_the_whole(point.result)
+        yield in_stage(point, 1, 4, count, replace(found, curve=curve), stages_long=3)
 
 
 def importance_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Steps[Importance]:
     """The size of each example's gradient of its loss, with respect to a gate on the head's output."""
     shape = setup.layers, setup.checkpoint.config.heads
     total = torch.zeros(shape, dtype=torch.float64)
-    dataset, examples = labelled.dataset, labelled.examples
-    result = Importance(total.float(), 0, described(setup, labelled), dataset.empty)
+    examples = labelled.examples
+    result = Importance(total.float(), basis=setup.basis_on(labelled))
     done = 0  # each example counts twice
-    for window in windows(examples, partial(scoring.items, setup)):
+    for window in windows(setup, examples, scoring.items):
         # An example may take several passes, so first the loss's slope is found for each of its readings.
         slopes: dict[int, Sequence[Tensor]] = {}
-        for completed in readings_of(setup, scoring, window):
+        for completed in readings_of(scoring, window):
             slopes |= {index: loss_slopes(scoring, examples[index], each[0]) for index, each in completed.items()}
             yield Progress(done + len(slopes), 2 * len(examples), result)
         gradients = {index: torch.zeros(shape) for index in window.items}
         reached: set[int] = set()
-        for batch, items, places in window.passes(setup):
+        for batch, items, places in window.batches():
             with computing(gradients=True):
                 gates = torch.ones(len(batch), *shape, device=setup.checkpoint.device, requires_grad=True)
                 edits = [gate_edit(gates, layer) for layer in range(setup.layers)]
                 readings = scoring.read(
-                    forward(batch, [*edits, *scoring.edits(batch, items)], gradients=True).output, items
+                    forward(batch, [*edits, *scoring_edits(scoring, batch, items)], gradients=True).output, items
                 )
                 weighted = [
                     (each * slopes[at][place].to(each)).sum()
@@ -97,14 +130,14 @@ def importance_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Step
             for (index, _), gradient in zip(places, by_row.cpu(), strict=True):
                 gradients[index] = gradients[index] + gradient
             reached |= dict(places).keys()
-            yield Progress(done + len(slopes) + len(reached), 2 * len(examples), result)
+            if len(reached) < len(window.items):
+                yield Progress(done + len(slopes) + len(reached), 2 * len(examples), result)
         total = total + sum(each.abs() for each in gradients.values())
         scores = torch.nn.functional.normalize(total, dim=1, eps=1e-300).float()
-        result = replace(result, scores=scores, count=result.count + len(gradients))
-        result = replace(result, skipped=result.skipped + len(window.too_long))
-        yield Progress(done := done + 2 * (len(gradients) + len(window.too_long)), 2 * len(examples), result)
-    if not result.count:
-        raise refuse("corpus_too_long", file=quote(dataset.name), limit=setup.checkpoint.max_tokens)
+        basis = window.counted(result.basis.counting(too_long=window.too_long), gradients)
+        result = Importance(scores, basis=basis)
+        yield Progress(done := 2 * (basis.measured + basis.too_long), 2 * len(examples), result)
+    setup.check_any_measured(result.basis)
 
 
 @computing(gradients=True)
@@ -133,15 +166,18 @@ def curve_steps(
     examples = labelled.examples
     total = len(examples) * len({frozenset(each[:count]) for each in orders for count in removed})
     known: dict[frozenset[Head], Estimate] = {}
-    curve = PruningCurve("", [], [], [], 0, described(setup, labelled))
+    curve = PruningCurve("", [], [], [], basis=setup.basis_on(labelled))
     for count in removed:
         for heads in (frozenset(each[:count]) for each in orders):
             if heads in known:
                 continue
             for step in evaluation_steps(setup.without_heads(sorted(heads)), scoring, labelled):
-                yield Progress(len(known) * len(examples) + step.done, total, curve)
+                if step.done < step.total:
+                    yield Progress(len(known) * len(examples) + step.done, total, curve)
             name, known[heads] = next(iter(step.result.scores.items()), ("spearman", Estimate(0, 0, 0)))
-            curve = replace(curve, score=name, count=step.result.count)
+            curve = replace(
+                curve, score=name, basis=replace(step.result.basis, interventions=curve.basis.interventions)
+            )
         ours, *others = (known[frozenset(each[:count])] for each in orders)
         chance = [sum(each.value for each in others) / len(others)] if others else []
         curve = replace(

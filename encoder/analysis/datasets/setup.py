@@ -1,19 +1,25 @@
-"""A model with the options under which every text of a dataset is run."""
+"""A model with the options under which a dataset is read, and each of its texts is run."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.errors import InputError, refuse
+from encoder.data.examples import Dataset, read_dataset
+from encoder.data.label_rules import Given, checked
+from encoder.data.labels import Labelled
+from encoder.data.table import Column
+from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.hooks import Listener, current_listeners
+from encoder.runs.basis import Basis
 from encoder.runs.edits import Hooks
 from encoder.runs.interventions import Interventions
 from encoder.runs.options import Settings
 from encoder.runs.plan import Plan, make_plan
+from encoder.tasks.readouts import readout_for
+from encoder.tasks.scoring import Scoring
 
 TOO_LONG = ("tokens", "tokens_here", "characters", "trace_size")
-WINDOW = 512  # examples sorted by length at a time
 
 
 class TooLong(Exception):
@@ -27,6 +33,21 @@ class Setup:
     hooks: Hooks | None = None
     batch_tokens: int | None = None
     listeners: tuple[Listener, ...] = field(default_factory=current_listeners)
+    wants_truncation: bool | None = None  # None leaves it to the study
+    labels: Given | None = None  # from the table's values to the model's labels
+    sheet: Column | None = None
+    encoding: str | None = None
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, batch_tokens: int | None = None, **options: Any) -> "Setup":
+        """From the keywords that every study of a table takes."""
+        own = {name: options.pop(name, None) for name in ("hooks", "labels", "sheet", "encoding")}
+        for name in ("text", "pair"):
+            if options.get(name) is not None:
+                raise refuse("corpus_option", name=name)
+        size = None if batch_tokens is None else whole_number("batch_tokens", batch_tokens, 1, 2**20)
+        settings = Settings.of("", **options)
+        return cls(checkpoint, settings, batch_tokens=size, wants_truncation=options.get("truncate"), **own)
 
     def __post_init__(self) -> None:
         """Refuses now what would be refused for every row."""
@@ -66,18 +87,50 @@ class Setup:
         """This model, or another, with nothing changed."""
         prompt = self.settings.prompt if checkpoint in (None, self.checkpoint) else None
         settings = Settings("", truncate=self.settings.truncate, prompt=prompt)
-        return Setup(checkpoint or self.checkpoint, settings, None, self.batch_tokens, ())
+        return replace(self, checkpoint=checkpoint or self.checkpoint, settings=settings, hooks=None, listeners=())
 
-    def describe(self) -> dict[str, Any]:
-        """What an export says about how its numbers were made."""
-        return {
-            "model": self.checkpoint.name,
-            "mask": self.settings.mask,
+    def for_labels(self, of_words: bool) -> "Setup":
+        """Unless told otherwise, a long text is truncated, as its pipeline would. A word that is cut off has no tag."""
+        if of_words and self.wants_truncation:
+            raise refuse("tags_truncated")
+        truncate = not of_words if self.wants_truncation is None else self.wants_truncation
+        return replace(self, settings=replace(self.settings, truncate=truncate))
+
+    def dataset(self, data: Any, text: Column | None, pair: Column | None, label: Column | None) -> Dataset:
+        return read_dataset(data, text, pair, label, self.checkpoint.limits, self.sheet, self.encoding)
+
+    def scoring(self, dataset: Dataset) -> Scoring:
+        return readout_for(self.checkpoint).scoring(None not in (dataset.columns.pair, dataset.columns.label))
+
+    def scored(self, dataset: Dataset) -> tuple["Setup", Scoring, Labelled]:
+        """All that is needed to judge the model on this dataset."""
+        scoring = self.scoring(dataset)
+        labelled = scoring.labelled(dataset, checked(self.labels))
+        return self.for_labels(scoring.labels_words), scoring.suited_to(labelled), labelled
+
+    def basis(self, **facts: Any) -> Basis:
+        """Of a study of a table that has not measured a row yet."""
+        hooks = (*(self.hooks or ()), *(["listen"] if self.listeners else []))
+        facts |= {
             "layers": self.layers,
-            "interventions": self.settings.interventions.to_json(),
-            "hooks": list(self.hooks or ()),
-            "truncate": self.settings.truncate,
+            "hooks": hooks,
             "prompt": self.checkpoint.sentences.prefix(self.settings.prompt),
-            "dropout_seed": self.settings.dropout_seed,
-            "complete": True,
         }
+        return Basis.of(self.checkpoint.name, self.checkpoint.dtype, self.settings, encoding=self.encoding, **facts)
+
+    def basis_on(self, labelled: Labelled) -> Basis:
+        dataset, reading = labelled.dataset, labelled.reading
+        return self.basis(
+            data=dataset.name,
+            sheet=dataset.sheet,
+            columns=vars(dataset.columns),
+            labels=reading and {"rule": reading.rule, "mapping": reading.mapping},
+            rows=len(labelled.examples),
+            empty=dataset.empty,
+            unlabelled=labelled.unlabelled,
+            skipped_by_label=labelled.skipped,
+        )
+
+    def check_any_measured(self, basis: Basis) -> None:
+        if not basis.measured:
+            raise refuse("corpus_too_long", file=quote(basis.data), limit=self.checkpoint.max_tokens)

@@ -1,56 +1,55 @@
 """Hidden states at every depth over a dataset, and how alike two models' are."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from encoder.analysis.datasets.passes import shuffled, windows
-from encoder.analysis.datasets.scorings import Item
+from encoder.analysis.datasets.batching import Window, shuffled, windows
 from encoder.analysis.datasets.setup import Setup
 from encoder.data.examples import Example
 from encoder.model.pooling import pool
 from encoder.progress import Progress, Steps
 from encoder.runs.edits import reader
 from encoder.runs.forward import computing, forward
+from encoder.tasks.scoring import Item
 
 CKA_EXAMPLES = 1_000
 
 
-def states_of(
-    setup: Setup, examples: Sequence[Example], item_of: Callable[[Example], Item]
-) -> Iterator[dict[int, Tensor]]:
+def states_of(window: Window) -> Iterator[dict[int, Tensor]]:
     """After each pass, [layer + 1, position, d] for its examples: at an item's positions, or else the tokens' mean."""
-    names = [*(f"layers.{layer}.input" for layer in range(setup.layers)), f"layers.{setup.layers - 1}.output"]
-    for window in windows(examples, lambda example: [item_of(example)]):
-        for batch, items, places in window.passes(setup):
-            depths: list[Tensor] = []
-            with computing():
-                forward(batch, [reader(name, depths.append) for name in names])
-                means = torch.stack([pool(each, batch.counted, "mean") for each in depths], 1)
-                rows = torch.stack(depths, 1)
-                found = [
-                    row[:, list(item.positions)] if item.positions else mean[:, None]
-                    for row, mean, item in zip(rows, means, items, strict=True)
-                ]
-            yield {index: states.float().cpu() for (index, _), states in zip(places, found, strict=True)}
+    for batch, items, places in window.batches():
+        names = [*(f"layers.{layer}.input" for layer in range(batch.layers)), f"layers.{batch.layers - 1}.output"]
+        depths: list[Tensor] = []
+        with computing():
+            forward(batch, [reader(name, depths.append) for name in names])
+            means = torch.stack([pool(each, batch.counted, "mean") for each in depths], 1)
+            rows = torch.stack(depths, 1)
+            found = [
+                row[:, list(item.positions)] if item.positions else mean[:, None]
+                for row, mean, item in zip(rows, means, items, strict=True)
+            ]
+        yield {index: states.float().cpu() for (index, _), states in zip(places, found, strict=True)}
 
 
 def cka_steps(first: Setup, second: Setup, examples: Sequence[Example], as_pairs: bool) -> Steps[Tensor | None]:
     """[depth], for the depths that both models have. It is None until the end, and for fewer than three examples."""
     sample = shuffled(examples)[:CKA_EXAMPLES]
     sides: list[dict[int, Tensor]] = [{}, {}]
+    total = 2 * len(sample) + 1
     for setup, found in zip((first, second), sides, strict=True):
-
-        def item_of(example: Example, setup: Setup = setup) -> Item:
-            return Item(setup.plan(example.row, example.text, example.pair if as_pairs else None))
-
-        for some in states_of(setup, sample, item_of):
-            found |= some
-            yield Progress(sum(map(len, sides)), 2 * len(sample), None)
+        for window in windows(
+            setup, sample, lambda each, plan: [Item(plan(each.text, each.pair if as_pairs else None))]
+        ):
+            for some in states_of(window):
+                found |= some
+                yield Progress(sum(map(len, sides)), total, None)
+    cka = None
     if len(shared := sorted(sides[0].keys() & sides[1].keys())) >= 3:
         ours, theirs = (torch.cat([found[index] for index in shared], 1) for found in sides)
-        yield Progress(2 * len(sample), 2 * len(sample), torch.stack(list(map(linear_cka, ours, theirs))))
+        cka = torch.stack(list(map(linear_cka, ours, theirs)))
+    yield Progress(total, total, cka)
 
 
 def linear_cka(x: Tensor, y: Tensor) -> Tensor:

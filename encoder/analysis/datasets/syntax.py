@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from encoder.analysis.one_trace.words import Units
-from encoder.data.readers import Sentence
+from encoder.data.examples import Example
 from encoder.runs.trace import Trace
 
 DIRECTIONS = ("dependent_to_head", "head_to_dependent")
 EXAMPLES = 5
-EXAMPLE_WORDS = range(4, 19)  # short enough to draw
+FEWEST_WORDS = 4
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Relation:
     count: int
 
 
-def most_attended(trace: Trace, sentence: Sentence) -> Tensor:
+def most_attended(trace: Trace, sentence: Example) -> Tensor:
     """[direction, layer, head, word]: the other word that each attends to most, and the one that attends to it most.
 
     It is -1 for a word that has no tokens, or no other word.
@@ -48,13 +48,17 @@ def most_attended(trace: Trace, sentence: Sentence) -> Tensor:
     return word.masked_fill(weight < 0, -1).cpu()
 
 
+def shortest_that_shows_something(sentence: Example) -> tuple[bool, int, int]:
+    return len(sentence.words) < FEWEST_WORDS, len(sentence.words), sentence.row
+
+
 @dataclass
 class SyntaxCounts:
     correct: dict[str, Tensor] = field(default_factory=dict)  # [direction, layer, head]
     offsets: dict[str, Counter[int]] = field(default_factory=dict)
-    examples: dict[str, list[Sentence]] = field(default_factory=dict)
+    examples: dict[str, list[Example]] = field(default_factory=dict)
 
-    def add(self, trace: Trace, sentence: Sentence) -> None:
+    def add(self, trace: Trace, sentence: Example) -> None:
         arcs = [(dependent, head) for dependent, head in enumerate(sentence.heads) if head is not None]
         if not arcs:
             return
@@ -65,9 +69,8 @@ class SyntaxCounts:
             relation = sentence.relations[dependent]
             self.correct[relation] = self.correct.get(relation, 0) + hit
             self.offsets.setdefault(relation, Counter())[head - dependent] += 1
-            shown = self.examples.setdefault(relation, [])
-            if not shown or (len(shown) < EXAMPLES and len(sentence.words) in EXAMPLE_WORDS and sentence not in shown):
-                shown.append(sentence)
+            shown = {*self.examples.get(relation, ()), sentence}
+            self.examples[relation] = sorted(shown, key=shortest_that_shows_something)[:EXAMPLES]
 
     def relations(self) -> dict[str, Relation]:
         """The commonest first."""

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from encoder.analysis.experiments.variants import measure_variants
+from encoder.analysis.results import Result, Rows, cells
 from encoder.catalogue import say
 from encoder.errors import quote, refuse
 from encoder.progress import Progress, Steps
@@ -22,8 +24,8 @@ HEAD_OUTPUTS = "layers.*.attention.mixed"
 SMALLEST_GAP = 1e-4
 
 
-@dataclass(frozen=True)
-class Patching:
+@dataclass(frozen=True, eq=False)
+class Patching(Result):
     """The share of the difference that comes back: 0 behaves like the destination, 1 like the source."""
 
     by_token: Tensor  # [layer, token], patching the stream that enters the layer
@@ -33,6 +35,14 @@ class Patching:
     answers: tuple[str, str] | None  # whose logit difference is measured; None where it is something else
     difference: float  # the metric in the source, less that in the destination
     metric: Metric | None = None
+
+    def table(self) -> Rows:
+        """`index` is a token's position, or a head."""
+        parts = {"token": self.by_token, "head": self.by_head}
+        return [{"part": part} | cell for part in parts for cell in cells(parts[part], "layer", "index", "restored")]
+
+    def summary(self) -> dict[str, Any]:
+        return {"tokens": self.tokens, "source_tokens": self.source_tokens, "difference": self.difference}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +90,7 @@ def patch_steps(
         answers=labels,
         difference=high - low,
         metric=None if isinstance(measured, Towards) else measured,
+        basis=replace(destination.basis, source=source.basis.text, metric=measured),
     )
     return fill(unfilled, source, destination, measured, low)
 

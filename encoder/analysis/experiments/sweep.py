@@ -1,12 +1,13 @@
 """Each head knocked out in turn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from encoder.analysis.choice import choose_metric
 from encoder.analysis.experiments.variants import measure_variants
+from encoder.analysis.results import Result, Rows, cells
 from encoder.catalogue import say
 from encoder.progress import Progress, Steps
 from encoder.runs.edits import Edit, knock_out_edits
@@ -17,10 +18,13 @@ from encoder.tasks.metrics import AnyMetric, Logit, Metric, Probability, measure
 from encoder.tasks.output import BatchOutput, Wanted
 
 
-@dataclass(frozen=True)
-class Sweep:
+@dataclass(frozen=True, eq=False)
+class Sweep(Result):
     scores: Tensor  # [layer, head]: the metric without that head, minus the metric with it; NaN until reached
     metric: Metric | None  # None where nothing is predicted, and the scores say how far the output moves
+
+    def table(self) -> Rows:
+        return cells(self.scores, "layer", "head", "change")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +58,8 @@ def sweep_steps(
     def without_head(layer: int, head: int) -> Edit:
         return knock_out_edits([KnockOut("head", layer, head)], trace.text.unpadded_length)[0]
 
+    basis = replace(trace.basis, metric=measured)
     scores = torch.full((trace.layers, trace.heads), torch.nan)
     for layer, heads, values in measure_variants(trace, measured, without_head, trace.heads):
         scores[layer, heads] = values - with_every_head
-        yield Progress(layer * trace.heads + heads.stop, scores.numel(), Sweep(scores.clone(), chosen))
+        yield Progress(layer * trace.heads + heads.stop, scores.numel(), Sweep(scores.clone(), chosen, basis=basis))

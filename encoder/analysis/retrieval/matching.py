@@ -7,7 +7,7 @@ so an embedding is a sum of one part for each token, and a product of two embedd
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from torch import Tensor
 from encoder.analysis.attribution.norms import NormPlace, encoder_layer, linear_norm, norms_of_the_stack
 from encoder.analysis.attribution.refusals import check_no_dropout
 from encoder.analysis.attribution.rules import RulesAfterTheEncoder, neuron_inputs, ratio
+from encoder.analysis.results import Result, Rows, cells
 from encoder.errors import refuse
 from encoder.model.feed_forward import FeedForwardLayer
 from encoder.progress import Progress, Steps
@@ -26,8 +27,8 @@ from encoder.runs.trace import Trace
 FEWEST_ROWS = 3  # each pass has one more row, for the biases, which would otherwise be half of the work
 
 
-@dataclass(frozen=True)
-class Matching:
+@dataclass(frozen=True, eq=False)
+class Matching(Result):
     scores: Tensor  # [token of the first, token of the second]; zero until both texts are done
     cosine: float  # or the dot product, for a model that is scored by that
     first_tokens: list[str]
@@ -39,16 +40,25 @@ class Matching:
         """What no pair accounts for. It is rounding, unless a hook is not linear."""
         return self.cosine - float(self.scores.sum())
 
+    def table(self) -> Rows:
+        return cells(self.scores, "first", "second", "part") if self.basis.complete else []
+
+    def summary(self) -> dict[str, Any]:
+        return {self.similarity: self.cosine, "first_tokens": self.first_tokens, "second_tokens": self.second_tokens}
+
 
 def matching_steps(first: Trace, second: Trace, *, batch_tokens: int | None = None) -> Steps[Matching]:
     for trace in (first, second):
         check_no_dropout(trace.plan, "matching")
-    if (similarity := first.plan.checkpoint.sentences.similarity) not in ("cosine", "dot"):
+    similarity = first.plan.checkpoint.sentences.similarity
+    if not first.plan.readout.has_product_similarity:
         raise refuse("matching_distance", model=first.model_name, similarity=similarity)
     with computing():
         cosine = float(first.batch_output.similarity(second.batch_output.embedding()))
     counts = len(first.text), len(second.text)
-    result = Matching(torch.zeros(counts, device=first.output.device), cosine, first.tokens, second.tokens, similarity)
+    basis = replace(first.basis, pair=second.basis.text, cut_tokens=first.truncated + second.truncated)
+    scores = torch.zeros(counts, device=first.output.device)
+    result = Matching(scores, cosine, first.tokens, second.tokens, similarity, basis=basis)
     parts: list[list[Tensor]] = [[], []]
     done = 0
     for trace, its_parts in zip((first, second), parts, strict=True):

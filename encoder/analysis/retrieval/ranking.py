@@ -52,5 +52,4 @@ def score_by_depth(pair: Trace, metric: AnyMetric | None = None) -> Tensor:
         raise refuse("rank_needs_metric", model=pair.model_name, label=readout.labels[-1])
     readout.check_lengths([pair.text])
     scores = measure(prepare(Logit() if metric is None else metric, pair), at_each_depth(pair))
-    is_activated = metric is None and pair.plan.checkpoint.sentences.activation
-    return readout.probabilities(scores) if is_activated else scores
+    return readout.activated(scores) if metric is None else scores

@@ -1,9 +1,11 @@
-"""One class for each task: where its head reads, what its logits mean, and what a user's target names."""
+"""One file for each task: where its head reads, what its logits mean, what a target names, and how it is scored."""
 
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.tasks.readouts.choices import Classifier, FillMask, Regression, Reranker, Tagger
+from encoder.tasks.readouts.classifier import Classifier, Regression, Reranker
+from encoder.tasks.readouts.fill_mask import FillMask
 from encoder.tasks.readouts.readout import Prediction, Readout, Target
 from encoder.tasks.readouts.spans import QuestionAnswering
+from encoder.tasks.readouts.tagger import Tagger
 
 __all__ = ["READOUTS", "Prediction", "Readout", "Target", "readout_for"]
 

@@ -12,6 +12,7 @@ from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.network import Head
 from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, pool
+from encoder.tasks.scoring import Scoring, SimilarityOfPairs
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ class Readout:
     task: str | None = None  # as `Model.task` names it
     is_score = False
     has_probabilities = True
+    reads_whole_text = False  # its one answer is about the whole input, and not about a position
+    labels_each_token = False
+    needs_passage = False
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
@@ -103,6 +107,11 @@ class Readout:
         """Of two embeddings, or of two batches of them."""
         return SIMILARITIES[self.checkpoint.sentences.similarity](first.float(), second.to(first.device).float())
 
+    @property
+    def has_product_similarity(self) -> bool:
+        """A cosine or a dot product is a sum over pairs of tokens, and a distance is not."""
+        return self.checkpoint.sentences.similarity in ("cosine", "dot")
+
     def check_lengths(self, texts: Sequence[Encoded]) -> None:
         """A score from tokens that the model's own library would cut off is one that its users never see."""
         limit = self.checkpoint.cut_tokens
@@ -140,9 +149,14 @@ class Readout:
         has_sigmoid = self.checkpoint.sentences.activation == "Sigmoid"
         return has_sigmoid or (self.checkpoint.task is not None and self.checkpoint.task.independent)
 
+    def activated(self, logits: Tensor) -> Tensor:
+        """The head's output, through a `CrossEncoder`'s activation if it has one."""
+        activation = self.checkpoint.sentences.activation
+        return ACTIVATIONS[activation]()(logits.float()) if activation else logits.float()
+
     def probabilities(self, logits: Tensor) -> Tensor:
-        if activation := self.checkpoint.sentences.activation:
-            return ACTIVATIONS[activation]()(logits.float())
+        if self.checkpoint.sentences.activation:
+            return self.activated(logits)
         return logits.float().sigmoid() if self.independent else logits.float().softmax(-1)
 
     def log_probabilities(self, logits: Tensor) -> Tensor:
@@ -159,6 +173,14 @@ class Readout:
             labels = tuple(self.label(index, text) for index in indices)
             found.append(Prediction(at, labels, tuple(chance), tuple(indices), tuple(scores), is_score))
         return found
+
+    # How it is judged on a dataset.
+
+    def scoring(self, has_labelled_pairs: bool) -> Scoring:
+        return SimilarityOfPairs(similarity=self.checkpoint.sentences.similarity)
+
+    def cannot_evaluate(self) -> InputError:
+        return refuse("cannot_evaluate", model=self.checkpoint.name)
 
     # From a user's target to an index.
 

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import InputError, quote, refuse
 from encoder.tasks.readouts.readout import Prediction, Readout
+from encoder.tasks.scoring import Scoring
 
 LONGEST_SPAN = 30  # tokens
 
@@ -29,6 +30,11 @@ class QuestionAnswering(Readout):
     """The head gives each token a logit for starting the answer, and one for ending it. A span's is their sum."""
 
     task = "question-answering"
+    reads_whole_text = True
+    needs_passage = True
+
+    def scoring(self, has_labelled_pairs: bool) -> Scoring:
+        raise self.cannot_evaluate()
 
     def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
         return [None] if passage_of(text) else []

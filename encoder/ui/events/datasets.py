@@ -121,9 +121,9 @@ class OpenExample(Event):
 
 def about_the_answer(model: Model, request: Request, case: analysis.Case) -> Changes:
     """Points the explanation at what was judged."""
-    if model.task == "classifier" or embeds_sentences(model):
+    if model.readout.reads_whole_text or embeds_sentences(model):
         return {}
-    if model.task == "tagger":
+    if model.readout.labels_each_token:
         return {"view.token": first_wrong_token(model, request, case)}
     if case.is_right is None:
         return {"request.pair": "", "view.metric": "similarity", "view.similar_to": case.pair}
@@ -131,7 +131,7 @@ def about_the_answer(model: Model, request: Request, case: analysis.Case) -> Cha
 
 
 def tokens_of(model: Model, request: Request, text: str) -> list[Any]:
-    return list(model.plan(text, **request.options_for_any_text()).text.tokens)
+    return list(model.plan(text, **request.options() | {"pair": None}).text.tokens)
 
 
 def first_wrong_token(model: Model, request: Request, case: analysis.Case) -> int | None:

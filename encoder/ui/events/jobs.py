@@ -2,81 +2,42 @@
 
 import secrets
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from encoder import data
-from encoder.catalogue import ASSETS
-from encoder.errors import refuse
+from encoder import STUDIES, data
+from encoder.errors import one_of, refuse
 from encoder.limits import MB
 from encoder.service import work
 from encoder.service.jobs import Job
-from encoder.service.state import TRAINED, Asked, Name, Request, Study
+from encoder.service.state import TRAINED, Name, Request
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import PickModel
 from encoder.ui.events.datasets import ChooseFile
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.state import Listing
+from encoder.ui.study_inputs import call_of
 from encoder.ui.web.uploads import uploaded
-
-METHODS: dict[str, tuple[str, work.Work]] = {
-    "gradients": ("integrated_gradients", work.gradients),
-    "occlusion": ("occlusion", work.occlusion),
-    "alti": ("alti", work.alti),
-}
 
 
 class Start(Event):
     do: Literal["start"] = "start"
-    job: Literal["sweep", "gradients", "occlusion", "alti", "faithfulness", "matching", "patch", "train"] | Study
+    job: Name  # a study, or "train"
 
     def changes(self, context: Context) -> Changes:
-        if self.job == "train":
+        if one_of("job", self.job, [*STUDIES, "train"]) == "train":
             return start_training(context)
-        asked = context.screen.asked(self.job)
-        request = asked.request
-        job = Job(context.visitor, self.job, asked)
-        match self.job:
-            case "corpus" | "evaluate" | "prune" | "circuit" | "probe":
-                return start_study(context, job)
-            case "sweep" | "faithfulness":
-                task = work.sweep if self.job == "sweep" else work.faithfulness
-                context.host.start(job, task, request, request, asked.question)
-            case "gradients" | "occlusion" | "alti":
-                method, explain = METHODS[self.job]
-                context.host.start(job, explain, request, request, asked.question, *asked.settings.values())
-                return {"view.method": method}
-            case "matching":
-                if (other := context.screen.other) is None:
-                    raise refuse("nothing_to_match")
-                context.host.start(job, work.matching, request, request, other.request)
-            case "patch":
-                context.host.start(job, work.patch, request, request, asked.source, asked.question)
-        return {}
-
-
-def start_study(context: Context, job: Job) -> Changes:
-    asked: Asked = job.about
-    request = asked.request
-    start = partial(context.host.start, job)
-    path = dataset_file.path_of(asked.source)
-    match job.slot:
-        case "corpus":
-            start(work.corpus, request, request, path, asked.columns[0], asked.reading)
-            return {"relation": "", "example": 0}
-        case "evaluate":
-            other = Request(model=asked.against) if asked.against else None
-            task = work.compare if other else work.evaluate
-            start(task, request, request, path, asked.columns, asked.reading, other=other)
-            return {"listing": Listing()}
-        case "circuit":
-            start(work.circuit, request, request, path, asked.reading)
-        case _:
-            start(
-                work.prune if job.slot == "prune" else work.probe, request, request, path, asked.columns, asked.reading
-            )
-    return {}
+        study = STUDIES[self.job]
+        call = call_of(context.screen, self.job)
+        if study.reads_table:
+            dataset_file.path_of(context.state.corpus_file)  # which refuses an upload that has expired
+        elif None in call.arguments:
+            raise refuse("nothing_to_match")
+        other = Request(model=call.settings["against"]) if "against" in call.settings else None
+        context.host.start(Job(context.visitor, self.job, call), work.study, call.request, call, other=other)
+        if method := study.fixed.get("method"):
+            return {"view.method": method}
+        return {"listing": Listing()} if self.job == "evaluate" else {}
 
 
 def start_training(context: Context) -> Changes:
@@ -87,7 +48,7 @@ def start_training(context: Context) -> Changes:
     text = state.training_text.strip()
     if state.view.task == "words" and not text:
         file = state.training_file
-        text = data.read_text(uploaded(file) if file else ASSETS / "samples" / "sentences.txt")
+        text = data.read_text(uploaded(file) if file else data.SAMPLES / "sentences.txt")
     job = Job(context.visitor, name, state.recipe())
     context.host.start(job, work.train, state.request, replace(state.recipe(), text=text))
     return {"run": name, "snapshot": None}

@@ -1,17 +1,13 @@
 """A long job on the page: its button, its progress, and what its result was computed on."""
 
-import re
-from pathlib import Path
-from typing import get_args
-
+from encoder import Result
 from encoder.service.jobs import Job
-from encoder.service.state import Asked, Study
+from encoder.ui.events.in_browser import Download
 from encoder.ui.events.jobs import Start, Stop
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, el, notice
 from encoder.ui.screen import POLL_SECONDS, Screen
-
-SHOWN_CHARACTERS = 80
+from encoder.ui.study_inputs import call_of
 
 
 def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
@@ -39,47 +35,30 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
 
 
 def is_current(screen: Screen, job: Job) -> bool:
-    return job.about == screen.asked(job.slot)
+    return job.about == call_of(screen, job.slot)
 
 
 def is_for_this_model(screen: Screen, job: Job) -> bool:
     return job.about.request.model_key == screen.request.model_key
 
 
-def inputs(screen: Screen, job: Job, still_holds: bool = False) -> Node:
-    """What a result was computed on, and whether it is out of date or partial."""
-    asked: Asked = job.about
-    request = asked.request
-    texts = [screen.say("quoted", text=shortened(text)) for text in (request.text, request.pair) if text.strip()]
-    if job.slot in get_args(Study):
-        columns = ", ".join(filter(None, [asked.reading.get("sheet"), *asked.columns]))
-        texts = [Path(asked.source.removeprefix("sample:")).name + (f" ({columns})" if columns else "")]
-    elif job.slot == "matching":
-        texts.append(screen.say("quoted", text=shortened(asked.source)))
-    elif asked.source:
-        texts.insert(0, screen.say("job.source", text=shortened(asked.source)))
-    mask, _, reach = request.mask.partition(":")
-    mask_name = re.split("[:：]", screen.say(f"mask.{mask}"))[0]  # without the menu's explanation
-    facts = [*texts, request.model.split("/")[-1], screen.say("job.mask", mask=f"{mask_name} {reach}".strip())]
-    facts += [screen.say(f"job.{name}", value=screen.say(f"{name}.{value}")) for name, value in asked.settings.items()]
-    if asked.against:
-        facts.append(screen.say("job.against", model=asked.against.split("/")[-1]))
-    if request.layers:
-        facts.append(screen.say("job.layers", count=request.layers))
-    if request.truncate and job.slot not in get_args(Study):  # a study's notes say how many were cut
-        facts.append(screen.say("job.truncated"))
-    if request.pad_to:
-        facts.append(screen.say("job.padded", count=request.pad_to))
-    if request.interventions:
-        facts.append(screen.say("job.interventions", count=len(request.interventions)))
-    is_partial = not job.active and job.progress is not None and job.progress.done < job.progress.total
-    return el(
+def heading(screen: Screen, job: Job, still_holds: bool = False) -> Node:
+    """Above a study's result: what it was computed on, whether that is out of date, its downloads and its caveats."""
+    result: Result = job.result
+    screen.studies[job.slot] = job.about
+    basis = el(
         f"p.inputs#{job.slot}-inputs",
         not (still_holds or is_current(screen, job)) and el("b.flag", screen.say("job.outdated")),
-        is_partial and el("b.flag", screen.say("job.partial")),
-        el("span", screen.say("job.inputs", inputs=" · ".join(facts))),
+        el("span", result.basis.describe(screen.language)),
     )
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"
+    downloads = [
+        button(
+            ending.upper(),
+            Download(kind=f"{job.slot}_{ending}"),
+            f"#download-{job.slot}_{ending}",
+            aria_label=screen.say("study.download", kind=ending.upper()),
+        )
+        for ending in ("csv", "json")
+    ]
+    caveats = [] if job.active else [notice(each) for each in result.caveats(screen.language)]
+    return el(".stack.tight", el(".heading.exports", basis, not job.active and el(".segments", downloads)), caveats)

@@ -56,7 +56,7 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
             "span.muted#before", screen.say("before", label=label_of(screen, first[0]), value=first[0].values[0])
         )
     title = screen.say("predictions")
-    if screen.model.task == "tagger" and shown:
+    if screen.model.readout.labels_each_token and shown:
         title = screen.say("predictions.token", token=trace.tokens[shown[0].position or 0])
     if shown[0].span:
         title = screen.say("predictions.answers")
@@ -65,7 +65,7 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
 
 def predictions_shown(screen: Screen, trace: Trace) -> list[Prediction]:
     """A tagger's stand under their tokens, so only the selected token's is spelled out."""
-    if screen.model.task != "tagger":
+    if not screen.model.readout.labels_each_token:
         return trace.predictions()
     return [each for each in trace.predictions() if each.position == screen.token] or trace.predictions()[:1]
 

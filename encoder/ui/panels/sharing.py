@@ -67,19 +67,14 @@ def share_fragment(screen: Screen) -> str:
 
 def script(screen: Screen) -> str:
     view = screen.view.change({"layer": screen.layer, "head": screen.head, "stage": inside.chosen(screen)})
-    slots = [view.tool] if view.tool in ("sweep", "patch") else []
+    asked = None if question.what_is_missing(screen) else screen.question()
     query = None
     if view.tool == "explain":
-        view = view.change({"method": methods.chosen(screen)})
-        start = methods.job_of(screen, view.method)
-        slots = [start.job, "faithfulness"] if start and start.job != "alti" else ["faithfulness"]
+        view = view.change({"method": methods.chosen(screen), "without": words.taken_out(screen, screen.trace())})
         with suppress(InputError):  # the tab shows why there is no ranking, and the rest still holds
             if passages.ranking(screen):
                 query = passages.run_of(screen, screen.state.request.text, prompt=screen.state.request.prompt).request
-        view = view.change({"without": words.taken_out(screen, screen.trace())})
     pinned = screen.pinned.request if isinstance(screen.pinned, Runnable) else screen.state.pinned
     shared = Shared(request=screen.request, view=view, pinned=pinned)
-    measured = {slot: job.about for slot in slots if (job := screen.job(slot)) and job.result}
-    asked = None if question.what_is_missing(screen) else screen.question()
     other = screen.other.request if screen.other else None
-    return python_script(screen.host, screen.model, shared, asked, measured, other, query)
+    return python_script(screen.host, screen.model, shared, asked, list(screen.studies.values()), other, query)

@@ -34,15 +34,20 @@ def chart(
     pick: Pick | None = None,
     of_head: bool = False,
     below: Node | None = None,
+    basis: str | None = None,
 ) -> Node:
-    """A figure under its title. With a key, it is built once for this request."""
+    """A figure under its title. With a key, it is built once for this request.
+
+    Its exports print the `basis`, which is otherwise that of the result that it draws, or else that of the run.
+    """
     if key is None:
-        title, caption, spec = serialise(build, of_head)
+        words, spec = serialise(build, of_head)
     else:
         place = (name, screen.language, key)
-        title, caption, spec = screen.host.traces.remember(screen.request, place, lambda: serialise(build, of_head))
-    if of_head:
-        title = screen.say("head.selected")
+        words, spec = screen.host.traces.remember(screen.request, place, lambda: serialise(build, of_head))
+    title = screen.say("head.selected") if of_head else words["title"]
+    if basis is None:
+        basis = words.get("basis") or screen.run.plan.basis.describe(screen.language)
     saves = [
         button(label, event, ".quiet", aria_label=screen.say("save_as", kind=label, title=title))
         for label, event in (
@@ -62,17 +67,19 @@ def chart(
         role="application",
         aria_label=f"{title}. {screen.say('keys' if is_picked_by_keys else 'keys.zoom')}",
     )
-    words = el("figcaption", el(".heading", heading, el(".saves", saves)), el("p", caption))
-    return el(f"figure.card#{name}{marks}", words, plot, below)
+    caption = el("figcaption", el(".heading", heading, el(".saves", saves)), el("p", words["caption"]))
+    return el(f"figure.card#{name}{marks}", caption, plot, below, data_basis=basis)
 
 
-def serialise(build: Callable[[], Figure], without_numbers: bool = False) -> tuple[str, str, str]:
+def serialise(build: Callable[[], Figure], without_numbers: bool = False) -> tuple[dict[str, str], str]:
     with views.without_validation():
         spec = build().to_dict()
     if without_numbers:
         del spec["data"][0]["z"]
     words = spec["layout"].pop("meta")
-    return words["title"], words["caption"], json.dumps(spec, separators=(",", ":"), ensure_ascii=False, default=list)
+    subtitle = spec["layout"]["title"]["subtitle"]
+    subtitle["text"] = subtitle["text"].partition("<br>")[0]  # the browser breaks the basis into lines of its own
+    return words, json.dumps(spec, separators=(",", ":"), ensure_ascii=False, default=list)
 
 
 def pick_head(shape: tuple[int, ...]) -> Pick:

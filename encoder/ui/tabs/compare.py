@@ -46,7 +46,8 @@ def pinned_similarity(screen: Screen, a: Trace) -> tuple[str, float] | None:
     pinned, request = screen.pinned, screen.state.pinned
     if not (isinstance(pinned, Runnable) and request and request.pair.strip() and embeds_sentences(pinned.model)):
         return None
-    prompts = {"query": "document", "document": "query"}  # the second sentence has the other role
+    roles = pinned.model.ranking_prompts
+    prompts = dict(zip(roles, reversed(roles), strict=True)) if all(roles) else {}  # the second has the other role
     own = {"text": request.pair, "pair": "", "prompt": prompts.get(request.prompt or "", request.prompt)}
     other = screen.trace(
         run=fit(pinned.model, request.change(own | {"interventions": request.interventions.knock_outs}))
@@ -56,15 +57,7 @@ def pinned_similarity(screen: Screen, a: Trace) -> tuple[str, float] | None:
 
 
 def summary(screen: Screen, name: str, trace: Trace, likeness: tuple[str, float] | None) -> Node:
-    settings = trace.settings
-    facts = screen.say(
-        "compare.facts",
-        model=trace.model_name,
-        mask=settings.mask,
-        layers=trace.layers,
-        count=len(settings.interventions),
-    )
-    text = f"{settings.text} {settings.pair or ''}"
+    text = f"{trace.basis.text} {trace.basis.pair or ''}"
     answer = outcome.answers(screen, trace, "predictions")
     if likeness:
         answer = el(
@@ -73,7 +66,7 @@ def summary(screen: Screen, name: str, trace: Trace, likeness: tuple[str, float]
             " ",
             el("b", f"{likeness[1]:.4f}"),
         )
-    return card(name, el("p", text, dir="auto"), el("p.muted", facts), answer)
+    return card(name, el("p", text, dir="auto"), el("p.muted", trace.basis.describe(screen.language)), answer)
 
 
 def results(screen: Screen, a: Trace, b: Trace) -> list[Node | bool]:
@@ -81,6 +74,8 @@ def results(screen: Screen, a: Trace, b: Trace) -> list[Node | bool]:
     layer = min(screen.layer, a.layers - 1)
     now = (screen.other.request.text, outcome.alikeness(screen, b) or 0.0) if screen.other else None
     shown: list[Node | bool] = [summary(screen, "A", a, pinned_similarity(screen, a)), summary(screen, "B", b, now)]
+    bases = {"run-a": a.basis.describe(language), "run-b": b.basis.describe(language)}
+    both = f"A: {bases['run-a']} B: {bases['run-b']}"
     try:
         result = comparison(screen, a, b)
     except InputError as error:
@@ -94,6 +89,7 @@ def results(screen: Screen, a: Trace, b: Trace) -> list[Node | bool]:
                     partial(views.head, run, layer, min(screen.head, run.heads - 1), top=1, language=language),
                     None,
                     ".square",
+                    basis=bases[name],
                 )
                 for name, run in (("run-a", a), ("run-b", b))
             ),
@@ -112,10 +108,12 @@ def results(screen: Screen, a: Trace, b: Trace) -> list[Node | bool]:
     return [
         *shown,
         el(".wide", [notice(screen.say(f"compare.{name}")) for name, holds in notes.items() if holds]),
-        parts.chart(screen, "run-a", lambda: first, None, ".square"),
+        parts.chart(screen, "run-a", lambda: first, None, ".square", basis=bases["run-a"]),
         parts.chart(screen, "run-b", lambda: second, None, ".square"),
-        parts.chart(screen, "difference", lambda: difference, None, ".square"),
-        parts.chart(screen, "changes", lambda: changes, None, ".square", pick=parts.pick_head(result.change.shape)),
+        parts.chart(screen, "difference", lambda: difference, None, ".square", basis=both),
+        parts.chart(
+            screen, "changes", lambda: changes, None, ".square", pick=parts.pick_head(result.change.shape), basis=both
+        ),
         card(
             screen.say("compare.ranking"),
             table(

@@ -14,6 +14,7 @@ from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import button, card, el, field, select, strip
 from encoder.ui.screen import Screen
+from encoder.ui.study_inputs import call_of
 from encoder.ui.tabs import attention, compare, question
 
 
@@ -87,7 +88,10 @@ def knock_out(screen: Screen, trace: Trace) -> tuple[list, list]:
 
 def job_controls(screen: Screen, job: Job | None, start: Start) -> Node:
     """A metric that is only half filled in cannot start one."""
-    return question.what_is_missing(screen) or jobs.controls(screen, job, screen.say(f"{start.job}.start"), start)
+    if missing := question.what_is_missing(screen):
+        return missing
+    screen.studies[start.job] = call_of(screen, start.job)  # until there is a result, the script shows how to get one
+    return jobs.controls(screen, job, screen.say(f"{start.job}.start"), start)
 
 
 def sweep(screen: Screen, trace: Trace) -> tuple[list, list]:
@@ -98,7 +102,7 @@ def sweep(screen: Screen, trace: Trace) -> tuple[list, list]:
     result = job.result
 
     def build() -> Figure:
-        return views.sweep(result.scores, metric=result.metric, language=screen.language)
+        return views.sweep(result, language=screen.language)
 
     pick = None
     if jobs.is_for_this_model(screen, job):
@@ -106,7 +110,7 @@ def sweep(screen: Screen, trace: Trace) -> tuple[list, list]:
         out = [[item.index or 0, item.layer] for item in screen.request.interventions.knock_outs if item.part == "head"]
         pick = Pick(action="knock_out", rows=result.scores.size(0), columns=result.scores.size(1), crossed=out)
     return controls, [
-        el(".wide", jobs.inputs(screen, job)),
+        el(".wide", jobs.heading(screen, job)),
         parts.chart(screen, "sweep", build, marks=".square", pick=pick),
     ]
 
@@ -141,7 +145,7 @@ def patching_charts(screen: Screen, job: Job) -> list[Node]:
     if jobs.is_for_this_model(screen, job):
         parts.colour_map(screen, lambda: by_head, jobs.is_current(screen, job))
     return [
-        el(".wide", jobs.inputs(screen, job), el("p.muted", measured)),
+        el(".wide", jobs.heading(screen, job), el("p.muted", measured)),
         parts.chart(screen, "patch-tokens", lambda: by_token, None, ".square"),
         parts.chart(
             screen, "patch-heads", lambda: by_head, None, ".square", pick=parts.pick_head(result.by_head.shape)

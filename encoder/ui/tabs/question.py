@@ -42,7 +42,7 @@ def answer_control(screen: Screen, name: str, blank: str) -> Node:
     if screen.model.labels:
         options = {"": screen.say(blank)} | {label: label for label in screen.model.labels}
         return select(title, Bind(field=f"view.{name}"), value, options, f"#{name}")
-    wanted = "metric.span" if screen.model.task == "question-answering" else "metric.word"
+    wanted = "metric.span" if screen.model.readout.needs_passage else "metric.word"
     placeholder = screen.say(wanted if blank == "metric.choose" else blank)
     return field(
         title, el(f"input#{name}", type="text", on=Bind(field=f"view.{name}"), value=value, placeholder=placeholder)

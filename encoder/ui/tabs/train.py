@@ -104,6 +104,7 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
     layer = min(screen.view.layer, pick["rows"] - 1)
     head = min(screen.view.head, pick["columns"] - 1)
     finished = not runs[name].active
+    basis = screen.say("basis", facts=names[name])
     return [
         el(
             ".row#run",
@@ -122,6 +123,7 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
                     partial(views.curves, compared, measure, language=language),
                     None,
                     ".short",
+                    basis=screen.say("basis", facts="; ".join(compared)),
                 )
                 for measure in ("accuracy", "loss")
             ],
@@ -143,12 +145,14 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
                 lambda: views.snapshot(run, index, language=language),
                 (name, index),
                 pick=pick,
+                basis=basis,
             ),
             parts.chart(
                 screen,
                 "snapshot-head",
                 lambda: views.snapshot(run, index, (layer, head), language=language),
                 (name, index, layer, head),
+                basis=basis,
             ),
         ),
     ]

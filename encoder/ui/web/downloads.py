@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from plotly.graph_objects import Figure
 
-from encoder import analysis, save_trace, views
+from encoder import STUDIES, analysis, save_trace, views
 from encoder.errors import one_of, refuse
 from encoder.ui import frame
 from encoder.ui.rendering import parts, picture
@@ -15,16 +15,13 @@ from encoder.ui.rendering.report import as_html, find
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import train
 
-STUDIES = {"evaluate": "evaluation", "prune": "importance", "circuit": "circuit", "probe": "probe"}
 NAMES = {
     "head": "head.csv",
     "overview": "heads.json",
     "trace": "trace.safetensors",
     "report": "report.html",
-    "corpus_csv": "heads.csv",
-    "corpus_json": "corpus.json",
     "relations_csv": "relations.csv",
-    **{f"{job}_{ending}": f"{name}.{ending}" for job, name in STUDIES.items() for ending in ("csv", "json")},
+    **{f"{study}_{ending}": f"{study}.{ending}" for study in STUDIES for ending in ("csv", "json")},
     "model": "model.zip",
 }
 
@@ -36,20 +33,20 @@ def make(screen: Screen, kind: str) -> bytes:
             how = picture.switches(screen)
             return screen.once(kind, lambda: views.head_csv(screen.trace(), screen.layer, head, **how))
         case "overview":  # the browser makes an image of it
-            return parts.serialise(lambda: overview(screen))[2].encode()
+            return parts.serialise(lambda: overview(screen))[1].encode()
         case "trace":
             return screen.once(kind, lambda: written(lambda file: save_trace(screen.trace(), file)))
         case "report":
             return report(screen)
         case "model":
             return written(screen.host.trained(screen.visitor, train.chosen_run(screen)).save)
-    slot, _, ending = kind.partition("_")
-    job = screen.job(slot if slot in STUDIES else "corpus")
-    if job is None or job.result is None or (slot in STUDIES and job.active):
+    study, _, ending = kind.rpartition("_")
+    job = screen.job("corpus" if study == "relations" else study)
+    if job is None or job.result is None or job.active:
         raise refuse("result_gone")
     if ending == "json":
         return json.dumps(job.result.to_json(), indent=1, ensure_ascii=False).encode()
-    return job.result.to_csv() if slot in STUDIES else views.corpus_csv(job.result, relations=slot == "relations")
+    return views.corpus_csv(job.result, relations=True) if study == "relations" else job.result.to_csv()
 
 
 def written(write: Callable[[BinaryIO], None]) -> bytes:

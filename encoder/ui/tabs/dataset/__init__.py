@@ -1,9 +1,13 @@
-"""From one sentence to many: choose the data, and then a question."""
+"""From one sentence to many: choose the data, and then a question.
 
-from typing import get_args
+Each study of a table has a module of its name here. Its `draw` shows the result. It may also have `controls`, and
+`still_holds` for a result that a change of the page does not outdate.
+"""
 
-from encoder import InputError
-from encoder.service.state import Study
+from importlib import import_module
+
+from encoder import STUDIES, InputError
+from encoder.service.state import TABLE_STUDIES
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import Bind, Set, set_view
 from encoder.ui.events.jobs import Start
@@ -12,46 +16,51 @@ from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, checkbox, el, notice
 from encoder.ui.screen import Screen
-from encoder.ui.tabs.dataset import evaluation, needed_parts, source, survey
+from encoder.ui.study_inputs import call_of
+from encoder.ui.tabs.dataset import source
 
-RESULTS = {
-    "evaluate": evaluation.draw,
-    "prune": needed_parts.pruning,
-    "circuit": needed_parts.circuit,
-    "probe": needed_parts.probing,
-    "corpus": survey.draw,
-}
+PANELS = {name: import_module(f"{__name__}.{name}") for name in TABLE_STUDIES}
 
 
 def draw(screen: Screen) -> list[Node | None]:
     study = screen.view.study
+    panel = PANELS[study]
+    readout = screen.model.readout
     try:
         table = source.preview(screen, dataset_file.preview(screen.host, screen.visitor, screen.state))
+        screen.studies[study] = call_of(screen, study)  # until there is a result, the script shows how to get one
     except InputError as error:
         table = notice(screen.state.explain(error), "error")
     questions = [
         button(screen.say(f"study.{name}"), set_view(study=name), f"#study-{name}", aria_pressed=name == study)
-        for name in get_args(Study)
+        for name in TABLE_STUDIES
+        if name == study or STUDIES[name].applies(readout)
     ]
-    job = screen.job(study)
     cut = checkbox(screen.say("study.truncate"), Bind(field="source.cut"), screen.state.source.cut, "#truncate")
+    settings = STUDIES[study].settings
+    can_be_cut = "truncate" in settings and not ("labels" in settings and readout.labels_each_token)
     controls = el(
         ".row",
-        jobs.controls(screen, job, screen.say(f"study.{study}.start"), Start(job=study)),
-        study == "evaluate" and evaluation.second_model(screen),
-        study not in ("corpus", "circuit") and screen.model.task != "tagger" and cut,
+        jobs.controls(screen, screen.job(study), screen.say(f"study.{study}.start"), Start(job=study)),
+        hasattr(panel, "controls") and panel.controls(screen),
+        can_be_cut and cut,
     )
-    has_result = job and not job.active and job.result and job.status != "failed"
     return [
         el("section.card#data", source.controls(screen), table),
         el(".segments", questions),
         el("p.muted", screen.say(f"study.{study}.about"), what_does_not_apply(screen)),
         controls,
-        el(
-            f".stack#{study}-result",
-            parts.attempt(screen, lambda: RESULTS[study](screen, job)) if job and has_result else None,
-        ),
+        el(f".stack#{study}-result", parts.attempt(screen, lambda: result(screen))),
     ]
+
+
+def result(screen: Screen) -> list[Node | None]:
+    job = screen.job(screen.view.study)
+    if job is None or job.active or job.result is None or job.status == "failed":
+        return []
+    panel = PANELS[job.slot]
+    heading = jobs.heading(screen, job, hasattr(panel, "still_holds") and panel.still_holds(screen, job))
+    return [heading, *(panel.draw(screen, job) if job.result.basis.measured else [])]
 
 
 def what_does_not_apply(screen: Screen) -> str | None:

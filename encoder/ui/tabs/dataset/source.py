@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
-from encoder import InputError, analysis, data
+from encoder import STUDIES, InputError, analysis, data
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.datasets import LEFT_OUT, ChooseFile, MapLabel, ReadAs
@@ -67,7 +67,9 @@ def preview(screen: Screen, found: data.Preview) -> Node:
         rows.insert(-2, ["⋮", *("" for _ in shown)])
     header = [screen.say("listing.row"), *(found.columns[at] for at in shown)]
     job = screen.job(screen.view.study)
-    is_measured = job and job.status == "done" and job.about.source == screen.state.corpus_file
+    is_measured = (
+        job and job.status == "done" and job.about.arguments[0] == dataset_file.path_of(screen.state.corpus_file)
+    )
     size = screen.say("source.size", rows=found.count, columns=len(found.columns))
     return el(
         ".stack.tight",
@@ -78,13 +80,12 @@ def preview(screen: Screen, found: data.Preview) -> Node:
             open=None if is_measured else "",
         ),
         el(".row", column_menus(screen, found)),
-        label_menus(screen) if screen.view.study in ("evaluate", "prune") else None,
+        label_menus(screen) if "labels" in STUDIES[screen.view.study].settings else None,
     )
 
 
 def column_menus(screen: Screen, found: data.Preview) -> list[Node]:
-    study = screen.view.study
-    if study == "circuit" or len(found.columns) < 2:
+    if len(found.columns) < 2:
         return []
     menus = []
     for role, chosen in zip(ROLES, dataset_file.chosen_columns(found, screen.state.source), strict=True):
@@ -92,7 +93,8 @@ def column_menus(screen: Screen, found: data.Preview) -> list[Node]:
         options = ({"": screen.say("source.none")} if may_be_none else {}) | {name: name for name in found.columns}
         label = screen.say(f"source.{role}")
         menus.append(select(label, Bind(field=f"source.{role}"), chosen or "", options, f"#{role}-column"))
-    return menus[:1] if study == "corpus" else menus
+    wanted = STUDIES[screen.view.study].inputs
+    return [menu for role, menu in zip(ROLES, menus, strict=True) if f"{role}_column" in wanted]
 
 
 def label_menus(screen: Screen) -> Node | None:

@@ -1,6 +1,6 @@
 """Which tokens of two texts make them alike, for a model that embeds each alone."""
 
-from encoder import Trace, analysis, views
+from encoder import STUDIES, Trace, analysis, views
 from encoder.service import work
 from encoder.ui.events.jobs import Start
 from encoder.ui.panels import jobs
@@ -8,32 +8,31 @@ from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import card, el
 from encoder.ui.screen import Screen
+from encoder.ui.study_inputs import call_of
 
 # A text takes a pass for each of its tokens. This is two texts of 24 tokens in MiniLM, or of 8 in BERT.
 MOST_WORK_AT_ONCE = 2 * 24**2 * 6 * 384**2
 
 
 def has_parts(screen: Screen) -> bool:
-    """A distance is no sum over pairs of tokens."""
-    return screen.model.similarity_function in ("cosine", "dot")
+    return screen.other is not None and STUDIES["matching"].applies(screen.model.readout)
 
 
 def at_once(screen: Screen, trace: Trace) -> analysis.Matching | None:
     if screen.other is None or not has_parts(screen):
         return None
-    request = screen.other.request
-    other = screen.trace(run=screen.other)
-    if (
-        len(trace.text) ** 2 + len(other.text) ** 2
-    ) * trace.layers * screen.model.config.d_model**2 > MOST_WORK_AT_ONCE:
+    squares = len(trace.text) ** 2 + len(screen.other.plan.text) ** 2
+    if squares * trace.layers * screen.model.config.d_model**2 > MOST_WORK_AT_ONCE:
         return None
-    return screen.computed(("matching", request), lambda: screen.with_gradient(work.matching, request))
+    call = call_of(screen, "matching")
+    return screen.computed(("matching", screen.other.request), lambda: screen.with_gradient(work.study, call))
 
 
 def draw(screen: Screen, trace: Trace) -> Node | None:
-    if screen.other is None or not has_parts(screen):
+    if not has_parts(screen):
         return None
     if result := at_once(screen, trace):
+        screen.studies["matching"] = call_of(screen, "matching")
         return el("#matching", charts(screen, result))
     job = screen.job("matching")
     is_done = job is not None and job.status == "done"
@@ -41,7 +40,7 @@ def draw(screen: Screen, trace: Trace) -> Node | None:
         screen.say("chart.matches"),
         el("p.muted", screen.say("matches.slow")),
         jobs.controls(screen, job, screen.say("compute"), Start(job="matching")),
-        job and is_done and jobs.inputs(screen, job),
+        job and is_done and jobs.heading(screen, job),
     )
     return el(".stack#matching", controls, job and is_done and charts(screen, job.result))
 

@@ -1,11 +1,11 @@
 """Each method's scores for this screen: at once where that is quick, and otherwise from a job."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from encoder import InputError, Metric, Trace, analysis
+from encoder import STUDIES, InputError, Metric, Trace, analysis
 from encoder.progress import finish
 from encoder.service import work
 from encoder.ui.events.controls import set_view
@@ -24,7 +24,6 @@ ALTI_AT_ONCE = 64  # tokens; on a longer text it takes long enough to be a job
 class Scores:
     by_token: Tensor
     words: list[list[analysis.Stretch]]
-    tokens: list[str]
     metric: Metric | None = None
     is_current: bool = True  # and whole
 
@@ -42,9 +41,9 @@ def chosen(screen: Screen) -> str:
 
 def job_of(screen: Screen, method: str) -> Start | None:
     """What starts it, if it is too slow to follow the typing."""
-    if method == "alti":
-        return Start(job="alti") if len(screen.run.plan.text) > ALTI_AT_ONCE else None
-    return {"occlusion": Start(job="occlusion"), "integrated_gradients": Start(job="gradients")}.get(method)
+    if method == "alti" and len(screen.run.plan.text) <= ALTI_AT_ONCE:
+        return None
+    return next((Start(job=name) for name, study in STUDIES.items() if study.fixed.get("method") == method), None)
 
 
 def choosing(screen: Screen, method: str) -> Event:
@@ -60,7 +59,7 @@ def relevance(screen: Screen, trace: Trace) -> analysis.Relevance:
 
     def compute() -> analysis.Relevance:
         if screen.host.on_gpu:  # the other process has no trace, and starts from the text
-            return screen.with_gradient(work.relevance, asked)
+            return screen.with_gradient(work.relevance, screen.request, asked)
         return analysis.relevance(trace, **asked.keywords())
 
     return screen.computed(("relevance", asked), compute)
@@ -75,11 +74,11 @@ def scores_of(screen: Screen, trace: Trace, method: str) -> Scores | None:
         return from_job(screen, start.job)
     if method == "lrp":
         result = relevance(screen, trace)
-        return Scores(result.scores, analysis.shaded_words(trace, result.scores), trace.tokens, result.metric)
-    where = screen.question().without_target().keywords()
+        return Scores(result.scores, analysis.shaded_words(trace, result.scores), result.metric)
+    where = replace(screen.question(), target=None).keywords()
     flow = screen.computed(method, lambda: finish(analysis.flow_steps(trace, method)))
     row = screen.once(("row", method), lambda: analysis.read_flow(trace, flow, **where))
-    return Scores(row, analysis.shaded_words(trace, row), trace.tokens)
+    return Scores(row, analysis.shaded_words(trace, row))
 
 
 def from_job(screen: Screen, slot: str) -> Scores | None:
@@ -87,7 +86,7 @@ def from_job(screen: Screen, slot: str) -> Scores | None:
     if job is None or job.active or (result := job.result) is None:
         return None
     is_current = job.status == "done" and jobs.is_current(screen, job)
-    return Scores(result.scores, result.words, job.about.tokens, result.metric, is_current)
+    return Scores(result.scores, result.words, result.basis.metric, is_current)
 
 
 def side_by_side(screen: Screen, trace: Trace) -> dict[str, Scores]:

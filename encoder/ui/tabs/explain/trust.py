@@ -20,7 +20,7 @@ def draw(screen: Screen) -> Node:
         screen.say("trust"),
         el("p.muted", screen.say("trust.about")),
         jobs.controls(screen, job, screen.say("trust.start"), Start(job="faithfulness")),
-        job and result and jobs.inputs(screen, job),
+        job and result and jobs.heading(screen, job),
         result and el("p#verdict", result.verdict(screen.language)),
         [el("p.muted", screen.state.explain(error)) for _, error in skipped],
         marks="#trust",

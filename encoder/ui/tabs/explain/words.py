@@ -11,8 +11,11 @@ from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import button, card, el, notice, select
 from encoder.ui.screen import Screen
+from encoder.ui.study_inputs import call_of
 from encoder.ui.tabs.explain import methods, neurons
 from encoder.ui.tabs.explain.methods import Scores
+
+CHOICES = {"by": ("word", "token"), "baseline": ("mask", "pad", "zero")}
 
 
 def taken_out(screen: Screen, trace: Trace) -> list[int]:
@@ -76,24 +79,24 @@ def job_controls(screen: Screen, method: str) -> Node | None:
     if (start := methods.job_of(screen, method)) is None:
         return None
     job = screen.job(start.job)
-    asked = screen.asked(start.job).settings
+    asked = call_of(screen, start.job).settings
     lists = [
         select(screen.say(name), Bind(field=f"view.{name}"), asked[name], options(screen, name), f"#{name}")
-        for name in asked
+        for name in CHOICES
+        if name in asked
     ]
     has_result = job is not None and not job.active and job.result is not None
     return el(
         ".stack.tight",
         el(".row.settings", lists, jobs.controls(screen, job, screen.say("compute"), start)),
         job and job.error and el(".row", offer(screen, job.error.values.get("offer"))),
-        job and has_result and jobs.inputs(screen, job),
+        job and has_result and jobs.heading(screen, job),
         job and job.status == "done" and job.result.gradients and completeness(screen, job.result.gradients),
     )
 
 
 def options(screen: Screen, setting: str) -> dict[str, str]:
-    names = {"baseline": ("mask", "pad", "zero"), "by": ("word", "token")}[setting]
-    return {name: screen.say(f"{setting}.{name}") for name in names}
+    return {name: screen.say(f"{setting}.{name}") for name in CHOICES[setting]}
 
 
 def completeness(screen: Screen, gradients: analysis.Gradients) -> Node:
@@ -199,4 +202,10 @@ def bars(screen: Screen, trace: Trace) -> Node | None:
     result = without(screen, trace)
     hint = "without.special" if screen.view.without else "without.bar_hint"
     below = el("p.muted", what_changed(screen, trace, result) if result else screen.say(hint))
-    return parts.chart(screen, "attribution", build, pick=pick, below=below)
+    bases = [
+        job.result.basis
+        for method in found
+        if (start := methods.job_of(screen, method)) and (job := screen.job(start.job))
+    ]
+    basis = " ".join(each.describe(screen.language) for each in bases) or None
+    return parts.chart(screen, "attribution", build, pick=pick, below=below, basis=basis)

@@ -11,7 +11,7 @@ KEPT = 5
 
 
 @dataclass(frozen=True)
-class Example:
+class Occurrence:
     text: str
     strength: float
     token: int  # the query, for a head
@@ -41,12 +41,12 @@ class Strongest:
     def forget_unused(self) -> None:
         self.texts = {line: self.texts[line] for line in self.where[..., 0].unique().tolist() if line in self.texts}
 
-    def examples(self, layer: int, unit: int) -> list[Example]:
+    def examples(self, layer: int, unit: int) -> list[Occurrence]:
         layer = whole_number("layer", layer, 0, self.strength.size(1) - 1)
         unit = whole_number("index", unit, 0, self.strength.size(2) - 1)
         found = zip(self.strength[:, layer, unit].tolist(), self.where[:, layer, unit].tolist(), strict=True)
         return [
-            Example(self.texts[line], strength, positions[0], positions[-1])
+            Occurrence(self.texts[line], strength, positions[0], positions[-1])
             for strength, (line, *positions) in sorted(found, reverse=True)
             if strength > 0
         ]

@@ -19,29 +19,18 @@ from encoder.ui.screen import Screen
 
 def draw(screen: Screen, job: Job) -> list[Node | None]:
     report: CorpusReport = job.result
-    if not report.sentences:
-        return []
     name = screen.view.statistic if screen.view.statistic in report.statistics else "entropy"
     pick = parts.pick_head((report.layers, report.heads))
     by_head = partial(views.statistic, report.statistics, name, language=screen.language)
-    kinds = ["corpus_csv", "corpus_json"]
-    if report.relations:
-        kinds.append("relations_csv")
-    lines = ", ".join(map(str, report.too_long_lines)) + (", …" if report.too_long > len(report.too_long_lines) else "")
+    relations = button(screen.say("download.relations_csv"), Download(kind="relations_csv"), "#download-relations_csv")
+    basis = " ".join(report.notes(screen.language))
     counts = screen.say("corpus.size", sentences=report.sentences, tokens=report.tokens)
     details = [el(".wide", notice(screen.say("corpus.other_model", model=job.about.request.model)))]
     if jobs.is_for_this_model(screen, job):
         parts.colour_map(screen, by_head, jobs.is_current(screen, job))
         details = examples_and_syntax(screen, report, job.about.request)
     return [
-        jobs.inputs(screen, job),
-        el(
-            ".row#corpus-summary",
-            el("b", counts),
-            [button(screen.say(f"download.{kind}"), Download(kind=kind), f"#download-{kind}") for kind in kinds],
-        ),
-        notice(screen.say("corpus.too_long", count=report.too_long, lines=lines)) if report.too_long else None,
-        notice(screen.say("evaluation.empty", count=report.empty)) if report.empty else None,
+        el(".row#corpus-summary", el("b", counts), relations if report.relations else None),
         el(
             ".row",
             select(
@@ -54,7 +43,7 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
         ),
         el(
             ".grid",
-            parts.chart(screen, "corpus-heads", by_head, (job.started, name), pick=pick),
+            parts.chart(screen, "corpus-heads", by_head, (job.started, name), pick=pick, basis=basis),
             parts.chart(
                 screen,
                 "clusters",
@@ -81,7 +70,7 @@ def examples_and_syntax(screen: Screen, report: CorpusReport, request: Request) 
 def example_list(screen: Screen, examples: Sequence[Any], view: dict[str, object]) -> Node:
     entries = []
     for example in examples:
-        tokens = screen.model.plan(example.text, layers=1).tokens
+        tokens = screen.model.plan(example.text, layers=1, truncate=True).tokens
         pair = example.token != example.key
         where = f"{tokens[example.token]} → {tokens[example.key]}" if pair else tokens[example.token]
         place = set_view(**view, token=example.token, key=example.key if pair else None, mean=False, auto_head=False)
@@ -135,7 +124,7 @@ def syntax(screen: Screen, report: CorpusReport, request: Request) -> list[Node]
     ]
     sentences = report.relation_examples(name)
     index = min(screen.state.example, len(sentences) - 1)
-    example = request.change({"text": sentences[index].text, "architecture.dropout": None})
+    example = request.change({"text": sentences[index].text})
     trace = screen.trace(run=fit(screen.model, example))
     arcs = parts.chart(
         screen,
@@ -143,6 +132,7 @@ def syntax(screen: Screen, report: CorpusReport, request: Request) -> list[Node]
         lambda: views.arcs(trace, sentences[index], name, relations[name], language=screen.language),
         None,
         ".wide.short",
+        basis=trace.basis.describe(screen.language),
         below=slider(
             screen.say("sentence"),
             Bind(field="example"),

@@ -1,14 +1,13 @@
 """A dataset's examples that have a label, with that label in the form that a study takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from encoder.analysis.datasets import label_rules
-from encoder.analysis.datasets.entities import in_scheme_of, parts_of
-from encoder.analysis.datasets.label_rules import Given, LabelReading, by_value, find, spelt
-from encoder.catalogue import say
+from encoder.data import label_rules
+from encoder.data.entities import in_scheme_of, parts_of
 from encoder.data.examples import Dataset, Example
+from encoder.data.label_rules import Given, LabelReading, by_value, find, spelt
 from encoder.data.table import is_blank
 from encoder.errors import quote, refuse
 
@@ -25,23 +24,6 @@ class Labelled:
     unlabelled: int = 0  # rows that were left out, as they have no label
     skipped: int = 0  # rows that `labels=` left out
     reading: LabelReading | None = None
-
-    def describe(self) -> dict[str, Any]:
-        dataset = self.dataset
-        table = {"data": dataset.name, "sheet": dataset.sheet, "encoding": dataset.encoding}
-        reading = self.reading and {"rule": self.reading.rule, "mapping": self.reading.mapping}
-        left_out = {"unlabelled": self.unlabelled, "skipped_by_label": self.skipped}
-        return table | {"columns": asdict(dataset.columns), "labels": reading} | left_out
-
-
-def reading_notes(settings: Mapping[str, Any], language: str = "en") -> list[str]:
-    """What `Labelled.describe` recorded, in words. Labels that are the model's own names need none."""
-    notes = []
-    reading = settings.get("labels") or {"mapping": {}}
-    if changed := [f"{value} → {label}" for value, label in reading["mapping"].items() if label not in (None, value)]:
-        notes.append(say(f"labels.{reading['rule']}", language, mapping=", ".join(changed)))
-    counts = {name: settings.get(name) for name in ("unlabelled", "skipped_by_label")}
-    return notes + [say(f"labels.{name}", language, count=count) for name, count in counts.items() if count]
 
 
 def values_of(example: Example) -> tuple[Any, ...]:

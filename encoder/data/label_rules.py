@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from encoder.analysis.datasets.entities import OUTSIDE, UNTYPED, marks_entities, parts_of
+from encoder.data.entities import OUTSIDE, UNTYPED, marks_entities, parts_of
 from encoder.errors import InputError, quote, refuse
 
 LISTED_LABELS = 12

@@ -8,13 +8,14 @@ from encoder.ui.events.controls import Bind
 from encoder.ui.events.datasets import Filter
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node, Pick
-from encoder.ui.rendering.tree import button, card, el, field, notice, table
+from encoder.ui.rendering.tree import button, card, el, field, table
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import train
-from encoder.ui.tabs.dataset import exports, listing
+from encoder.ui.tabs.dataset import listing
 
 
-def second_model(screen: Screen) -> Node:
+def controls(screen: Screen) -> Node:
+    """A second model to compare with."""
     names = [*screen.host.models.offered, *train.own_models(screen)]
     box = el(
         "input#against",
@@ -36,8 +37,6 @@ def with_numbers_ready(result: Evaluation) -> Evaluation:
 
 
 def draw(screen: Screen, job: Job) -> list[Node | None]:
-    if not job.result.count:
-        return []
     result = screen.once("evaluation", lambda: with_numbers_ready(job.result))
     cases = listing.filtered(screen, result)
     chart = partial(parts.chart, screen)
@@ -52,8 +51,6 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
     )
     likeness = partial(views.layer_similarity, result, language=language)
     return [
-        exports.heading(screen, job),
-        *map(notice, result.notes(language)),
         scores(screen, result),
         None if result.cka is None else chart("cka", likeness, job.started, ".short"),
         el(".grid", overview(screen, job, result), example_map),
@@ -87,8 +84,8 @@ def interval(screen: Screen, estimate: analysis.Estimate) -> str:
 
 def scores(screen: Screen, result: Evaluation) -> Node:
     baseline = result.baseline
-    is_other_model = baseline and baseline.settings["model"] != result.settings["model"]
-    other = baseline.settings["model"].split("/")[-1] if baseline and is_other_model else screen.say("evaluate.plain")
+    is_other_model = baseline and baseline.basis.model != result.basis.model
+    other = baseline.basis.model.split("/")[-1] if baseline and is_other_model else screen.say("evaluate.plain")
 
     def score(name: str, estimate: analysis.Estimate) -> Node:
         before = baseline and baseline.scores.get(name)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from encoder.analysis.datasets.entities import entities
-from encoder.analysis.datasets.results import Estimate, bootstrap, or_wilsons
+from encoder.data.entities import entities
+from encoder.tasks.estimates import Estimate, bootstrap, or_wilsons
 
 BINS = 10
 FEWEST_FOR_CORRELATION = 10  # with fewer rows, resamples say nothing of how far off it may be

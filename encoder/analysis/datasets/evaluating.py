@@ -1,0 +1,110 @@
+"""Runs a model over a labelled dataset, and then its baseline."""
+
+from bisect import insort
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from encoder.analysis.attribution.gradients import only_token_edits
+from encoder.analysis.attribution.occlusion import baseline_vector, taking_out
+from encoder.analysis.datasets.batching import Items, Window, windows
+from encoder.analysis.datasets.evaluation import Evaluation
+from encoder.analysis.datasets.setup import Setup
+from encoder.analysis.datasets.states import cka_steps
+from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.data.labels import Labelled
+from encoder.errors import InputError, refuse
+from encoder.progress import Progress, Steps, in_stage
+from encoder.runs.batch import Batch
+from encoder.runs.edits import Edit, Turn
+from encoder.runs.forward import computing, forward
+from encoder.tasks.scoring import Scoring
+
+
+def scoring_edits(scoring: Scoring, batch: Batch, items: Items) -> Iterable[Edit]:
+    plan = batch.plans[0]
+    if scoring.masks_positions:
+        mask = partial(taking_out, [item.positions for item in items], baseline_vector(plan, "mask"))
+        return [Edit("embeddings.tokens", mask, Turn.INPUT)]
+    return only_token_edits(plan, plan.readout.only_token(0), batch.length) if scoring.reads_whole_text else []
+
+
+def readings_of(scoring: Scoring, window: Window) -> Iterator[dict[int, tuple[list[Tensor], Tensor]]]:
+    """After each pass, the examples that it completed: their items' readings, and the first item's embedding."""
+    waiting: dict[int, dict[int, tuple[Tensor, Tensor]]] = {index: {} for index in window.items}
+    for batch, items, places in window.batches():
+        with computing():
+            output = forward(batch, scoring_edits(scoring, batch, items)).output
+            readings: Sequence[Tensor] = [each.cpu() for each in scoring.read(output, items)]
+            vectors = scoring.embedding(output).cpu()
+        for (index, place), reading, vector in zip(places, readings, vectors, strict=True):
+            waiting[index][place] = reading, vector
+        whole = {index: waiting.pop(index) for index in dict(places) if len(waiting[index]) == len(window.items[index])}
+        yield {index: ([parts[place][0] for place in sorted(parts)], parts[0][1]) for index, parts in whole.items()}
+
+
+def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Steps[Evaluation]:
+    examples = labelled.examples
+    basis = setup.basis_on(labelled)
+    result = Evaluation(scoring, [None for _ in examples], torch.zeros(0), basis=basis)
+    for window in windows(setup, examples, scoring.items):
+        basis = basis.counting(too_long=window.too_long)
+        result = replace(result, too_long_rows=sorted([*result.too_long_rows, *window.too_long]))
+        for completed in readings_of(scoring, window):
+            with computing():
+                for index, (readings, vector) in completed.items():
+                    if not all(each.isfinite().all() for each in readings):
+                        raise refuse("not_finite", row=examples[index].row)
+                    if not len(result.vectors):
+                        result = replace(result, vectors=torch.zeros(len(examples), len(vector), dtype=torch.float16))
+                    result.found[index] = replace(scoring.case(examples[index], readings), index=examples[index].index)
+                    result.vectors[index] = vector.clamp(-6e4, 6e4)  # float16's range
+                    if window.is_cut(index):
+                        insort(result.cut_rows, examples[index].row)
+            basis = window.counted(basis, completed)
+            yield Progress(basis.measured + basis.too_long, len(examples), replace(result, basis=basis))
+    setup.check_any_measured(basis)
+    yield Progress(len(examples), len(examples), replace(result, basis=basis))
+
+
+def with_baseline_steps(
+    setup: Setup, scoring: Scoring, labelled: Labelled, against: Checkpoint | None
+) -> Steps[Evaluation]:
+    """The baseline is the other model or, if any option changes the run, the plain one."""
+    count = len(labelled.examples)
+    other = setup.plain(against)
+    stages = 3 if against else 1 if setup.is_plain else 2
+    for step in evaluation_steps(setup, scoring, labelled):
+        result = replace(step.result, basis=replace(step.result.basis, against=against.name if against else None))
+        yield in_stage(step, 0, stages, count, result)
+    if stages == 1:
+        return
+    try:
+        its_scoring = other.scoring(labelled.dataset)
+        if its_scoring.name != scoring.name:
+            raise refuse("other_task", model=other.checkpoint.name)
+        its_own = labelled if its_scoring.labels == scoring.labels else relabelled(labelled, its_scoring)
+        for step in evaluation_steps(other, its_scoring.suited_to(its_own), its_own):
+            if step.done < step.total:
+                yield in_stage(step, 1, stages, count, result)
+        result = replace(result, baseline=step.result)
+    except InputError:
+        if against is None:
+            raise
+        result = replace(result, no_baseline=refuse("other_task", model=other.checkpoint.name))
+    yield in_stage(step, 1, stages, count, result)
+    if against:
+        for cka in cka_steps(setup, other, labelled.examples, as_pairs=scoring.reads_whole_text):
+            yield in_stage(cka, 2, stages, count, replace(result, cka=cka.result))
+
+
+def relabelled(labelled: Labelled, scoring: Scoring) -> Labelled:
+    """For a second model. If it has the first one's names, in whatever order, each row means the same to both."""
+    mapping = labelled.reading.mapping if labelled.reading else {}
+    try:
+        return scoring.labelled(labelled.dataset, mapping)
+    except InputError:
+        return scoring.labelled(labelled.dataset, {value: None for value, label in mapping.items() if label is None})

@@ -1,0 +1,105 @@
+"""What every study's result shares: its basis, and the exports, all of which print that basis."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from copy import copy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from torch import Tensor
+
+from encoder.data.spreadsheet import spreadsheet
+from encoder.errors import quote, refuse
+from encoder.runs.basis import Basis
+from encoder.storage import FileDestination, FilePath
+
+BASIS_COLUMN = "settings"
+Rows = list[dict[str, Any]]
+Self = TypeVar("Self", bound="Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Result(ABC):
+    basis: Basis = field(kw_only=True, repr=False, compare=False)
+    table_name: ClassVar[str] = "rows"  # in the JSON
+
+    @abstractmethod
+    def table(self) -> Rows: ...
+
+    def summary(self) -> dict[str, Any]:
+        """The numbers that are about the whole result, and so have no row in `table`."""
+        return {}
+
+    def caveats(self, language: str = "en") -> list[str]:
+        """What a reader should know before trusting the numbers."""
+        return self.basis.caveats(language)
+
+    def notes(self, language: str = "en") -> list[str]:
+        return [*self.caveats(language), self.basis.describe(language)]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.basis.to_json()
+
+    def marked(self: Self, complete: bool) -> Self:
+        """`Progress` calls this, so a study cannot forget to say that it was stopped."""
+        result = copy(self)
+        object.__setattr__(result, "basis", replace(self.basis, complete=complete))
+        return result
+
+    def report(self, language: str = "en") -> str:
+        """The notes, the summary and the table, as text."""
+        lines = [f"{name}: {as_text(value)}" for name, value in self.summary().items()]
+        lines += ["\t".join(map(as_text, row)) for row in with_header(self.table())]
+        return "\n".join([*self.notes(language), *lines])
+
+    def to_json(self) -> dict[str, Any]:
+        return self.summary() | {self.table_name: self.table(), "settings": self.settings, "notes": self.notes()}
+
+    def to_csv(self, rows: Rows | None = None) -> bytes:
+        """`table()`, or these rows, with the basis as JSON in the last column of the first row."""
+        first, *rest = (self.table() if rows is None else rows) or [{}]
+        basis = json.dumps(self.settings | {"notes": self.notes()}, ensure_ascii=False)
+        return spreadsheet(with_header([first | {BASIS_COLUMN: basis}, *(row | {BASIS_COLUMN: ""} for row in rest)]))
+
+    def save_csv(self, path: FilePath) -> None:
+        destination(path).save(self.to_csv())
+
+
+def with_header(rows: Rows) -> list[list[Any]]:
+    return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{name} {as_text(each)}" for name, each in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_text, value))
+    return f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def cells(matrix: Tensor, rows: str, columns: str, name: str) -> Rows:
+    """A row for each cell. A stopped study leaves NaN in those that it did not reach, and they have none."""
+    return [
+        {rows: row, columns: column, name: value}
+        for row, values in enumerate(matrix.tolist())
+        for column, value in enumerate(values)
+        if not math.isnan(value)
+    ]
+
+
+def destination(path: FilePath) -> FileDestination:
+    if str(path).lower().endswith((".xlsx", ".parquet", ".json")):
+        raise refuse("csv_ending", path=quote(str(path)))
+    return FileDestination(path, "results", is_table_of_results)
+
+
+def is_table_of_results(path: Path) -> bool:
+    """Only such a file may be replaced. One to which the user has added a column is theirs."""
+    with path.open("rb") as file:
+        header, first_row = file.readline(1_000), file.read(1_000_000)
+    if header.endswith(b",punctuation,cluster\r\n"):  # a corpus's table, as saved before it had a basis
+        return True
+    return header.endswith(f",{BASIS_COLUMN}\r\n".encode()) and b'"{""model"": ' in first_row

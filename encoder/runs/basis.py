@@ -1,0 +1,151 @@
+"""What a result was computed on. The page, the exports and the charts all print this one record."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from encoder.catalogue import catalogue, say
+from encoder.runs.interventions import Interventions, describe
+from encoder.runs.options import Settings
+from encoder.tasks.metrics import Metric
+
+LISTED = 20  # rows, or pairs of a label mapping; any more are only counted
+LISTED_INTERVENTIONS = 3
+SHOWN_CHARACTERS = 80
+
+
+@dataclass(frozen=True, kw_only=True)
+class Basis:
+    model: str
+    dtype: str = "float32"
+
+    # The input, where it is typed.
+    text: str | None = None
+    pair: str | None = None  # the second text, whether it is read with the first or alone
+    source: str | None = None  # the text that values are patched in from
+    texts: int = 1  # how many texts the result is the mean of
+    cut_tokens: int = 0
+
+    # The input, where it is a table.
+    data: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    columns: dict[str, str | None] = field(default_factory=dict)
+    labels: dict[str, Any] | None = None  # the `mapping` from the table's values to labels, and its `rule`
+    rows: int = 0  # that have all that the study needs
+    measured: int = 0
+    empty: int = 0
+    unlabelled: int = 0
+    skipped_by_label: int = 0
+    cut: int = 0
+    too_long: int = 0
+    too_long_rows: tuple[int, ...] = ()  # the first few
+
+    # The options of the run.
+    mask: str = "full"
+    layers: int = 0
+    interventions: Interventions = field(default_factory=Interventions)
+    hooks: tuple[str, ...] = ()
+    truncate: bool = False
+    prompt: str = ""
+    pad_to: int | None = None
+    mask_padding: bool = True
+    dropout_seed: int | None = None
+
+    # The study's own settings.
+    metric: Metric | None = None
+    method: dict[str, str] = field(default_factory=dict)  # of an attribution: its name, and its settings
+    against: str | None = None
+    halves: bool = False  # one half of the rows chose the heads, and the other half tested them
+    complete: bool = True
+
+    @classmethod
+    def of(cls, model: str, dtype: object, settings: Settings, **more: Any) -> "Basis":
+        same = ("pair", "interventions", "truncate", "pad_to", "mask_padding", "dropout_seed")
+        return cls(
+            model=model,
+            dtype=str(dtype).removeprefix("torch."),
+            text=(settings.text if isinstance(settings.text, str) else " ".join(map(str, settings.text))) or None,
+            mask=settings.mask if isinstance(settings.mask, str) else "tensor",
+            **{name: getattr(settings, name) for name in same} | more,
+        )
+
+    def counting(self, measured: int = 0, cut: int = 0, too_long: Iterable[int] = ()) -> "Basis":
+        """With further rows of the table accounted for. `too_long` has their numbers."""
+        rows = [*self.too_long_rows, *too_long]
+        return replace(
+            self,
+            measured=self.measured + measured,
+            cut=self.cut + cut,
+            too_long=self.too_long + len(rows) - len(self.too_long_rows),
+            too_long_rows=tuple(sorted(rows)[:LISTED]),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        lists = {name: list(value) for name, value in vars(self).items() if isinstance(value, tuple)}
+        described = {"interventions": self.interventions.to_json(), "metric": self.metric and self.metric.describe()}
+        return vars(self) | lists | described
+
+    def describe(self, language: str = "en") -> str:
+        """One line: "Computed on" the input, the model, and each setting that is in force."""
+
+        def fact(name: str, value: object) -> str:
+            return say(f"basis.{name}", language, value=value) if value else ""
+
+        mask, _, reach = self.mask.partition(":")
+        mask_name = re.split("[:：]", catalogue(language).get(f"mask.{mask}", mask))[0]  # less the menu's explanation
+        columns = ", ".join(filter(None, [self.sheet, self.encoding, *self.columns.values()]))
+        changes = listed([describe(item, language=language) for item in self.interventions], LISTED_INTERVENTIONS, "; ")
+        facts = [
+            fact("source", shortened(self.source)),
+            fact("text", shortened(self.text)),
+            fact("text", shortened(self.pair)),
+            fact("texts", self.texts > 1 and self.texts),
+            f"{self.data} ({columns})" if columns else self.data,
+            self.data and say("basis.rows", language, measured=self.measured, rows=self.rows),
+            self.model if self.dtype == "float32" else f"{self.model} ({self.dtype})",
+            fact("against", self.against),
+            fact("mask", f"{mask_name} {reach}".strip()),
+            fact("layers", self.layers),
+            fact("interventions", changes and f"{len(self.interventions)} ({changes})"),
+            fact("hooks", listed(self.hooks, LISTED_INTERVENTIONS)),
+            fact("prompt", self.prompt),
+            fact("padded" if self.mask_padding else "padded_unmasked", self.pad_to),
+            fact("dropout_seed", None if self.dropout_seed is None else str(self.dropout_seed)),
+            fact("cut_tokens", self.cut_tokens),
+            *(fact(name, say(f"{name}.{value}", language)) for name, value in self.method.items()),
+            fact("metric", self.metric and self.metric.describe(language)),
+        ]
+        return say("basis", language, facts=" · ".join(filter(None, facts)))
+
+    def caveats(self, language: str = "en") -> list[str]:
+        """A sentence for each way in which the result covers less than it was given, or rests on a reading."""
+        partial = "basis.partial.rows" if self.measured < self.rows and not self.halves else "basis.partial"
+        rows = ", ".join(map(str, self.too_long_rows)) + (", …" if self.too_long > LISTED else "")
+        counted = ("unlabelled", "skipped_by_label", "empty", "cut", "too_long")
+        sentences = [
+            not self.complete and say(partial, language, measured=self.measured, rows=self.rows),
+            self.label_reading(language),
+            *(say(f"basis.{name}", language, count=n, rows=rows) for name in counted if (n := getattr(self, name))),
+            self.halves and say("basis.halves", language),
+        ]
+        return [each for each in sentences if each]
+
+    def label_reading(self, language: str = "en") -> str:
+        """Blank where the table has the model's own names."""
+        mapping = self.labels["mapping"] if self.labels else {}
+        changed = [f"{value} → {label}" for value, label in mapping.items() if label not in (None, value)]
+        return (
+            say(f"labels.{self.labels['rule']}", language, mapping=listed(changed)) if self.labels and changed else ""
+        )
+
+
+def listed(items: Iterable[str], most: int = LISTED, separator: str = ", ") -> str:
+    items = list(items)
+    return separator.join(items if len(items) <= most else [*items[:most], "…"])
+
+
+def shortened(text: str | None) -> str:
+    text = " ".join((text or "").split())
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"

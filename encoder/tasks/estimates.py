@@ -1,0 +1,63 @@
+"""A score with its 95% confidence interval."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from encoder.catalogue import say
+
+RESAMPLES = 1_000
+WEIGHTS_AT_ONCE = 200_000
+Z = 1.959964  # for 95%
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+    def describe(self, language: str = "en") -> str:
+        return f"{self.value:.3f} ({say('evaluate.interval', language, low=self.low, high=self.high)})"
+
+    def __str__(self) -> str:
+        return self.describe()
+
+
+def proportion(hits: float, count: float) -> Estimate:
+    """Wilson's interval, which stays honest when nearly all are right."""
+    share = hits / count
+    middle = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
+    reach = Z / (1 + Z**2 / count) * (share * (1 - share) / count + Z**2 / (4 * count**2)) ** 0.5
+    return Estimate(share, max(0.0, middle - reach), min(1.0, middle + reach))
+
+
+def or_wilsons(estimate: Estimate, count: float) -> Estimate:
+    """For a share of `count` things. If all are right, every resample is too, and the bootstrap shows no doubt."""
+    if estimate.low < estimate.high or not count:
+        return estimate
+    return replace(proportion(estimate.value * count, count), value=estimate.value)
+
+
+def bootstrap(values: Any, counts: Any, from_sums: Callable[[np.ndarray], np.ndarray]) -> list[Estimate]:
+    """An interval for each value. `counts` is [example, k], and `from_sums` takes [resample, k] to [resample, value].
+
+    Working on sums makes a thousand resamples one product.
+    """
+    examples = counts.shape[0]
+    generator = np.random.default_rng(0)
+    size = max(1, min(RESAMPLES, WEIGHTS_AT_ONCE // examples))
+    sums = [
+        (counts.T @ generator.multinomial(examples, np.full(examples, 1 / examples), min(size, RESAMPLES - done)).T).T
+        for done in range(0, RESAMPLES, size)
+    ]
+    with np.errstate(all="ignore"):  # a resample may lack a label, or have no spread
+        resampled = from_sums(np.concatenate(sums).astype(float))
+    estimates = []
+    for value, column in zip(values, resampled.T, strict=True):
+        known = column[np.isfinite(column)]
+        low, high = np.percentile(known, [2.5, 97.5]) if len(known) else (value, value)
+        estimates.append(Estimate(float(value), float(low), float(high)))
+    return estimates
