@@ -132,8 +132,8 @@ def choosing(page, server, tokens, empty):
         for n in range(12)
     ]
     requests = sum(not url.startswith(("data:", "blob:")) for url in page.requested[requests:])
-    for name, time in zip(("a head", "a token"), medians(rows), strict=True):
-        share = verdict(time / empty, 0.5) if tokens <= ALL_HEADS_UP_TO else f"{time / empty:.2f}"
+    for name, time, target in zip(("a head", "a token"), medians(rows), (1, 0.5), strict=True):
+        share = verdict(time / empty, target) if tokens <= ALL_HEADS_UP_TO else f"{time / empty:.2f}"
         print(f"  choosing {name}: {time:.0f} ms; in empty events: {share}")
     print(f"    requests for 24 choices: {verdict(requests, 0) if tokens <= ALL_HEADS_UP_TO else requests}")
     print(f"    passes of the model: {verdict(len(passes_of(server)) - passes, 0)}")

@@ -158,18 +158,22 @@ class Page:
     def drawn(self, chart):
         """The numbers that a heatmap was drawn from, with None for an empty cell."""
         return self.tab.eval_on_selector(
-            f"#{chart} .plot",
-            """async box => {
-              const { charts } = await import(new URL("explorer/web/charts.js", document.baseURI));
-              const { plot, input } = charts.get(box);
-              const rows = input.headChart?.rows ?? plot._fullData[0].z;
-              return rows.map(row => Array.from(row, z => Number.isNaN(z) ? null : z));
-            }""",
+            f"#{chart} .js-plotly-plot",
+            "plot => plot._fullData[0].z.map(row => Array.from(row, z => Number.isNaN(z) ? null : z))",
         )
+
+    def labels(self, chart, axis):
+        """Those that are drawn along the axis "x", "y" or "y2"."""
+        return self.tab.locator(f"#{chart} .{axis}tick text").all_text_contents()
+
+    def span(self, chart):
+        """How many columns are in view."""
+        low, high = self.tab.eval_on_selector(f"#{chart} .js-plotly-plot", "plot => plot.layout.xaxis.range")
+        return high - low
 
     def point(self, chart, x, y, columns, rows):
         """The middle of a cell, on the screen."""
-        area = self.tab.locator(f"#{chart} :is(.nsewdrag, .cells)").first
+        area = self.tab.locator(f"#{chart} .nsewdrag").first
         area.scroll_into_view_if_needed()
         box = area.bounding_box()
         return box["x"] + box["width"] * (x + 0.5) / columns, box["y"] + box["height"] * (y + 0.5) / rows

@@ -1,6 +1,5 @@
 // Turns clicks, drags and keys on a chart into events, and marks its chosen cell.
 /** @import { Chooser } from "./connection.js" */
-/** @import { HeadChart } from "./head_chart.js" */
 /** @import { Look } from "./picture.js" */
 import { behaviourOf, clamp, make } from "./dom.js";
 
@@ -10,7 +9,7 @@ import { behaviourOf, clamp, make } from "./dom.js";
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 /** @type {Record<string, number>} */
 const ZOOMS = { "+": 0.5, "=": 0.5, "-": 2 };
-const DOUBLE_CLICK_MS = 400;
+export const DOUBLE_CLICK_MS = 400;
 const AXES = ["xaxis", "yaxis"];
 
 export class ChartInput {
@@ -19,21 +18,22 @@ export class ChartInput {
   marked = ""; // what the page last said that the cursor is
   cursorMark = make("i", { className: "cursor" });
   rowMark = make("i", { className: "cursor row-mark" });
-  isListening = false;
   waitingClick = 0;
-  zoomMark = make("i", { className: "cursor zoom-mark", hidden: true });
 
-  /** @param {HTMLElement} box @param {HTMLElement & { layout?: any }} plot @param {Chooser} connection @param {HeadChart} [headChart] which draws it, if Plotly does not */
-  constructor(box, plot, connection, headChart) {
-    this.headChart = headChart;
+  /** @param {HTMLElement} box @param {HTMLElement & { layout?: any }} plot @param {Chooser} connection */
+  constructor(box, plot, connection) {
     this.box = box;
     this.plot = plot;
     this.connection = connection;
-    box.append(this.rowMark, this.cursorMark, this.zoomMark);
+    box.append(this.rowMark, this.cursorMark);
     box.addEventListener("pointerdown", (event) => this.press(event), true);
     box.addEventListener("keydown", (press) => this.key(press));
-    headChart?.area.addEventListener("dblclick", () => this.pick?.action !== "paint" && this.changeView(Infinity));
-    headChart?.area.addEventListener("wheel", (turn) => this.turnWheel(turn));
+    box.addEventListener("wheel", (turn) => this.turnWheel(turn));
+  }
+
+  /** The layout as Python sent it, before any zoom. */
+  get whole() {
+    return JSON.parse(behaviourOf(this.box).figure ?? "{}").layout;
   }
 
   get pick() {
@@ -51,10 +51,11 @@ export class ChartInput {
     const token = behaviourOf(this.box).of_head ? look?.selection.token : undefined;
     this.row = look?.maps.members.findIndex((tokens) => token !== undefined && tokens.includes(token));
     this.placeMarks();
-    if (this.isListening || !("on" in this.plot)) return;
-    this.isListening = true;
-    const plot = /** @type {Plotly.PlotlyHTMLElement} */ (/** @type {unknown} */ (this.plot));
-    plot.on("plotly_relayout", () => this.placeMarks());
+  }
+
+  /** Once Plotly has drawn the chart. @param {Plotly.PlotlyHTMLElement} plot */
+  listenTo(plot) {
+    plot.on("plotly_doubleclick", () => this.pick?.action !== "paint" && this.leaveZoom());
     plot.on("plotly_click", ({ points: [{ customdata }] }) => {
       if (this.pick?.by_points && customdata) this.choose(Object(customdata));
     });
@@ -77,7 +78,10 @@ export class ChartInput {
     const [left, right] = xaxis.range;
     const [bottom, top] = yaxis.range;
     const within = (/** @type {number} */ share) => Math.max(0, Math.min(1, share));
-    const [columns, rows] = spans(corner, opposite);
+    const [columns, rows] = corner.map((at, axis) => [
+      Math.min(at, opposite[axis]) - 0.5,
+      Math.max(at, opposite[axis]) + 0.5,
+    ]);
     const xs = columns.map((x) => l + within((x - left) / (right - left)) * (width - l - r));
     const ys = rows.map((y) => t + within((top - y) / (top - bottom)) * (height - t - b));
     mark.hidden = xs[0] === xs[1] || ys[0] === ys[1];
@@ -99,7 +103,7 @@ export class ChartInput {
 
   /** @param {MouseEvent} event */
   cellAt({ clientX, clientY }) {
-    const area = /** @type {Element} */ (this.box.querySelector(".nsewdrag, .cells")).getBoundingClientRect();
+    const area = /** @type {Element} */ (this.box.querySelector(".nsewdrag")).getBoundingClientRect();
     const shares = [(clientX - area.left) / area.width, (area.bottom - clientY) / area.height];
     const [x, y] = AXES.map((name, axis) => {
       const [from, to] = this.plot.layout[name].range;
@@ -110,15 +114,13 @@ export class ChartInput {
 
   /** @param {number[]} point @returns {Cell} */
   onChart([x, y]) {
-    const size = this.headChart?.rows.length ?? 1;
-    return [clamp(x, this.pick?.columns ?? size), clamp(y, this.pick?.rows ?? size)];
+    return [clamp(x, this.pick?.columns ?? 1), clamp(y, this.pick?.rows ?? 1)];
   }
 
   /** @param {PointerEvent} down */
   press(down) {
     const { pick } = this;
-    if (!this.plot.layout || !(pick || this.headChart) || pick?.by_points) return;
-    if (down.button || !this.cellAt(down).isInside) return;
+    if (!this.plot.layout || !pick || pick.by_points || down.button || !this.cellAt(down).isInside) return;
     this.box.focus({ preventScroll: true }); // Plotly would leave the focus where it was
     let last = this.cellAt(down).cell;
     /** @param {PointerEvent} move */
@@ -135,28 +137,21 @@ export class ChartInput {
     /** @param {PointerEvent} up */
     const release = (up) => {
       const isClick = up.type === "pointerup" && Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 6;
-      if (isClick && pick && pick.action !== "paint") this.click(last);
-      if (!isClick && up.type === "pointerup" && !this.zoomMark.hidden) this.zoomTo(last, this.cellAt(up).cell);
-      this.zoomMark.hidden = true;
+      if (isClick && pick.action !== "paint") this.click(last);
       held.abort();
     };
     // On the window, because Plotly covers the page while a button is down.
     const held = new AbortController();
     addEventListener("pointerup", release, { signal: held.signal });
     addEventListener("pointercancel", release, { signal: held.signal });
-    if (pick?.action === "paint") {
-      addEventListener("pointermove", stroke, { signal: held.signal });
-      this.choose(last);
-    } else if (this.headChart) {
-      addEventListener("pointermove", (move) => this.mark(this.zoomMark, last, this.cellAt(move).cell), {
-        signal: held.signal,
-      });
-    }
+    if (pick.action !== "paint") return;
+    addEventListener("pointermove", stroke, { signal: held.signal });
+    this.choose(last);
   }
 
   /** On a zoomed chart a click waits, as it may be half of the double click that leaves the zoom. @param {Cell} cell */
   click(cell) {
-    const whole = JSON.parse(behaviourOf(this.box).figure ?? "{}").layout;
+    const { whole } = this;
     const isZoomed = AXES.some(
       (name) => whole[name].range && String(whole[name].range) !== String(this.plot.layout[name].range),
     );
@@ -171,22 +166,25 @@ export class ChartInput {
     } else this.choose(cell);
   }
 
-  /** Plotly zooms its own charts. @param {Cell} corner @param {Cell} opposite */
-  zoomTo(corner, opposite) {
-    const [columns, rows] = spans(corner, opposite);
-    this.setView({ xaxis: columns, yaxis: rows.reverse() });
+  /** Plotly's own reset would go back to the axes of the first text that it drew. */
+  leaveZoom() {
+    const { whole } = this;
+    const changes = AXES.map((name) =>
+      whole[name].range ? [`${name}.range`, whole[name].range] : [`${name}.autorange`, whole[name].autorange ?? true],
+    );
+    Plotly.relayout(this.plot, Object.fromEntries(changes));
   }
 
   /** A drag on a painter paints, so on a large one the wheel zooms. @param {WheelEvent} turn */
   turnWheel(turn) {
-    if (this.pick?.action !== "paint" || this.pick.columns <= 32) return;
+    if (this.pick?.action !== "paint" || this.pick.columns <= 32 || !this.plot.layout) return;
     turn.preventDefault();
     this.changeView(turn.deltaY > 0 ? 1.25 : 0.8, [0, 0], this.cellAt(turn).cell);
   }
 
   /** @param {KeyboardEvent} press */
   key(press) {
-    if (press.ctrlKey || press.metaKey) return;
+    if (press.ctrlKey || press.metaKey || !this.plot.layout) return;
     const arrow = ARROWS[press.key];
     const hasCursor = this.pick && this.pick.action !== "example" && this.pick.action !== "prune";
     if (ZOOMS[press.key]) this.changeView(ZOOMS[press.key]);
@@ -209,33 +207,18 @@ export class ChartInput {
 
   /** Zooms about a cell, or moves by a quarter of the view. @param {number} factor */
   changeView(factor, shift = [0, 0], about = this.cursor) {
-    const whole = JSON.parse(behaviourOf(this.box).figure ?? "{}").layout;
+    const { whole } = this;
     /** @type {Record<string, number[]>} */
     const ranges = {};
     for (const [axis, name] of AXES.entries()) {
       if (whole[name].fixedrange) continue;
       const [from, to] = this.plot.layout[name].range;
       const [low, high] = [...(whole[name].range ?? [-Infinity, Infinity])].sort((a, b) => a - b);
-      const half = Math.min(Math.max(Math.abs(to - from) * factor, this.headChart ? 1 : 0), high - low) / 2;
+      const half = Math.min(Math.max(Math.abs(to - from) * factor, whole[name].range ? 1 : 0), high - low) / 2;
       const wanted = about?.[axis] ?? (from + to) / 2 + (shift[axis] * (to - from)) / 4;
       const middle = Math.max(low + half, Math.min(high - half, wanted));
-      ranges[name] = to > from ? [middle - half, middle + half] : [middle + half, middle - half];
+      ranges[`${name}.range`] = to > from ? [middle - half, middle + half] : [middle + half, middle - half];
     }
-    this.setView(ranges);
+    Plotly.relayout(this.plot, ranges);
   }
-
-  /** @param {Record<string, number[]>} ranges by axis */
-  setView(ranges) {
-    for (const [name, range] of Object.entries(ranges)) {
-      if (this.headChart) this.plot.layout[name].range = range;
-      else Plotly.relayout(this.plot, { [`${name}.range`]: range });
-    }
-    this.headChart?.place();
-    this.placeMarks();
-  }
-}
-
-/** The edges of a block of cells, along each axis. @param {Cell} corner @param {Cell} opposite */
-function spans(corner, opposite) {
-  return corner.map((at, axis) => [Math.min(at, opposite[axis]) - 0.5, Math.max(at, opposite[axis]) + 0.5]);
 }

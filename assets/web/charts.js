@@ -1,10 +1,9 @@
 // Draws the figures that Python describes, in the page's colours and at the size that they get.
 /** @import { Chooser } from "./connection.js" */
 /** @import { Look } from "./picture.js" */
-/** @import { HeadMap } from "./protocol" */
-import { ChartInput } from "./chart_input.js";
+import { ChartInput, DOUBLE_CLICK_MS } from "./chart_input.js";
+import { fitLabels, fitMargins, heightForLabels } from "./chart_layout.js";
 import { behaviourOf, make } from "./dom.js";
-import { HeadChart } from "./head_chart.js";
 import { weightsOf } from "./picture.js";
 import { routeTo } from "./server.js";
 
@@ -15,8 +14,16 @@ import { routeTo } from "./server.js";
  * @property {ChartInput} input
  * @property {string} figure
  * @property {string} surroundings
- * @property {HeadMap | undefined} head
+ * @property {Look | null} look
  */
+
+const CONFIG = {
+  displayModeBar: false,
+  showTips: false,
+  showAxisDragHandles: false,
+  doubleClick: /** @type {const} */ (false), // `ChartInput` leaves the zoom
+  doubleClickDelay: DOUBLE_CLICK_MS,
+};
 
 /** @type {WeakMap<HTMLElement, Chart>} */
 export const charts = new WeakMap();
@@ -24,8 +31,9 @@ export const charts = new WeakMap();
 /** @type {Promise<unknown> | undefined} */
 let plotlyLoaded;
 
-/** Plotly takes a second or more to start, and the first screen does without it. */
+/** Plotly takes a while to start, so it is loaded after the sentence and the map are drawn. A notebook's view brings its own. */
 export function loadPlotly() {
+  if ("Plotly" in window) return;
   plotlyLoaded ??= new Promise((onload, onerror) => {
     document.head.append(Object.assign(make("script", { src: routeTo("plotly.js") }), { onload, onerror }));
   }).catch((error) => {
@@ -37,39 +45,63 @@ export function loadPlotly() {
 
 /** @param {HTMLElement} box @param {Look | null} look @param {Chooser} connection */
 export async function drawChart(box, look, connection) {
-  if (!behaviourOf(box).of_head) await loadPlotly();
-  const { figure, of_head, pick } = behaviourOf(box);
-  const head = of_head ? look?.head : undefined;
-  if (!figure || (of_head && !head) || !box.isConnected) return;
+  await loadPlotly();
+  const { figure, of_head } = behaviourOf(box);
+  if (!figure || (of_head && !look?.head) || !box.isConnected) return;
   const chart = charts.get(box) ?? newChart(box, connection);
-  const isDark = document.body.classList.contains("dark");
-  const surroundings = JSON.stringify([isDark, box.clientWidth, box.clientHeight, pick?.action, pick?.crossed]);
-  if (chart.figure !== figure || chart.surroundings !== surroundings || chart.head !== head) {
-    Object.assign(chart, { figure, surroundings, head });
-    const { data, layout } = figureOf(chart);
-    fitToPage(layout, data, box, isDark);
-    const { headChart } = chart.input;
-    if (headChart && look) headChart.draw({ data, layout }, look.maps);
-    else await Plotly.react(chart.plot, data, layout, { displayModeBar: false, showTips: false });
-  }
+  const isCurrent = chart.figure === figure && (!of_head || chart.look?.head === look?.head);
+  Object.assign(chart, { figure, look: of_head ? look : null });
+  if (!isCurrent || chart.surroundings !== surroundingsOf(box)) await render(box, chart);
   chart.input.refresh(look);
 }
+
+/** All but its figure that a drawing depends on. @param {HTMLElement} box */
+function surroundingsOf(box) {
+  const { pick } = behaviourOf(box);
+  return JSON.stringify([isDark(), box.clientWidth, box.clientHeight, pick?.action, pick?.crossed]);
+}
+
+const isDark = () => document.body.classList.contains("dark");
 
 /** @param {HTMLElement} box @param {Chooser} connection @returns {Chart} */
 function newChart(box, connection) {
   const plot = box.appendChild(make("div"));
-  const input = new ChartInput(box, plot, connection, behaviourOf(box).of_head ? new HeadChart(plot) : undefined);
-  const chart = { plot, input, figure: "", surroundings: "", head: undefined };
+  const chart = { plot, input: new ChartInput(box, plot, connection), figure: "", surroundings: "", look: null };
   charts.set(box, chart);
   return chart;
 }
 
-/** @param {Chart} chart @returns {Figure} */
-export function figureOf({ figure, head, input }) {
+/** @param {HTMLElement} box @param {Chart} chart */
+async function render(box, chart) {
+  const figure = figureOf(chart);
+  const { data, layout } = figure;
+  styleForPage(layout, box);
+  fitMargins(figure);
+  box.style.setProperty("--labels-height", `${heightForLabels(layout)}px`);
+  layout.height = box.clientHeight;
+  fitLabels(figure);
+  chart.surroundings = surroundingsOf(box);
+  const isFirst = !chart.plot.layout;
+  const plot = await Plotly.react(chart.plot, data, layout, CONFIG);
+  if (!isFirst) return;
+  chart.input.listenTo(plot);
+  plot.on("plotly_relayout", () => render(box, chart).then(() => chart.input.placeMarks())); // a zoom changes the labels
+}
+
+/** With the selected head filled in, and zoomed as it is on the screen. @param {Chart} chart @returns {Figure} */
+export function figureOf({ figure, look, input, plot }) {
   const { data, layout } = JSON.parse(figure);
-  if (head) {
-    Object.assign(data[0], { z: weightsOf(head), zmax: head.top ?? data[0].zmax });
-    layout.title.text = head.title;
+  if (look?.head) {
+    const { head, maps } = look;
+    Object.assign(data[0], { z: weightsOf(head), zmax: head.top, zhoverformat: `.${maps.decimals}f` });
+    Object.assign(layout.title, { text: head.title, subtitle: { text: head.caption } });
+  }
+  layout.uirevision = JSON.stringify([layout.xaxis.range, layout.yaxis.range]); // the zoom lasts while the tokens do
+  for (const name of layout.uirevision === plot.layout?.uirevision ? ["xaxis", "yaxis", "yaxis2"] : []) {
+    const shown = plot.layout[name];
+    if (layout[name] && !layout[name].fixedrange && shown?.range && !shown.autorange) {
+      Object.assign(layout[name], { range: [...shown.range], autorange: false });
+    }
   }
   const line = { color: "#ff5c39", width: 2.5 };
   layout.shapes = (input.pick?.crossed ?? []).flatMap(([x, y]) =>
@@ -78,66 +110,20 @@ export function figureOf({ figure, head, input }) {
   return { data, layout };
 }
 
-/** @param {any} layout @param {any[]} data @param {HTMLElement} box @param {boolean} isDark */
-function fitToPage(layout, data, box, isDark) {
+/** @param {any} layout @param {HTMLElement} box */
+function styleForPage(layout, box) {
   const { pick } = behaviourOf(box);
-  const grid = { gridcolor: isDark ? "#2b3342" : "#e7eaf0", linecolor: "transparent" };
+  const dark = isDark();
+  const grid = { gridcolor: dark ? "#2b3342" : "#e7eaf0", linecolor: "transparent" };
   const scrollsByTouch = matchMedia("(pointer: coarse)").matches && (pick?.columns ?? 0) <= 32;
   Object.assign(layout, {
     title: undefined, // the page sets it as text, which can wrap
     width: box.clientWidth,
-    height: box.clientHeight,
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: layout.plot_bgcolor ?? "rgba(0,0,0,0)",
-    font: { ...layout.font, color: isDark ? "#c9d1de" : "#3b4456" },
-    hoverlabel: { bgcolor: isDark ? "#2b3342" : "#ffffff", font: { color: isDark ? "#ffffff" : "#1b2230" } },
+    font: { ...layout.font, color: dark ? "#c9d1de" : "#3b4456" },
+    hoverlabel: { bgcolor: dark ? "#2b3342" : "#ffffff", font: { color: dark ? "#ffffff" : "#1b2230" } },
     template: { layout: { xaxis: grid, yaxis: grid } },
-    dragmode: scrollsByTouch ? false : "zoom",
-    uirevision: JSON.stringify([layout.xaxis?.range, layout.yaxis?.range]), // the zoom lasts while the tokens do
+    dragmode: scrollsByTouch || pick?.action === "paint" ? false : "zoom",
   });
-  if (layout.xaxis.tickangle && box.clientWidth < 22 * (layout.xaxis.range[1] + 8)) layout.xaxis.tickangle = -90;
-  layout.margin = margins(layout, data);
-  fitLabels(layout.xaxis, box.clientWidth - layout.margin.l - layout.margin.r);
-  fitLabels(layout.yaxis, box.clientHeight - layout.margin.t - layout.margin.b);
-}
-
-/** Token labels get smaller, and then fewer, so that they do not overlap. @param {any} axis @param {number} length */
-export function fitLabels(axis, length) {
-  if (axis.dtick === 1 && axis.range && length < 20 * Math.abs(axis.range[1] - axis.range[0])) axis.dtick = 2;
-  if (axis.labelalias) axis.nticks = Math.min(axis.nticks, Math.floor(length / 18));
-  if (!axis.ticktext || length / axis.ticktext.length >= 14) return;
-  const room = length / axis.ticktext.length;
-  const every = Math.ceil(9.5 / room);
-  axis.tickfont = { size: Math.min(12, room * every - 1) };
-  for (const list of ["tickvals", "ticktext"]) {
-    axis[list] = axis[list].filter((/** @type {unknown} */ _, /** @type {number} */ index) => index % every === 0);
-  }
-}
-
-const ruler = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
-ruler.font = "12px Inter, system-ui, sans-serif";
-
-/**
- * Plotly finds its margins by drawing a chart again and again. Measuring the labels first lets it draw once.
- * @param {any} layout @param {any[]} data
- */
-function margins(layout, data) {
-  /** @param {any} axis */
-  const room = (axis, slant = 1) => {
-    if (!axis || axis.visible === false) return 8;
-    /** @type {string[]} */
-    const labels = axis.ticktext ?? Object.values(axis.labelalias ?? [axis.showgrid === false ? "00" : "−0.000"]);
-    const widths = [...new Set(labels)].map((label) => ruler.measureText(label.replace(/&[#\w]+;/g, "x")).width);
-    axis.automargin = false;
-    return Math.ceil((Math.min(Math.max(...widths), 130) * slant + 40) / 4) * 4;
-  };
-  const bar = data.map((trace) => trace.colorbar ?? trace.marker?.colorbar).find(Boolean);
-  const slant = Math.abs(Math.sin(((layout.xaxis.tickangle ?? 0) * Math.PI) / 180));
-  return {
-    l: room(layout.yaxis),
-    r: bar ? 84 : Math.max(room(layout.yaxis2), 18), // half of the last label on the x axis
-    t: layout.showlegend ? 34 : 8,
-    b: room(layout.xaxis, slant) + 8,
-    autoexpand: Boolean(layout.showlegend),
-  };
 }

@@ -6,7 +6,7 @@ import { drawChart } from "./charts.js";
 import { all, make, patch, setText } from "./dom.js";
 import { drawLegend, drawMap } from "./map.js";
 import { followNotebook } from "./notebook_frame.js";
-import { inflate, lookAt, weightsOf } from "./picture.js";
+import { inflate, inflated, lookAt, weightsOf } from "./picture.js";
 import { drawSentence, scrollToToken } from "./sentence.js";
 
 /**
@@ -113,6 +113,7 @@ class InteractiveView {
     const [key, query] = this.cell ?? [];
     const weight = this.cell ? weightsOf(head)[query][key] : Number.NaN;
     setText(one("#cell"), Number.isNaN(weight) ? "" : `${labels[query]} → ${labels[key]}: ${weight.toFixed(decimals)}`);
+    await plotlyStarted;
     await drawChart(one(".plot"), look, this);
   }
 }
@@ -135,6 +136,9 @@ function fitTiles({ tiles: { layers, heads } }) {
   one("#overview").style.setProperty("--height", `${height}px`);
 }
 
+const plotlyStarted = inflated(one("#plotly").textContent)
+  .text()
+  .then((textContent) => document.head.append(make("script", { textContent })));
 const view = new InteractiveView(JSON.parse(one("#numbers").textContent));
 numberTheMap(view.numbers.picture);
 followNotebook();

@@ -38,11 +38,14 @@ export function weightsOf(head) {
   return unpacked.get(head) ?? keepWeights(head, new Uint16Array(bytesOf(head.weights).buffer));
 }
 
+/** The bytes that Python's `zlib` compressed. @param {string} base64 */
+export const inflated = (base64) =>
+  new Response(new Blob([bytesOf(base64)]).stream().pipeThrough(new DecompressionStream("deflate")));
+
 /** For a head whose weights are compressed. `weightsOf` can read it afterwards. @param {HeadMap} head */
 export async function inflate(head) {
   if (unpacked.has(head)) return;
-  const stream = new Blob([bytesOf(head.weights)]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const bytes = new Uint8Array(await inflated(head.weights).arrayBuffer());
   const levels = new Uint16Array(bytes.length / 2); // all the low bytes come first, and then all the high ones
   for (let cell = 0; cell < levels.length; cell++) levels[cell] = bytes[cell] + 256 * bytes[levels.length + cell];
   keepWeights(head, levels);
@@ -54,8 +57,11 @@ function keepWeights(head, levels) {
   for (let cell = 0; cell < levels.length; cell++) {
     weights[cell] = levels[cell] === BLOCKED ? Number.NaN : levels[cell] * head.unit;
   }
-  const size = Math.sqrt(levels.length);
-  const rows = Array.from({ length: size }, (_, query) => weights.subarray(query * size, (query + 1) * size));
+  const rows = inRows(weights, Math.sqrt(levels.length));
   unpacked.set(head, rows);
   return rows;
 }
+
+/** @param {Float32Array} cells @param {number} width */
+export const inRows = (cells, width) =>
+  Array.from({ length: cells.length / width }, (_, row) => cells.subarray(row * width, (row + 1) * width));

@@ -82,7 +82,7 @@ def tiles(pooled: Tensor, weighted: bool, language: str) -> tuple[list[Spec], Sp
         "hoverinfo": "skip",
     }
     bar = {"colorscale": style.WEIGHT_COLOURS, "cmin": 0, "cmax": top, "color": [0], "showscale": True}
-    bar["colorbar"] = style.colour_bar(say("scale.weighted" if weighted else "scale.weight", language))
+    bar["colorbar"] = style.colour_bar(scale_name(weighted, language))
     centres = {
         "type": "scatter",
         "mode": "text",
@@ -100,6 +100,26 @@ def tiles(pooled: Tensor, weighted: bool, language: str) -> tuple[list[Spec], Sp
 
 def head_name(layer: int, head: int | None, language: str) -> str:
     return say("name.mean" if head is None else "name.head", language, layer=layer, head=head)
+
+
+def scale_name(weighted: bool, language: str) -> str:
+    return say("scale.weighted" if weighted else "scale.weight", language)
+
+
+def scale_end(weights: Tensor, weighted: bool) -> tuple[float, bool]:
+    """Where the colour scale of one [query, key] map ends, and whether its largest weights lie beyond that."""
+    keys = weights.size(1)
+    largest = float(weights.nan_to_num().max())
+    if keys > LONG_TEXT and (usual := style.colour_limit(weights)[0]) < largest:
+        return max(usual, 10 / keys), True
+    return max(largest, 0 if weighted else min(1, 3 / keys)) or 1.0, False  # uniform attention should look dim
+
+
+def head_note(is_blocked: bool, clipped_at: float | None, language: str) -> str:
+    notes = [say("note.blocked", language)] if is_blocked else []
+    if clipped_at is not None:
+        notes.append(say("note.clipped_weights", language, limit=clipped_at))
+    return " ".join(notes)
 
 
 def one_map(
@@ -130,23 +150,16 @@ def head(
 ) -> Figure:
     """One head at full resolution, or with `head=None` the mean over heads. `top` fixes where the scale ends."""
     shown = result or one_map(trace, layer, head, words, special, weighted)
-    columns = key_labels(trace, shown)
-    end = max(float(shown.weights.max()), 0 if weighted else min(1, 3 / len(columns)))  # uniform should look dim
-    notes = [say("note.blocked", language)] if shown.blocked.any() else []
-    if not top and len(columns) > LONG_TEXT and (usual := style.colour_limit(shown.weights)[0]) < shown.weights.max():
-        end = max(usual, 10 / len(columns))
-        notes.append(say("note.clipped_weights", language, limit=end))
-    scale = say("scale.weighted" if weighted else "scale.weight", language)
-    data = [style.heatmap(shown.weights.masked_fill(shown.blocked, torch.nan), scale, top=top or end)]
-    layout = style.query_key_axes(shown.labels, language) | {"plot_bgcolor": style.BLOCKED}
-    layout["xaxis"] = style.token_axis(say("axis.key", language), columns)
+    top, is_clipped = (top, False) if top else scale_end(shown.weights, weighted)
+    data = [style.heatmap(shown.weights.masked_fill(shown.blocked, torch.nan), scale_name(weighted, language), top=top)]
+    layout = {
+        "xaxis": style.token_axis(say("axis.key", language), key_labels(trace, shown)),
+        "yaxis": style.token_axis(say("axis.query", language), shown.labels, downwards=True),
+        "plot_bgcolor": style.BLOCKED,
+    }
+    note = head_note(bool(shown.blocked.any()), top if is_clipped else None, language)
     return chart(
-        "weighted" if weighted else "head",
-        language,
-        data,
-        layout,
-        " ".join(notes),
-        name=head_name(layer, head, language),
+        "weighted" if weighted else "head", language, data, layout, note, name=head_name(layer, head, language)
     )
 
 
@@ -190,7 +203,7 @@ def lines(
         "color": [0],
         "size": 0,
     }
-    bar = style.colour_bar(say("scale.weighted" if weighted else "scale.weight", language))
+    bar = style.colour_bar(scale_name(weighted, language))
     key |= {"showscale": True, "colorbar": bar | {"orientation": "h", "y": 0, "yanchor": "top", "len": 0.9}}
     data.append(
         {"type": "scatter", "mode": "markers", "x": [1], "y": [0], "yaxis": "y2", "marker": key, "hoverinfo": "skip"}

@@ -1,7 +1,12 @@
 """The page's own scripts and styles, joined so that one document can carry them."""
 
+import base64
 import re
+import zlib
+from functools import cache
 from pathlib import Path
+
+from plotly.offline import get_plotlyjs
 
 from encoder.catalogue import ASSETS
 
@@ -22,3 +27,9 @@ def bundle(name: str) -> str:
 
     add(WEB / name)
     return "\n".join(sources.values())
+
+
+@cache
+def deflated_plotly() -> str:
+    """Base64 of the wheel's own plotly.js, deflated, which takes two fifths of the room."""
+    return base64.b64encode(zlib.compress(get_plotlyjs().encode())).decode()

@@ -1,23 +1,24 @@
-"""Everything that the interactive view draws, in the shapes in which the page's scripts get it from the server."""
+"""What the interactive view holds in place of a server: the picture of every head, compressed, and the predictions."""
 
-import base64
 import json
 import zlib
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from encoder.analysis.one_trace.highlights import head_summaries, telling_link
-from encoder.analysis.one_trace.tiles import HeadTiles, head_tiles
-from encoder.analysis.one_trace.words import AttentionMap
+from encoder.analysis.one_trace.highlights import telling_link
+from encoder.analysis.one_trace.tiles import head_tiles
+from encoder.analysis.one_trace.words import AttentionMap, attention_maps
 from encoder.catalogue import say
 from encoder.checkpoints.tokenizer import Encoded, Token
-from encoder.observing.drawing import observed_tiles
+from encoder.observing.drawing import observed_map, observed_tiles
 from encoder.observing.observation import Observation
 from encoder.runs.options import Settings
 from encoder.runs.trace import Trace
 from encoder.tasks.readouts import Prediction
-from encoder.views import attention, style
+from encoder.views import picture, style
 from encoder.views.style import Spec
 
 DECIMALS = 3
@@ -25,10 +26,6 @@ DECIMALS = 3
 # edge of a step, so every digit that is printed is the digit of the true weight.
 STEP = 0.5 / 10**DECIMALS
 LARGEST_WEIGHT = 16  # what 16 bits hold, in half steps
-BLOCKED_WEIGHT = 65_535
-TOP_LEVEL = 254  # of a tile's pixel
-BLOCKED_LEVEL = 255
-ONE_SCALE_UP_TO = 32  # tokens; in a longer text the weights are small, and each head gets a scale of its own
 
 
 def as_trace(source: Trace | Observation) -> Trace:
@@ -43,41 +40,30 @@ def as_trace(source: Trace | Observation) -> Trace:
 
 def numbers(source: Trace | Observation, language: str) -> Spec:
     trace = as_trace(source)
-    pooled = head_tiles(source) if isinstance(source, Trace) else observed_tiles(source)
+    if isinstance(source, Trace):
+        pooled, maps = head_tiles(source), attention_maps(source)
+    else:
+        weights = trace.attention.flatten(0, 1)
+        pooled, maps = (
+            observed_tiles(source),
+            replace(observed_map(source, 0, 0), weights=weights, blocked=weights == 0),
+        )
+    heads = picture.Heads.of_every_place(trace, maps)
+    predictions = trace.predictions()
+    tags = picture.tags(predictions) if is_tagged(trace) else {}
     link = telling_link(trace)
+    with style.without_validation():
+        figure = picture.empty_head(trace, heads, language).to_dict()
     return {
         "picture": {
-            "sentence": sentence(trace, language),
-            "tiles": tiles(trace, pooled, language),
-            "maps": head_maps(source, language),
+            "sentence": picture.sentence(trace.text, predictions, tags, language),
+            "tiles": picture.tiles(trace, pooled, language),
+            "maps": picture.head_maps(trace, heads, language, pack=compressed, decimals=DECIMALS),
         },
         "opening": {"layer": link.layer, "head": link.head, "token": link.query},
-        "answers": [answer(trace, each, language) for each in trace.predictions()],
-        "figure": empty_figure(trace, language),
+        "answers": [answer(trace, each, language) for each in predictions],
+        "figure": json.dumps(figure, separators=(",", ":"), default=list),
         "chart_keys": f"{say('head.selected', language)}. {say('keys', language)}",
-    }
-
-
-def sentence(trace: Trace, language: str) -> Spec:
-    tokens = trace.text.tokens
-    predictions = trace.predictions()
-    tags = {each.position: each.labels[0] for each in predictions} if is_tagged(trace) else {}
-    span = predictions[0].span if predictions else None
-    reads = say("head.reads", language, query="{query}", key="{key}", weight="{weight}")
-    return {
-        "tokens": [
-            {
-                "label": token.label,
-                "id": token.id,
-                "role": token.role,
-                "joined": position > 0 and tokens[position - 1].word == token.word,
-                "note": tags.get(position, ""),
-                "answer": span is not None and span[0] <= position <= span[1],
-            }
-            for position, token in enumerate(tokens)
-        ],
-        "reads": f"{reads} {say('answer.marked', language)}" if span else reads,
-        "answer": say("answer.part", language),
     }
 
 
@@ -102,62 +88,11 @@ def answer(trace: Trace, prediction: Prediction, language: str) -> Spec:
     return {"position": prediction.position, "title": title, "hint": hint, "guesses": guesses}
 
 
-def places(trace: Trace) -> list[tuple[int, int]]:
-    return [(layer, head) for layer in range(trace.layers) for head in range(trace.heads)]
-
-
-def tiles(trace: Trace, pooled: HeadTiles, language: str) -> Spec:
-    levels = (pooled.weights.clamp(max=1) * TOP_LEVEL).round().masked_fill(pooled.weights < 0, BLOCKED_LEVEL)
-    knock_outs = trace.settings.interventions.knock_outs
-    out = {(item.layer, item.index) for item in knock_outs if item.part in ("head", "attention")}
-    return {
-        "layers": trace.layers,
-        "heads": trace.heads,
-        "size": levels.size(-1),
-        "levels": base64.b64encode(style.array(levels).astype("u1").tobytes()).decode(),
-        "values": None,
-        "scale": {"title": say("scale.weight", language), "low": 0, "high": 1, "stops": style.WEIGHT_COLOURS},
-        "names": [say("name.head", language, layer=layer, head=head) for layer, head in places(trace)],
-        "marks": [attention.ROLE_MARKS.get(pooled.roles.get(place, ""), "") for place in places(trace)],
-        "knocked_out": [at for at, (layer, head) in enumerate(places(trace)) if {(layer, head), (layer, None)} & out],
-        "click_knocks_out": False,
-    }
-
-
-def head_maps(source: Trace | Observation, language: str) -> Spec:
-    trace = as_trace(source)
-    top = 1 if len(trace.tokens) <= ONE_SCALE_UP_TO else None
-    heads = {}
-    for (layer, head), summary in zip(places(trace), head_summaries(trace, places(trace)), strict=True):
-        shown = attention.one_map(source, layer, head, words=False, special=True, weighted=False)
-        with style.without_validation():
-            figure = attention.head(trace, layer, head, top=top, result=shown, language=language)
-        heads[f"{layer}.{head}"] = {
-            "name": say("name.head", language, layer=layer, head=head),
-            "title": figure.layout.meta["title"],
-            "caption": figure.layout.meta["caption"],
-            "line": say(f"habit.{summary.habit}", language, share=summary.share),
-            "facts": say("facts", language, entropy=summary.entropy, distance=summary.distance),
-            "weights": compressed(shown),
-            "unit": STEP / 2,
-            "top": figure.data[0].zmax,
-        }
-    members = [[position] for position in range(len(trace.tokens))]
-    return {"labels": trace.tokens, "members": members, "heads": heads, "decimals": DECIMALS}
-
-
-def compressed(shown: AttentionMap) -> str:
-    """Base64 of deflated 16-bit half steps. The high bytes go last and together, as nearly all of them are zero."""
-    steps = np.floor(style.array(shown.weights).astype("f8") / STEP)
-    levels = np.where(shown.blocked.cpu().numpy(), BLOCKED_WEIGHT, 2 * steps + 1).astype("<u2")
-    low_then_high = levels.ravel().view("u1").reshape(-1, 2).T.tobytes()
-    deflater = zlib.compressobj(strategy=zlib.Z_RLE)  # weights repeat only in runs, so a wider search gains nothing
-    return base64.b64encode(deflater.compress(low_then_high) + deflater.flush()).decode()
-
-
-def empty_figure(trace: Trace, language: str) -> str:
-    """The axes and the colours, which all heads share. The browser fills in the selected head."""
-    with style.without_validation():
-        figure = attention.head(trace, 0, 0, language=language).to_dict()
-    del figure["data"][0]["z"]
-    return json.dumps(figure, separators=(",", ":"), default=list)
+def compressed(maps: AttentionMap) -> Iterator[tuple[bytes, float]]:
+    """Each head as deflated 16-bit half steps. The high bytes go last and together, as nearly all of them are zero."""
+    for weights, blocked in zip(maps.weights, maps.blocked, strict=True):
+        steps = np.floor(style.array(weights).astype("f8") / STEP)
+        levels = np.where(blocked.cpu().numpy(), picture.BLOCKED_WEIGHT, 2 * steps + 1).astype("<u2")
+        low_then_high = levels.ravel().view("u1").reshape(-1, 2).T.tobytes()
+        deflater = zlib.compressobj(strategy=zlib.Z_RLE)  # weights repeat only in runs, so a wider search gains nothing
+        yield deflater.compress(low_then_high) + deflater.flush(), STEP / 2

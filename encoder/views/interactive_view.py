@@ -13,7 +13,7 @@ from encoder.errors import one_of, quote, refuse
 from encoder.observing.observation import Observation
 from encoder.runs.trace import Trace
 from encoder.storage import FileDestination, FilePath
-from encoder.views.bundle import WEB, bundle
+from encoder.views.bundle import WEB, bundle, deflated_plotly
 from encoder.views.exports import describe
 from encoder.views.interactive_numbers import DECIMALS, LARGEST_WEIGHT, as_trace, numbers
 
@@ -56,6 +56,7 @@ def interactive(trace: Trace | Observation, *, language: str = "en") -> Interact
     html = template.format(
         **{name: escape(text) for name, text in words.items()},
         numbers=as_json,
+        plotly=deflated_plotly(),
         style=bundle("interactive.css"),
         script=bundle("interactive.js"),
     )

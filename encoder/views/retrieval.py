@@ -65,7 +65,9 @@ def match_links(result: Matching, *, language: str = "en") -> Figure:
         | {"side": "right", "overlaying": "y"}
         | fixed,
     }
-    return chart("match_links", language, [*data, on_the_right_axis()], layout, note)
+    # Where a page has room for only some labels, it keeps those of the tokens with the strongest links.
+    strengths = {"yaxis": scores.abs().amax(1).tolist(), "yaxis2": scores.abs().amax(0).tolist()}
+    return chart("match_links", language, [*data, on_the_right_axis() | {"meta": strengths}], layout, note)
 
 
 def on_the_right_axis() -> Spec:

@@ -155,15 +155,19 @@ def heatmap(
         "zmax": top,
         "colorscale": DIVERGING if signed else WEIGHT_COLOURS,
         "colorbar": colour_bar(scale),
-        "hovertemplate": "%{y} → %{x}<br>%{z:.4f}<extra></extra>",
+        "hovertemplate": "%{y} → %{x}<br>%{z}<extra></extra>",
+        "zhoverformat": ".4f",
         "hoverongaps": False,
     } | more
 
 
+def title_and_caption(key: str, language: str, note: str = "", **values: object) -> tuple[str, str]:
+    """The catalogue holds a chart's title as `chart.<key>`, and how to read it as `chart.<key>.read`."""
+    return say(f"chart.{key}", language, **values), f"{say(f'chart.{key}.read', language, **values)} {note}".strip()
+
+
 def chart(key: str, language: str, data: list[Spec], layout: Spec, note: str = "", **values: object) -> Figure:
-    """The catalogue holds the title as `chart.<key>`, and how to read it as `chart.<key>.read`."""
-    title = say(f"chart.{key}", language, **values)
-    caption = f"{say(f'chart.{key}.read', language, **values)} {note}".strip()
+    title, caption = title_and_caption(key, language, note, **values)
     base = {
         "title": {"text": literal(title), "subtitle": {"text": literal(caption)}, "x": 0.01, "xanchor": "left"},
         "meta": {"title": title, "caption": caption},  # unescaped, for the page to set as text

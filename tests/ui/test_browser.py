@@ -89,8 +89,8 @@ def test_a_heads_cells_stand_under_their_labels_in_the_scales_colours_when_zoome
     page = open_page().click("#head-2-0")  # each token reads the next
     weights = bert.run(oracle.CAPITAL).attention[2, 0]
     for rows in (9, 5):
-        column = page.tab.locator("#head .keys").get_by_text("is", exact=True).bounding_box()
-        row = page.tab.locator("#head .queries").get_by_text("france").bounding_box()
+        column = page.tab.locator("#head .xtick").get_by_text("is", exact=True).bounding_box()
+        row = page.tab.locator("#head .ytick").get_by_text("france").bounding_box()
         x = column["x"] + column["width"] - 5  # a slanted label ends at its column
         y = row["y"] + row["height"] / 2
         pixel = Image.open(io.BytesIO(page.tab.screenshot())).convert("RGB").getpixel((round(x), round(y)))
@@ -99,11 +99,12 @@ def test_a_heads_cells_stand_under_their_labels_in_the_scales_colours_when_zoome
         )
         assert pixel == pytest.approx([255 * each for each in colour], abs=3)
         page.tab.mouse.move(x, y)
-        assert page.text("#head .cell-hint") == f"france → is\n{weights[4, 5]:.4f}"
-        assert page.tab.locator("#head .queries span").count() == rows
-        page.drag("head", (3, 2), (6, 6), 9).tab.mouse.move(0, 0)
-    page.tab.dblclick("#head .cells")
-    assert page.settle().tab.locator("#head .queries span").count() == 9
+        expect(page.tab.locator("#head .hovertext .line")).to_have_text(["france → is", f"{weights[4, 5]:.4f}"])
+        assert len(page.labels("head", "y")) == rows
+        page.drag("head", (2.6, 1.6), (6.4, 6.4), 9).tab.mouse.move(0, 0)
+        expect(page.tab.locator("#head .hovertext")).to_have_count(0)
+    page.tab.mouse.dblclick(*page.point("head", 1, 1, 3, 3))
+    expect(page.tab.locator("#head .ytick")).to_have_count(9)
 
 
 def test_the_tokens_appear_before_the_model_has_finished(open_page):
@@ -177,15 +178,15 @@ def test_bad_input_gets_one_sentence_and_the_page_keeps_its_state(open_page):
         page.choose("#mask", say("mask.window")).fill("#reach", "1.5").press("Enter").tab.input_value("#reach") == "1.5"
     )
     assert "whole number" in page.text("#map [role=alert]")
-    assert page.tab.locator("#head canvas").is_visible()
+    assert page.tab.locator("#head .hm image").is_visible()
 
 
 def test_512_tokens_are_read_as_prose_or_by_zooming_and_the_zoom_outlasts_a_change_of_head(open_page, bert):
     text = "a " * 200 + "red green blue " + "a " * 307
     page = open_page(height=1100).type(text)
     page.drag("head", (185, 185), (215, 215), 512).drag("head", (200, 200), (340, 340), 512).click("#head-2-0")
-    assert "green" in page.tab.locator("#head .queries span").all_text_contents()
-    assert page.tab.get_attribute("#head canvas", "width") == "512"
+    assert "green" in page.labels("head", "y")
+    assert np.shape(page.drawn("head")) == (512, 512)
     page.tab.hover("#token-201")
     assert "“red” reads “green”" in page.text("#head-line")
     assert page.tab.eval_on_selector("#token-202", "token => token.style.getPropertyValue('--lit')") == "1.00"
@@ -203,7 +204,7 @@ def test_markup_is_shown_letter_for_letter(open_page):
     page.tab.evaluate("Plotly.Fx.hover('own', [{curveNumber: 0, pointNumber: 0}])")
     expect(page.tab.locator("#own .hovertext")).to_contain_text("<b>bold</b>")
     typed = "<b>bold</b> <img src=x> $x$ &amp;"
-    assert page.type(typed).tab.locator("#head .keys span").all_text_contents()[1:4] == ["<", "b", ">"]
+    assert page.type(typed).labels("head", "x")[1:4] == ["<", "b", ">"]
     page.click("#tab-experiment").click("#tool-compare").click("#pin")
     assert "".join(page.tab.locator("#tokens .token > span").all_text_contents()[1:-1]).replace(
         "##", ""
@@ -262,8 +263,7 @@ def test_every_job_can_be_done_by_keyboard(open_page):
     assert "“cat” reads" in use("#tokens", "Home", "ArrowRight", "ArrowRight").text("#head-line")
     assert "“cat” to “a”" in use("#to", "ArrowDown", "ArrowDown").text("#ranking")
     assert "“cat” → “a”" in use("#head .plot", "ArrowRight", "ArrowRight", "Enter").text("#cell")
-    span = "plot => plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]"
-    assert [page.press(key).tab.eval_on_selector("#head .head-chart", span) for key in "+-"] == [2.5, 5]
+    assert [page.press(key).span("head") for key in "+-"] == [2.5, 5]
     use("#tab-inside", "Enter")
     assert use("[data-stage='attention.q']", "Enter").text("#tensor h2") == "layers.0.attention.q"
     use("#tab-explain", "Enter")
@@ -422,7 +422,7 @@ def test_every_tab_draws_in_the_browsers_language_unclipped_and_accessibly(open_
             page.fill("#steps", "5").press("Enter")
         if tab in ("corpus", "train"):
             page.run_job(f"{tab}-job")
-        assert page.tab.locator(f"#{chart} :is(.main-svg, canvas)").first.is_visible()
+        assert page.tab.locator(f"#{chart} .main-svg").first.is_visible()
         assert ("。" in page.text(f"#{chart} figcaption p")) == (language == "zh")
         assert_sound(page, "html" if tab in ("attention", "corpus") else "#main")  # the rest of the page is the same
     page.from_menu("course", "button >> nth=2").click("#next-step").click("#lesson .choices button >> nth=0")

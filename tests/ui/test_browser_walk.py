@@ -55,7 +55,7 @@ class Walker:
             target.click()
 
     def click_a_chart(self):
-        if area := self.any_of(":is(#head, #painter, #tensor) :is(.nsewdrag, .cells)"):
+        if area := self.any_of(":is(#head, #painter, #tensor) .nsewdrag"):
             area.scroll_into_view_if_needed()
             box = area.bounding_box()
             self.tab.wait_for_timeout(320)  # two quick clicks would be a double click

@@ -65,8 +65,8 @@ def as_printed(weights):
 
 
 def point_at_cell(tab, query, key, count):
-    tab.locator(".cells").scroll_into_view_if_needed()
-    box = tab.locator(".cells").bounding_box()
+    tab.locator(".nsewdrag").scroll_into_view_if_needed()
+    box = tab.locator(".nsewdrag").bounding_box()
     tab.mouse.move(box["x"] + box["width"] * (key + 0.5) / count, box["y"] + box["height"] * (query + 0.5) / count)
 
 
@@ -83,7 +83,7 @@ def test_it_opens_on_the_telling_head_and_every_printed_digit_is_true(browser, b
             assert printed(tab) == as_printed(row)
         for key, weight in enumerate(trace.attention[0, 3, 2].tolist()):
             point_at_cell(tab, 2, key, 9)
-            assert tab.text_content(".cell-hint") == f"capital → {trace.tokens[key]}\n{weight:.3f}"
+            expect(tab.locator(".hovertext .line")).to_have_text([f"capital → {trace.tokens[key]}", f"{weight:.3f}"])
 
 
 def test_128_tokens_of_bert_weigh_under_5_mb_and_every_head_can_be_chosen(browser, bert, tmp_path):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 from pydantic import WithJsonSchema
 from typing_extensions import NotRequired, TypedDict  # pydantic needs these before Python 3.12
 
+from encoder import views
 from encoder.service.state import Frozen, Name
 
 AnyEvent = Annotated[dict[str, Any], WithJsonSchema({"tsType": "ServerEvent | BrowserEvent"})]
@@ -15,6 +16,8 @@ SentEvent = Annotated[dict[str, Any], WithJsonSchema({"tsType": "ServerEvent"})]
 State = Annotated[dict[str, Any], WithJsonSchema({"tsType": "PageState"})]
 Selected = Literal["layer", "head", "token"]
 Part = TypeVar("Part")
+Sentence = views.picture.Sentence
+Scale = views.picture.Scale
 
 
 class Message(Frozen):
@@ -71,7 +74,7 @@ class Behaviour(TypedDict, total=False):
     of_head: bool  # the figure's numbers are the selected head's, which the browser fills in
     pick: Pick
     widget: Literal["sentence", "reads", "map", "legend"]
-    shows: Literal["name", "title", "line", "facts"]  # of the selected head
+    shows: Literal["name", "title", "caption", "line", "facts"]  # of the selected head
 
 
 class Node(TypedDict):
@@ -82,69 +85,12 @@ class Node(TypedDict):
     digest: NotRequired[str]
 
 
-class Token(TypedDict):
-    label: str
-    id: int
-    role: str
-    joined: bool  # a later piece of a word
-    note: str
-    answer: bool  # within the span that the model gives as its answer
-
-
-class Sentence(TypedDict):
-    tokens: list[Token]
-    reads: str  # with {query}, {key} and {weight} left for the browser
-    answer: str  # what a token of the answer is called
-    digest: NotRequired[str]
-
-
-class Scale(TypedDict):
-    title: str
-    low: float
-    high: float
-    stops: Annotated[list[tuple[float, str]], WithJsonSchema({"tsType": "[number, string][]"})]
-
-
-class Tiles(TypedDict):
-    """Every head on the map. Lists run through layer 0's heads, then layer 1's."""
-
-    layers: int
-    heads: int
-    size: int
-    levels: str  # base64 of [layer, head, size, size] bytes: 254 is the scale's top, and 255 is blocked
-    values: list[float | None] | None  # one number for each head, which then colours it
-    scale: Scale
-    names: list[str]
-    marks: list[str]
-    knocked_out: list[int]
-    click_knocks_out: bool
-    digest: NotRequired[str]
-
-
-class HeadMap(TypedDict):
-    name: str
-    title: str
-    line: str
-    facts: str
-    weights: str  # base64 of [query, key] 16-bit multiples of `unit`; 65,535 is blocked
-    unit: float
-    top: float | None  # where its scale ends, if not where the figure's does
-
-
-class HeadMaps(TypedDict):
-    labels: list[str]  # of the rows and the columns
-    members: list[list[int]]  # the tokens behind each
-    heads: dict[str, HeadMap]  # such as "8.10" or "8.mean": all of them for a short text, else the selected one
-    decimals: int  # to which a weight may be printed
-    digest: NotRequired[str]
-
-
 class Picture(TypedDict):
     """The numbers from which the browser draws the sentence, the map and the selected head by itself."""
 
     sentence: Sentence | Same
-    tiles: Tiles | Same
-    maps: HeadMaps | Same
+    tiles: views.picture.Tiles | Same
+    maps: views.picture.HeadMaps | Same  # every head of a short text, and otherwise the selected one
 
 
 class Selection(TypedDict):

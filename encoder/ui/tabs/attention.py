@@ -46,18 +46,14 @@ def draw(screen: Screen, trace: Trace) -> list[Node | None]:
 
 
 def head_chart(screen: Screen, trace: Trace, name: str, pick: Pick | None) -> Node:
-    """Its numbers and its title are the selected head's, which the browser fills in."""
-    sent = picture.sent_heads(screen, trace)
+    """Its numbers and its words are the selected head's, which the browser fills in."""
     how = picture.switches(screen)
-    maps = sent.maps
-    example = analysis.AttentionMap(maps.labels, maps.weights[0], maps.blocked.any(0), maps.members)
-    top = 1 if picture.sends_every_head(screen, trace) else None  # one scale, so that heads can be compared
-    build = partial(views.head, trace, 0, weighted=how["weighted"], top=top, result=example, language=screen.language)
+    build = partial(
+        views.picture.empty_head, trace, picture.sent_heads(screen, trace), screen.language, how["weighted"]
+    )
     knock_out = name == "head" and knock_out_button(screen)
     facts = el(".row.facts", el("p.muted#facts", shows="facts"), knock_out)
-    return parts.chart(
-        screen, name, build, (sent.places[0], *how.values()), ".fill", pick=pick, of_head=True, below=facts
-    )
+    return parts.chart(screen, name, build, tuple(how.values()), ".fill", pick=pick, of_head=True, below=facts)
 
 
 def knock_out_button(screen: Screen) -> Node:

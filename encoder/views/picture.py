@@ -1,0 +1,205 @@
+"""The numbers from which a browser draws the sentence, the map and the selected head, on the page and in a notebook."""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from plotly.graph_objects import Figure
+from pydantic import WithJsonSchema
+from typing_extensions import NotRequired, TypedDict  # pydantic needs these before Python 3.12
+
+from encoder.analysis.one_trace.highlights import HeadSummary, head_summaries
+from encoder.analysis.one_trace.tiles import HeadTiles
+from encoder.analysis.one_trace.words import AttentionMap, special_share
+from encoder.catalogue import say
+from encoder.checkpoints.tokenizer import Encoded
+from encoder.runs.trace import Trace
+from encoder.tasks.readouts import Prediction
+from encoder.views import attention, style
+
+ONE_SCALE_UP_TO = 32  # tokens; in a longer text the weights are small, and each head gets a scale of its own
+BLOCKED_WEIGHT = 65_535
+BLOCKED_LEVEL = 255  # of a tile's pixel
+
+
+class Token(TypedDict):
+    label: str
+    id: int
+    role: str
+    joined: bool  # a later piece of a word
+    note: str
+    answer: bool  # within the span that the model gives as its answer
+
+
+class Sentence(TypedDict):
+    tokens: list[Token]
+    reads: str  # with {query}, {key} and {weight} left for the browser
+    answer: str  # what a token of the answer is called
+    digest: NotRequired[str]
+
+
+class Scale(TypedDict):
+    title: str
+    low: float
+    high: float
+    stops: Annotated[list[tuple[float, str]], WithJsonSchema({"tsType": "[number, string][]"})]
+
+
+class Tiles(TypedDict):
+    """Every head on the map. Lists run through layer 0's heads, then layer 1's."""
+
+    layers: int
+    heads: int
+    size: int
+    levels: str  # base64 of [layer, head, size, size] bytes: 254 is the scale's top, and 255 is blocked
+    values: list[float | None] | None  # one number for each head, which then colours it
+    scale: Scale
+    names: list[str]
+    marks: list[str]
+    knocked_out: list[int]
+    click_knocks_out: bool
+    digest: NotRequired[str]
+
+
+class HeadMap(TypedDict):
+    name: str
+    title: str
+    caption: str
+    line: str
+    facts: str
+    weights: str  # base64 of [query, key] 16-bit multiples of `unit`; 65,535 is blocked
+    unit: float
+    top: float  # where its colour scale ends
+
+
+class HeadMaps(TypedDict):
+    labels: list[str]  # of the rows and the columns
+    members: list[list[int]]  # the tokens behind each
+    heads: dict[str, HeadMap]  # by place, such as "8.10" or "8.mean"
+    decimals: int  # to which a weight may be printed
+    digest: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The heads that a browser is given."""
+
+    places: Sequence[tuple[int, int | None]]  # (layer, head), where None is the layer's mean
+    maps: AttentionMap  # with [place, query, key] tensors
+    summaries: Sequence[HeadSummary | None]
+
+    @classmethod
+    def of_every_place(cls, trace: Trace, maps: AttentionMap) -> "Heads":
+        return cls(places(trace), maps, head_summaries(trace, places(trace)))
+
+    @property
+    def nbytes(self) -> int:
+        return self.maps.weights.nbytes + self.maps.blocked.nbytes
+
+
+def places(trace: Trace) -> list[tuple[int, int]]:
+    return [(layer, head) for layer in range(trace.layers) for head in range(trace.heads)]
+
+
+def sentence(text: Encoded, predictions: Sequence[Prediction], notes: Mapping[int, str], language: str) -> Sentence:
+    """Each note is written under the token at its position."""
+    span = predictions[0].span if predictions else None
+    tokens = [
+        Token(
+            label=token.label,
+            id=token.id,
+            role=token.role,
+            joined=position > 0 and text.tokens[position - 1].word == token.word,
+            note=notes.get(position, ""),
+            answer=span is not None and span[0] <= position <= span[1],
+        )
+        for position, token in enumerate(text.tokens)
+    ]
+    reads = say("head.reads", language, query="{query}", key="{key}", weight="{weight}")
+    if span:
+        reads += " " + say("answer.marked", language)
+    return Sentence(tokens=tokens, reads=reads, answer=say("answer.part", language))
+
+
+def tags(predictions: Sequence[Prediction]) -> dict[int, str]:
+    """A tagger's notes. One with a single label says nothing by naming it, so its probability is shown."""
+    return {
+        each.position or 0: each.labels[0] if len(each.labels) > 1 else f"{each.probabilities[0]:.0%}"
+        for each in predictions
+    }
+
+
+def tiles(trace: Trace, pooled: HeadTiles, language: str, weighted: bool = False) -> Tiles:
+    top = max(float(pooled.weights.max()), 1e-30) if weighted else 1.0
+    shares = (pooled.weights / top).clamp(max=1)
+    levels = (shares * (BLOCKED_LEVEL - 1)).round().masked_fill(shares < 0, BLOCKED_LEVEL)
+    knock_outs = trace.settings.interventions.knock_outs
+    out = {(item.layer, item.index) for item in knock_outs if item.part in ("head", "attention")}
+    return Tiles(
+        layers=trace.layers,
+        heads=trace.heads,
+        size=levels.size(-1),
+        levels=base64.b64encode(style.array(levels).astype("u1").tobytes()).decode(),
+        values=None,
+        scale=Scale(title=attention.scale_name(weighted, language), low=0, high=top, stops=style.WEIGHT_COLOURS),
+        names=[attention.head_name(layer, head, language) for layer, head in places(trace)],
+        marks=[attention.ROLE_MARKS.get(pooled.roles.get(place, ""), "") for place in places(trace)],
+        knocked_out=[at for at, (layer, head) in enumerate(places(trace)) if {(layer, head), (layer, None)} & out],
+        click_knocks_out=False,
+    )
+
+
+def in_16_bits(maps: AttentionMap) -> Iterator[tuple[bytes, float]]:
+    """Each head's weights as whole multiples of a unit, and that unit."""
+    weights = maps.weights.cpu().nan_to_num()
+    units = weights.amax((1, 2)).clamp(min=1e-30) / (BLOCKED_WEIGHT - 1)
+    levels = (weights / units[:, None, None]).round().clamp(min=0).masked_fill(maps.blocked.cpu(), BLOCKED_WEIGHT)
+    return zip((each.tobytes() for each in levels.numpy().astype("<u2")), units.tolist(), strict=True)
+
+
+def head_maps(
+    trace: Trace,
+    heads: Heads,
+    language: str,
+    *,
+    special: bool = True,
+    weighted: bool = False,
+    pack: Callable[[AttentionMap], Iterator[tuple[bytes, float]]] = in_16_bits,
+    decimals: int = 4,
+) -> HeadMaps:
+    maps = heads.maps
+    has_one_scale = len(trace.text) <= ONE_SCALE_UP_TO and not weighted  # so that heads can be compared
+    found = {}
+    rows = zip(heads.places, heads.summaries, maps.blocked.flatten(1).any(1).tolist(), pack(maps), strict=True)
+    for index, ((layer, head), summary, is_blocked, (weights, unit)) in enumerate(rows):
+        top, is_clipped = 1.0, False
+        if head is None or not has_one_scale:
+            top, is_clipped = attention.scale_end(maps.weights[index], weighted)
+        name = attention.head_name(layer, head, language)
+        note = attention.head_note(is_blocked, top if is_clipped else None, language)
+        title, caption = style.title_and_caption("weighted" if weighted else "head", language, note, name=name)
+        facts = [say("facts", language, entropy=summary.entropy, distance=summary.distance)] if summary else []
+        if not special:
+            facts.append(say("facts.special", language, share=special_share(trace, layer, head)))
+        found[f"{layer}.{'mean' if head is None else head}"] = HeadMap(
+            name=name,
+            title=title,
+            caption=caption,
+            line=say(f"habit.{summary.habit}", language, share=summary.share) if summary else "",
+            facts=" · ".join(facts),
+            weights=base64.b64encode(weights).decode(),
+            unit=unit,
+            top=top,
+        )
+    return HeadMaps(labels=maps.labels, members=maps.members, heads=found, decimals=decimals)
+
+
+def empty_head(trace: Trace, heads: Heads, language: str, weighted: bool = False) -> Figure:
+    """The chart of `views.head` without its numbers, which the browser fills in from the selected `HeadMap`."""
+    maps = heads.maps
+    blank = AttentionMap(maps.labels, torch.zeros_like(maps.weights[0]), maps.blocked[0], maps.members)
+    figure = attention.head(trace, 0, weighted=weighted, top=1, result=blank, language=language)
+    figure.data[0].z = None
+    return figure
