@@ -30,8 +30,8 @@ ROWS = [
     ("training observing", ""),
     ("__init__", ""),
     ("service", "pydantic markdown_it gradio starlette spaces"),
-    ("views", "plotly"),
-    ("__main__ ui api cli", "typing_extensions"),
+    ("views", "plotly typing_extensions"),
+    ("__main__ ui api cli", ""),
 ]
 
 

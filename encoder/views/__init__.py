@@ -3,6 +3,7 @@
 Those that need an analysis run it, unless `result=` gives them what that function of `encoder.analysis` returned.
 """
 
+from encoder.views import picture as picture  # for the page, and not part of the public API
 from encoder.views.activations import layer_writes, norms, paths, similarity, value
 from encoder.views.attention import head, lines, link, overview, statistic
 from encoder.views.attributions import ShadedText, attribution, faithfulness, head_relevance, shade, shaded_text

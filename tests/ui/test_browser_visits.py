@@ -90,9 +90,8 @@ def test_undo_outlives_a_reload_and_takes_back_a_pin(open_page):
 
 def test_a_double_click_leaves_a_zoom_and_does_nothing_else(open_page):
     page = open_page().click("#mean").drag("head", (1, 1), (3, 3), 9)
-    span = "plot => plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]"
-    assert page.tab.eval_on_selector("#head .head-chart", span) == 3
+    assert round(page.span("head")) == 2  # from the middle of one cell to the middle of another
     page.tab.mouse.dblclick(*page.point("head", 1, 1, 3, 3))
     page.tab.wait_for_timeout(600)
-    assert page.settle().tab.eval_on_selector("#head .head-chart", span) == 9
+    assert page.settle().span("head") == 9
     assert page.tab.is_checked("#mean") and not page.tab.locator("#cell").count()

@@ -41,10 +41,10 @@ def chart(
     Its exports print the `basis`, which is otherwise that of the result that it draws, or else that of the run.
     """
     if key is None:
-        words, spec = serialise(build, of_head)
+        words, spec = serialise(build)
     else:
         place = (name, screen.language, key)
-        words, spec = screen.host.traces.remember(screen.request, place, lambda: serialise(build, of_head))
+        words, spec = screen.host.traces.remember(screen.request, place, lambda: serialise(build))
     title = screen.say("head.selected") if of_head else words["title"]
     if basis is None:
         basis = words.get("basis") or screen.run.plan.basis.describe(screen.language)
@@ -67,15 +67,14 @@ def chart(
         role="application",
         aria_label=f"{title}. {screen.say('keys' if is_picked_by_keys else 'keys.zoom')}",
     )
-    caption = el("figcaption", el(".heading", heading, el(".saves", saves)), el("p", words["caption"]))
+    how_to_read = el("p", shows="caption") if of_head else el("p", words["caption"])
+    caption = el("figcaption", el(".heading", heading, el(".saves", saves)), how_to_read)
     return el(f"figure.card#{name}{marks}", caption, plot, below, data_basis=basis)
 
 
-def serialise(build: Callable[[], Figure], without_numbers: bool = False) -> tuple[dict[str, str], str]:
+def serialise(build: Callable[[], Figure]) -> tuple[dict[str, str], str]:
     with views.without_validation():
         spec = build().to_dict()
-    if without_numbers:
-        del spec["data"][0]["z"]
     words = spec["layout"].pop("meta")
     subtitle = spec["layout"]["title"]["subtitle"]
     subtitle["text"] = subtitle["text"].partition("<br>")[0]  # the browser breaks the basis into lines of its own

@@ -12,6 +12,7 @@ from encoder.ui.study_inputs import call_of
 
 # A text takes a pass for each of its tokens. This is two texts of 24 tokens in MiniLM, or of 8 in BERT.
 MOST_WORK_AT_ONCE = 2 * 24**2 * 6 * 384**2
+HALF_WIDTH_TOKENS = 18  # more columns than this need the whole width for their labels
 
 
 def has_parts(screen: Screen) -> bool:
@@ -46,10 +47,9 @@ def draw(screen: Screen, trace: Trace) -> Node | None:
 
 
 def charts(screen: Screen, result: analysis.Matching) -> Node:
+    marks = ".square.wide" if len(result.second_tokens) > HALF_WIDTH_TOKENS else ".square"
     return el(
         ".grid",
-        parts.chart(screen, "matches", lambda: views.matches(result, language=screen.language), marks=".square"),
-        parts.chart(
-            screen, "match-links", lambda: views.match_links(result, language=screen.language), marks=".square"
-        ),
+        parts.chart(screen, "matches", lambda: views.matches(result, language=screen.language), marks=marks),
+        parts.chart(screen, "match-links", lambda: views.match_links(result, language=screen.language), marks=marks),
     )
