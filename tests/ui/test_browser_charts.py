@@ -121,7 +121,8 @@ def assert_nothing_overlaps(browser, file, parts):
 
 def test_the_faithfulness_charts_legend_is_exported_between_its_caption_and_its_curves(open_page, browser):
     page = open_page().type("a cat [MASK]").click("#tab-explain").run_job("faithfulness-job")
-    title, caption = assert_nothing_overlaps(browser, page.download("#faithfulness .saves button >> nth=0"), 5)
+    title, caption, basis = assert_nothing_overlaps(browser, page.download("#faithfulness .saves button >> nth=0"), 6)
+    assert basis == page.tab.get_attribute("#faithfulness", "data-basis")
     assert (title, caption) == (page.text("#faithfulness h2"), page.text("#faithfulness figcaption p"))
 
 
