@@ -58,8 +58,8 @@ class Visitor:
         """`set(request__text=...)` changes `request.text`."""
         return self.send({"do": "set", "values": {name.replace("__", "."): value for name, value in values.items()}})
 
-    def wait(self):
-        for _ in range(3000):
+    def wait(self, seconds=60):
+        for _ in range(50 * seconds):
             if not self.send().poll:
                 return self
             time.sleep(0.02)

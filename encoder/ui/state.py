@@ -55,6 +55,7 @@ class PageState(Shared):
     language: Literal["en", "zh"] = "en"
     account: str = ""  # who was logged in when this state was made
     course: Course = Course()
+    unfolded: bool = False  # the reader asked for the whole page, in this step of a lesson
     last_model: Name = ""  # to go back to, if the chosen one fails to load
     picked: bool = False  # a model was chosen, and has not loaded yet
     default_model: Name = ""  # the server's, when this state was made

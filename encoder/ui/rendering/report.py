@@ -3,25 +3,14 @@
 It is made from the same tree as the page, so a result cannot lose the line that says what it was computed on.
 """
 
-from collections.abc import Iterator
 from html import escape
 from typing import Any
 
 import plotly.io
 
-from encoder.ui.rendering.protocol import Node
-
 CONTROLS = ("label", "select", "input", "textarea", "progress", "form", "summary")
 BUTTONS_THAT_ARE_RESULTS = {"word", "guess", "example", "token"}
 KEPT_ATTRIBUTES = ("class", "style", "dir")
-
-
-def find(tree: Node, id_: str) -> Iterator[Node]:
-    if tree["attributes"].get("id") == id_:
-        yield tree
-    for child in tree["children"]:
-        if isinstance(child, dict):
-            yield from find(child, id_)  # type: ignore[arg-type]
 
 
 def as_html(node: Any) -> str:

@@ -1,7 +1,7 @@
 """The page as a tree of plain data. The browser makes text nodes of its strings, so a user's text is never markup."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -43,6 +43,18 @@ def as_attribute(value: Any) -> str | int | float:
 
 def as_text(child: object) -> str:
     return "" if child is None or child is False else str(child)
+
+
+def walk(node: Any) -> Iterator[Node]:
+    """This element and all those inside it, in the document's order."""
+    if isinstance(node, dict):
+        yield node  # type: ignore[misc]
+        for child in node["children"]:
+            yield from walk(child)
+
+
+def find(tree: Node, id_: str) -> Node | None:
+    return next((node for node in walk(tree) if node["attributes"].get("id") == id_), None)
 
 
 def button(label: Any, event: Event, marks: str = "", **attributes: Any) -> Node:

@@ -11,7 +11,8 @@ from encoder import STUDIES, analysis, save_trace, views
 from encoder.errors import one_of, refuse
 from encoder.ui import frame
 from encoder.ui.rendering import parts, picture
-from encoder.ui.rendering.report import as_html, find
+from encoder.ui.rendering.report import as_html
+from encoder.ui.rendering.tree import find
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import train
 
@@ -70,6 +71,7 @@ def report(screen: Screen) -> bytes:
     figures += [
         view(trace, *place, result=shown, language=screen.language, **how) for view in (views.head, views.lines)
     ]
+    screen.state = screen.state.change({"unfolded": True})  # a lesson shows only a part of the tab
     tree = frame.draw(screen, "")
-    tab = "".join(as_html(node) for part in ("predictions", "panel") for node in find(tree, part))
+    tab = "".join(as_html(find(tree, part) or "") for part in ("predictions", "panel"))
     return views.report(trace, figures, language=screen.language, more=tab).encode()
