@@ -18,6 +18,7 @@ from encoder.views.style import Spec, array, chart
 CELLS = 32_000
 FEWEST_COLUMNS = 32
 MOST_COLUMNS = 768
+MOST_LABELLED = 10  # tokens, for a cell to have room for its number
 TITLES = {"output": "name.hidden", "feed_forward.activations": "name.neurons"}
 
 
@@ -130,6 +131,8 @@ def similarity(trace: Trace, layer: int, *, result: Tensor | None = None, langua
     hover = "%{y} · %{x}<br>%{z:.4f}<extra></extra>"
     result = geometry.similarity(trace, layer) if result is None else result
     cosines = style.heatmap(result, say("scale.cosine", language), signed=True, top=1, hovertemplate=hover)
+    if len(result) <= MOST_LABELLED:
+        cosines["texttemplate"] = "%{z:.2f}"
     token = say("token", language)
     layout = {
         "xaxis": style.token_axis(token, trace.tokens),
