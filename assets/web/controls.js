@@ -23,8 +23,6 @@ export function listenToControls(root, connection) {
       case "log_out":
         connection.forget();
         return location.assign(routeTo("../logout?all_session=false"));
-      case "show_place":
-        return showPlace({ scroll: true });
       case "image":
         return saveChart(all(control.closest("figure") ?? root, ".plot")[0], event.format);
       case "download":
@@ -135,19 +133,6 @@ function closeOtherMenus({ target }) {
   for (const menu of all(document, "details.menu[open]")) {
     if (!menu.contains(/** @type {Node} */ (target))) menu.removeAttribute("open");
   }
-}
-
-/** Outlines what the open lesson's step points at. @param {{ scroll: boolean }} options */
-export function showPlace({ scroll }) {
-  const lesson = document.getElementById("lesson");
-  const place = document.getElementById(lesson?.dataset.lookAt ?? "");
-  for (const element of all(document, "[data-pointed-at]")) element.removeAttribute("data-pointed-at");
-  place?.setAttribute("data-pointed-at", "");
-  if (!scroll || !lesson) return;
-  // On a narrow screen the two cannot both be seen, and a new step is read first.
-  const isBeside = getComputedStyle(lesson).gridColumnStart !== "auto";
-  const asked = document.activeElement?.id === "show-me";
-  (isBeside || asked ? place : lesson)?.scrollIntoView({ block: "nearest" });
 }
 
 /** @param {string} kind @param {Connection} connection */

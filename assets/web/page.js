@@ -1,7 +1,7 @@
 // Joins the parts: shows each reply, and redraws what follows the selection.
 import { drawChart } from "./charts.js";
 import { Connection } from "./connection.js";
-import { listenToControls, showPlace } from "./controls.js";
+import { listenToControls } from "./controls.js";
 import { all, behaviourOf, make, patch, setText } from "./dom.js";
 import { drawLegend, drawMap } from "./map.js";
 import { fromLastVisit, NOTEBOOK_PAGE, NOTEBOOK_ROUTE } from "./memory.js";
@@ -34,7 +34,7 @@ export function start(container) {
       shownTab = tab;
       markOpenExample();
       const step = document.getElementById("lesson")?.dataset.step ?? "";
-      showPlace({ scroll: step !== shownStep });
+      if (step && step !== shownStep) showStep();
       shownStep = step;
       await redraw();
     },
@@ -91,6 +91,12 @@ export function start(container) {
   addEventListener("hashchange", followLink);
   if (NOTEBOOK_PAGE) openForNotebook();
   else followLink();
+}
+
+// On a narrow screen the lesson stands above the page, and is read first.
+function showStep() {
+  const places = matchMedia("(width <= 900px)").matches ? "#header" : "[data-pointed-at]";
+  for (const place of all(document, places).reverse()) place.scrollIntoView({ block: "nearest" });
 }
 
 // An open example is an entry in the browser's history, so that its Back button leads to the table.

@@ -25,13 +25,17 @@ INSTRUCTION = re.compile(r"\s*(page|look at|goal|try|run)\s*[:：]\s*(.*?)\s*", 
 VERSION = 1  # of the format; a file that states none is of version 1
 VERSION_LINE = re.compile(r"\s*version\s*[:：]\s*(\d{1,9})\s*", re.IGNORECASE)
 CHECKBOX = re.compile(r"\[([ xX])\]\s+")
-# What a step can point at: the ids of parts of the page.
+# What a step can look at: the ids of parts of the page. Those that hold only controls show no evidence.
+CONTROL_PLACES = (
+    *("sentence", "layers", "mask", "architecture", "switches", "diagram", "kept", "map"),
+    *("sweep-job", "patch-job", "corpus-job", "train-job", "evaluate-job", "prune-job", "circuit-job", "probe-job"),
+)
 PLACES = (
-    *("sentence", "tokens", "predictions", "map", "layers", "mask", "architecture"),
-    *("head", "head-line", "switches", "ranking", "cell", "cell-row", "products", "values"),
-    *("diagram", "stage", "tensor", "hidden", "feed-forward", "similarity", "paths", "norms", "writes", "neurons"),
-    *("lens", "lens-table", "attributions", "painter", "effect", "sweep-job", "patch-job", "corpus-job", "train-job"),
-    *("preview", "evaluate-job", "prune-job", "circuit-job", "probe-job", "circuit-curve", "kept"),
+    *CONTROL_PLACES,
+    *("tokens", "predictions", "head", "head-line", "ranking", "cell", "cell-row", "products", "values"),
+    *("stage", "tensor", "hidden", "feed-forward", "similarity", "paths", "norms", "writes", "neurons"),
+    *("lens", "lens-table", "attributions", "painter", "effect", "sweep", "patch-tokens", "patch-heads"),
+    *("preview", "circuit-curve", "accuracy", "accuracy-curves", "loss-curves", "snapshot-heads"),
 )
 JOBS = (*STUDIES, "train")
 SELECTION = ("view.layer", "view.head", "view.token")
@@ -52,7 +56,7 @@ class Step:
 
     title: str
     page: Shared
-    look_at: str = ""
+    look_at: list[str] = field(default_factory=list)
     body: Blocks = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     goal: dict[str, Any] = field(default_factory=dict)  # the settings to change, by their paths
@@ -189,7 +193,7 @@ def follow(step: Step, instruction: str, value: str) -> None:
         case "page":
             step.page = read_state(value, step.page).change({"view.auto_head": False})
         case "look at":
-            step.look_at = one_of("Look at", value.strip("`").lower(), PLACES)
+            step.look_at = [one_of("Look at", each.strip("` ").lower(), PLACES) for each in re.split("[,，、]", value)]
         case "run":
             step.job = one_of("Run", value.strip("`").lower(), JOBS)
         case _:

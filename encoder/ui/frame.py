@@ -11,7 +11,7 @@ from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
 from encoder.ui.events.controls import PickModel, Set, set_view
-from encoder.ui.panels import inputs, lesson, model_map, outcome, run_controls, sharing, truncation
+from encoder.ui.panels import folding, inputs, lesson, model_map, outcome, run_controls, sharing, truncation
 from encoder.ui.panels.header import header
 from encoder.ui.rendering import parts, picture
 from encoder.ui.rendering.protocol import Node, Picture, unless_held
@@ -98,6 +98,11 @@ def draw(screen: Screen, address: str) -> Node:
         role="group",
         aria_label=screen.say("predictions"),
     )
+    typed = inputs.typed_and_tokens(screen, shown, problem)
+    kept = folding.parts_for_step(screen, [*typed, answer], side, body)
+    is_folded = kept is not None and not screen.state.unfolded
+    if kept and is_folded:
+        side, body = kept
     main = [
         sharing.copied(screen, address),
         dataset.way_back(screen),
@@ -108,11 +113,12 @@ def draw(screen: Screen, address: str) -> Node:
         screen.state,
         header(screen.host, screen.state, train.own_models(screen), sharing.share_menu(screen, trace)),
         banner=inputs.untrained_banner(screen),
-        typed=inputs.typed_and_tokens(screen, shown, problem),
+        typed=typed,
         answer=answer,
         side=side,
         main=main,
-        open_lesson=parts.attempt(screen, lambda: lesson.draw(screen, trace)),
+        open_lesson=parts.attempt(screen, lambda: lesson.draw(screen, trace, can_fold=kept is not None)),
+        is_folded=is_folded,
     )
 
 
@@ -147,11 +153,12 @@ def layout(
     banner: Node | None = None,
     answer: object = None,
     open_lesson: Node | None = None,
+    is_folded: bool = False,
 ) -> Node:
     dismiss = button("×", Set(values={}), ".quiet", aria_label=say("dismiss", state.language))
     error = state.error and not state.error_at and notice(state.error, "error", dismiss)
     return el(
-        ".explorer",
+        ".explorer.folded" if is_folded else ".explorer",
         top,
         el("#notices", el("#problem", error), banner),
         open_lesson,

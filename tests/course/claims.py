@@ -1,17 +1,16 @@
-"""Ties what a lesson says to what its own settings compute."""
+"""Ties what a lesson says to the numbers that its page shows, and to what its own settings compute."""
 
 import re
-from functools import cache
+from functools import cache, cached_property
 
 import torch
 
-import encoder
-from encoder import Recipe, analysis
-from encoder.catalogue import ASSETS
+from encoder import analysis
 from encoder.service.host import Host
 from encoder.service.lessons import course, plain_text
 from encoder.service.state import TUTORIAL
 from tests import oracle
+from tests.pages import Visitor, text_of, walk
 
 NUMBER = re.compile(r"[0-9]+(?:[.,/][0-9]+)*")
 
@@ -42,11 +41,6 @@ def run(request):
     return model_of(request).run(request.text, **request.options())
 
 
-@cache
-def train(task, config, mask, seed, steps):
-    return encoder.train(task, config, mask=mask, seed=seed, steps=steps, device="cpu")
-
-
 def paragraphs(step):
     """All that the reader can be shown."""
     blocks = [*step.body, *step.response]
@@ -55,15 +49,116 @@ def paragraphs(step):
     return [step.title, *map(plain_text, blocks)]
 
 
-class CheckedStep:
-    """A step, the runs before and after its task, and the phrases that have been shown to hold."""
+class Shown:
+    """The page at one moment of a step. Only what the step looks at can be read, as nothing else need be in view."""
 
-    def __init__(self, step):
+    def __init__(self, step, reader):
         self.step = step
+        self.reader = reader
+
+    def evidence(self, place):
+        assert place in self.step.look_at, f"“{self.step.title}” does not look at {place}"
+        return self.reader.find(place)
+
+    def text(self, place):
+        return text_of(self.evidence(place))
+
+    def figure(self, place):
+        return self.evidence(place) and self.reader.figure(place)
+
+    def drawn(self, place, axis="z"):
+        self.evidence(place)
+        return self.reader.drawn(place, axis)
+
+    @property
+    def tokens(self):
+        return self.evidence("tokens") and self.reader.tokens
+
+    @property
+    def ids(self):
+        return [int(token["note"]) for token in self.evidence("tokens") and self.reader.picture["sentence"]["tokens"]]
+
+    def bars(self, place="predictions"):
+        """Each bar's words and its number, as printed."""
+        bars = [node for node in walk(self.evidence(place)) if node["attributes"].get("class") == "guess"]
+        return [tuple(map(text_of, bar["children"])) for bar in bars]
+
+    def probability(self, word):
+        return dict(self.bars())[word]
+
+    @property
+    def answer(self):
+        return self.bars()[0][0]
+
+    def cosine(self, one, other=None):
+        """Between two tokens, or between the two places of one."""
+        first, second = places(self.reader, one) + places(self.reader, other)
+        return float(self.drawn("similarity")[first, second])
+
+    @property
+    def head(self):
+        return self.evidence("head") and self.reader.weights
+
+    @property
+    def lit(self):
+        """The weight under each token."""
+        return dict(zip(self.tokens, self.reader.weights[self.reader.selection["token"]].tolist(), strict=True))
+
+    @property
+    def arithmetic(self):
+        """The results of a cell's dot product, of its scaling and of its softmax."""
+        sums = [text_of(node) for node in walk(self.evidence("cell")) if node["tag"] == "code"]
+        return [float(each.rpartition("= ")[2]) for each in (sums[0], sums[1], sums[-1])]
+
+    @property
+    def softmax(self):
+        """The scores and the weights in the row's table."""
+        _, *rows, _ = [node["children"] for node in walk(self.evidence("cell-row")) if node["tag"] == "tr"]
+        return [torch.tensor([float(text_of(row[column])) for row in rows]) for column in (1, -1)]
+
+    @property
+    def lengths(self):
+        """[depth, token]. The chart has one broken line, with a gap after each token."""
+        return self.drawn("norms", "y").view(len(self.reader.tokens), -1)[:, :-1].T
+
+    @property
+    def result(self):
+        slot = self.reader.state["run"] if self.step.job == "train" else self.step.job
+        return host().jobs.find(self.reader.message().owner, slot).result
+
+
+class CheckedStep:
+    """A step, its runs and pages before and after its task, and the phrases that have been shown to hold."""
+
+    def __init__(self, language, lesson, index):
+        self.step = step = course(language)[lesson].steps[index]
+        self.language = language
+        self.opening = {"do": "lesson", "lesson": lesson, "step": index}
+        self.has_looked = False
         self.prose = "\n".join(paragraphs(step))
         self.view = step.ending.view
         self.claimed = []
         self.answered = False
+
+    def open(self):
+        self.has_looked = True
+        model = self.step.page.request.model
+        require(model)
+        name = f"{self.language}-{self.opening['lesson']}"
+        return Visitor(host(), name, language=self.language, request__model=model).send(self.opening).wait()
+
+    @cached_property
+    def shown_before(self):
+        return Shown(self.step, self.open())
+
+    @cached_property
+    def shown(self):
+        """Once the task is done."""
+        return Shown(self.step, self.open().send({"do": "solve"}).wait(seconds=600))
+
+    def shown_with(self, **changes):
+        """After the task, with something that the prose supposes."""
+        return Shown(self.step, self.open().send({"do": "solve"}).set(**changes))
 
     @property
     def before(self):
@@ -90,10 +185,6 @@ class CheckedStep:
         return self.after[self.view.change({"stage": stage or self.view.stage}).stage_name]
 
     @property
-    def head(self):
-        return self.after.attention[self.view.layer, self.view.head]
-
-    @property
     def cell(self):
         view = self.view
         return analysis.cell_arithmetic(self.after, view.layer, view.head, view.token, view.key)
@@ -104,9 +195,7 @@ class CheckedStep:
 
     @property
     def training(self):
-        request = self.step.ending.request
-        config = request.architecture.over(Recipe.config)
-        return train(self.view.task, config, request.mask, request.seed, self.view.steps)
+        return self.shown.result
 
     def claim(self, phrase, holds):
         assert phrase in self.prose, f"“{self.step.title}” does not say: {phrase}"
@@ -130,6 +219,7 @@ class CheckedStep:
     def check_complete(self):
         title = self.step.title
         assert self.claimed, f"“{title}” has no claim"
+        assert self.has_looked, f"“{title}” has no claim on what the page shows"
         assert self.answered or not self.step.choices, f"“{title}” has an unchecked answer"
         assert not self.unclaimed_numbers(), f"“{title}” has unchecked numbers: {self.unclaimed_numbers()}"
 
@@ -140,7 +230,7 @@ def lesson_in(language):
     def decorate(check):
         def test():
             name = check.__name__.removeprefix("test_").replace("_", "-")
-            steps = [CheckedStep(step) for step in course(language)[name].steps]
+            steps = [CheckedStep(language, name, index) for index in range(len(course(language)[name].steps))]
             check(*steps)
             for step in steps:
                 step.check_complete()
@@ -165,18 +255,8 @@ def answer(trace):
     return guesses(trace)[0]
 
 
-def probability(trace, word):
-    return float(analysis.lens(trace, word).probability[-1])
-
-
 def places(trace, token):
     return [at for at, each in enumerate(trace.tokens) if each == token]
-
-
-def cosine(trace, depth, one, other=None):
-    """Between two tokens, or between the two places of one."""
-    first, second = places(trace, one) + places(trace, other)
-    return float(analysis.similarity(trace, depth)[first, second])
 
 
 def same(one, other):
@@ -209,16 +289,12 @@ def row_with_scores(step, change):
     return step.hooked(f"layers.{view.layer}.attention.scores", change).attention[view.layer, view.head, view.token]
 
 
-def separator_share(trace, view):
-    weights = analysis.attention_map(
-        trace, view.layer, None if view.mean else view.head, weighted=view.weighted
-    ).weights
+def separator_share(weights):
     return float(weights[:, -1].sum() / weights.sum())
 
 
-def separator_leads_no_row(trace, view):
-    """In the numbers on screen, whichever word is selected."""
-    weights = analysis.attention_map(trace, view.layer, None, weighted=view.weighted).weights
+def separator_leads_no_row(weights):
+    """Whichever word is selected."""
     return bool((weights[1:-2].argmax(-1) != len(weights) - 1).all())
 
 
@@ -236,13 +312,8 @@ def future_is_blocked(step):
     return torch.equal(is_lowest(scores), torch.ones_like(scores).triu(1) == 1)
 
 
-def readers(step):
-    """[layer, head]: the weight from the selected token to the one that the heads are ranked by."""
-    return step.after.attention[:, :, step.view.token, step.view.to]
-
-
-def first_reader(step):
-    return divmod(int(readers(step).argmax()), step.after.heads)
+def future_is_grey(weights):
+    return torch.equal(weights.isnan(), torch.ones_like(weights).triu(1) == 1)
 
 
 def knocked_out(step):
@@ -262,12 +333,8 @@ def is_relu(step):
     return torch.equal(step.value("feed_forward.activations"), step.value("feed_forward.up").clamp(min=0))
 
 
-def zero_share(step):
-    return float((step.value("feed_forward.activations") == 0).float().mean())
-
-
-def patterns_differ(step):
-    return len((step.value() > 0).unique(dim=0)) == len(step.after.tokens)
+def patterns_differ(activations):
+    return len((activations > 0).unique(dim=0)) == len(activations)
 
 
 def lengths(trace):
@@ -296,9 +363,16 @@ def first_half_is_guessed(step):
     return same(one.logits[: half + 1], other.logits[: half + 1]) and not same(one.logits, other.logits)
 
 
-def loss_falls_a_little(training):
-    first, *_, last = training.snapshots
-    return first.loss / 4 < last.loss < first.loss * 0.9
+def loss_falls_a_little(shown):
+    first, *_, last = shown.figure("loss-curves")["data"][-1]["y"]
+    return first / 4 < last < first * 0.9
+
+
+def accuracy_of(shown):
+    """The same in the step's response as on the tab."""
+    percent = re.search(r"[\d.]+%", shown.text("accuracy"))[0]
+    assert percent in text_of(shown.reader.find("response"))
+    return float(percent[:-1]) / 100
 
 
 def mirror_heads(snapshot):
@@ -306,11 +380,7 @@ def mirror_heads(snapshot):
 
 
 def circuit_of(step):
-    """As the page finds it, with what its top heads and random ones restore, by their number."""
-    *_, last = step.model.circuit_steps(ASSETS / "samples" / step.step.page.sample)
-    curve = last.result.curve
-    return (
-        last.result,
-        dict(zip(curve.kept, curve.restored, strict=True)),
-        dict(zip(curve.kept, curve.random, strict=True)),
-    )
+    """With what its curve shows the top heads and random ones to restore, by their number."""
+    lines = step.shown.figure("circuit-curve")["data"]
+    random, restored = (dict(zip(line["x"], line["y"], strict=True)) for line in lines)
+    return step.shown.result, restored, random

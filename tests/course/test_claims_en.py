@@ -5,193 +5,205 @@ import torch
 
 from encoder import analysis
 from tests.course import claims
-from tests.course.claims import answer, cosine, guesses, lengths, places, probability, rounded, same
+from tests.course.claims import answer, guesses, lengths, places, rounded, same
 
 lesson = claims.lesson_in("en")
 
 
 @lesson
 def test_tokens(guess, split, ids, own):
-    pieces = split.after.tokens[4:-2]
+    pieces = split.shown.tokens[4:-2]
     guess.says(f"vocabulary of {guess.model.config.vocab_size:,}")
-    guess.claim("each word is one token", guess.before.tokens == ["[CLS]", "the", "cat", "is", "unhappy", ".", "[SEP]"])
+    guess.claim("each word is one token", guess.shown.tokens == ["[CLS]", "the", "cat", "is", "unhappy", ".", "[SEP]"])
     guess.right("A few pieces", 1 < len(pieces) < 6)
     guess.claim("a symbol such as 🙂", "[UNK]" in guess.but(text="🙂").tokens[1])
     guess.claim("Single letters are in", guess.but(text="u n f").tokens[1:-1] == ["u", "n", "f"])
     split.says(", ".join(pieces))
     split.claim("“flap” is cut in two", pieces[1] == "##fl" and pieces[2].startswith("##ap"))
-    (cat,), (the,) = ({ids.after.ids[at] for at in places(ids.after, word)} for word in ("cat", "the"))
+    (cat,), (the,) = ({ids.shown.ids[at] for at in places(ids.shown, word)} for word in ("cat", "the"))
     ids.says(f"Both “cat”s are {cat}")
     ids.claim(f"“The” and “the” are both {the}", len(places(ids.after, "the")) == 2)
-    own.claim("one vector for each token", own.after.hidden.size(1) == len(own.after.tokens))
+    own.claim("one vector for each token", own.after.hidden.size(1) == len(own.shown.tokens))
 
 
 @lesson
 def test_embeddings(lookup, guess, measure):
-    table = lookup.value()
+    table = lookup.shown.drawn("tensor")
     lookup.says(f"a vector of {table.size(1)} numbers")
     lookup.claim("rows are identical", torch.equal(*table[places(lookup.after, "cat")]))
-    hot, cold = guess.value()[1:3]
+    hot, cold = guess.shown.drawn("tensor")[1:3]
     by_angle = [round(float(torch.cosine_similarity(hot, each, dim=0)), 3) for each in (hot, -hot)]
     guess.claim("is 1 if they point the same way, 0 at right angles, and −1 if", by_angle == [1, -1])
     guess.right("Clearly positive", torch.cosine_similarity(hot, cold, dim=0) > 0.3)
-    trace, depth = measure.after, measure.view.depth
+    cosine, depth = measure.shown.cosine, measure.view.depth
     measure.says(f"Layers passed to {depth}")
-    measure.claim("below 0.1", max(cosine(trace, depth, "table", word) for word in ("hot", "cold")) < 0.1)
-    measure.says(f"“hot” and “cold” have {rounded(cosine(trace, depth, 'hot', 'cold'))}")
+    measure.claim("below 0.1", max(cosine("table", word) for word in ("hot", "cold")) < 0.1)
+    measure.says(f"“hot” and “cold” have {rounded(cosine('hot', 'cold'))}")
 
 
 @lesson
 def test_positions(waves, guess, off):
     waves.claim("the same vector", torch.equal(*waves.value("embeddings.tokens")[places(waves.after, "cat")]))
-    waves.claim("its own row of sines and cosines", claims.are_waves(waves.value()))
+    waves.claim("its own row of sines and cosines", claims.are_waves(waves.shown.drawn("tensor")))
     waves.claim("is added", same(waves.value("embeddings.output"), waves.value("embeddings.scaled") + waves.value()))
-    waves.claim("left columns change fast", claims.slows_to_the_right(waves.value()))
+    waves.claim("left columns change fast", claims.slows_to_the_right(waves.shown.drawn("tensor")))
     guess.claim(f"After all {guess.before.layers} layers", guess.view.depth == guess.before.layers)
-    guess.claim("alike but not equal", 0.8 < cosine(guess.before, guess.view.depth, "cat") < 0.995)
+    guess.claim("alike but not equal", 0.8 < guess.shown.cosine("cat") < 0.995)
     guess.right("No, they would stay identical", claims.twins_stay_equal(off.after, "cat"))
-    off.claim("cosine is 1 at every depth", claims.twins_stay_equal(off.after, "cat"))
+    by_depth = {rounded(off.shown_with(view__depth=depth).cosine("cat")) for depth in range(off.after.layers + 1)}
+    off.claim("cosine is 1 at every depth", by_depth == {"1.00"})
     shuffled = (off.but(text=text) for text in ("dog bites man", "man bites dog"))
     off.claim("“dog bites man” is “man bites dog”", claims.reorders_only(*shuffled))
 
 
 @lesson
 def test_cell(guess, there, back):
-    cell, mirror = there.cell, back.cell
-    guess.right("No: the scores can differ", abs(cell.score - mirror.score) > 1)
+    cell, (dot, score, weight), (_, mirror_score, mirror_weight) = (
+        there.cell,
+        there.shown.arithmetic,
+        back.shown.arithmetic,
+    )
+    guess.claim("into a query q", "q = x W_q" in guess.shown.text("stage"))
+    guess.right("No: the scores can differ", abs(score - mirror_score) > 1)
     there.says("row {}, column {}".format(*there.cell_tokens))
     there.says(f"have {len(cell.q)} numbers each")
-    there.says(f"add up to about {rounded(cell.dot, 0)}")
+    there.says(f"add up to about {rounded(dot, 0)}")
     there.says(f"√{len(cell.q)} = {cell.scale:g}")
-    there.says(f"the score: {rounded(cell.score, 1)}")
+    there.says(f"a score of about {rounded(score, 1)}")
     back.says("row {}, column {}".format(*back.cell_tokens))
-    back.says(f"only {rounded(mirror.score, 1)}")
-    back.claim("more than 0.99", cell.weight > 0.99)
-    back.claim("less than 0.001 back", mirror.weight < 0.001)
+    back.says(f"only about {rounded(mirror_score, 1)}")
+    back.claim("more than 0.99", weight > 0.99)
+    back.claim("less than 0.001 back", mirror_weight < 0.001)
 
 
 @lesson
 def test_softmax(guess, close, values):
-    row = guess.head[guess.view.token]
-    guess.claim("positive, and sum to 1", (row > 0).all() and same(row.sum(), torch.tensor(1.0)))
+    _, row = guess.shown.softmax
+    guess.claim("positive, and sum to 1", (row > 0).all() and abs(row.sum() - 1) <= 0.00005 * len(row))
     raised, multiplied = (claims.row_with_scores(guess, change) for change in (lambda s: s + 10, lambda s: s * 10))
     guess.claim("Add 10 to every score", same(raised, row))
     guess.right("Nothing", same(raised, row))
     guess.claim("Multiplying the scores by 10 would", multiplied.max() > row.max() + 0.1)
-    cell = close.cell
+    scores, weights = close.shown.softmax
     close.says("row {}, column {}".format(*close.cell_tokens))
-    close.claim("the winner of its row", cell.weights.argmax() == close.view.key)
-    close.claim("between 0.7 and 1.9", cell.scores.min() > 0.7 and cell.scores.max() < 1.9)
-    close.claim("less than 0.2", cell.weight < 0.2)
-    plain = claims.separator_share(values.before, values.step.page.view)
+    close.claim("the winner of its row", weights.argmax() == close.view.key)
+    close.claim("between 0.7 and 1.9", scores.min() > 0.7 and scores.max() < 1.9)
+    close.claim("less than 0.2", weights.max() < 0.2)
+    plain = claims.separator_share(values.shown_before.head)
     values.claim(f"layer {values.view.layer} gives [SEP] more than half", plain > 0.5)
-    values.claim("no longer the largest in its row", claims.separator_leads_no_row(values.after, values.view))
+    values.claim("no longer the largest in its row", claims.separator_leads_no_row(values.shown.head))
     values.claim("its values are short", claims.separator_values_are_short(values))
-    values.claim("must sum to 1", same(values.head.sum(-1), torch.tensor(1.0)))
+    values.claim("must sum to 1", same(values.before.attention.sum(-1), torch.tensor(1.0)))
 
 
 @lesson
 def test_masks(guess, causal, zeros, blocked):
-    guess.claim("still answer “paris”", answer(guess.before) == "paris")
+    guess.claim("still answer “paris”", guess.shown.answer == "paris")
     guess.right("No", "paris" not in guesses(causal.after))
     no_clues = causal.but(text="[MASK] is a colour.")
     guess.claim("only [CLS] and itself", same(causal.after.output[:2], no_clues.output[:2]))
     causal.claim("the lowest possible number", claims.future_is_blocked(causal))
-    causal.claim("above the diagonal is 0", not causal.after.attention.triu(1).any())
-    causal.says(f"now “{answer(causal.after)}”")
+    causal.claim("above the diagonal is 0", not causal.shown.head.nan_to_num().triu(1).any())
+    causal.says(f"now “{causal.shown.answer}”")
     attention, count = blocked.after.attention, len(blocked.after.tokens)
     zeros.claim("0 blocks", not blocked.after.allowed(0).any())
-    zeros.claim("always sums to 1", same(attention.sum(-1), torch.tensor(1.0)))
+    zeros.claim("always sums to 1", same(zeros.shown.head.sum(-1), torch.tensor(1.0)))
     zeros.claim("the same lowest number", claims.is_lowest(blocked.value("attention.masked")).all())
     zeros.claim("With minus infinity", torch.full((count,), -torch.inf).softmax(0).isnan().all())
     zeros.right("All equal", len(attention.unique()) == 1)
     blocked.claim(f"Each of the {count} tokens gets exactly 1/{count}", (attention == 1 / count).all())
+    blocked.claim("shown as 0.13", all(0.125 <= weight < 0.135 for weight in blocked.shown.lit.values()))
 
 
 @lesson
 def test_heads(stripe, rank, guess, knock):
-    start, trace = stripe.step.page.view, stripe.after
+    start, end, trace = stripe.shown_before.head, stripe.shown.head, stripe.after
     stripe.says(f"{trace.layers} layers of {trace.heads} heads")
-    stripe.claim("every word reads the next", trace.attention[start.layer, start.head].diagonal(1)[1:].min() > 0.9)
+    stripe.claim("every word reads the next", start.diagonal(1)[1:].min() > 0.9)
     stripe.says(f"layer {stripe.view.layer}, head {stripe.view.head}")
-    stripe.claim("each word mostly reads the previous", stripe.head.diagonal(-1)[:6].min() > 0.5)
-    layer, head = claims.first_reader(rank)
+    stripe.claim("each word mostly reads the previous", end.diagonal(-1)[:6].min() > 0.5)
+    ranked = rank.shown.bars("ranking")
+    weights = [float(weight) for _, weight in ranked]
+    layer, head = map(int, claims.NUMBER.findall(ranked[0][0]))
     rank.says(f"{rank.after.tokens[rank.view.token]} is selected")
     rank.says(f"set To to {rank.after.tokens[rank.view.to]}")
     rank.says(f"Layer {layer}, head {head} comes first")
-    rank.claim("more than 0.8", claims.readers(rank).max() > 0.8)
+    rank.claim("more than 0.8", weights[0] > 0.8)
     guess.claim("Here is that head", (guess.view.layer, guess.view.head) == (layer, head))
-    guess.says(f"answers “{answer(guess.before)}”, at {rounded(probability(guess.before, 'italy'))}")
-    guess.claim("Other heads read “rome” too", (claims.readers(rank) > 0.5).sum() > 2)
-    guess.right("“italy” still wins", answer(knock.after) == "italy")
+    guess.says(f"answers “{guess.shown.answer}”, at {guess.shown.probability('italy')}")
+    guess.claim("Other heads read “rome” too", weights[2] > 0.5)
+    guess.right("“italy” still wins", knock.shown.answer == "italy")
     part = claims.knocked_out(knock)
     knock.claim("Knock out this head", (part.layer, part.index) == (knock.view.layer, knock.view.head))
-    knock.says(f"only falls to {rounded(probability(knock.after, 'italy'))}")
+    knock.says(f"only falls to {knock.shown.probability('italy')}")
 
 
 @lesson
 def test_feed_forward(guess, relu, knock):
     guess.claim("each token goes alone", claims.feed_forward_keeps_tokens_apart(guess))
     guess.claim("ReLU is max(0, x)", claims.is_relu(guess))
-    guess.claim("That is so before ReLU", guess.value().all())
-    guess.right("About half", 0.4 < claims.zero_share(guess) < 0.6)
-    relu.claim("the negative cells are gone", relu.value().min() == 0)
-    relu.claim("its own pattern", claims.patterns_differ(relu))
+    guess.claim("That is so before ReLU", guess.shown.drawn("tensor").all())
+    guess.right("About half", 0.4 < (relu.shown.drawn("tensor") == 0).float().mean() < 0.6)
+    relu.claim("the negative cells are gone", relu.shown.drawn("tensor").min() == 0)
+    relu.claim("its own pattern", claims.patterns_differ(relu.shown.drawn("tensor")))
     knock.says(f"{knock.model.config.d_ff:,} neurons")
     knock.claim("move nothing between tokens", claims.feed_forward_keeps_tokens_apart(guess))
     knock.claim(f"feed-forward {knock.view.layer}", claims.knocked_out(knock).layer == knock.view.layer)
-    knock.claim("Now “rome” beats “italy”", (answer(knock.before), answer(knock.after)) == ("italy", "rome"))
+    words = [word for word, _ in knock.shown.bars("effect")]  # five of the plain run, then five of the changed one
+    knock.claim("Now “rome” beats “italy”", (words[0], words[5:7]) == ("italy", ["rome", "italy"]))
 
 
 @lesson
 def test_residuals(guess, pile, post):
-    guess.claim("adds its output", claims.adds_to_the_stream(guess))
+    guess.claim("adds its output", claims.adds_to_the_stream(guess) and "x + " in guess.shown.text("stage"))
     guess.claim("x + sublayer(norm(x))", guess.model.config.norm == "pre")
     guess.right("It grows", (lengths(guess.before).diff(dim=0) > 0).all())
     guess.claim("nearly at right angles", claims.adds_at_right_angles(guess.before))
-    mean = lengths(pile.after).mean(1)
+    mean = pile.shown.lengths.mean(1)
     pile.says(f"from {pile.before.layers} up to {pile.after.layers}")
     pile.claim(f"climbs from about {rounded(mean[0], 0)} to about {rounded(mean[-1], 0)}", (mean.diff() > 1).all())
     pile.claim("one last norm", claims.is_standardised(pile.after.output))
-    left, width = lengths(post.after)[1:], post.model.config.d_model
+    left, width = post.shown.lengths[1:], post.model.config.d_model
     post.claim("BERT puts the norm on the stream", claims.first_model("en").config.norm == "post")
-    post.claim("at length 22.6", (left - 22.6).abs().max() < 0.04)
+    post.claim("a length of about 22.6", (left - 22.6).abs().max() < 0.04)
     post.claim(f"{width} numbers a mean of 0 and a spread of 1", claims.is_standardised(post.after.hidden[1:]))
-    post.claim(f"about √{width}", (left - width**0.5).abs().max() < 0.1)
+    post.claim(f"close to √{width}", (left - width**0.5).abs().max() < 0.1)
 
 
 @lesson
 def test_depth(guess, add, rival):
     whole = rival.after
-    paris, lyon = analysis.lens(whole, "paris"), analysis.lens(whole, rival.view.target)
+    paris = analysis.lens(whole, "paris")
     first = paris.rank.tolist().index(1)
     guess.says(f"Cut to {guess.before.layers} of its {whole.layers} layers")
-    guess.claim("talks nonsense", guesses(guess.before)[:2] == ("mt", "hon"))
+    guess.claim("talks nonsense", [word for word, _ in guess.shown.bars()[:2]] == ["mt", "hon"])
     guess.right(str(first), answer(guess.but(layers=first)) == "paris")
     guess.claim("7", first > 7)
     guess.claim("after 7 layers, “paris” is not even among the first 100", paris.rank[7] > 100)
     guess.claim("All 12", first < whole.layers == 12)
     guess.claim(f"The last {whole.layers - first} layers", (paris.rank[first:] == 1).all())
     add.claim(f"up to {first}", add.after.layers == first)
-    jump = f"from below 0.02 to {rounded(probability(add.after, 'paris'))} in one layer"
+    jump = f"from below 0.02 to {add.shown.probability('paris')} in one layer"
     add.claim(jump, paris.probability[:first].max() < 0.02)
     rival.says(f"Type {rival.view.target}")
-    rival.claim("they raise it", (lyon.probability[-4:].diff() > 0).all())
-    rival.claim(f"ends third, at {rounded(lyon.probability[-1])}", lyon.rank[-1] == 3)
-    rival.claim("all French cities", set(guesses(whole)) == {"paris", "lille", "lyon", "marseille", "tours"})
+    rival.claim("they raise it", (rival.shown.drawn("lens", "y")[-4:].diff() > 0).all())
+    cities = [word for word, _ in rival.shown.bars()]
+    rival.claim(f"ends third, at {rival.shown.probability('lyon')}", cities[2] == "lyon")
+    rival.claim("all French cities", set(cities) == {"paris", "lille", "lyon", "marseille", "tours"})
 
 
 @pytest.mark.thorough
 @lesson
 def test_learning(guess, causal, full):
-    guess.claim("to reverse digits", guess.view.task == "reverse")
+    guess.claim("to reverse digits", causal.view.task == "reverse")
     guess.says(f"The mask is {guess.step.page.request.mask}")
+    guess.claim("the grey cells are blocked", claims.future_is_grey(guess.shown.head))
     guess.right("No, never", claims.first_half_is_guessed(causal))
     causal.says(f"for {causal.training.steps} steps")
-    causal.claim("Only {accuracy}", causal.training.accuracy < 0.1)
-    causal.claim("The loss falls a little", claims.loss_falls_a_little(causal.training))
+    causal.claim("Only {accuracy}", claims.accuracy_of(causal.shown) < 0.1)
+    causal.claim("The loss falls a little", claims.loss_falls_a_little(causal.shown))
     causal.claim("can only be guessed", claims.first_half_is_guessed(causal))
-    full.claim("{accuracy} right", full.training.accuracy > 0.9)
+    full.claim("{accuracy} right", claims.accuracy_of(full.shown) > 0.9)
     full.claim("the same number of steps", full.training.steps == causal.training.steps)
     full.claim("each position reads its mirror image", claims.mirror_heads(full.training.snapshots[-1]) >= 2)
     full.claim("Training found that", claims.mirror_heads(full.training.snapshots[0]) == 0)
@@ -199,17 +211,17 @@ def test_learning(guess, causal, full):
 
 @lesson
 def test_context(guess, layers, habits, own):
-    start, end = (cosine(step.after, step.view.depth, "bank") for step in (guess, layers))
+    start, end = (step.shown.cosine("bank") for step in (guess, layers))
     guess.claim("above 0.9", start > 0.9)
     guess.says(f"all {guess.before.layers} layers")
     guess.right("Lower", end < start - 0.15)
     layers.says(f"Layers passed to {layers.view.depth}")
-    layers.says(f"From {rounded(start)} to {rounded(end)}")
-    one_sense = layers.but(text="She left the bank with cash and went back to the bank.")
-    layers.claim("and went back to the bank”, it stays above 0.8", cosine(one_sense, layers.view.depth, "bank") > 0.8)
-    habits.says(f"prefers “{answer(habits.before)}”")
-    habits.says(f"“{answer(habits.after)}” leads, at {rounded(probability(habits.after, 'she'))}")
-    own.claim("BERT says “{answer}”", answer(own.after) == "were")
+    layers.says(f"From about {rounded(start)} to about {rounded(end)}")
+    one_sense = layers.shown_with(request__text="She left the bank with cash and went back to the bank.")
+    layers.claim("and went back to the bank”, it stays above 0.8", one_sense.cosine("bank") > 0.8)
+    habits.says(f"prefers “{habits.shown_before.answer}”")
+    habits.says(f"“{habits.shown.answer}” leads, at {habits.shown.probability('she')}")
+    own.claim("BERT says “{answer}”", own.shown.answer == "were")
 
 
 @pytest.mark.thorough
@@ -217,13 +229,14 @@ def test_context(guess, layers, habits, own):
 def test_circuit(guess, find, read, remove):
     found, restored, random = claims.circuit_of(find)
     guess.says(f"{found.scores.numel()} heads")
+    guess.claim("a twin whose subject", "old. The key near the house" in guess.shown.text("preview"))
     guess.right("About 10", restored[10] > 0.7)
     guess.claim("Just 1", restored[1] < 0.5)
     guess.claim("less than a third", max(restored[1], *found.exact.values(), 0) < 1 / 3)
-    find.says(f"the top 10 heads restore {rounded(restored[10])}")
+    find.says(f"the top 10 heads restore about {rounded(restored[10])}")
     find.claim("random heads restore nothing", abs(random[10]) < 0.01)
     read.claim("The strongest was layer 8, head 10", found.heads(1) == [(read.view.layer, read.view.head)] == [(8, 10)])
-    weights = dict(zip(read.after.tokens, read.head[read.view.token], strict=True))
+    weights = read.shown.lit
     read.says(f"{rounded(weights['keys'])} of its attention to “keys”")
     read.claim("next to none to “house”", weights["house"] < 0.01)
-    remove.claim("it is still “{answer}”", answer(remove.after) == answer(remove.before) == "were")
+    remove.claim("it is still “{answer}”", remove.shown.answer == remove.shown_before.answer == "were")

@@ -5,92 +5,98 @@ import torch
 
 from encoder import analysis
 from tests.course import claims
-from tests.course.claims import answer, cosine, guesses, lengths, places, probability, rounded, same
+from tests.course.claims import answer, lengths, places, rounded, same
 
 lesson = claims.lesson_in("zh")
 
 
 @lesson
 def test_tokens(guess, rare, ids, own):
-    guess.claim("一个汉字就是一个词元", guess.before.tokens == ["[CLS]", *guess.step.page.request.text, "[SEP]"])
+    guess.claim("一个汉字就是一个词元", guess.shown.tokens == ["[CLS]", *guess.step.page.request.text, "[SEP]"])
     guess.says(f"只有 {guess.model.config.vocab_size} 项")
     guess.right("记作“不认识”", "犇 [UNK]" in rare.after.tokens)
-    rare.claim("页面上还标着原字", "犇 [UNK]" in rare.after.tokens)
+    rare.claim("页面上还标着原字", "犇 [UNK]" in rare.shown.tokens)
     rare.claim("“王犇”和“王龘”是同一个名字", rare.but(text="他叫王龘。").ids == rare.after.ids)
-    first, second = (ids.after.ids[at] for at in places(ids.after, "花"))
+    first, second = (ids.shown.ids[at] for at in places(ids.shown, "花"))
     ids.claim(f"两个“花”都是 {first}", first == second)
-    own.claim("每个词元配一个向量", own.after.hidden.size(1) == len(own.after.tokens))
+    own.claim("每个词元配一个向量", own.after.hidden.size(1) == len(own.shown.tokens))
 
 
 @lesson
 def test_embeddings(lookup, guess, measure):
-    table = lookup.value()
+    table = lookup.shown.drawn("tensor")
     lookup.says(f"{table.size(1)} 维的向量")
     lookup.claim("完全相同", torch.equal(*table[places(lookup.after, "花")]))
-    cold, hot, book = guess.value()[1:4]
+    cold, hot, book = guess.shown.drawn("tensor")[1:4]
     by_angle = [round(float(torch.cosine_similarity(cold, each, dim=0)), 3) for each in (cold, -cold)]
     guess.claim("同向是 1，垂直是 0，反向是 −1", by_angle == [1, -1])
     guess.right("明显大于零", torch.cosine_similarity(cold, hot, dim=0) > 0.3)
     guess.claim("“冷”和“书”才是这样", torch.cosine_similarity(cold, book, dim=0).abs() < 0.1)
-    trace, depth = measure.after, measure.view.depth
+    cosine, depth = measure.shown.cosine, measure.view.depth
     measure.says(f"拖到 {depth}")
-    measure.claim("都不到 0.1", max(cosine(trace, depth, "书", each) for each in "冷热") < 0.1)
-    measure.says(f"“冷”和“热”有 {rounded(cosine(trace, depth, '冷', '热'))}")
+    measure.claim("都不到 0.1", max(cosine("书", each) for each in "冷热") < 0.1)
+    measure.says(f"“冷”和“热”有 {rounded(cosine('冷', '热'))}")
 
 
 @lesson
 def test_positions(waves, guess, off):
     waves.claim("一模一样", torch.equal(*waves.value("embeddings.tokens")[places(waves.after, "猫")]))
-    waves.claim("自己的一行正弦、余弦值", claims.are_waves(waves.value()))
+    waves.claim("自己的一行正弦、余弦值", claims.are_waves(waves.shown.drawn("tensor")))
     added = waves.value("embeddings.scaled") + waves.value()
     waves.claim("加在词元向量上", same(waves.value("embeddings.output"), added))
-    waves.claim("左边的列变得快", claims.slows_to_the_right(waves.value()))
+    waves.claim("左边的列变得快", claims.slows_to_the_right(waves.shown.drawn("tensor")))
     guess.says(f"经过 {guess.view.depth} 层")
-    guess.claim("相似，但不相同", 0.8 < cosine(guess.before, guess.view.depth, "猫") < 0.995)
+    guess.claim("相似，但不相同", 0.8 < guess.shown.cosine("猫") < 0.995)
     guess.right("不能，两个向量始终相同", claims.twins_stay_equal(off.after, "猫"))
-    off.claim("余弦都是 1", claims.twins_stay_equal(off.after, "猫"))
+    by_depth = {rounded(off.shown_with(view__depth=depth).cosine("猫")) for depth in range(off.after.layers + 1)}
+    off.claim("余弦都是 1", by_depth == {"1.00"})
     off.claim("“猫追狗”和“狗追猫”成了一回事", claims.reorders_only(off.but(text="猫追狗"), off.but(text="狗追猫")))
 
 
 @lesson
 def test_cell(guess, there, back):
-    cell, mirror = there.cell, back.cell
-    guess.right("不一定", abs(cell.score - mirror.score) > 1)
+    cell, (dot, score, weight), (_, mirror_score, mirror_weight) = (
+        there.cell,
+        there.shown.arithmetic,
+        back.shown.arithmetic,
+    )
+    guess.claim("算出查询 q", "q = x W_q" in guess.shown.text("stage"))
+    guess.right("不一定", abs(score - mirror_score) > 1)
     there.says("{}这一行、{}这一列".format(*there.cell_tokens))
     there.says(f"各有 {len(cell.q)} 维")
-    there.says(f"约为 {rounded(cell.dot, 0)}")
+    there.says(f"约为 {rounded(dot, 0)}")
     there.says(f"√{len(cell.q)} = {cell.scale:g}")
-    there.says(f"得分就是 {rounded(cell.score, 1)}")
+    there.says(f"得分约为 {rounded(score, 1)}")
     back.says("{}这一行、{}这一列".format(*back.cell_tokens))
-    back.claim("得分成了负数", mirror.score < 0)
-    back.claim("0.99 以上", cell.weight > 0.99)
-    back.claim("不到 0.001", mirror.weight < 0.001)
+    back.claim("得分成了负数", mirror_score < 0)
+    back.claim("0.99 以上", weight > 0.99)
+    back.claim("不到 0.001", mirror_weight < 0.001)
 
 
 @lesson
 def test_softmax(guess, close, values):
-    row = guess.head[guess.view.token]
-    guess.claim("都是正数，加起来等于 1", (row > 0).all() and same(row.sum(), torch.tensor(1.0)))
+    _, row = guess.shown.softmax
+    guess.claim("都是正数，加起来等于 1", (row > 0).all() and abs(row.sum() - 1) <= 0.00005 * len(row))
     raised, multiplied = (claims.row_with_scores(guess, change) for change in (lambda s: s + 10, lambda s: s * 10))
     guess.claim("都加 10 分", same(raised, row))
     guess.right("不变", same(raised, row))
     guess.claim("都乘以 10 才会变大", multiplied.max() > row.max() + 0.1)
-    cell = close.cell
-    best, second = cell.scores.topk(2).values
+    scores, weights = close.shown.softmax
+    best, second = scores.topk(2).values
     close.claim("在猫这一行", close.cell_tokens == ("猫", "猫"))
-    close.claim("得分最高的是它自己", cell.scores.argmax() == close.view.token)
+    close.claim("得分最高的是它自己", scores.argmax() == close.view.token)
     close.claim("高不到 0.5 分", best - second < 0.5)
-    close.says(f"权重只有 {rounded(cell.weight)}")
-    plain = claims.separator_share(values.before, values.step.page.view)
+    close.says(f"权重只有约 {rounded(weights.max())}")
+    plain = claims.separator_share(values.shown_before.head)
     values.claim(f"第 {values.view.layer} 层平均把一半以上", plain > 0.5)
-    values.claim("不再是这一行里最大的", claims.separator_leads_no_row(values.after, values.view))
+    values.claim("不再是这一行里最大的", claims.separator_leads_no_row(values.shown.head))
     values.claim("值向量很短", claims.separator_values_are_short(values))
-    values.claim("凑满 1", same(values.head.sum(-1), torch.tensor(1.0)))
+    values.claim("凑满 1", same(values.before.attention.sum(-1), torch.tensor(1.0)))
 
 
 @lesson
 def test_masks(guess, causal, zeros, blocked):
-    guess.says(f"量词“{answer(guess.before)}”")
+    guess.says(f"量词“{guess.shown.answer}”")
     guess.right("不能", answer(causal.after) != "本")
     guess.claim(
         "一匹马、一辆车", [answer(guess.but(text=f"我买了一[MASK]{noun}。")) for noun in "马车"] == ["匹", "辆"]
@@ -98,99 +104,104 @@ def test_masks(guess, causal, zeros, blocked):
     other_noun = causal.but(text="我买了一[MASK]马。")
     guess.claim("前面的字同样看不到它", same(causal.after.output[:6], other_noun.output[:6]))
     causal.claim("换成了最小的数", claims.future_is_blocked(causal))
-    causal.claim("对角线上方的权重全是 0", not causal.after.attention.triu(1).any())
-    causal.claim("“本”跌出了前五名", "本" not in guesses(causal.after))
+    causal.claim("对角线上方的权重全是 0", not causal.shown.head.nan_to_num().triu(1).any())
+    causal.claim("“本”跌出了前五名", "本" not in dict(causal.shown.bars()))
     attention, count = blocked.after.attention, len(blocked.after.tokens)
     zeros.claim("0 表示屏蔽", not blocked.after.allowed(0).any())
     zeros.claim("全为 0 的掩码", not blocked.after.allowed(0).any())
-    zeros.claim("总是 1", same(attention.sum(-1), torch.tensor(1.0)))
+    zeros.claim("总是 1", same(zeros.shown.head.sum(-1), torch.tensor(1.0)))
     zeros.claim("同一个最小的数", claims.is_lowest(blocked.value("attention.masked")).all())
     zeros.claim("换成负无穷，确实会这样", torch.full((count,), -torch.inf).softmax(0).isnan().all())
     zeros.right("全都相等", len(attention.unique()) == 1)
     blocked.claim("全为 0", not blocked.after.allowed(0).any())
     blocked.claim(f"{count} 个词元各得 1/{count}", (attention == 1 / count).all())
+    blocked.claim("显示为 0.13", all(0.125 <= weight < 0.135 for weight in blocked.shown.lit.values()))
 
 
 @lesson
 def test_heads(stripe, rank, guess, knock):
-    start, trace = stripe.step.page.view, stripe.after
+    start, end, trace = stripe.shown_before.head, stripe.shown.head, stripe.after
     stripe.says(f"有 {trace.layers} 层，每层 {trace.heads} 个")
-    stripe.claim("看得很分散", trace.attention[start.layer, start.head, 1:-1].max() < 0.5)
+    stripe.claim("看得很分散", start[1:-1].max() < 0.5)
     stripe.says(f"第 {stripe.view.layer} 层第 {stripe.view.head} 头")
-    stripe.claim("几乎每个字都盯着前一个字", stripe.head.diagonal(-1)[1:7].min() > 0.9)
-    layer, head = claims.first_reader(rank)
+    stripe.claim("几乎每个字都盯着前一个字", end.diagonal(-1)[1:7].min() > 0.9)
+    ranked = rank.shown.bars("ranking")
+    weights = [float(weight) for _, weight in ranked]
+    layer, head = map(int, claims.NUMBER.findall(ranked[0][0]))
     rank.says(f"{rank.after.tokens[rank.view.token]} 已经选好")
     rank.says(f"把到设为{rank.after.tokens[rank.view.to]}")
     rank.says(f"排第一的是第 {layer} 层第 {head} 头")
-    rank.claim("一半以上", claims.readers(rank).max() > 0.5)
+    rank.claim("一半以上", weights[0] > 0.5)
     guess.claim("就是这个头", (guess.view.layer, guess.view.head) == (layer, head))
-    guess.says(f"填“{answer(guess.before)}”，概率是 {rounded(probability(guess.before, '东'))}")
-    guess.claim("不止这一个", (claims.readers(rank) > 0.3).sum() > 1)
-    guess.right("仍然填“东”", answer(knock.after) == "东")
+    guess.says(f"填“{guess.shown.answer}”，概率是 {guess.shown.probability('东')}")
+    guess.claim("不止这一个", weights[1] > 0.3)
+    guess.right("仍然填“东”", knock.shown.answer == "东")
     part = claims.knocked_out(knock)
     knock.claim("敲除这个头", (part.layer, part.index) == (knock.view.layer, knock.view.head))
-    knock.says(f"仍有 {rounded(probability(knock.after, '东'))}")
+    knock.says(f"仍有 {knock.shown.probability('东')}")
 
 
 @lesson
 def test_feed_forward(guess, relu, knock):
     guess.claim("每个词元单独通过", claims.feed_forward_keeps_tokens_apart(guess))
     guess.claim("max(0, x)", claims.is_relu(guess))
-    guess.claim("过 ReLU 之前是这样", guess.value().all())
-    guess.right("一半左右", 0.4 < claims.zero_share(guess) < 0.6)
-    relu.claim("负数都没了", relu.value().min() == 0)
-    relu.claim("自己的图案", claims.patterns_differ(relu))
+    guess.claim("过 ReLU 之前是这样", guess.shown.drawn("tensor").all())
+    guess.right("一半左右", 0.4 < (relu.shown.drawn("tensor") == 0).float().mean() < 0.6)
+    relu.claim("负数都没了", relu.shown.drawn("tensor").min() == 0)
+    relu.claim("自己的图案", claims.patterns_differ(relu.shown.drawn("tensor")))
     knock.says(f"{knock.model.config.d_ff} 个神经元")
     knock.claim("不在词元之间传递信息", claims.feed_forward_keeps_tokens_apart(guess))
     knock.claim(f"敲除第 {knock.view.layer} 层", claims.knocked_out(knock).layer == knock.view.layer)
-    knock.says("从 {} 跌到 {}".format(*(rounded(probability(trace, "本")) for trace in (knock.before, knock.after))))
-    knock.says(f"“{answer(knock.after)}”成了第一")
+    bars = knock.shown.bars("effect")  # five of the plain run, then five of the changed one
+    knock.says("从 {} 跌到 {}".format(*(number for word, number in bars if word == "本")))
+    knock.says(f"“{bars[5][0]}”成了第一")
 
 
 @lesson
 def test_residuals(guess, pile, post):
-    guess.claim("只往上加", claims.adds_to_the_stream(guess))
+    guess.claim("只往上加", claims.adds_to_the_stream(guess) and "x + " in guess.shown.text("stage"))
     guess.claim("x + 子层(归一化(x))", guess.model.config.norm == "pre")
     guess.right("越来越长", (lengths(guess.before).diff(dim=0) > 0).all())
     guess.claim("近乎垂直", claims.adds_at_right_angles(guess.before))
-    mean = lengths(pile.after).mean(1)
+    mean = pile.shown.lengths.mean(1)
     pile.says(f"从 {pile.before.layers} 拖到 {pile.after.layers}")
     pile.claim("从不到 30 一直涨到 70 以上", mean[0] < 30 and mean[-1] > 70 and (mean.diff() > 1).all())
     pile.claim("再做一次归一化", claims.is_standardised(pile.after.output))
-    left, width = lengths(post.after)[1:], post.model.config.d_model
+    left, width = post.shown.lengths[1:], post.model.config.d_model
     post.claim("BERT 把归一化放在主路上", claims.first_model("zh").config.norm == "post")
-    post.claim("都成了 22.6", (left - 22.6).abs().max() < 0.04)
+    post.claim("都约为 22.6", (left - 22.6).abs().max() < 0.04)
     post.claim(f"{width} 个分量的均值为 0、标准差为 1", claims.is_standardised(post.after.hidden[1:]))
-    post.claim(f"约为 √{width}", (left - width**0.5).abs().max() < 0.1)
+    post.claim(f"接近 √{width}", (left - width**0.5).abs().max() < 0.1)
 
 
 @lesson
 def test_depth(guess, add, rival):
     whole = rival.after
-    east, north = analysis.lens(whole, "东"), analysis.lens(whole, rival.view.target)
+    east, north = analysis.lens(whole, "东"), rival.shown.drawn("lens", "y")
     guess.says(f"{whole.layers} 层只留 {guess.before.layers} 层")
-    guess.claim("只会填句号", answer(guess.before) == "。")
+    guess.claim("只会填句号", guess.shown.answer == "。")
     guess.says(f"加到 {add.after.layers} 层")
     guess.right("“北”", answer(add.after) == "北")
     guess.says(f"要到 {east.rank.tolist().index(1)} 层才填“东”")
     add.says(f"拖到 {add.after.layers}")
-    add.says("“{}”和“{}”".format(*guesses(add.after)))
+    add.says("“{}”和“{}”".format(*dict(add.shown.bars())))
     rival.says(f"输入{rival.view.target}")
-    rival.claim("经过 9 层，“北”升到 0.6 以上", north.probability[9] > 0.6)
-    rival.claim(f"走完 {whole.layers} 层，却不到 0.01", north.probability[-1] < 0.01)
+    rival.claim("经过 9 层，“北”升到 0.6 以上", north[9] > 0.6)
+    rival.claim(f"走完 {whole.layers} 层，却不到 0.01", north[-1] < 0.01)
 
 
 @pytest.mark.thorough
 @lesson
 def test_learning(guess, causal, full):
-    guess.claim("任务是倒序", guess.view.task == "reverse")
+    guess.claim("任务是倒序", causal.view.task == "reverse")
     guess.claim("用的是因果掩码", guess.step.page.request.mask == "causal")
+    guess.claim("灰色的格子都被挡住了", claims.future_is_grey(guess.shown.head))
     guess.right("怎么练也学不会", claims.first_half_is_guessed(causal))
     causal.says(f"{causal.training.steps} 步")
-    causal.claim("只有 {accuracy}", causal.training.accuracy < 0.1)
-    causal.claim("损失是降了一些", claims.loss_falls_a_little(causal.training))
+    causal.claim("只有 {accuracy}", claims.accuracy_of(causal.shown) < 0.1)
+    causal.claim("损失是降了一些", claims.loss_falls_a_little(causal.shown))
     causal.claim("前一半只能靠猜", claims.first_half_is_guessed(causal))
-    full.claim("到了 {accuracy}", full.training.accuracy > 0.9)
+    full.claim("到了 {accuracy}", claims.accuracy_of(full.shown) > 0.9)
     full.claim("同样的步数", full.training.steps == causal.training.steps)
     full.claim("看着与自己对称的位置", claims.mirror_heads(full.training.snapshots[-1]) >= 1)
     full.claim("自己练出来的", claims.mirror_heads(full.training.snapshots[0]) == 0)
@@ -198,30 +209,31 @@ def test_learning(guess, causal, full):
 
 @lesson
 def test_context(guess, layers, measure_word, own):
-    start, end = (cosine(step.after, step.view.depth, "花") for step in (guess, layers))
+    start, end = (step.shown.cosine("花") for step in (guess, layers))
     guess.claim("0.9 以上", start > 0.9)
     guess.says(f"走完 {guess.before.layers} 层")
     guess.right("明显降低", end < start - 0.15)
     layers.says(f"拖到 {layers.view.depth}")
-    layers.says(f"从 {rounded(start)} 降到 {rounded(end)}")
+    layers.says(f"从约 {rounded(start)} 降到约 {rounded(end)}")
     one_sense = "他种花，也买了一朵花。"
     layers.says(one_sense)
-    layers.claim("仍在 0.8 以上", cosine(layers.but(text=one_sense), layers.view.depth, "花") > 0.8)
-    book, horse = measure_word.before, measure_word.after
-    measure_word.says(f"“{answer(book)}”换成了“{answer(horse)}”，概率 {rounded(probability(horse, '匹'))}")
-    own.claim("一个空只填一个字", len(answer(own.after)) == 1)
+    layers.claim("仍在 0.8 以上", layers.shown_with(request__text=one_sense).cosine("花") > 0.8)
+    book, horse = measure_word.shown_before, measure_word.shown
+    measure_word.says(f"“{book.answer}”换成了“{horse.answer}”，概率 {horse.probability('匹')}")
+    own.claim("一个空只填一个字", len(own.shown.answer) == 1)
 
 
 @lesson
 def test_circuit(guess, find, read, remove):
     found, restored, random = claims.circuit_of(find)
     guess.says(f"{found.scores.numel()} 个头")
+    guess.claim("每行是一对句子", "clean corrupt" in guess.shown.text("preview"))
     guess.right("10 个左右", restored[10] > 0.7)
     guess.claim("1 个就够", restored[1] < 0.5)
     guess.claim("不到三成", restored[1] < 0.3)
-    find.says(f"前 10 个头恢复了 {rounded(restored[10])}")
+    find.says(f"前 10 个头恢复了约 {rounded(restored[10])}")
     find.claim("几乎毫无作用", abs(random[10]) < 0.03)
     read.claim("第 10 层第 4 头", found.heads(1) == [(read.view.layer, read.view.head)] == [(10, 4)])
-    weights = dict(zip(read.after.tokens, read.head[read.view.token], strict=True))
+    weights = read.shown.lit
     read.says(f"把 {rounded(weights['马'])} 的注意力给了“马”")
-    remove.claim("仍然是“{answer}”", answer(remove.after) == answer(remove.before) == "匹")
+    remove.claim("仍然是“{answer}”", remove.shown.answer == remove.shown_before.answer == "匹")

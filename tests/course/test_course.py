@@ -33,7 +33,7 @@ def test_every_step_points_asks_and_responds(language, name):
     steps = course(language)[name].steps
     body_room, response_room = ROOM[language]
     assert {bool(step.choices) for step in steps} == {True, False}
-    for step in steps:
+    for index, step in enumerate(steps):
         assert step.look_at
         assert step.choices or step.goal or step.job
         assert 0 < size(step.body, language) <= body_room
@@ -41,7 +41,7 @@ def test_every_step_points_asks_and_responds(language, name):
             assert 0 < size(response, language) <= response_room
         if step.goal:
             assert step.is_reached(step.ending) and not step.is_reached(step.page)
-        assert "**" not in CheckedStep(step).prose  # emphasis can fail beside Chinese punctuation
+        assert "**" not in CheckedStep(language, name, index).prose  # emphasis can fail beside Chinese punctuation
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
@@ -51,7 +51,7 @@ def test_every_lesson_has_its_claims_checked(language):
 
 
 def test_the_guard_finds_what_is_unchecked():
-    step = CheckedStep(course("en")["cell"].steps[2])
+    step = CheckedStep("en", "cell", 2)
     with pytest.raises(AssertionError, match="has no claim"):
         step.check_complete()
     with pytest.raises(AssertionError, match="does not say"):
@@ -59,7 +59,11 @@ def test_the_guard_finds_what_is_unchecked():
     with pytest.raises(AssertionError, match="is wrong to say"):
         step.claim("more than 0.99", False)
     step.says("more than 0.9")  # a part of a number does not cover it
-    step.says("only 2.3")
+    step.says("only about 2.3")
     assert step.unclaimed_numbers() == ["0.99", "0.001"]
+    with pytest.raises(AssertionError, match="no claim on what the page shows"):
+        step.check_complete()
+    with pytest.raises(AssertionError, match="does not look at predictions"):
+        step.shown.bars()
     with pytest.raises(AssertionError, match="unchecked numbers"):
         step.check_complete()

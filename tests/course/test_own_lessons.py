@@ -5,9 +5,13 @@ import re
 import pytest
 
 import encoder
+from encoder.catalogue import say
 from encoder.cli import main
 from encoder.service.host import Host
 from encoder.service.lessons import PLACES, own_lessons
+from encoder.ui.page import ready_screen
+from encoder.ui.web import downloads
+from tests import oracle
 from tests.live import ROOT
 from tests.pages import Visitor, text_of, walk
 
@@ -51,6 +55,67 @@ def test_a_step_with_a_job_waits_for_a_run_on_its_own_settings(tmp_path):
     assert verdict(reader.click("solve").wait()) == "right"
 
 
+def ids_in(visitor):
+    return {node["attributes"].get("id") for node in walk(visitor.tree)}
+
+
+@pytest.mark.parametrize(
+    ("task", "control"),
+    [
+        ('Goal: {"request.mask": "causal"}', "mask"),
+        ('Try: {"request.seed": 3}', "seed"),
+        ('Goal: {"request.architecture.heads": 2}', "architecture-heads"),
+        ('Goal: {"view.layer": 1, "view.head": 2}', "tiles"),
+        (
+            'Goal: {"request.interventions": [{"kind": "knock_out", "part": "attention", "layer": 0}]}',
+            "knock-attention",
+        ),
+        ('Goal: {"request.interventions": [{"kind": "knock_out", "part": "attention", "layer": 1}]}', "tiles"),
+        ('Goal: {"view.experiment": "sweep"}\nRun: sweep', "tool-sweep"),
+    ],
+)
+def test_a_teachers_step_keeps_its_evidence_and_the_control_for_its_goal(tmp_path, task, control):
+    page = PAGE.replace("}", ', "view.tab": "experiment", "view.experiment": "knock_out"}')
+    reader = opened(tmp_path, f"# T\n## A\n{page}\nLook at: effect\n{task}")
+    assert ids_in(reader) & {"effect", control, "head", "fill", "padding"} == {"effect", control}
+    assert verdict(reader.click("solve").wait()) == "right"
+    assert ids_in(reader.click("unfold")) >= {"effect", control, "padding", "tool-paint"}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'Goal: {"request.mask": "causal"}',
+        'Look at: mask\nGoal: {"request.mask": "causal"}',
+        'Look at: head\nGoal: {"view.token": 1, "view.key": 2}',
+        'Look at: head\nGoal: {"view.tab": "inside"}',
+        'Look at: head\nGoal: {"view.depth": 1}',
+    ],
+)
+def test_a_step_that_names_no_evidence_or_whose_control_is_elsewhere_keeps_the_whole_page(tmp_path, lines):
+    assert ids_in(opened(tmp_path, f"# T\n## A\n{PAGE}\n{lines}")) >= {"map", "head", "switches", "architecture"}
+
+
+def test_a_refusal_stands_where_the_evidence_would(bert):
+    reader = Visitor(Host([oracle.BERT], device="cpu")).send({"do": "lesson", "lesson": "depth", "step": 2}).wait()
+    assert "unflappable" in text_of(reader.fill("target", "unflappable").find("step-evidence"))
+    assert len(reader.errors) == 1
+
+
+def test_the_report_of_a_step_has_the_whole_tab(tmp_path):
+    reader = opened(tmp_path, f"# T\n## A\n{PAGE}\nLook at: head")
+    assert say("ranking") not in text_of(reader.tree)
+    assert say("ranking") in downloads.make(ready_screen(reader.host, reader.message()), "report").decode()
+
+
+def test_a_released_lesson_can_be_taken_to_its_end():
+    reader = Visitor(Host(["tutorial"], lessons=ROOT / "tests" / "frozen" / "lessons-1"))
+    assert verdict(reader.send({"do": "lesson", "lesson": "own/lesson"}).set(view__choice=0)) == "right"
+    assert verdict(reader.click("next-step").fill("mask", "causal")) == "right"
+    for _ in range(2):
+        assert verdict(reader.click("next-step").click("solve").wait()) == "right"
+
+
 def test_a_teachers_text_stays_text(tmp_path):
     words = "<script>x</script> {state.request} [a](javascript:x) ![b](http://localhost/b.png) [c](http://localhost/)"
     reader = opened(tmp_path, f"# <b>T</b>\n## A\n{PAGE}\n\n{words}\n\n```\nPage: stays\n# code\n```")
@@ -73,7 +138,7 @@ def test_a_teachers_text_stays_text(tmp_path):
 def test_the_manuals_lesson_reads_the_same_however_it_is_saved(tmp_path, saved):
     (tmp_path / "a.MD").write_bytes(saved(re.search(r"```markdown\n(.*?)```", MANUAL, re.DOTALL)[1]).encode())
     predict, change = own_lessons(tmp_path)["own/a"].steps
-    assert (predict.look_at, [each.is_right for each in predict.choices]) == ("tokens", [True, False])
+    assert (predict.look_at, [each.is_right for each in predict.choices]) == (["tokens"], [True, False])
     assert (change.goal, len(change.response)) == ({"request.text": "The capital of Italy is [MASK]."}, 1)
 
 

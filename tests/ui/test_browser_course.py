@@ -1,76 +1,128 @@
 """The whole course, taken in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from encoder.service.lessons import course, plain_text
 from encoder.service.models import CHINESE_BERT
+from encoder.ui.panels.run_controls import MASKS
 from tests import oracle
+
+LAPTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 390, "height": 844}
+# Its middle and the middle of each edge must be what a finger would touch there: not scrolled away, cut off or covered.
+IS_IN_VIEW = """element => {
+  const { left, right, top, bottom, width, height } = element.getBoundingClientRect();
+  const [x, y] = [left + width / 2, top + height / 2];
+  const points = [[x, y], [x, top + 1], [x, bottom - 1], [left + 1, y], [right - 1, y]];
+  return height > 0 && points.every(point => element.contains(document.elementFromPoint(...point)));
+}"""
+CHARTS_FIT = """() => [...document.querySelectorAll("#step-evidence .js-plotly-plot")].every(
+  plot => plot.layout.width === plot.parentElement.clientWidth && plot.layout.height === plot.parentElement.clientHeight
+)"""
+# A lesson gives a decimal as the page prints it, unless it says that this is a bound or is rounded.
+HEDGED = re.compile(r"(?:about|below|above|than|between [\d.]+ and|between|约为?|不到|在|到) [\d.]+|[\d.]+ 以上")
+DECIMAL = re.compile(r"\d+\.\d+%?")
+
+
+def control_for(step, path):
+    """What a reader would use to change one setting of the goal."""
+    view, value = step.ending.view, step.goal[path]
+    match name := path.rpartition(".")[2]:
+        case "text":
+            return "#sentence textarea"
+        case "token" | "key" if "view.key" in step.goal:
+            return "#head .plot"
+        case "layer" | "head":
+            return f"#head-{view.layer}-{view.head}"
+        case "stage":
+            return f"[data-stage='{value}']"
+        case "interventions":
+            return f"#knock-{value[-1].part}"
+        case "norm":
+            return "#architecture-norm"
+    return f"#{name}"
 
 
 def do_by_hand(page, step):
     """With the control that a reader would use, so a goal that the page cannot reach fails."""
-    goal = dict(step.goal)
-    view = step.ending.view
-    tokens = page.tab.locator("#tokens .token").count()
-    if "view.key" in goal:
-        page.click_cell("head" if view.tab == "attention" else "tensor", view.key, view.token, tokens, tokens)
-        goal.pop("view.token", None)
-    for path, value in goal.items():
-        name = path.rpartition(".")[2]
-        match name:
-            case "text":
-                page.type(value)
-            case "layer" | "head":
-                page.click(f"#head-{view.layer}-{view.head}")
-            case "token":
-                page.click(f"#token-{value}")
-            case "stage":
-                page.click(f"[data-stage='{value}']")
-            case "layers" | "depth":
-                page.fill(f"#{name}", str(value))
-            case "target":
-                page.fill("#target", value).press("Enter")
-            case "interventions":
-                page.click(f"#knock-{value[-1].part}")
-            case "to":
-                page.tab.select_option("#to", index=value + 1)
-            case "mask":
-                page.tab.select_option(
-                    "#mask", index=["full", "causal", "self", "", "segments", "blocked"].index(value)
-                )
-            case "norm":
-                page.tab.select_option("#architecture-norm", index=["pre", "post"].index(value))
+    for path, value in step.goal.items():
+        control = control_for(step, path)
+        match path.rpartition(".")[2]:
             case "key":
+                tokens = page.tab.locator("#tokens .token").count()
+                page.click_cell("head", value, step.ending.view.token, tokens, tokens)
+            case "token" if "view.key" in step.goal:
                 pass
+            case "text" | "layers" | "depth":
+                page.fill(control, str(value))
+            case "target":
+                page.fill(control, value).press("Enter")
+            case "to":
+                page.tab.select_option(control, index=value + 1)
+            case "mask":
+                page.tab.select_option(control, index=MASKS.index(value))
+            case "norm":
+                page.tab.select_option(control, index=["pre", "post"].index(value))
             case _:
-                page.click(f"#{name}")
+                page.click(control)
     if step.job == "train":  # what a whole run reaches is among the lesson's claims, which are tested apart
-        page.fill("#steps", "30").press("Enter")
+        page.click("#unfold").fill("#steps", "30").press("Enter").click("#unfold")
     if step.job:
         page.settle().click(f"#{step.job}-job button")
 
 
+def out_of_view(page, step, is_done=True):
+    """Of the lesson's words and buttons, its controls and its evidence, on a phone and on a laptop."""
+    selectors = ["#lesson :is(h2, .prose, button:not(#show-me))", *(control_for(step, path) for path in step.goal)]
+    selectors += [f"#{step.job}-job button"] if step.job else []
+    for place in step.look_at:  # a result that the task makes has its place kept for it
+        selectors.append(f"#{place}" if is_done or page.tab.locator(f"#{place}").count() else "#awaited")
+    missing = []
+    for size in (PHONE, LAPTOP):
+        page.tab.set_viewport_size(size)
+        for selector in selectors:
+            seen = page.tab.locator(selector).evaluate_all(f"elements => elements.map({IS_IN_VIEW})")
+            if not (seen and all(seen)):
+                missing.append((step.title, size["width"], selector))
+    page.tab.wait_for_function(CHARTS_FIT)
+    return missing
+
+
+def printed(page, step):
+    """The decimals in the step's evidence, as text or within a chart."""
+    places = [f"#{place}" for place in step.look_at]
+    texts = [*map(page.text, places), *page.tab.locator(f":is({', '.join(places)}) svg text").all_text_contents()]
+    return set(DECIMAL.findall(" ".join(texts)))
+
+
 def take(open_page, language, lessons):
     oracle.load_or_skip(CHINESE_BERT if language == "zh" else oracle.BERT)
-    page = open_page(locale=language, width=1366, height=768).from_menu("course", "button >> nth=0")
+    page = open_page(locale=language, **LAPTOP).from_menu("course", "button >> nth=0")
     response = page.tab.locator("#response")
+    missing = []
     for lesson in lessons:
         for step in lesson.steps:
             assert (page.text("#lesson h2"), response.inner_text()) == (step.title, "")
             assert page.tab.input_value("#sentence textarea") == step.page.request.text
-            expect(page.tab.locator(f"#{step.look_at}[data-pointed-at]")).to_be_in_viewport(ratio=0.3)
-            if step.choices:
-                index, right = next((index, each) for index, each in enumerate(step.choices) if each.is_right)
+            missing += out_of_view(page, step, is_done=False)
+            for index, choice in sorted(enumerate(step.choices), key=lambda each: each[1].is_right):
                 page.click(f"#lesson .choices button >> nth={index}")
-                expect(response).to_contain_text(plain_text(right.response[0])[:8])
-            else:
+                expect(response).to_contain_text(plain_text(choice.response[0])[:8])
+                missing += out_of_view(page, step)
+            if not step.choices:
                 do_by_hand(page, step)
             expect(response).to_have_attribute("data-verdict", "right", timeout=120_000)
-            expect(page.tab.locator("#next-step")).to_be_in_viewport(ratio=1)
-            assert page.settle().tab.locator(".notice.error").all_inner_texts() == []
+            missing += out_of_view(page.settle(), step)
+            assert page.tab.locator(".notice.error").all_inner_texts() == []
             assert "{" not in response.inner_text()
+            assert set(DECIMAL.findall(HEDGED.sub("", page.text("#lesson")))) <= printed(page, step), step.title
+            if step.job == "train":  # the map and the sentence are still the untrained encoder's
+                assert not page.tab.locator("#map, #tokens").first.is_visible()
             page.click("#next-step")
+    assert missing == []
     return page
 
 
@@ -83,3 +135,12 @@ def test_the_first_lessons_lead_from_one_to_the_next(open_page):
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_the_whole_course(open_page, language):
     assert take(open_page, language, course(language).values()).tab.locator("#lesson").count() == 0
+
+
+def test_the_whole_page_is_one_click_away_and_the_next_step_folds_it_again(open_page):
+    page = open_page(**LAPTOP).from_menu("course", "button >> nth=2")
+    assert page.tab.locator("#map, #source").count() == 0
+    assert page.click("#unfold").tab.locator("#map, #source").count() == 2
+    assert page.tab.locator("[data-stage='embeddings.positions']").evaluate(IS_IN_VIEW)
+    assert page.click("#next-step").tab.locator("#map").count() == 0
+    assert page.click("#tab-attention").tab.locator("#map, #switches").count() == 2

@@ -9,7 +9,7 @@ from encoder.ui.events.controls import Bind, OpenLink, PickModel, Pin, Select, S
 from encoder.ui.events.course import OpenStep, SetLanguage, SolveStep
 from encoder.ui.events.datasets import ApplyPruning, ChooseCell, ChooseFile, Filter, MapLabel, OpenExample, ReadAs
 from encoder.ui.events.event import Event
-from encoder.ui.events.in_browser import Copy, Download, LogOut, SaveImage, ShowPlace, SwitchTheme, Undo
+from encoder.ui.events.in_browser import Copy, Download, LogOut, SaveImage, SwitchTheme, Undo
 from encoder.ui.events.interventions import Paint, Remove, Toggle
 from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
 
@@ -17,7 +17,7 @@ Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExampl
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
 Datasets = ChooseFile | ReadAs | MapLabel | Filter | ChooseCell | OpenExample | ApplyPruning
 ServerEvent = Controls | Datasets | Toggle | Paint | Remove | Jobs | OpenStep | SolveStep | SetLanguage
-BrowserEvent = SwitchTheme | LogOut | ShowPlace | Undo | SaveImage | Download | Copy
+BrowserEvent = SwitchTheme | LogOut | Undo | SaveImage | Download | Copy
 _READER: TypeAdapter[ServerEvent] = TypeAdapter(Annotated[ServerEvent, Field(discriminator="do")])
 
 

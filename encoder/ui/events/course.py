@@ -44,7 +44,11 @@ class OpenStep(Event):
         if (key := f"{self.lesson} {self.step}") in answers and not self.afresh:  # as the reader left it
             page = step.ending.change({"view.choice": answers[key]})
         page = page.change({"view.lesson": self.lesson, "view.step": self.step})
-        return (opening(page) if page.view.tab == "corpus" else dict(page)) | {"dropped": "", "panel": ""}
+        return (opening(page) if page.view.tab == "corpus" else dict(page)) | {
+            "dropped": "",
+            "panel": "",
+            "unfolded": False,
+        }
 
 
 class SolveStep(Event):

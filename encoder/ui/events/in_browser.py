@@ -13,12 +13,6 @@ class SwitchTheme(Event):
     do: Literal["theme"] = "theme"
 
 
-class ShowPlace(Event):
-    """Brings what a lesson's step points at into view."""
-
-    do: Literal["show_place"] = "show_place"
-
-
 class Undo(Event):
     do: Literal["undo"] = "undo"
     redo: bool = False

@@ -7,9 +7,8 @@ from markdown_it.tree import SyntaxTreeNode
 
 from encoder import Trace
 from encoder.service.lessons import Lesson, Step, settings_of
-from encoder.ui.events.controls import set_view
+from encoder.ui.events.controls import Set, set_view
 from encoder.ui.events.course import OpenStep, SolveStep
-from encoder.ui.events.in_browser import ShowPlace
 from encoder.ui.panels import jobs
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, el
@@ -19,7 +18,7 @@ TAGS = ("p", "ul", "ol", "li", "strong", "em", "blockquote", "h3")
 BLANK = re.compile(r"\{(answer|probability|tokens|accuracy)\}")
 
 
-def draw(screen: Screen, trace: Trace | None) -> Node | None:
+def draw(screen: Screen, trace: Trace | None, can_fold: bool) -> Node | None:
     lesson = screen.lesson
     step = screen.step
     if lesson is None or step is None:
@@ -33,13 +32,22 @@ def draw(screen: Screen, trace: Trace | None) -> Node | None:
         el(".heading", el("p.muted", f"{lesson.title} · {index + 1} / {len(lesson.steps)}"), close),
         el("h2", step.title),
         el(".prose", rendered(step.body, blanks)),
-        step.look_at and button(screen.say("lessons.show"), ShowPlace(), ".link#show-me"),
         asking,
-        navigation(screen, lesson, index),
+        el(".row.navigation", folding_switch(screen, step, can_fold), navigation(screen, lesson, index)),
         aria_label=lesson.title,
-        data_look_at=step.look_at,
-        data_step=f"{screen.language} {screen.view.lesson} {index}",
+        data_step=f"{screen.language} {screen.view.lesson} {index} {screen.state.unfolded}",
     )
+
+
+def folding_switch(screen: Screen, step: Step, can_fold: bool) -> Node | None:
+    """Where the page stays whole, a narrow screen has a link to what the step looks at instead."""
+    if can_fold:
+        unfolded = screen.state.unfolded
+        words = screen.say("lessons.fold" if unfolded else "lessons.unfold")
+        return button(words, Set(values={"unfolded": not unfolded}), ".link#unfold")
+    if not step.look_at:
+        return None
+    return button(screen.say("lessons.show"), Set(values={}), ".link#show-me", data_reveals=step.look_at[0])
 
 
 def choices(screen: Screen, step: Step, blanks: dict[str, str]) -> list[Node]:
@@ -121,7 +129,7 @@ def response(verdict: str, *content: Node) -> Node:
     return el("#response", *content, role="status", data_verdict=verdict)
 
 
-def navigation(screen: Screen, lesson: Lesson, index: int) -> Node:
+def navigation(screen: Screen, lesson: Lesson, index: int) -> list[Node | bool]:
     name = screen.view.lesson
     names = list(screen.host.lessons(screen.language))
     if index + 1 < len(lesson.steps):
@@ -131,7 +139,7 @@ def navigation(screen: Screen, lesson: Lesson, index: int) -> Node:
     else:
         onward = button(screen.say("lessons.finish"), set_view(lesson=""), ".primary#next-step")
     back = index > 0 and button(screen.say("lessons.back"), OpenStep(lesson=name, step=index - 1), "#last-step")
-    return el(".row.navigation", back, onward)
+    return [back, onward]
 
 
 def live_values(screen: Screen, trace: Trace | None) -> dict[str, str]:

@@ -1,0 +1,92 @@
+"""Folds the page down to what a lesson's step needs: the controls for its task, and the evidence that it looks at.
+
+The whole page is drawn as usual, and those parts are then taken from its tree, so no tab has to know about lessons.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from encoder import KnockOut
+from encoder.service.lessons import CONTROL_PLACES, Step
+from encoder.ui.rendering.protocol import Node
+from encoder.ui.rendering.tree import card, el, find, walk
+from encoder.ui.screen import Screen
+
+CONTROL_GROUPS = ("overview", "diagram")  # a tile, a stage or the slider for layers means nothing outside its picture
+
+
+def parts_for_step(screen: Screen, sentence_card: list, side: list, tab: Any) -> tuple[list, Any] | None:
+    """What to keep of the side and of the open tab, or None where the page must stay whole."""
+    step, rest = screen.step, el("", side, tab)
+    page = el("", sentence_card, rest)
+    if not (step and point_at(step, page) and screen.view.tab == step.page.view.tab == step.ending.view.tab):
+        return None
+    beside, cards, loose = [], [], []
+    for part in pointed_at(rest):
+        name, classes = part["attributes"].get("id"), str(part["attributes"].get("class")).split()
+        if name in ("overview", "map", "diagram"):
+            beside.append(card(screen.say("map"), part, marks="#map") if name == "overview" else part)
+        elif "card" in classes:
+            cards.append(part)
+        else:
+            loose.append(part)
+    if not all(find(page, name) for name in step.look_at):  # it was refused, or it comes once the task is done
+        refusal = next((node for node in walk(rest) if node["attributes"].get("class") == "notice error"), None)
+        is_news = refusal and refusal not in walk(el("", cards, loose))
+        cards.append(refusal if refusal and is_news else el("p.muted#awaited", screen.say("lessons.awaited")))
+    if cards or loose:
+        return beside, [el(".row#step-controls", loose), el("#step-evidence", cards)]
+    return (beside, tab) if beside else None  # the sentence's card is in view as it is
+
+
+def point_at(step: Step, page: Node) -> bool:
+    """Marks the step's controls and evidence, and says whether they are all that it needs."""
+    found = [control for path in step.goal for control in controls_for(step, path, page)]
+    controls = [control for control in [*found, step.job and find(page, f"{step.job}-job")] if control]
+    for place in filter(None, (find(page, name) for name in step.look_at)):
+        place["attributes"]["data-pointed-at"] = "evidence"
+    for control in controls:
+        control["attributes"]["data-pointed-at"] = "control"
+    # A step that looks only at controls has not said where their effect shows, so it could be anywhere.
+    evidence = set(step.look_at) - set(CONTROL_PLACES) - {control["attributes"].get("id") for control in controls}
+    return bool(evidence) and all(found)
+
+
+def controls_for(step: Step, path: str, page: Node) -> list[Node | None]:
+    """What a reader uses to change one setting of the goal. None stands for a control that the page lacks."""
+    view = step.page.view
+    match path:
+        case "view.token" | "view.key" if "view.key" in step.goal or view.key is not None:
+            names = ["head" if view.tab == "attention" else "tensor"]
+        case "view.token":
+            names = ["tokens"]
+        case "view.layer" | "view.head":
+            names = ["tiles"]
+        case "request.interventions":
+            names = []
+            for item in set(step.goal[path]) ^ set(step.page.request.interventions):
+                names.append(f"knock-{item.part}" if isinstance(item, KnockOut) else "painter")
+                head = (item.index if item.part == "head" else None) if isinstance(item, KnockOut) else item.head
+                if item.layer not in (None, view.layer) or head not in (None, view.head):  # it must be selected first
+                    names.append("tiles")
+        case _:
+            return [next((node for node in walk(page) if sets(node, path, step.goal[path])), None)]
+    return [find(page, name) for name in names]
+
+
+def sets(node: Node, path: str, value: object) -> bool:
+    """Whether this is a box or a menu for the setting, or a button that gives it this value."""
+    event: Any = node.get("behaviour", {}).get("on", {})
+    return event.get("field") == path or (path, value) in event.get("values", {}).items()
+
+
+def pointed_at(node: Any) -> Iterator[Node]:
+    """The marked parts, each control with its label or its picture."""
+    if isinstance(node, str):
+        return
+    is_group = node["tag"] == "label" or node["attributes"].get("id") in CONTROL_GROUPS
+    if any("data-pointed-at" in each["attributes"] for each in (walk(node) if is_group else [node])):
+        yield node
+    else:
+        for child in node["children"]:
+            yield from pointed_at(child)
