@@ -99,7 +99,7 @@ def draw(screen: Screen, address: str) -> Node:
         aria_label=screen.say("predictions"),
     )
     typed = inputs.typed_and_tokens(screen, shown, problem)
-    kept = folding.parts_for_step(screen, [*typed, answer], side, body)
+    kept = None if problem else folding.parts_for_step(screen, [*typed, answer], side, body)
     is_folded = kept is not None and not screen.state.unfolded
     if kept and is_folded:
         side, body = kept

@@ -102,6 +102,12 @@ def test_a_refusal_stands_where_the_evidence_would(bert):
     assert len(reader.errors) == 1
 
 
+def test_a_refused_sentence_unfolds_the_page_so_that_a_phone_shows_why(tmp_path):
+    reader = opened(tmp_path, f"# T\n## A\n{PAGE}\nLook at: head")
+    assert reader.find("step-evidence")
+    assert not reader.set(request__text="").find("step-evidence")
+
+
 def test_the_report_of_a_step_has_the_whole_tab(tmp_path):
     reader = opened(tmp_path, f"# T\n## A\n{PAGE}\nLook at: head")
     assert say("ranking") not in text_of(reader.tree)
