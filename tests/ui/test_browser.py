@@ -427,7 +427,7 @@ def test_every_tab_draws_in_the_browsers_language_unclipped_and_accessibly(open_
         assert_sound(page, "html" if tab in ("attention", "corpus") else "#main")  # the rest of the page is the same
     page.from_menu("course", "button >> nth=2").click("#next-step").click("#lesson .choices button >> nth=0")
     assert_sound(page.click("#model summary"))
-    assert "513" in page.click("#unfold").type("a " * 511).text(".notice.error")
+    assert "513" in page.press("Escape").click("#unfold").type("a " * 511).text(".notice.error")
     assert page.click("#language").text("#tab-train") == say("tab.train", "zh" if language == "en" else "en")
 
 
