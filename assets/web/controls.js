@@ -109,6 +109,7 @@ export function listenToControls(root, connection) {
   }
   root.addEventListener("painted", copyWhenReady);
   root.addEventListener("painted", revealWhenReady);
+  root.addEventListener("pointerdown", holdSliderInPlace);
   document.addEventListener("keydown", handleKey);
   for (const type of ["pointerdown", "focusin"]) document.addEventListener(type, closeOtherMenus);
 }
@@ -133,6 +134,20 @@ function closeOtherMenus({ target }) {
   for (const menu of all(document, "details.menu[open]")) {
     if (!menu.contains(/** @type {Node} */ (target))) menu.removeAttribute("open");
   }
+}
+
+/**
+ * On a narrow screen, a response or an answer that grew would push the slider for layers along under the finger.
+ * @param {Event} press
+ */
+function holdSliderInPlace({ target }) {
+  if (/** @type {HTMLElement} */ (target).id !== "layers" || innerWidth >= 1280) return;
+  const cards = all(document, "#lesson, #input");
+  for (const card of cards) card.style.cssText = `height: ${card.getBoundingClientRect().height}px; overflow: hidden`;
+  const release = () => {
+    for (const card of cards) card.style.cssText = "";
+  };
+  for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release, { once: true });
 }
 
 /** @param {string} kind @param {Connection} connection */
