@@ -43,6 +43,7 @@ class Limits:
     result_cache_bytes: int = 1_000 * MB
     result_seconds: int = 86_400
     loads_at_once: int = 4
+    requests_each: int = 4
     requests_waiting: int = 200
     events: int = 200
     actions: int = 8
@@ -82,5 +83,5 @@ PUBLIC = Limits(
     result_cache_bytes=500 * MB,
     result_seconds=3_600,
     jobs_running=24,
-    jobs_waiting=30,
+    jobs_waiting=100,
 )

@@ -1,4 +1,4 @@
-"""A cache bounded in bytes and in time. The least recently used entry goes first, of whoever is past their share."""
+"""A cache bounded in bytes and in time. When it is full, whoever holds more than their share loses entries first."""
 
 import sys
 import threading
@@ -70,7 +70,7 @@ class ByteCache:
             return entry.value
 
     def put(self, key: Hashable, value: object, owner: str = "") -> None:
-        """Also weighs anew a value that has grown. The newest entry always stays: other limits bound its size."""
+        """Put a value again when it has grown. The newest entry always stays, since other limits bound its size."""
         size = ENTRY_BYTES + weigh(value)
         with self._lock:
             if key in self._entries:
@@ -78,7 +78,7 @@ class ByteCache:
             self._entries[key] = entry = Entry(value, size, time.monotonic(), owner or self.owner_of(key))
             self.used += size
             self._held[entry.owner] += size
-        self._evict(self._least_deserving)
+        self._evict(self._to_make_room)
 
     def expire(self) -> None:
         self._evict(self._expired)
@@ -104,14 +104,17 @@ class ByteCache:
         key, oldest = next(iter(self._entries.items()))
         return key if oldest.last_used < time.monotonic() - self.seconds else None
 
-    def _least_deserving(self) -> Hashable | None:
-        """While there is room, anybody may have it. Once it is full, whoever is furthest past their share pays."""
+    def _to_make_room(self) -> Hashable | None:
+        """The least recently used entry of the owner who is furthest past their share, or else of anybody."""
         if self.used <= self.limit or len(self._entries) < 2:
             return None
-        older = islice(self._entries.items(), len(self._entries) - 1)
         greediest, held = max(self._held.items(), key=lambda each: each[1])
-        theirs = (key for key, entry in older if entry.owner == greediest and held > self.limit / SHARES)
-        return next(theirs, next(iter(self._entries)))
+        excess = max(0, held - self.limit // SHARES)
+        older = islice(self._entries.items(), len(self._entries) - 1)
+        theirs = (key for key, entry in older if entry.owner == greediest and excess)
+        # If all that they hold is the newest entry, which must stay, the others make room for their share only.
+        oldest = next(iter(self._entries)) if self.used - excess > self.limit else None
+        return next(theirs, oldest)
 
     def _evict(self, next_to_go: Callable[[], Hashable | None]) -> None:
         evicted = []

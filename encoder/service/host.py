@@ -43,8 +43,8 @@ class Host:
         self.on_gpu: ZeroGpu | None = None
         self.own_lessons = own_lessons(lessons) if lessons else {}
         self.limits = limits = limits or (PUBLIC if public else LOCAL)
-        self.arithmetic = Worker("encoder-arithmetic", limits.requests_waiting)
-        self.drawing = Worker("encoder-drawing", limits.requests_waiting)
+        self.arithmetic = Worker("encoder-arithmetic")
+        self.drawing = Worker("encoder-drawing")
         self.drawing.keep_to_one_core()
         self.traces = Traces(limits.trace_cache_bytes, seconds=limits.trace_seconds, whose=self._served)
         # Finished jobs and visitors' own models, by a visitor and a slot.

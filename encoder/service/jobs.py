@@ -14,7 +14,7 @@ from encoder.progress import Progress, Steps
 from encoder.service.cache import ByteCache
 from encoder.service.faults import reporting_faults
 
-HEAD_START_SECONDS = 2  # of the processor, which a new job gets before the others go on
+HEAD_START_SECONDS = 2  # of computing time, which a new job gets before the older ones go on
 
 
 @dataclass(eq=False)
@@ -54,17 +54,20 @@ class Jobs:
         self._changed = threading.Condition()
         self._used: dict[Job, float] = {}  # seconds of the processor, for the jobs that are taking turns at it
         self._stepping: Job | None = None
-        self._clock = 0.0  # the most that a job had used when it was its turn
-        self._last_used: dict[str, float] = {}  # by visitor, or restarting a job would renew its head start
+        self._clock = 0.0  # the most time that any job had used when its turn came
+        self._last_used: dict[str, float] = {}  # by visitor, so that restarting a job gives no new head start
 
     def start(self, job: Job, steps: Steps[Any]) -> None:
         """The steps are taken on a thread of the job's own, once its turn has come."""
         with self._changed:
             if len(self._active) >= self.limits.jobs_running + self.limits.jobs_waiting:
                 raise refuse("queue_full", count=len(self._active))
-            others = [each for each in self.of(job.visitor) if each.slot != job.slot and not each.stop_asked]
+            theirs = self.of(job.visitor)
+            others = [each for each in theirs if each.slot != job.slot and not each.stop_asked]
             if len(others) >= self.limits.jobs_each:
                 raise refuse("jobs_each", count=self.limits.jobs_each)
+            if len(theirs) >= 2 * self.limits.jobs_each:  # a stopped job keeps its place until its step ends
+                raise refuse("busy")
             self.stop(job.visitor, job.slot)
             self._active.append(job)
         # The copied context carries the visitor's request, against which ZeroGPU counts its quota.
@@ -120,7 +123,9 @@ class Jobs:
             yield
         finally:
             with self._changed:
-                self._used[job] += time.monotonic() - start
+                # A visitor's jobs share that visitor's time, so starting more of them gains nothing.
+                theirs = sum(each.visitor == job.visitor for each in self._used)
+                self._used[job] += theirs * (time.monotonic() - start)
                 self._stepping = None
                 self._changed.notify_all()
 
@@ -156,5 +161,5 @@ class Jobs:
         kept = self.results.get(key)
         if kept and kept.started > job.started:  # a restart of it has ended first
             return
-        is_lesser = kept and job.status != "done" and (kept.status == "done" or (kept.result and not job.result))
-        self.results.put(key, replace(kept, interrupted=replace(job, progress=None)) if is_lesser else job)
+        keeps_earlier = kept and job.status != "done" and (kept.status == "done" or (kept.result and not job.result))
+        self.results.put(key, replace(kept, interrupted=replace(job, progress=None)) if keeps_earlier else job)

@@ -47,6 +47,7 @@ def default_model() -> str:
 
 @dataclass
 class Loading:
+    key: ModelKey
     future: Future[Model] = field(default_factory=Future)
     done: int = 0  # bytes of the file being downloaded
     total: int = 0
@@ -132,9 +133,12 @@ class ModelStore:
         with self._lock:
             if model := self._cache_for(key).get(key):
                 return model
-            load = self._loading.get(key) or self.failures.get(key) or self._start_loading(key, visitor)
+            load = self._loading.get(key) or self.failures.get(key) or self._earlier_build(key, visitor)
+            load = load or self._start_loading(key, visitor)
         if not wait([load.future], timeout).done:
             return load
+        if load.key != key:
+            return self.fetch(request, timeout, visitor)
         self.failures.discard(lambda failed: failed == key)
         return load.future.result()
 
@@ -155,10 +159,15 @@ class ModelStore:
     def _cache_for(self, key: ModelKey) -> ByteCache:
         return self.cache if isinstance(key, str) else self.built
 
+    def _earlier_build(self, key: ModelKey, visitor: str) -> Loading | None:
+        """A visitor's tutorial encoders are built one at a time, so that they cannot fill the queue of loads."""
+        builds = (load for load in self._loading.values() if load.visitor == visitor and not isinstance(load.key, str))
+        return next(builds, None) if visitor and not isinstance(key, str) else None
+
     def _start_loading(self, key: ModelKey, visitor: str) -> Loading:
         if len(self._loading) >= self.limits.requests_waiting:
             raise refuse("busy")
-        self._loading[key] = load = Loading(visitor=visitor)
+        self._loading[key] = load = Loading(key, visitor=visitor)
         threading.Thread(target=run_into, args=(load.future, lambda: self._load(key, load)), daemon=True).start()
         return load
 

@@ -8,11 +8,11 @@ from encoder import Trace
 from encoder.service.cache import ByteCache, nobody
 from encoder.service.runnable import Runnable
 from encoder.service.shared_passes import WaitingRuns
-from encoder.service.state import Request
+from encoder.service.state import TRAINED, Request
 
 Value = TypeVar("Value")
 TRACE = "trace"
-COMMON_SHARE = 3  # examples and lesson steps get one part in so many of the room
+COMMON_SHARE = 3  # examples and lesson steps get the cache's size divided by this
 
 
 class Traces:
@@ -25,7 +25,7 @@ class Traces:
         self._common_requests: set[Request] = set()
 
     def of(self, run: Runnable, capture: Sequence[str] = ()) -> Trace:
-        """With the captured values at hand. Call it on the arithmetic thread."""
+        """The run's trace, with the captured values. Call it on the compute thread."""
         trace = self._get(run.request, TRACE)
         if trace is None:
             known = self._of_the_same_text(run.request)
@@ -46,7 +46,8 @@ class Traces:
         return value
 
     def keep_for_everybody(self, request: Request) -> None:
-        self._common_requests.add(request)
+        if not request.model.startswith(TRAINED):  # a visitor's own model is of no use to anybody else
+            self._common_requests.add(request)
 
     def forget_model(self, model_key: Hashable) -> None:
         """A trace keeps its model alive, so a model's traces go when it does."""

@@ -1,8 +1,9 @@
-"""A thread that does one task at a time. Visitors take turns, and typing goes ahead of long jobs.
+"""A thread that does one task at a time. Visitors take turns, and typing goes ahead of long jobs, within a share.
 
-Torch already spreads each product over every core. Thirty threads doing so at once would only slow each other down.
+Torch already spreads each matrix product over every core, so thirty threads would only slow each other down.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -18,6 +19,8 @@ from encoder.service.faults import reporting_faults
 
 Result = TypeVar("Result")
 BACKGROUND_DELAY_SECONDS = 2  # typing that comes this much later than a long job's step no longer goes ahead of it
+TYPING_SHARE = 1 / 3  # of the thread's time, which one visitor's requests can keep taking while a long job waits
+NEXT_STEP_SECONDS = 0.02  # a job asks for its next step within this time after the last one ends
 
 
 @dataclass(eq=False)
@@ -25,6 +28,7 @@ class Task:
     function: Callable[[], Any]
     keystroke: int | None  # its number, if it only answers a keystroke
     visitor: str = ""
+    background: bool = False  # a step of a long job
     arrival: float = field(default_factory=time.monotonic)
     future: Future[Any] = field(default_factory=Future)
 
@@ -33,10 +37,10 @@ class Task:
 
 
 class Worker:
-    def __init__(self, name: str, most_waiting: int) -> None:
-        self.most_waiting = most_waiting
+    def __init__(self, name: str) -> None:
         self._by_visitor: dict[str, deque[Task]] = {}  # in the order of their turns
         self._background: deque[Task] = deque()
+        self._due: dict[str, float] = {}  # for visitors who are past their share, when they will be within it again
         self._changed = threading.Condition()
         self._visitor = ""
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
@@ -50,17 +54,13 @@ class Worker:
         visitor: str = "",
         keystroke: int | None = None,
     ) -> Result:
-        """Callers that name no visitor, as the HTTP API's do, have one turn between them."""
+        """Callers that name no visitor, such as the HTTP API, all count as one visitor."""
         if threading.current_thread() is self._thread:
             return function()
-        task = Task(function, keystroke, visitor)
+        task = Task(function, keystroke, visitor, background)
         with self._changed:
-            if background:
-                self._background.append(task)
-            elif sum(map(len, self._by_visitor.values())) < self.most_waiting:
-                self._by_visitor.setdefault(visitor, deque()).append(task)
-            else:
-                raise refuse("busy")
+            queue = self._background if background else self._by_visitor.setdefault(visitor, deque())
+            queue.append(task)
             self._changed.notify()
         return task.future.result()
 
@@ -75,40 +75,58 @@ class Worker:
                 self._by_visitor.pop(visitor, None)
 
     def ahead_of(self, visitor: str) -> int:
-        """How many tasks must end before this visitor's can begin. None must, if they have none waiting."""
+        """How many tasks must end before this visitor's can begin. It is 0 if they have none waiting."""
         with self._changed:
             return list(self._by_visitor).index(visitor) + 1 if visitor in self._by_visitor else 0
 
     def serving(self) -> str:
-        """Asked from within a task, the visitor whom it is for."""
+        """The visitor whose task is calling this."""
         return self._visitor if threading.current_thread() is self._thread else ""
 
     def keep_to_one_core(self) -> None:
-        """Torch gives each thread helpers of its own, and a second set of them slows the first by a quarter."""
+        """Torch gives each thread its own pool of helper threads, and a second pool slows the first by a quarter."""
         usual = torch.get_num_threads()
-        self.call(torch.get_num_threads)  # a thread's first call takes up the process's setting, and no later one does
+        self.call(torch.get_num_threads)  # a thread copies the process's setting once, at its first call into torch
         self.call(lambda: torch.set_num_threads(1))
         torch.set_num_threads(usual)  # for the threads still to start
 
     def _work(self) -> None:
         while True:
-            task = self._next()
-            self._visitor = task.visitor
-            task.run()
-            del task  # or its result would stay in memory until the next one comes
+            if task := self._next():
+                self._visitor = task.visitor
+                start = time.monotonic()
+                task.run()
+                if not task.background:
+                    self._charge(task.visitor, start)
+                del task  # or its result would stay in memory until the next one comes
 
-    def _next(self) -> Task:
+    def _charge(self, visitor: str, start: float) -> None:
+        now = time.monotonic()
+        due = max(start, self._due.get(visitor, 0)) + (now - start) / TYPING_SHARE
+        self._due = {name: when for name, when in self._due.items() if when > now}
+        self._due[visitor] = min(due, now + 2 * BACKGROUND_DELAY_SECONDS)  # so one slow request blocks no page for long
+
+    def _next(self) -> Task | None:
         with self._changed:
             self._changed.wait_for(lambda: self._by_visitor or self._background)
-            if not self._by_visitor:
-                return self._background.popleft()
-            visitor, tasks = next(iter(self._by_visitor.items()))
-            if self._background and self._background[0].arrival + BACKGROUND_DELAY_SECONDS < tasks[0].arrival:
-                return self._background.popleft()
-            del self._by_visitor[visitor]
+            # Without this pause, a visitor who is past their share would slip in between any two steps of a job.
+            self._changed.wait_for(
+                lambda: self._background or self._first_ahead_of(time.monotonic()) is not None, NEXT_STEP_SECONDS
+            )
+            visitor = self._first_ahead_of(self._background[0].arrival if self._background else math.inf)
+            if visitor is None:
+                return self._background.popleft() if self._background else None  # None if it was overtaken meanwhile
+            tasks = self._by_visitor.pop(visitor)
             if len(tasks) > 1:
                 self._by_visitor[visitor] = tasks  # now behind everybody else
             return tasks.popleft()
+
+    def _first_ahead_of(self, step_arrival: float) -> str | None:
+        """The next visitor in turn who may go before a job's step."""
+        for visitor, tasks in self._by_visitor.items():
+            if max(tasks[0].arrival, self._due.get(visitor, 0)) <= step_arrival + BACKGROUND_DELAY_SECONDS:
+                return visitor
+        return None
 
 
 def run_into(future: Future[Result], function: Callable[[], Result]) -> None:

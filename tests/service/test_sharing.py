@@ -117,7 +117,7 @@ def test_examples_and_lesson_steps_outlast_a_classs_typing(layers_run):
 
 
 def test_visitors_take_turns_and_typing_goes_ahead_of_a_long_jobs_step():
-    worker, order = Worker("test", 10), []
+    worker, order = Worker("test"), []
     with kept_busy(worker) as queue:
         queue(worker.call, lambda: order.append("job"), background=True)
         for name in ("a1", "a2", "a3", "b1", "c1", "b2"):
@@ -128,10 +128,10 @@ def test_visitors_take_turns_and_typing_goes_ahead_of_a_long_jobs_step():
 
 def test_a_long_jobs_step_does_not_wait_for_ever(monkeypatch):
     monkeypatch.setattr(worker_module, "BACKGROUND_DELAY_SECONDS", 0)
-    worker, order = Worker("test", 10), []
+    worker, order = Worker("test"), []
     with kept_busy(worker) as queue:
         for name in ("before", "job", "after"):
-            queue(worker.call, lambda name=name: order.append(name), background=name == "job")
+            queue(worker.call, lambda name=name: order.append(name), background=name == "job", visitor=name)
     assert order == ["before", "job", "after"]
 
 

@@ -1,7 +1,7 @@
 """Serves `/explore` at Gradio's addresses and in its protocol, to `curl` and to `gradio_client`.
 
-Gradio's own queue keeps every reply for good. Here only the request is kept. It is run when its caller comes to read
-the reply, so no reply is ever stored, and a call that nobody reads costs no arithmetic.
+Gradio's own queue keeps the unread replies of its last 2,000 sessions, with no expiry and no bound on their size. Here
+only the request is kept. It runs when its caller comes to read the reply, so a call that nobody reads computes nothing.
 """
 
 import asyncio
@@ -30,8 +30,8 @@ LONGEST_SESSION = 100  # characters
 
 @dataclass
 class Call:
-    arguments: str = ""  # as JSON, whose length is all the memory that it takes
-    refusal: str = ""  # in their place
+    arguments: str = ""  # kept as JSON, so that its length tells how much memory it takes
+    refusal: str = ""  # why the arguments were refused, if they were
     session: str = ""  # `gradio_client` reads all the replies of its session from one stream
     is_being_read: bool = False
     posted: float = field(default_factory=time.monotonic)
@@ -81,14 +81,19 @@ class ApiCalls:
         ]
 
     def tidy(self) -> None:
-        """Drops the calls that have expired, and the oldest of the rest if they are too many or too large."""
+        """Drops the calls that have expired, the oldest if they are too many, and the largest if they are too large."""
         limits = self.host.limits
-        size = sum(len(call.arguments) for call in self.waiting.values())
         for id_, call in list(self.waiting.items()):
-            is_full = len(self.waiting) > limits.unread_calls or size > limits.unread_calls_bytes
-            if not is_full and time.monotonic() - call.posted <= limits.unread_call_seconds:
+            if (
+                len(self.waiting) <= limits.unread_calls
+                and time.monotonic() - call.posted <= limits.unread_call_seconds
+            ):
                 break
-            size -= len(self.waiting.pop(id_).arguments)
+            del self.waiting[id_]
+        sizes = {id_: len(call.arguments) for id_, call in self.waiting.items()}
+        while sum(sizes.values()) > limits.unread_calls_bytes:
+            largest = max(sizes, key=sizes.__getitem__)
+            del sizes[largest], self.waiting[largest]
 
     def keep(self, call: Call) -> str:
         id_ = secrets.token_hex(16)
@@ -146,7 +151,7 @@ class ApiCalls:
         return StreamingResponse(events(), media_type="text/event-stream")
 
     async def heartbeats_then_reply(self, id_: str) -> AsyncIterator[Reply | None]:
-        """A proxy closes a stream that stays silent."""
+        """Each None is a heartbeat, which keeps a proxy from closing the stream while the call runs."""
         if id_ not in self.waiting or self.waiting[id_].is_being_read:
             yield failure(str(refuse("api_call_gone")))
             return
@@ -156,7 +161,7 @@ class ApiCalls:
             while not (await asyncio.wait([running], timeout=HEARTBEAT_SECONDS))[0]:
                 yield None
         finally:
-            running.cancel()  # if the caller has hung up, and it has not begun
+            running.cancel()  # in case the caller has hung up before the call began
             self.waiting.pop(id_, None)
         yield running.result()
 

@@ -1,10 +1,11 @@
 """The routes by which the page talks to the server. They skip Gradio's queue, and its delay on every keystroke."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
@@ -28,44 +29,55 @@ def refusal(error: InputError, message: object) -> Refusal:
     return Refusal(refused=words, again=error.key in ("busy", "overtaken"), overtaken=error.key == "overtaken")
 
 
-async def respond(request: Request, answer: Callable[[Message], Response]) -> Response:
-    """Reads the page's message and answers it on another thread. A refusal is an answer too."""
+class Exchange:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.open_requests: list[str] = []  # the visitor of each; it is changed only on the web server's thread
 
-    account = await request.app.get_current_user(request) or ""
+    def routes(self) -> list[BaseRoute]:
+        return [
+            Route("/explorer/update", self.update, methods=["POST"]),
+            Route("/explorer/tokens", self.tokens, methods=["POST"]),
+            Route("/explorer/ahead/{visitor}", self.ahead, methods=["POST"]),
+        ]
 
-    def parse_and_answer(body: bytes) -> Response:
-        message = None
+    async def update(self, request: Request) -> Response:
+        return await self.respond(request, lambda message: as_json(page.update(self.host, message)))
+
+    async def tokens(self, request: Request) -> Response:
+        return await self.respond(request, lambda message: as_json(page.tokens(self.host, message)))
+
+    async def ahead(self, request: Request) -> Response:
+        message = Message(visitor=request.path_params["visitor"][:300], account=await account_of(request))
+        return as_json(self.host.arithmetic.ahead_of(message.owner))
+
+    async def respond(self, request: Request, answer: Callable[[Message], Response]) -> Response:
+        """Reads the page's message and answers it on another thread. A refusal is an answer too."""
+        content = None
         try:
             try:
-                message = json.loads(body)
+                content = json.loads(await request.body())
             except (ValueError, RecursionError):
                 raise refuse("event", value="JSON") from None
-            with reporting_faults(), on_behalf_of(request.headers):
-                return answer(Message.parse(message).of_account(account))
+            with reporting_faults():
+                message = Message.parse(content).of_account(await account_of(request))
+                with self.place_in_queue(message.owner), on_behalf_of(request.headers):
+                    return await run_in_threadpool(answer, message)
         except InputError as error:
-            return as_json(refusal(error, message))
+            return as_json(refusal(error, content))
 
-    try:
-        return await run_in_threadpool(parse_and_answer, await request.body())
-    except ClientDisconnect:
-        return Response(status_code=400)  # nobody is left to read it
+    @contextmanager
+    def place_in_queue(self, visitor: str) -> Iterator[None]:
+        """A request is refused before it takes a thread, so one visitor cannot take them all."""
+        limits, waiting = self.host.limits, self.open_requests
+        if len(waiting) >= limits.requests_waiting or waiting.count(visitor) >= limits.requests_each:
+            raise refuse("busy")
+        waiting.append(visitor)
+        try:
+            yield
+        finally:
+            waiting.remove(visitor)
 
 
-def routes(host: Host) -> list[BaseRoute]:
-    async def update(request: Request) -> Response:
-        return await respond(request, lambda message: as_json(page.update(host, message)))
-
-    async def tokens(request: Request) -> Response:
-        return await respond(request, lambda message: as_json(page.tokens(host, message)))
-
-    async def ahead(request: Request) -> Response:
-        account = await request.app.get_current_user(request) or ""
-        return as_json(
-            host.arithmetic.ahead_of(Message(visitor=request.path_params["visitor"][:300], account=account).owner)
-        )
-
-    return [
-        Route("/explorer/update", update, methods=["POST"]),
-        Route("/explorer/tokens", tokens, methods=["POST"]),
-        Route("/explorer/ahead/{visitor}", ahead, methods=["POST"]),
-    ]
+async def account_of(request: Request) -> str:
+    return await request.app.get_current_user(request) or ""

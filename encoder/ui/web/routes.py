@@ -17,7 +17,8 @@ from encoder.errors import InputError, refuse
 from encoder.service.host import Host
 from encoder.ui import page
 from encoder.ui.rendering.protocol import Message
-from encoder.ui.web import downloads, exchange, uploads
+from encoder.ui.web import downloads, uploads
+from encoder.ui.web.exchange import Exchange, as_json
 from encoder.ui.web.transfers import refusal
 
 CHOSEN = "explorer.route"  # where a request's scope holds the route that matched
@@ -28,6 +29,8 @@ BODY_TYPES = {"application/json", "application/octet-stream"}
 
 
 def page_routes(host: Host) -> list[BaseRoute]:
+    exchange = Exchange(host)
+
     def make_file(kind: str, message: Message) -> Response:
         screen = page.ready_screen(host, message)
         content = host.drawing.call(lambda: downloads.make(screen, kind))
@@ -42,7 +45,7 @@ def page_routes(host: Host) -> list[BaseRoute]:
             path = await run_in_threadpool(uploads.keep, name, await request.body(), host.limits, visitor)
         except InputError as error:
             return refusal(request, error)
-        return exchange.as_json({"path": str(path)})
+        return as_json({"path": str(path)})
 
     web_files = StaticFiles(directory=ASSETS / "web")
 
@@ -53,7 +56,7 @@ def page_routes(host: Host) -> list[BaseRoute]:
         return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))  # the wheel's own, so no CDN
 
     return [
-        *(compressed(route) if host.public else route for route in exchange.routes(host)),
+        *(compressed(route) if host.public else route for route in exchange.routes()),
         Route("/explorer/web/{path:path}", web_file),  # a `Mount` loses its way behind a proxy that strips a prefix
         Route("/explorer/plotly.js", plotly_js),
         Route("/explorer/download/{kind}", download, methods=["POST"]),
