@@ -17,8 +17,8 @@ import torch
 
 from encoder import Model
 from encoder.errors import refuse
+from encoder.service.job_messages import JobMessage, Reports
 from encoder.service.models import ModelKey
-from encoder.service.parcels import Parcel, Reports
 
 LOW_PRIORITY = 10  # typing goes first
 
@@ -42,12 +42,12 @@ class CpuProcess:
         first_call.join()
         return pool
 
-    def reports(self, parcel: Parcel) -> Reports:
+    def reports(self, message: JobMessage) -> Reports:
         """Jobs take turns, a report at a time."""
         pool = self._pool
         name = uuid4()
         try:
-            pool.submit(begin, name, parcel).result()
+            pool.submit(begin, name, message).result()
             while report := pool.submit(next_report, name).result():
                 yield report
         except BrokenProcessPool:
@@ -67,8 +67,8 @@ def set_up(models: Mapping[ModelKey, Model]) -> None:
     torch.cuda.is_available = lambda: False  # `spaces` says yes, and then an optimiser's step would ask for a stream
 
 
-def begin(name: UUID, parcel: Parcel) -> None:
-    _running[name] = parcel.reports(_models, torch.device("cpu"))
+def begin(name: UUID, message: JobMessage) -> None:
+    _running[name] = message.reports(_models, torch.device("cpu"))
 
 
 def next_report(name: UUID) -> bytes | None:

@@ -15,9 +15,9 @@ from encoder import InputError, Model
 from encoder.progress import Steps
 from encoder.service.cpu_process import CpuProcess
 from encoder.service.gpu_seconds import gpu_seconds
+from encoder.service.job_messages import JobMessage, Reports, read_report
 from encoder.service.jobs import Job
 from encoder.service.models import ModelKey, ModelStore
-from encoder.service.parcels import Parcel, Reports, read_report
 from encoder.service.state import TRAINED, Request
 from encoder.service.work import Work, train
 from encoder.service.worker import Worker
@@ -40,18 +40,18 @@ class ZeroGpu:
         os.register_at_fork(after_in_child=release_sockets)
         self._cpu = CpuProcess(on_cpu)
 
-        @spaces.GPU(duration=lambda parcel, seconds: seconds)
-        def reports_from_gpu(parcel: Parcel, seconds: int) -> Reports:
-            yield from parcel.reports(self._on_gpu, self._on_gpu[self.default_key].device)
+        @spaces.GPU(duration=lambda message, seconds: seconds)
+        def reports_from_gpu(message: JobMessage, seconds: int) -> Reports:
+            yield from message.reports(self._on_gpu, self._on_gpu[self.default_key].device)
 
         self._reports_from_gpu = reports_from_gpu
 
     def steps(self, job: Job, task: Work, key: ModelKey, model: Model, arguments: tuple[object, ...]) -> Steps[Any]:
         """From the GPU or, if that is refused or fails, from the start on the CPU."""
         seconds = self.arithmetic.call(lambda: gpu_seconds(task, model, *arguments), background=True)
-        parcel = self._parcel(task, self.default_key if task is train else key, model, arguments)
+        message = self._message(task, self.default_key if task is train else key, model, arguments)
         try:
-            with closing(self._reports_from_gpu(parcel, seconds)) as reports:
+            with closing(self._reports_from_gpu(message, seconds)) as reports:
                 yield from map(read_report, reports)
             return
         except Exception as error:
@@ -59,20 +59,20 @@ class ZeroGpu:
                 raise
             job.no_gpu = why_no_gpu(error)
             log.warning("A job goes on with the CPU: %s", getattr(error, "title", type(error).__name__))
-        with closing(self._cpu.reports(parcel)) as reports:
+        with closing(self._cpu.reports(message)) as reports:
             yield from map(read_report, reports)
 
     def on_cpu(self, task: Work, key: ModelKey, model: Model, arguments: tuple[object, ...]) -> Steps[Any]:
         """For short work that takes a gradient. It costs no quota."""
-        with closing(self._cpu.reports(self._parcel(task, key, model, arguments))) as reports:
+        with closing(self._cpu.reports(self._message(task, key, model, arguments))) as reports:
             yield from map(read_report, reports)
 
-    def _parcel(self, task: Work, key: ModelKey, model: Model, arguments: tuple[object, ...]) -> Parcel:
+    def _message(self, task: Work, key: ModelKey, model: Model, arguments: tuple[object, ...]) -> JobMessage:
         if isinstance(key, str) and key.startswith(TRAINED):  # it exists nowhere else, and is small
             model.save(saved := io.BytesIO())
             opener = partial(encoder.load, io.BytesIO(saved.getvalue()), dtype=model.dtype, limits=model.limits)
-            return Parcel(task, key, opener, arguments)
-        return Parcel(task, key, self.models.opener(key), arguments)
+            return JobMessage(task, key, opener, arguments)
+        return JobMessage(task, key, self.models.opener(key), arguments)
 
 
 def load_offered(models: ModelStore) -> dict[ModelKey, Model]:

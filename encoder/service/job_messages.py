@@ -22,7 +22,7 @@ Reports = Generator[bytes, None, None]
 
 
 @dataclass(frozen=True)
-class Parcel:
+class JobMessage:
     work: Work
     model_key: ModelKey
     open_model: Callable[..., Model]  # for a process that does not have the model yet
