@@ -41,7 +41,7 @@ def named_arguments(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def listed_arguments(body: dict[str, Any]) -> dict[str, Any]:
-    """Gradio's own form of a call. The fields that the list does not reach are left out."""
+    """Gradio's own form of a call. Its list of values may be shorter than `FIELDS`."""
     values = body.get("data")
     if not isinstance(values, list) or len(values) > len(FIELDS):
         raise refuse("api_values", count=len(FIELDS), fields=", ".join(FIELDS))
@@ -51,7 +51,7 @@ def listed_arguments(body: dict[str, Any]) -> dict[str, Any]:
 def answer(host: Host, **arguments: Any) -> dict[str, Any]:
     """The object that `run --json` prints."""
     given = {name: value for name, value in arguments.items() if value is not None}
-    # A share link cannot hold these two, so the model checks them and not the request.
+    # A `Request` holds neither a mask of nested lists nor `knock_out`, so these two go straight to the model.
     unshared = {name: given.pop(name) for name in ("mask", "knock_out") if name in given}
     request = Request.parse(given | {"model": given.get("model") or host.models.default})
     model = host.model(request)
@@ -69,7 +69,7 @@ def answer(host: Host, **arguments: Any) -> dict[str, Any]:
 
 
 def describe_endpoint() -> None:
-    """Inside a `gr.Blocks`. Gradio then tells its clients of the endpoint, but never calls it."""
+    """Call it inside a `gr.Blocks`. Gradio then tells its clients of the endpoint, but never calls it."""
 
     def explore() -> None:
         """Tokens, ids, attention [layer][head][query][key] and predictions for one text."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 MB = 1_000_000
-SHARES = 8  # a visitor's share of a cache, or of the uploads, is one part in so many
+SHARES = 8  # a visitor's share of a cache, or of the uploads, is its limit divided by this
 MAX_SEED = 2**32 - 1
 
 

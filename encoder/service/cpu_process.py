@@ -1,7 +1,7 @@
-"""On ZeroGPU, the process that does the jobs which got no GPU, and takes the gradients that follow the typing.
+"""On ZeroGPU, the process that runs the jobs which got no GPU, and computes the gradients that a keystroke needs.
 
-The server cannot do them itself. Each GPU call is a fork of it, and torch takes no gradient in the fork of a process
-that has taken one.
+The server cannot do this itself. Each GPU call is a fork of the server, and torch refuses to run a backward pass in a
+fork of a process that has already run one.
 """
 
 import multiprocessing
@@ -22,7 +22,7 @@ from encoder.service.models import ModelKey
 
 LOW_PRIORITY = 10  # typing goes first
 
-# These are filled only in the process itself.
+# These are filled only in the child process.
 _models: dict[ModelKey, Model] = {}
 _running: dict[UUID, Reports] = {}
 
@@ -36,7 +36,7 @@ class CpuProcess:
 
     def _fork(self) -> ProcessPoolExecutor:
         pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"), set_up, (self.models,))
-        # The first call forks. A new thread makes it, since the main one carries `spaces`' slow imitation of CUDA.
+        # The pool forks at its first call. A new thread makes it, because `spaces` slows down torch on the main one.
         first_call = threading.Thread(target=pool.submit, args=(os.getpid,))
         first_call.start()
         first_call.join()
@@ -64,7 +64,7 @@ def set_up(models: Mapping[ModelKey, Model]) -> None:
     _models.update(models)
     os.nice(LOW_PRIORITY)
     torch.set_num_threads(1)
-    torch.cuda.is_available = lambda: False  # `spaces` says yes, and then an optimiser's step would ask for a stream
+    torch.cuda.is_available = lambda: False  # `spaces` makes it true, and an optimiser would then call CUDA
 
 
 def begin(name: UUID, message: JobMessage) -> None:

@@ -1,4 +1,4 @@
-"""What torch and the C library would hold on to, in a server that is left running."""
+"""Bounds the memory that torch and the C library keep in a server that is left running."""
 
 import ctypes
 import os

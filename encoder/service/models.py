@@ -18,7 +18,7 @@ from encoder.service.worker import run_into
 from encoder.storage import is_path
 
 ModelKey = str | tuple[Config, int]  # a checkpoint's name, or a tutorial encoder's config and seed
-SHARED = "notebook:"  # models whose names start so are objects that a notebook has handed over
+SHARED = "notebook:"  # the prefix in the name of a model that was passed in as an object, as from a notebook
 BERT = "google-bert/bert-base-uncased"
 CHINESE_BERT = "google-bert/bert-base-chinese"
 PRESETS = (
@@ -41,7 +41,7 @@ PRESETS = (
 
 
 def default_model() -> str:
-    """BERT if it is at hand. Otherwise the tutorial's encoder, which needs no network."""
+    """BERT if it is in the cache. Otherwise the tutorial's encoder, which needs no network."""
     return BERT if encoder.is_cached(BERT) else TUTORIAL
 
 
@@ -72,7 +72,7 @@ class ModelStore:
         self.failures = ByteCache(limits.requests_waiting * ENTRY_BYTES, seconds=limits.failed_load_seconds)
         # Visitors know a folder by a short name only, and can name no path themselves.
         self.folders: dict[str, Path] = {}
-        self.tokenizers: dict[str, str] = {}  # for models that the host has given another than their own
+        self.tokenizers: dict[str, str] = {}  # by model, a tokenizer to use in place of its own
         names = [self._name(source) for source in listed]
         offered = (names or [BERT, CHINESE_BERT]) if public else [*names, *PRESETS]
         self.offered = list(dict.fromkeys([*offered, TUTORIAL]))
@@ -93,7 +93,7 @@ class ModelStore:
         return name
 
     def share(self, model: Model) -> str:
-        """Offers this very object, as the default. No name is used twice, as results are kept by name."""
+        """Offers this object, not a copy, as the default. No name is used twice, as results are kept by name."""
         name = next((name for name, known in self._shared.items() if known is model), None)
         if name is None:
             name = SHARED + model.name.strip("/ ")[-200:]
@@ -176,7 +176,7 @@ class ModelStore:
         try:
             with self._turns:
                 model = self.opener(key)(device=self.device, **progress)
-                owner = "" if isinstance(key, str) else load.visitor  # checkpoints are for all
+                owner = "" if isinstance(key, str) else load.visitor  # a checkpoint counts against nobody's share
                 self._cache_for(key).put(key, model, owner)
             return model
         except Exception:

@@ -1,7 +1,7 @@
 """Runs that are waiting anyway share one pass.
 
-On a short text a pass is spent fetching the weights from memory, so a second text costs little more. Each trace is
-what it would be alone, to rounding.
+On a short text, most of a pass's time goes into fetching the weights from memory, so a second text costs little more.
+Each trace is what it would be alone, apart from rounding.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from encoder import Plan
 from encoder.service.runnable import Runnable
 from encoder.service.state import Request
 
-MOST_FILLER = 1 / 3  # of a pass's tokens: a short text is not lengthened to a paragraph
+MOST_PADDING = 1 / 3  # of a pass's tokens, so that a short text is not padded to the length of a paragraph
 
 
 class WaitingRuns:
@@ -20,7 +20,7 @@ class WaitingRuns:
 
     @contextmanager
     def including(self, run: Runnable) -> Iterator[None]:
-        """While its request is queued, this run and its plain run may be computed early."""
+        """While its request is queued, this run may be computed early, and so may the same run without its edits."""
         runs = [run, run.plain] if run.request.interventions else [run]
         added = {each.request: each for each in runs if isinstance(each.checked, Plan)}
         self._waiting.update(added)
@@ -31,7 +31,7 @@ class WaitingRuns:
                 self._waiting.pop(request, None)
 
     def joining(self, run: Runnable, is_needed: Callable[[Runnable], bool]) -> list[Runnable]:
-        """Those to put in this run's pass, the longest waiting first."""
+        """The waiting runs to put in this run's pass, the longest waiting first."""
         plans = [run.plan]
         others = []
         for other in self._waiting.copy().values():
@@ -45,4 +45,4 @@ def suit_one_pass(plans: list[Plan]) -> bool:
     longest = max(plans, key=lambda plan: len(plan.text))
     alike = all(plan.checkpoint is longest.checkpoint and plan.layers == longest.layers for plan in plans)
     filled = sum(len(plan.text) for plan in plans) / (len(plans) * len(longest.text))
-    return alike and 1 - filled <= MOST_FILLER and len(plans) <= min(plan.batch_size() for plan in plans)
+    return alike and 1 - filled <= MOST_PADDING and len(plans) <= min(plan.batch_size() for plan in plans)

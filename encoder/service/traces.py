@@ -40,7 +40,7 @@ class Traces:
         return trace
 
     def remember(self, request: Request, what: Hashable, compute: Callable[[], Value]) -> Value:
-        """For what is derived from a request's trace, and would be the same on the next click."""
+        """Caches a value that is derived from a request's trace, and would be the same on the next click."""
         if (value := self._get(request, what)) is None:
             self._put(request, what, value := compute())
         return value

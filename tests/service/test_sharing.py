@@ -1,4 +1,4 @@
-"""How visitors share the server's arithmetic."""
+"""How visitors share the server's compute thread."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor

@@ -50,7 +50,7 @@ def mount(
 
 
 def host_for(sources: list[Any], **options: Any) -> Host:
-    """It opens on the first."""
+    """A host that offers these models, with the first as its default."""
     for source in sources:
         if not isinstance(source, str | os.PathLike | Model):
             raise errors.refuse("mount_model", value=errors.quote(source))
@@ -66,7 +66,7 @@ def host_for(sources: list[Any], **options: Any) -> Host:
 
 
 async def add_slash(request: Request) -> Response:
-    """The address is relative, so it holds behind any proxy. The browser keeps a share link's fragment."""
+    """Redirects to a relative address, which works behind any proxy. The browser keeps a share link's fragment."""
     last_part = quote(request.scope["path"].rpartition("/")[2])
     query = request.scope["query_string"].decode("latin-1")
     return RedirectResponse(f"./{last_part}/?{query}" if query else f"./{last_part}/")

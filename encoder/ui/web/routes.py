@@ -24,7 +24,7 @@ from encoder.ui.web.transfers import refusal
 CHOSEN = "explorer.route"  # where a request's scope holds the route that matched
 # These only describe the app. The rest of Gradio's API keeps files or sessions for any caller, or fetches a URL.
 OPEN_GRADIO_API = {"app_id", "dev", "info", "login_check", "mcp", "openapi.json", "startup-events", "theme.css", "user"}
-# A browser sends any other kind of body from another site's page without asking the server first.
+# Another site's page can send these types only after a CORS preflight, so requiring them stops forged requests.
 BODY_TYPES = {"application/json", "application/octet-stream"}
 
 
@@ -53,11 +53,11 @@ def page_routes(host: Host) -> list[BaseRoute]:
         return await web_files.get_response(request.path_params["path"], request.scope)
 
     async def plotly_js(_: Request) -> Response:
-        return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))  # the wheel's own, so no CDN
+        return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))  # Plotly's own copy, not a CDN's
 
     return [
         *(compressed(route) if host.public else route for route in exchange.routes()),
-        Route("/explorer/web/{path:path}", web_file),  # a `Mount` loses its way behind a proxy that strips a prefix
+        Route("/explorer/web/{path:path}", web_file),  # a `Mount` would not match behind a proxy that strips a prefix
         Route("/explorer/plotly.js", plotly_js),
         Route("/explorer/download/{kind}", download, methods=["POST"]),
         Route("/explorer/upload", upload, methods=["POST"]),
@@ -65,9 +65,9 @@ def page_routes(host: Host) -> list[BaseRoute]:
 
 
 def compressed(route: BaseRoute) -> BaseRoute:
-    """Gradio compresses only what has a file's ending. A keystroke waits for this, hence the quickest level.
+    """Gradio compresses only paths with a file extension. A keystroke waits for this, so it uses the fastest level.
 
-    On one machine it would take longer than the bytes that it spares.
+    It is for public servers only, since on localhost compressing takes longer than sending.
     """
     if isinstance(route, Route):
         route.app = GZipMiddleware(route.app, compresslevel=1)
@@ -75,7 +75,7 @@ def compressed(route: BaseRoute) -> BaseRoute:
 
 
 def closed_routes() -> list[BaseRoute]:
-    """They stand before Gradio's own. The second would resize the icon to any size that it is asked for."""
+    """They are matched before Gradio's own. Its `/pwa_icon` would resize the icon to any size that is asked for."""
     return [GradioApiRoute("/gradio_api/{path:path}", closed, methods=["GET", "POST"]), Route("/pwa_icon/{_}", closed)]
 
 

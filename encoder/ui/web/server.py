@@ -28,7 +28,7 @@ TIDY_SECONDS = 30
 
 
 class Demo(gr.Blocks):
-    """`launch` takes all that Gradio's does. `launch_options` are what it does where it is told nothing else."""
+    """`launch` takes the same arguments as Gradio's, and `launch_options` are their defaults."""
 
     def __init__(self, host: Host, more_routes: Sequence[BaseRoute] = (), **launch_options: Any) -> None:
         super().__init__(title="Encoder Explorer", analytics_enabled=False, fill_width=True)
@@ -44,13 +44,13 @@ class Demo(gr.Blocks):
                 js_on_load=(ASSETS / "web" / "start.js").read_text(encoding="utf-8"),
                 apply_default_css=False,
                 elem_id="page",
-                key=self.app_id,  # a new one each time, so that the browser hears of a reload
+                key=self.app_id,  # it differs after a reload, so that the browser redraws the page
             )
             api.describe_endpoint()
 
     def launch(self, *positional: Any, **options: Any) -> Any:
         usual = {
-            "share": False,  # left unsaid, Gradio would open a public tunnel from a hosted notebook
+            "share": False,  # by default, Gradio would open a public tunnel from a hosted notebook
             "favicon_path": ICON,
         }
         return super().launch(*positional, **self.gradio_options(usual | self.launch_options | options))
@@ -58,7 +58,7 @@ class Demo(gr.Blocks):
     def gradio_options(self, given: dict[str, Any]) -> dict[str, Any]:
         """What launching and mounting have in common."""
         usual = {
-            "theme": gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # named ones come from Google
+            "theme": gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),  # web fonts would come from Google
             "auth_message": "Encoder Explorer",
             "run_history": False,  # it would write to the browser's storage
             "enable_monitoring": False,
@@ -75,7 +75,7 @@ class Demo(gr.Blocks):
         return usual | given | {"app_kwargs": theirs | ours}
 
     def run_startup_events(self) -> None:
-        """Without starting Gradio's queue. Nothing joins it, and it would wake a thousand times a second to look."""
+        """Gradio's, without starting its queue, which nothing joins and which would poll a thousand times a second."""
         self.is_running = True
         self.create_limiter()
 
@@ -90,7 +90,7 @@ def tidying(lifespan: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
     async def keep_tidy(app: Any) -> None:
         while True:
-            with suppress(InputError), reporting_faults():  # it is logged, and must not be the last round
+            with suppress(InputError), reporting_faults():  # a fault is logged, and must not end the loop
                 await app.get_blocks().tidy(app.tokens)
             await asyncio.sleep(TIDY_SECONDS)
 
@@ -108,8 +108,8 @@ def tidying(lifespan: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def serve(demo: Demo) -> None:
     """For a process that does nothing else. It returns when the server stops."""
-    if not demo.dev_mode:  # where each reload's model would stay for good
-        gc.freeze()  # or the collector stops a keystroke now and then, to look through all of torch and Gradio
+    if not demo.dev_mode:  # there, freezing would keep every reload's model in memory
+        gc.freeze()  # otherwise the garbage collector delays keystrokes by scanning all of torch and Gradio
     try:
         demo.launch()
     except (OSError, OverflowError) as error:

@@ -12,7 +12,7 @@ from encoder.limits import MB, Limits
 from encoder.ui.rendering.protocol import Refusal
 
 PARSED_GROWTH = 10  # JSON counts for this many times its length, as it grows when it is parsed
-SMALL_REQUEST = 64_000  # bytes; it needs no room, so typing goes on however much is being uploaded
+SMALL_REQUEST = 64_000  # bytes; a smaller request is not counted, so typing goes on however much is being uploaded
 PIECE = 256_000  # bytes; a larger reply is sent piece by piece
 STATUSES = {
     "login": 401,
@@ -25,7 +25,7 @@ STATUSES = {
 
 
 def refusal(request: Request, error: InputError) -> Response:
-    """For a request whose body is not read, so the language is the browser's."""
+    """In the browser's language, because the body, which names the page's language, has not been read."""
     language = "zh" if request.headers.get("accept-language", "").lower().startswith("zh") else "en"
     content = Refusal(refused=error.message(language), again=error.key in ("busy", "login"))
     return JSONResponse(content, STATUSES.get(error.key, 400))
@@ -90,7 +90,7 @@ class Transfers:
         return bytes(body)
 
     async def send_large(self, message: Message, send: Send) -> bool:
-        """Whether it was read. To make room the oldest replies are given up, but never the newest."""
+        """Returns whether the reply was read. To make room the oldest replies are given up, but never the newest."""
         sending = asyncio.ensure_future(self.send_in_pieces(message, send))
         self.replies[sending] = len(message["body"])
         while sum(self.replies.values()) > self.limits.transfers_bytes and len(self.replies) > 1:
@@ -106,7 +106,7 @@ class Transfers:
         return failure is None
 
     async def send_in_pieces(self, message: Message, send: Send) -> None:
-        """Given all at once, the web server would keep it for as long as the connection is open."""
+        """If it got the whole reply at once, the web server would keep it for as long as the connection is open."""
         body = message["body"]
         for start in range(0, len(body), PIECE):
             if asyncio.current_task() not in self.replies:  # before Python 3.12, `wait_for` can lose a cancellation

@@ -1,4 +1,4 @@
-"""Visitors' files, each in a folder of its own. The disk is the only record, so a killed server's files go too."""
+"""Visitors' files, each in a folder of its own. The disk is the only record, so files expire after a restart too."""
 
 import os
 import re
@@ -37,10 +37,10 @@ def note_use(name: str) -> None:
 
 
 def keep(name: str, content: bytes, limits: Limits, visitor: str = "") -> Path:
-    """Where the file now is. Nobody else can guess that."""
+    """Stores an upload and returns its path, which nobody else can guess."""
     if len(content) > limits.upload_bytes:
         raise refuse("upload_size", limit=limits.upload_bytes // MB)
-    # Its ending says how to read it. 60 letters fit the longest name that a disk takes, in any script.
+    # The end of the name is kept for its extension. 60 characters of any script fit in a file name's 255 bytes.
     plain_name = re.sub(r"[^\w. -]", "_", name)[-60:].strip(". ") or "upload"
     path = folder() / f"{digest(visitor)}-{secrets.token_hex(16)}" / plain_name
     with _one_at_a_time, write_errors(plain_name):
@@ -72,7 +72,7 @@ def tidy(limits: Limits) -> None:
 
 
 def past_their_share(newest_first: list[tuple[os.stat_result, Path]], limits: Limits) -> set[Path]:
-    """A visitor's newest file never is."""
+    """The files that take their owners past their share. A visitor's newest file is never among them."""
     counts: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
     surplus = set()
