@@ -3,7 +3,6 @@
 Torch already spreads each matrix product over every core, so thirty threads would only slow each other down.
 """
 
-import math
 import threading
 import time
 from collections import deque
@@ -110,23 +109,23 @@ class Worker:
         with self._changed:
             self._changed.wait_for(lambda: self._by_visitor or self._background)
             # Without this pause, a visitor who is past their share would slip in between any two steps of a job.
-            self._changed.wait_for(
-                lambda: self._background or self._first_ahead_of(time.monotonic()) is not None, NEXT_STEP_SECONDS
-            )
-            visitor = self._first_ahead_of(self._background[0].arrival if self._background else math.inf)
-            if visitor is None:
-                return self._background.popleft() if self._background else None  # None if it was overtaken meanwhile
+            self._changed.wait_for(lambda: self._background or self._ahead_of_jobs(), NEXT_STEP_SECONDS)
+            visitors = self._ahead_of_jobs()
+            if self._background and not visitors:
+                return self._background.popleft()
+            visitor = next(iter(visitors or self._by_visitor), None)
+            if visitor is None:  # their keystroke was overtaken during the pause
+                return None
             tasks = self._by_visitor.pop(visitor)
             if len(tasks) > 1:
                 self._by_visitor[visitor] = tasks  # now behind everybody else
             return tasks.popleft()
 
-    def _first_ahead_of(self, step_arrival: float) -> str | None:
-        """The next visitor in turn who may go before a job's step."""
-        for visitor, tasks in self._by_visitor.items():
-            if max(tasks[0].arrival, self._due.get(visitor, 0)) <= step_arrival + BACKGROUND_DELAY_SECONDS:
-                return visitor
-        return None
+    def _ahead_of_jobs(self) -> list[str]:
+        """The visitors who may go before a job's next step, whether or not that has arrived yet."""
+        latest = (self._background[0].arrival if self._background else time.monotonic()) + BACKGROUND_DELAY_SECONDS
+        waiting = self._by_visitor.items()
+        return [visitor for visitor, tasks in waiting if max(tasks[0].arrival, self._due.get(visitor, 0)) <= latest]
 
 
 def run_into(future: Future[Result], function: Callable[[], Result]) -> None:

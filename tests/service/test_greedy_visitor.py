@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import httpx
@@ -144,6 +145,19 @@ def test_requests_past_a_visitors_share_wait_for_a_jobs_steps_and_others_do_not(
         worker._background[0].arrival += 10  # as if it came while the first request ran
         queue(worker.call, taking("modest", 0.01), visitor="modest")
     assert order == ["greedy", "modest", "modest", "step", "step", "step", "greedy"]
+
+
+def test_a_visitor_past_their_share_goes_after_the_others(clock):
+    worker, order = Worker("test"), []
+
+    def take(name):
+        clock.now += 10 if name == "greedy" else 0.01
+        order.append(name)
+
+    with kept_busy(worker) as queue:
+        for name in ("greedy", "greedy", "modest", "modest"):
+            queue(worker.call, partial(take, name), visitor=name)
+    assert order == ["greedy", "modest", "modest", "greedy"]
 
 
 def test_one_visitors_requests_cannot_fill_the_queue_and_everybodys_are_bounded(small):
