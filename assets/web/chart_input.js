@@ -28,7 +28,7 @@ export class ChartInput {
     box.append(this.rowMark, this.cursorMark);
     box.addEventListener("pointerdown", (event) => this.press(event), true);
     box.addEventListener("keydown", (press) => this.key(press));
-    box.addEventListener("wheel", (turn) => this.turnWheel(turn));
+    if (behaviourOf(box).of_head) box.addEventListener("wheel", (turn) => this.turnWheel(turn));
   }
 
   /** The layout as Python sent it, before any zoom. */
