@@ -93,10 +93,9 @@ export function start(container) {
   else followLink();
 }
 
-// On a narrow screen the lesson stands above the page, and is read first.
+// The header comes last: where the lesson stands above the page and not beside it, its words are read first.
 function showStep() {
-  const places = matchMedia("(width <= 900px)").matches ? "#header" : "[data-pointed-at]";
-  for (const place of all(document, places).reverse()) place.scrollIntoView({ block: "nearest" });
+  for (const place of all(document, "#header, [data-pointed-at]").reverse()) place.scrollIntoView({ block: "nearest" });
 }
 
 // An open example is an entry in the browser's history, so that its Back button leads to the table.

@@ -142,5 +142,6 @@ def test_the_whole_page_is_one_click_away_and_the_next_step_folds_it_again(open_
     assert page.tab.locator("#map, #source").count() == 0
     assert page.click("#unfold").tab.locator("#map, #source").count() == 2
     assert page.tab.locator("[data-stage='embeddings.positions']").evaluate(IS_IN_VIEW)
+    assert not page.tab.locator("#values").evaluate(IS_IN_VIEW)  # it is far down the tab
     assert page.click("#next-step").tab.locator("#map").count() == 0
     assert page.click("#tab-attention").tab.locator("#map, #switches").count() == 2
