@@ -96,6 +96,12 @@ def test_no_analysis_knows_a_task_pads_a_batch_or_calls_the_network():
         assert not {f"encoder.tasks.readouts.{each.__name__}" for each in READOUTS.values()} & set(imports(source))
 
 
+def test_only_the_tasks_and_the_checkpoints_that_hold_them_name_a_task():
+    for path, source in SOURCES.items():
+        named = [node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant)]
+        assert folder_of(path) in ("tasks", "checkpoints", "model", "training") or not READOUTS.keys() & named, path
+
+
 def test_the_core_loads_neither_gradio_nor_plotly_nor_transformers():
     code = "import sys, encoder; encoder.build().run('a'); encoder.load('tutorial').run('a'); print(*sys.modules)"
     loaded = subprocess.run(

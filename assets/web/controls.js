@@ -160,7 +160,10 @@ async function download(kind, connection) {
     if (!response.ok) return connection.complain(refused); // an event would be turned away too
     return connection.send({ do: "bind", field: "error", value: refused });
   }
-  if (kind === "overview") return saveFigure(await response.json(), "slide", "heads");
+  if (kind === "overview") {
+    const { figure, basis } = await response.json();
+    return saveFigure(figure, "slide", "heads", basis);
+  }
   const link = make("a", { href: URL.createObjectURL(await response.blob()), download: name });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60000);

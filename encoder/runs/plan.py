@@ -167,7 +167,7 @@ def tokenise(checkpoint: Checkpoint, settings: Settings) -> Encoded:
         split = split_text(checkpoint, settings.text, settings.pair, prefix)
     limit = checkpoint.max_tokens
     if settings.truncate:
-        is_question = checkpoint.task is not None and checkpoint.task.kind == "question-answering"
+        is_question = readout_for(checkpoint).needs_passage
         split = checkpoint.tokenizer.truncate(split, checkpoint.cut_tokens, only_second=is_question)
     if len(split) > limit:
         key = "tokens_here" if limit == checkpoint.limits.tokens < checkpoint.config.max_tokens else "tokens"

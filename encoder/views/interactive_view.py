@@ -14,7 +14,6 @@ from encoder.observing.observation import Observation
 from encoder.runs.trace import Trace
 from encoder.storage import FileDestination, FilePath
 from encoder.views.bundle import WEB, bundle, deflated_plotly
-from encoder.views.exports import describe
 from encoder.views.interactive_numbers import DECIMALS, LARGEST_WEIGHT, as_trace, numbers
 
 MOST_WEIGHTS = 40_000_000  # BERT-base has 38 million at its longest
@@ -70,7 +69,7 @@ def fixed_words(trace: Trace, language: str) -> dict[str, str]:
         "generator": GENERATOR,
         "title": say("view.title", language, model=trace.model_name),
         "model": trace.model_name,
-        "changes": changes(trace, language),
+        "basis": trace.basis.describe(language) if trace.basis.text else "",
         "how_to_point": say("view.point", language),
         "token_keys": say("tokens.keys", language),
         "map_title": say("chart.overview", language, count=trace.layers * trace.heads),
@@ -96,21 +95,6 @@ def check_fits(source: Trace | Observation) -> None:
         raise refuse("view_size", heads=layers * heads, count=count, limit=MOST_WEIGHTS, fits=fits)
     if not 0 <= weights.min() <= weights.max() <= LARGEST_WEIGHT:  # a hook can make them anything, even NaN
         raise refuse("view_range", limit=LARGEST_WEIGHT)
-
-
-def changes(trace: Trace, language: str) -> str:
-    """What sets this run apart from a plain one, so that two views can be told from each other."""
-    settings = trace.settings
-    found = [describe(item, trace.tokens, language=language) for item in settings.interventions]
-    if not isinstance(settings.mask, str):
-        found.append(say("view.own_mask", language))
-    elif settings.mask != "full":
-        found.append(say("view.mask", language, mask=settings.mask))
-    if trace.truncated:
-        found.append(say("view.truncated", language, count=trace.truncated))
-    if trace.replaced:
-        found.append(say("view.hooked", language, names=", ".join(trace.replaced)))
-    return " · ".join(found)
 
 
 def is_view(path: Path) -> bool:

@@ -117,7 +117,7 @@ def test_a_loaded_trace_works_by_keyboard_with_its_mask_and_its_knock_outs(brows
     link = encoder.analysis.telling_link(trace)
     with offline(browser, saved(encoder.load_trace(tmp_path / "trace"))) as tab:
         shows(tab, link.layer, link.head, link.query)
-        assert "Mask: causal" in tab.inner_text("#changes")
+        assert "mask: Causal" in tab.inner_text("#basis")
         expect(tab.locator("#tiles [data-out]")).to_have_id("head-1-2")
         for key in ["Tab", "End", "ArrowLeft", "Tab", *["ArrowUp"] * 2, *["ArrowRight"] * 3]:
             tab.keyboard.press(key)

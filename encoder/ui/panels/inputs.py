@@ -18,7 +18,7 @@ def sentences(state: PageState, examples: Node | None = None, model: Model | Non
     """The second box appears when it is asked for, or where the model is made for two sentences."""
     request = state.request
     always_two = model is not None and needs_pair(model)
-    asks_question = model is not None and model.task == "question-answering"
+    asks_question = model is not None and model.readout.needs_passage
 
     def box(name: str, part: str) -> Node:
         label = say(f"question.{part}" if asks_question else name, state.language)

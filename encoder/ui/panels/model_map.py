@@ -18,7 +18,7 @@ def guesses(screen: Screen, trace: Trace) -> list[tuple[str, float]]:
     """The model's answer at each depth, if it has one."""
     if not trace.plan.readout.predicted_positions(trace.text):
         return []
-    position = screen.token if screen.model.task == "tagger" else None
+    position = screen.token if screen.model.readout.labels_each_token else None
 
     def read_lens() -> list[tuple[str, float]]:
         plain = outcome.plain_trace(screen, trace)

@@ -46,7 +46,7 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
     if embeds_sentences(screen.model):
         return similarity(screen, trace)
     if not trace.predictions():
-        lacking = {None: "no_head", "question-answering": "no_passage"}.get(screen.model.task, "no_mask")
+        lacking = screen.model.readout.nothing_to_predict().key
         return [el("p.muted", screen.say(f"predictions.{lacking}"))]
     plain = plain_trace(screen, trace)
     shown = predictions_shown(screen, trace)

@@ -47,7 +47,7 @@ NUMBERS = (pooled_heads, sent_heads)
 def sentence(screen: Screen, plan: Plan, trace: Trace | None = None) -> views.picture.Sentence:
     """Without a trace, it is what can be shown before the model has run."""
     predictions = trace.predictions() if trace else []
-    notes = views.picture.tags(predictions) if screen.model.task == "tagger" else {}
+    notes = views.picture.tags(predictions) if screen.model.readout.labels_each_token else {}
     if screen.view.ids:
         notes = {position: str(token.id) for position, token in enumerate(plan.text.tokens)}
     return views.picture.sentence(plan.text, predictions, notes, screen.language)

@@ -34,7 +34,8 @@ def make(screen: Screen, kind: str) -> bytes:
             how = picture.switches(screen)
             return screen.once(kind, lambda: views.head_csv(screen.trace(), screen.layer, head, **how))
         case "overview":  # the browser makes an image of it
-            return parts.serialise(lambda: overview(screen))[1].encode()
+            figure = json.loads(parts.serialise(lambda: overview(screen))[1])
+            return json.dumps({"figure": figure, "basis": screen.trace().basis.describe(screen.language)}).encode()
         case "trace":
             return screen.once(kind, lambda: written(lambda file: save_trace(screen.trace(), file)))
         case "report":
