@@ -34,17 +34,19 @@ SLOWEST_REQUEST = """() => {
 }"""
 # Each promise resolves once the frame that follows the change has been painted.
 STOPWATCH = """
+const FIRST = { priority: "user-blocking" };
 const began = new Promise((done) => ["keydown", "click"].forEach(
   (type) => addEventListener(type, (event) => done(event.timeStamp), { capture: true, once: true })));
 const shown = (wait) => new Promise(wait)
-  .then(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))))
+  .then(() => new Promise((done) => requestAnimationFrame(() => scheduler.postTask(done, FIRST))))
   .then(async () => performance.now() - await began);
 const changed = (holds) => shown((done) => new MutationObserver((_, observer) => holds() && done(observer.disconnect()))
-  .observe(document.body, { subtree: true, childList: true, characterData: true }));
+  .observe(document.body, { subtree: true, childList: true, characterData: true, attributes: true }));
 const painted = (holds) => shown((done) => addEventListener("painted", () => holds() && done()));
 const words = (selector) => document.querySelector(selector).textContent.trim();
 """
 TYPED = """[changed(() => words("#token-1 > span") === wanted),
+  changed(() => words("#token-1 > span") === wanted && !document.querySelector("[data-early]")),
   painted(() => words("#token-1 > span") === wanted && !document.querySelector("[data-early]"))]"""
 HEAD_CHOSEN = """[painted(() => words("#head h2") === wanted)]"""
 TOKEN_CHOSEN = """[painted(() => document.querySelector(`${wanted}[aria-selected=true]`))]"""
@@ -97,17 +99,19 @@ def typing(page, server, plain, model, tokens):
     rows = []
     for letter in LETTERS:
         page.tab.evaluate("performance.clearResourceTimings()")
-        early, painted = press(page.tab, "#sentence textarea", letter, TYPED)
+        early, answered, painted = press(page.tab, "#sentence textarea", letter, TYPED)
         request, megabytes = page.settle().tab.evaluate(SLOWEST_REQUEST)
         with unfrozen(plain):
             (empty,) = press(plain, "#box textarea", letter, ECHOED)
         page.tab.wait_for_timeout(300)  # so that the model is timed on a quiet machine
         own = 1e3 * seconds(lambda: model.run(text).predictions())
         served = passes_of(server)[-1]
-        rows.append((early, painted, empty, own, megabytes, served, request - served, painted - request))
-    early, painted, empty, own, megabytes, *shares = medians(rows)
+        rows.append((early, answered, painted, empty, own, megabytes, served, request - served, painted - request))
+    early, answered, painted, empty, own, megabytes, *shares = medians(rows)
     print(f"{tokens} tokens: the model alone takes {own:.0f} ms, and an empty event {empty:.0f}")
-    print(f"  a keystroke: its tokens in {early:.0f} ms, and all in sight in {painted:.0f}")
+    print(
+        f"  a keystroke: its tokens in {early:.0f} ms, the answer and the map in {answered:.0f}, and the chart in {painted:.0f}"
+    )
     print("    the pass beside a busy browser {:.0f}, the rest of the request {:.0f}, drawing {:.0f}".format(*shares))
     print(f"    beyond the model, in empty events: {verdict((painted - own) / empty, 2 if tokens <= 128 else 4)}")
     print(f"    the reply: {megabytes:.2f} MB")

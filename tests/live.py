@@ -29,7 +29,9 @@ def serving(*flags, command=(sys.executable, str(ROOT / "app.py")), env=None, cw
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "w") as log:
         arguments = [*command, "--host", "127.0.0.1", "--port", str(port), *flags]
-        environment = os.environ | {"GRADIO_TEMP_DIR": folder, "PYTHONUNBUFFERED": "1"} | (env or {})
+        environment = (
+            os.environ | {"GRADIO_TEMP_DIR": folder, "PYTHONUNBUFFERED": "1", "PYTHONPATH": str(ROOT)} | (env or {})
+        )
         process = subprocess.Popen(arguments, stdout=log, stderr=log, env=environment, cwd=cwd or folder)
         process.url = f"http://127.0.0.1:{port}/"
         process.log = Path(log.name)

@@ -36,6 +36,8 @@ export function start(container) {
       const step = document.getElementById("lesson")?.dataset.step ?? "";
       if (step && step !== shownStep) showStep();
       shownStep = step;
+      drawWidgets();
+      await nextPaint(); // Plotly takes as long as all the rest, so the answer does not wait for it
       await redraw();
     },
     onSelection: redraw,
@@ -96,6 +98,14 @@ export function start(container) {
 // The header comes last: where the lesson stands above the page and not beside it, its words are read first.
 function showStep() {
   for (const place of all(document, "#header, [data-pointed-at]").reverse()) place.scrollIntoView({ block: "nearest" });
+}
+
+// A hidden tab paints nothing, and its replies must still be taken in.
+function nextPaint() {
+  return new Promise((done) => {
+    requestAnimationFrame(() => setTimeout(done));
+    setTimeout(done, 100);
+  });
 }
 
 // An open example is an entry in the browser's history, so that its Back button leads to the table.
