@@ -38,10 +38,10 @@ def seconds(function):
     return time.perf_counter() - start
 
 
-def interleaved(rounds, *functions):
+def interleaved(rounds, *functions, warm_up=True):
     """Each function's median time, taken in turns after one round of warming up."""
-    times = [[seconds(function) for function in functions] for _ in range(rounds + 1)]
-    return [statistics.median(column) for column in zip(*times[1:], strict=True)]
+    times = [[seconds(function) for function in functions] for _ in range(rounds + warm_up)]
+    return [statistics.median(column) for column in zip(*times[warm_up:], strict=True)]
 
 
 def verdict(value, most=None, least=None):

@@ -1,9 +1,11 @@
-"""BERT-base on a GPU, with random weights and no network: `python -m benchmarks.gpu [runs] [jobs] [page]`.
+"""All of the GPU's tests and benchmarks, as tables for the manual: `python -m benchmarks.gpu [PART ...]`.
 
-`runs` needs only the core and `transformers`.
+The model is BERT-base with random weights, so it needs no network. `--device cpu` times the CPU in the same way.
 """
 
+import argparse
 import json
+import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -18,10 +20,22 @@ from benchmarks.common import LENGTHS, WORDS, describe_machine, interleaved, qui
 from encoder.catalogue import ASSETS
 from encoder.progress import finish
 
+TINY = {"num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 16, "intermediate_size": 16}
 
-def save_random_bert(folder):
+
+def table(*header):
+    print()
+    row(*header)
+    row(*("---" for _ in header))
+
+
+def row(*cells):
+    print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def save_random_bert(folder, **sizes):
     transformers = quiet_transformers()
-    config = transformers.BertConfig()
+    config = transformers.BertConfig(**sizes)
     transformers.BertForMaskedLM(config).save_pretrained(folder)
     samples = " ".join(file.read_text() for file in (ASSETS / "samples").glob("*.t*"))
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *samples.lower().replace(".", " ").split()]
@@ -29,39 +43,71 @@ def save_random_bert(folder):
     Path(folder, "vocab.txt").write_text("\n".join(pieces[: config.vocab_size]))
 
 
-def their_model(folder, dtype="float32", kind="AutoModel"):
+def their_model(folder, device, dtype="float32", kind="AutoModel", attention="eager"):
     maker = getattr(quiet_transformers(), kind)
-    return maker.from_pretrained(folder, attn_implementation="eager", dtype=dtype).cuda().requires_grad_(False)
+    return maker.from_pretrained(folder, attn_implementation=attention, dtype=dtype).to(device).requires_grad_(False)
 
 
-def runs(folder):
+def tests(folder, device, rounds):
+    """They need CUDA, and skip without it."""
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "tests/test_gpu.py"], check=True, cwd=Path(__file__).parents[1]
+    )
+
+
+def runs(folder, device, rounds):
+    table("Type", "Tokens", "Ours, ms", "Eager `transformers`, ms", "Ratio", "Largest difference")
     for dtype in ("float32", "bfloat16"):
-        model = encoder.load(folder, "cuda", dtype)
-        theirs = peers.WithAllOutputs(their_model(folder, dtype))
+        model = encoder.load(folder, device, dtype)
+        theirs = peers.WithAllOutputs(their_model(folder, device, dtype))
         for tokens in LENGTHS:
             text = sentence(tokens)
             trace = model.run(text)
-            ids = torch.tensor([trace.ids], device="cuda")
-            ours, their_time = interleaved(60, partial(model.run, text), partial(theirs, ids))
+            ids = torch.tensor([trace.ids], device=device)
+            ours, their_time = interleaved(rounds, partial(model.run, text), partial(theirs, ids))
             gap = peers.largest_difference(trace, theirs(ids))
-            print(
-                f"{dtype} {tokens:3} tokens: transformers {their_time * 1e3:.2f} ms;",
-                f"ours {ours * 1e3:.2f} ({ours / their_time:.2f}); largest difference {gap:.0e}",
-            )
-    model, theirs = encoder.load(folder, "cuda"), their_model(folder, kind="AutoModelForMaskedLM")
-    ids = torch.tensor([model.run(sentence(16)).ids], device="cuda")
-    ours, their_time = interleaved(5, partial(model.sweep, sentence(16)), lambda: [theirs(ids) for _ in range(144)])
-    print(f"sweep: {ours * 1e3:.0f} ms, {their_time / ours:.1f} times faster than 144 transformers passes")
+            row(dtype, tokens, ours * 1e3, their_time * 1e3, ours / their_time, f"{gap:.0e}")
 
 
-def jobs(folder):
+def many_runs(folder, device, rounds):
+    model, tokenizer = encoder.load(folder, device), quiet_transformers().AutoTokenizer.from_pretrained(folder)
+    body, whole = (
+        their_model(folder, device, attention="sdpa"),
+        their_model(folder, device, kind="AutoModelForMaskedLM"),
+    )
+    ids = torch.tensor([model.run(sentence(16)).ids], device=device)
+    texts = [sentence(10 + n % 30, n) for n in range(16 * rounds)]
+
+    def batched_loop():
+        ordered = sorted(texts, key=len)
+        for first in range(0, len(texts), 128):
+            inputs = tokenizer(ordered[first : first + 128], padding=True, return_tensors="pt").to(device)
+            (body(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
+
+    passes = model.config.layers * model.config.heads
+    cases = {
+        f"A sweep, against {passes} passes": (
+            partial(model.sweep, sentence(16)),
+            lambda: [whole(ids) for _ in range(passes)],
+        ),
+        f"{len(texts):,} embeddings, against a batched loop": (partial(model.embed, texts), batched_loop),
+    }
+    table("Work", "Ours, ms", "`transformers`, ms", "Ratio")
+    for name, functions in cases.items():
+        ours, theirs = interleaved(min(rounds, 5), *functions)
+        row(name, ours * 1e3, theirs * 1e3, ours / theirs)
+
+
+def jobs(folder, device, rounds):
     """Each job's time beside what it would declare to ZeroGPU, less the seconds allowed for starting."""
     from encoder.service import work
     from encoder.service.gpu_seconds import study_seconds, training_seconds
     from encoder.service.state import Call, Request
 
-    model = encoder.load(folder, "cuda")
-    (corpus := Path(folder, "corpus.txt")).write_text("\n".join(sentence(10 + n % 20, n)[:-7] for n in range(1000)))
+    model = encoder.load(folder, device)
+    (corpus := Path(folder, "corpus.txt")).write_text(
+        "\n".join(sentence(10 + n % 20, n)[:-7] for n in range(16 * rounds))
+    )
     grammar, agreement = (encoder.data.SAMPLES / name for name in ("grammar.tsv", "agreement.tsv"))
     tables = {"corpus": (corpus,), "evaluate": (grammar, None), "prune": (grammar, None), "circuit": (agreement,)}
     calls = {name: Call(name, Request(model=""), arguments) for name, arguments in tables.items()}
@@ -71,11 +117,12 @@ def jobs(folder):
             metric = {"metric": encoder.Logit("dog")} if "metric" in study.settings else {}
             calls[f"{name} {tokens}"] = Call(name, Request(model=""), texts, {**study.fixed, **metric})
     cases = {name: (work.study, study_seconds, call) for name, call in calls.items()}
-    cases["train"] = work.train, training_seconds, encoder.Recipe("reverse")
+    cases["train"] = work.train, training_seconds, encoder.Recipe("reverse", steps=10 * rounds)
+    table("Job, with its tokens", "Seconds", "Declared", "Share")
     for name, (task, estimated, argument) in cases.items():
         took = seconds(partial(finish, task(model, argument)))  # with any first use of a kernel, as in a new fork
         estimate = estimated(model, argument)
-        print(f"{name:17} {took:6.2f} s; estimated {estimate:6.2f}; share {took / estimate:.2f}")
+        row(name, took, estimate, took / estimate)
 
 
 def copied_to_the_host(function):
@@ -89,30 +136,40 @@ def copied_to_the_host(function):
     return len(sizes), sum(sizes)
 
 
-def page(folder):
+def page(folder, device, rounds):
     """A whole tab from nothing, as after a keystroke."""
     from benchmarks.tabs import VIEWS, show
     from encoder.service.host import Host
     from encoder.service.state import Request
 
-    host = Host([folder], device="cuda")
+    host = Host([folder], device=device)
     model = host.model(Request(model=host.models.default))
     cases = [(tokens, name, partial(show, host, tokens, view)) for tokens in (16, 512) for name, view in VIEWS.items()]
-    times = [interleaved(9, partial(model.run, sentence(tokens)), tab) for tokens, _, tab in cases]
+    times = [interleaved(min(rounds, 9), partial(model.run, sentence(tokens)), tab) for tokens, _, tab in cases]
+    table("Tab", "Tokens", "ms", "Plain runs", "MB copied to the host", "Copies")
     for (tokens, name, tab), (plain, whole) in zip(cases, times, strict=True):  # the profiler slows what comes after it
-        copies, size = copied_to_the_host(tab)
-        trace = model.run(sentence(tokens))
-        print(
-            f"{name:15} {len(trace.ids):3} tokens: {whole * 1e3:4.0f} ms, {whole / plain:.1f} plain runs;",
-            f"{size / 1e6:.2f} MB to the host in {copies} copies, of a trace of {trace.nbytes / 1e6:.0f}",
-        )
+        copies, size = copied_to_the_host(tab) if device == "cuda" else (0, 0)
+        row(name, tokens, whole * 1e3, whole / plain, size / 1e6, copies)
+
+
+def main():
+    parts = {part.__name__: part for part in (tests, runs, many_runs, jobs, page)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all, if none is named")
+    parser.add_argument("--device", default="cuda", choices=("cuda", "cpu"))
+    parser.add_argument("--tiny", action="store_true", help="a tiny model and one round, to see that it all runs")
+    arguments = parser.parse_args()
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("there is no CUDA device; --device cpu times the CPU")
+    if unknown := set(arguments.parts) - parts.keys():
+        parser.error(f"there is no part {min(unknown)}")
+    describe_machine()
+    print(torch.cuda.get_device_name() if arguments.device == "cuda" else "No GPU is used")
+    with tempfile.TemporaryDirectory() as folder:
+        save_random_bert(folder, **TINY if arguments.tiny else {})
+        for name in arguments.parts or parts:
+            parts[name](folder, arguments.device, 1 if arguments.tiny else 60)
 
 
 if __name__ == "__main__":
-    describe_machine()
-    print(torch.cuda.get_device_name())
-    with tempfile.TemporaryDirectory() as folder:
-        save_random_bert(folder)
-        for part in (runs, jobs, page):
-            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-                part(folder)
+    main()

@@ -219,6 +219,8 @@ def run(arguments: argparse.Namespace) -> None:
     print("  ".join(f"{token}:{id_}" for token, id_ in zip(trace.tokens, trace.ids, strict=True)))
     for prediction in trace.predictions():
         print(prediction.describe(trace.tokens))
+    if trace.stored_attention is None:
+        return print(say("cli.too_long_for_heads"))
     if rows := trace.blocked_rows():
         print(say("blocked_rows", count=len(rows), tokens=len(trace.tokens)))
     print_heads(encoder.analysis.head_statistics(trace))

@@ -112,6 +112,17 @@ def one_trace(folder, device):
     yield views.lens(analysis.lens(trace)), views.head_csv(trace, 0, 1), views.describe(CHANGES[0])
     yield views.attribution(trace.tokens, {"alti": trace.attention[0, 0, -1]}), views.sweep(trace.attention[:, :, 2, 1])
     yield views.patching(model.patch("the cat [MASK]", "the dog [MASK]", ("cat", "dog"), layers=1))
+    long = encoder.finish(model.run_steps(CAPITAL + " It is.", mask="window:2", pad_to=30))
+    yield (
+        long.attention_row(1, 0, 3),
+        long.attention_rows(0, 1),
+        analysis.pooled_head(long, 1, 0),
+        analysis.bin_edges(9),
+    )
+    yield views.document_head(long, 1, 0), views.head_detail(long, 1, 0, 3, 2), model.embed(["a cat", CAPITAL])
+    row = long.attention_row(0, 0, 1)
+    yield analysis.shaded_sentences(long, row), analysis.sentences_in(analysis.shaded_words(long, row)[0])
+    yield long.attention_sources(0)
     texts = "the cat [MASK]", "the dog [MASK]"
     for steps in (model.attribute_steps(texts[0], steps=2), model.explain_similarity_steps(*texts)):
         yield encoder.finish(steps).to_json()

@@ -2,6 +2,8 @@
 
 import inspect
 import re
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -20,6 +22,7 @@ from encoder.service.host import Host
 from encoder.ui import frame
 from tests import api_uses, oracle
 from tests.api_uses import ITALY, SMALL, USES, on_the_host
+from tests.live import ROOT
 from tests.oracle import CAPITAL
 from tests.pages import Visitor
 from tests.stand_in import stand_in
@@ -130,3 +133,10 @@ def test_every_public_function_and_method_is_among_the_uses():
 def test_the_stand_in_refuses_what_a_device_would(mistake, message):
     with stand_in("mps") as device, pytest.raises((RuntimeError, TypeError), match=message):
         mistake(torch.ones(3, device=device))
+
+
+@pytest.mark.thorough
+def test_the_gpus_benchmark_runs_on_a_cpu_and_prints_its_tables():
+    command = [sys.executable, "-m", "benchmarks.gpu", "--device", "cpu", "--tiny"]
+    output = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True).stdout
+    assert output.count("| --- | --- | --- | --- |") == 4 and "| bfloat16 | 512 |" in output and "| train |" in output

@@ -146,3 +146,10 @@ def test_a_version_2_trace_opens_whole():
 
 def test_a_version_1_link_with_a_prompt_keeps_it():
     assert from_fragment((FROZEN / "link-1-prompt.txt").read_text().strip(), LOCAL).request.prompt == "query"
+
+
+def test_a_version_3_trace_without_its_attention_opens_whole():
+    trace = encoder.load_trace(FROZEN / "trace-3.safetensors")
+    assert (trace.settings.text, trace.settings.mask, trace.layers, trace.heads) == ("3 1 4 1", "causal", 1, 2)
+    row = trace.attention_row(0, 1, query=2)
+    assert row.tolist() == pytest.approx([0.59437, 0.13498, 0.27065, 0.0, 0.0, 0.0], abs=1e-5)

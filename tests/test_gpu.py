@@ -35,6 +35,15 @@ def test_half_precision_has_no_nan(tiny, family, dtype):
         )
 
 
+@pytest.mark.parametrize("mask", ["full", "causal", "window:3", "blocked"])
+@pytest.mark.parametrize("family", oracle.FAMILIES)
+def test_fused_attention_equals_the_cpus_plain_attention(tiny, family, mask):
+    cpu, _, folder = tiny(family)
+    texts = [CAPITAL, " ".join(oracle.LINES[:12]), "a cat"]
+    expected = torch.cat([cpu.run(text, mask=mask, truncate=True).batch_output.embedding() for text in texts])
+    assert_close(encoder.load(folder, "cuda").embed(texts, mask=mask, truncate=True).cpu(), expected, 1e-4)
+
+
 def test_analyses_equal_the_cpu(tiny):
     cpu, gpu = tiny().ours, encoder.load(tiny().folder, "cuda")
     for method in ("rollout", "norm", "alti", "integrated_gradients", "lrp", "occlusion"):

@@ -16,7 +16,7 @@ PACKAGE = ROOT / "encoder"
 SOURCES = {path: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
 PUBLIC = {f"encoder.{name}" for name in encoder.__all__}
 CALLERS = ("service", "ui", "api", "cli")
-MAY_USE_TORCH_PRIVATES = {PACKAGE / "model" / "linear.py", PACKAGE / "model" / "packing.py"}
+MAY_USE_TORCH_PRIVATES = {PACKAGE / "model" / "linear.py", PACKAGE / "model" / "fast" / "packing.py"}
 # Each row may import from itself and from the rows above it, and may use its own libraries and theirs.
 ROWS = [
     ("catalogue ctrl_c errors limits progress storage", "filelock"),

@@ -102,6 +102,19 @@ export function listenToControls(root, connection) {
     toReveal = "";
   }
 
+  let documentShown = "";
+
+  /** Only the pane is scrolled, so that a phone's page stays where it is. */
+  function openDocumentAtTheChoice() {
+    const pane = document.getElementById("document");
+    const showing = pane?.dataset.showing ?? "";
+    const chosen = pane?.querySelector("[aria-pressed=true]");
+    if (pane && chosen && showing !== documentShown) {
+      pane.scrollTop += chosen.getBoundingClientRect().top - pane.getBoundingClientRect().top - pane.clientHeight / 2;
+    }
+    documentShown = showing;
+  }
+
   root.addEventListener("compositionstart", ({ target }) => target && composing.add(target));
   root.addEventListener("compositionend", ({ target }) => target && composing.delete(target));
   for (const type of ["click", "input", "change", "compositionend", "submit"]) {
@@ -109,6 +122,7 @@ export function listenToControls(root, connection) {
   }
   root.addEventListener("painted", copyWhenReady);
   root.addEventListener("painted", revealWhenReady);
+  root.addEventListener("painted", openDocumentAtTheChoice);
   root.addEventListener("pointerdown", holdSliderInPlace);
   document.addEventListener("keydown", handleKey);
   for (const type of ["pointerdown", "focusin"]) document.addEventListener(type, closeOtherMenus);

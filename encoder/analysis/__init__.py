@@ -7,13 +7,14 @@ from encoder.analysis.attribution.methods import Explanation, attribution_steps
 from encoder.analysis.attribution.occlusion import Removal, take_out
 from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.attribution.relevance import Neuron, Relevance, relevance
-from encoder.analysis.attribution.shading import Stretch, shaded_words
+from encoder.analysis.attribution.shading import Stretch, sentences_in, shaded_sentences, shaded_words
 from encoder.analysis.datasets.circuits import CircuitCurve, HeadScores
 from encoder.analysis.datasets.pruning import Importance, PruningCurve
 from encoder.analysis.experiments.patching import patch_steps
 from encoder.analysis.experiments.sweep import Sweep, sweep_steps
 from encoder.analysis.one_trace.arithmetic import Cell, cell_arithmetic
 from encoder.analysis.one_trace.comparison import Comparison, compare, effect
+from encoder.analysis.one_trace.documents import bin_edges, pooled_head
 from encoder.analysis.one_trace.geometry import residual_writes, similarity, token_paths, top_neurons
 from encoder.analysis.one_trace.heads import head_roles, head_statistics
 from encoder.analysis.one_trace.highlights import HeadSummary, Link, head_summaries, rank_heads, telling_link
@@ -55,6 +56,7 @@ __all__ = [
     "attention_map",
     "attention_maps",
     "attribution_steps",
+    "bin_edges",
     "cell_arithmetic",
     "compare",
     "cosine_by_depth",
@@ -70,11 +72,14 @@ __all__ = [
     "lens",
     "matching_steps",
     "patch_steps",
+    "pooled_head",
     "rank_heads",
     "read_flow",
     "relevance",
     "residual_writes",
     "score_by_depth",
+    "sentences_in",
+    "shaded_sentences",
     "shaded_words",
     "similarity",
     "special_share",

@@ -11,7 +11,7 @@ from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.errors import InputError, one_of, quote, refuse
 from encoder.limits import LOCAL, MB, Limits
 from encoder.model.config import Config, Task
-from encoder.model.frozen import Watch, freeze
+from encoder.model.fast.frozen import Watch, freeze
 from encoder.model.hooks import NamedValue, declared_values
 from encoder.model.linear import Linear
 from encoder.model.network import Network
@@ -86,6 +86,11 @@ class Checkpoint:
         ids = torch.zeros(1, 1, dtype=torch.long, device=self.device)
         with torch.no_grad():
             return declared_values(lambda: self.network(ids, ids))
+
+    @cached_property
+    def pairwise_layers(self) -> dict[str, int]:
+        """The layer of each value that has a number for every query and key."""
+        return {name: value.layer or 0 for name, value in self.named_values.items() if value.pairwise}
 
 
 def choose_device(device: Device) -> torch.device:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from importlib import import_module
 from numbers import Integral
 from typing import Any, BinaryIO
@@ -19,7 +20,7 @@ from encoder.analysis.attribution.methods import Explanation, explanation_steps
 from encoder.analysis.experiments.patching import HEAD_OUTPUTS, Patching, patch_steps
 from encoder.analysis.experiments.sweep import Sweep, sweep_steps
 from encoder.analysis.retrieval.matching import Matching, matching_steps
-from encoder.analysis.retrieval.ranking import Ranking, cosine_by_depth, score_by_depth
+from encoder.analysis.retrieval.ranking import PassageEmbeddings, Ranking, embeddings_by_depth, score_by_depth
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import quote, refuse
@@ -27,7 +28,7 @@ from encoder.facade.datasets import OnDatasets
 from encoder.facade.studies import BACKWARD, Size, itself, listing, study, to_the_end
 from encoder.limits import Limits
 from encoder.model.config import Config
-from encoder.model.frozen import thaw
+from encoder.model.fast.frozen import thaw
 from encoder.model.hooks import NamedValue
 from encoder.model.network import Network
 from encoder.progress import Steps
@@ -36,7 +37,7 @@ from encoder.runs.forward import computing
 from encoder.runs.options import Options, Settings, TextOrIds
 from encoder.runs.plan import Plan, make_plan
 from encoder.runs.trace import Trace
-from encoder.runs.tracing import Patterns, in_parts, run_plans, with_listeners
+from encoder.runs.tracing import Patterns, embeddings_of, in_parts, outcome_of, run_plans, trace_steps, with_listeners
 from encoder.storage import FilePath
 from encoder.tasks.metrics import AnyMetric, measure, prepare
 from encoder.tasks.readouts import Readout, readout_for
@@ -57,13 +58,14 @@ def gradient_passes(size: Size) -> float:
 
 
 class Model(OnDatasets):
-    """An encoder with its tokenizer. It keeps nothing between calls, so threads may share it.
+    """An encoder with its tokenizer. Threads may share it.
 
     Where a method takes `**options`, they are the keywords of `run`, `hooks` among them.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
+        self._passages = PassageEmbeddings()
 
     @property
     def name(self) -> str:
@@ -190,6 +192,11 @@ class Model(OnDatasets):
         plan = self.plan(text, pair=pair, mask=mask, layers=layers, knock_out=knock_out, hooks=hooks, **options)
         return run_plans([plan], capture)[0]
 
+    @listing
+    def run_steps(self, text: TextOrIds, **options: Any) -> Steps[Trace | None]:
+        """A long text's run, a layer at a time. The last result is the trace, which keeps no attention."""
+        return trace_steps(self.plan(text, **options))
+
     def run_batch(
         self,
         texts: Iterable[Any],
@@ -201,17 +208,18 @@ class Model(OnDatasets):
         """A trace for each text, pair of texts or list of ids, in order, each as `run` would give it."""
         return run_plans(self._plans(texts, hooks, **options), capture)
 
-    def embed(self, text: str, **options: Any) -> Tensor:
-        """The checkpoint's own sentence embedding, or the mean of its output where it has none."""
-        trace = self.run(text, **options)
-        with computing():
-            return trace.batch_output.embedding()[0]
+    def embed(self, text: TextOrIds | Iterable[Any], **options: Any) -> Tensor:
+        """The checkpoint's own sentence embedding, or else the mean of its output. A list of texts gives [text, d]."""
+        texts = list(text) if is_list_of_texts(text) and not isinstance(text, Tensor) else []
+        if texts and all(isinstance(each, str) for each in texts):
+            plan = partial(self._plan_for_output, **options)
+            return embeddings_of(map(plan, texts), LARGE_BATCH_TOKENS)
+        return embeddings_of([self._plan_for_output(texts or text, **options)], LARGE_BATCH_TOKENS)[0]
 
     def similarity(self, first: str, second: str, *, second_prompt: str | None = None, **options: Any) -> float:
         """Of two sentences, each encoded alone: their cosine, unless the model names another measure."""
-        one, other = self.run(first, **options), self.run(second, **options | with_prompt(second_prompt))
-        with computing():
-            return float(one.batch_output.similarity(other.batch_output.embedding()))
+        one, other = self.embed(first, **options), self.embed(second, **options | with_prompt(second_prompt))
+        return float(self.readout.similarity(one, other))
 
     @study(
         "matching",
@@ -255,21 +263,26 @@ class Model(OnDatasets):
             raise refuse("rank_with_pair")
         if metric is not None or self.readout.reads_whole_text:
             plans = self._plans([(query, text) for text in texts], **options)
-            return Ranking(texts, torch.stack([score_by_depth(each, metric) for each in in_parts(plans)], 1), None)
+            return Ranking(
+                texts, torch.stack([score_by_depth(each, metric) for each in in_parts(plans, attention=False)], 1), None
+            )
         prompt = options.pop("prompt", None)
         for_query, for_passage = self.ranking_prompts
         plans = self._plans(texts, prompt=for_passage if passage_prompt is None else passage_prompt, **options)
-        asked = self.run(query, prompt=for_query if prompt is None else prompt, **options)
-        asked.plan.readout.check_lengths([plan.text for plan in plans])  # before the work, and not half way through
-        by_depth = torch.stack([cosine_by_depth(asked, each) for each in in_parts(plans)], 1)
+        asked = self._plan_for_output(query, prompt=for_query if prompt is None else prompt, **options)
+        self.readout.check_lengths([plan.text for plan in plans])  # before the work, and not half way through
+        wanted = embeddings_by_depth(run_plans([asked], attention=False)[0])
+        passages_by_depth = self._passages.by_depth(with_listeners(plans))
+        by_depth = torch.stack([self.readout.similarity(wanted, each) for each in passages_by_depth], 1)
         return Ranking(texts, by_depth, self.similarity_function)
 
     def score(self, text: str, metric: AnyMetric, **options: Any) -> float:
         """The metric's number for one run."""
-        trace = self.run(text, **options)
+        outcome = outcome_of(self._plan_for_output(text, **options))
         with computing():
-            return float(measure(prepare(metric, trace), trace.batch_output))
+            return float(measure(prepare(metric, outcome), outcome.batch_output))
 
+    @study("lrp", inputs=("text",), settings=QUESTION, fixed={"method": "lrp"}, passes=lambda size: BACKWARD + 1)
     @study("alti", inputs=("text",), settings=("position", "metric"), fixed={"method": "alti"})
     @study(
         "occlusion",
@@ -303,8 +316,7 @@ class Model(OnDatasets):
 
         `rollout`, `norm` and `alti` depend only on where the number is read, and the others on the number itself.
         """
-        options.pop("capture", None)  # the trace is not kept
-        (plan,) = with_listeners([self.plan(text, **options)])
+        (plan,) = with_listeners([self._plan_for_output(text, **options)])
         settings: dict[str, Any] = {"steps": steps, "baseline": baseline, "by": by, "batch_tokens": batch_tokens}
         return explanation_steps(plan, method, target, position=position, metric=metric, **settings)
 
@@ -388,6 +400,10 @@ class Model(OnDatasets):
             path.write(saved.zipped(self._checkpoint))
         else:
             raise refuse("not_place", value=quote(path))
+
+    def _plan_for_output(self, text: Any, capture: Patterns = (), **options: Any) -> Plan:
+        """For a method that returns no trace, and so has no use for `capture`."""
+        return self.plan(text, **options)
 
     def _plans(self, texts: Iterable[Any], hooks: Hooks | None = None, **options: Any) -> list[Plan]:
         if not is_list_of_texts(texts):

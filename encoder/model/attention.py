@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from encoder.errors import refuse
 from encoder.model.dropout import Dropout
+from encoder.model.fast.fused_attention import FusedMask
 from encoder.model.hooks import Part
 from encoder.model.linear import Linear
 from encoder.model.masks import block, offsets
@@ -54,26 +55,29 @@ class MultiHeadedAttention(Part):
         self.window = window
         self.dropout = Dropout(dropout)
 
-    def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | FusedMask | None = None) -> Tensor:
         q = self.hook("q", self.split_heads(self.query(query)), "head token unit")
         k = self.hook("k", self.split_heads(self.key(key)), "head token unit")
         v = self.hook("v", self.split_heads(self.value(value)), "head token unit")
-        scores = self.score(q, k)
-        if self.window:
-            mask = self.window(scores, mask)
-        masked = self.hook("masked", block(scores, mask), "head query key")
-        weights = self.hook("weights", masked.softmax(-1), "head query key")
-        mixed = self.hook("mixed", self.dropout(weights) @ v, "head token unit")
-        return self.hook("output", self.output(self.merge_heads(mixed)), "token unit")
-
-    def score(self, q: Tensor, k: Tensor) -> Tensor:
         if self.rotary:
             q = self.hook("q_rotated", self.rotary(q), "head token unit")
             k = self.hook("k_rotated", self.rotary(k), "head token unit")
+        if isinstance(mask, FusedMask):  # nobody reads the weights, so a kernel gives the same blend without them
+            mixed = mask.attend(q, k, v, self.scale, self.window.reach if self.window else None)
+        else:
+            mixed = self.dropout(self.weigh(q, k, mask)) @ v
+        mixed = self.hook("mixed", mixed, "head token unit")
+        return self.hook("output", self.output(self.merge_heads(mixed)), "token unit")
+
+    def weigh(self, q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
         scores = (q / self.scale) @ k.mT
         if self.score_bias:
             scores = scores + self.hook("bias", self.score_bias(q, k), "head query key")
-        return self.hook("scores", scores, "head query key")
+        scores = self.hook("scores", scores, "head query key")
+        if self.window:
+            mask = self.window(scores, mask)
+        masked = self.hook("masked", block(scores, mask), "head query key")
+        return self.hook("weights", masked.softmax(-1), "head query key")
 
     def split_heads(self, x: Tensor) -> Tensor:
         return x.view(*x.shape[:-1], self.heads, self.d_head).transpose(-3, -2)

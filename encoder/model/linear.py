@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from encoder.model.packing import PackedProduct, PackedWeight, packed, stamp_of
+from encoder.model.fast.packing import PackedProduct, PackedWeight, packed, stamp_of
 
 
 class Linear(nn.Linear):

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from encoder.errors import quote, refuse
+
+FAR = 2**30  # further than any text is long
 
 
 def block(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -20,23 +23,45 @@ def offsets(tokens: int, device: torch.device | None = None) -> Tensor:
     return position[None, :] - position[:, None]
 
 
-def named_mask(name: str, sentences: Sequence[int]) -> Tensor:
-    """[query, key], for tokens that each belong to sentence 0 or 1."""
-    offset = offsets(len(sentences))
-    spelling = name.strip().lower()
-    if window := re.fullmatch(r"window: *([0-9]{1,6})", spelling):
-        return offset.abs() <= int(window[1])
-    match spelling:
-        case "full" | "blocked":
-            return torch.full(offset.shape, spelling == "full")
-        case "causal":
-            return offset <= 0
-        case "self":
-            return offset == 0
-        case "segments":
-            sentence = torch.tensor(sentences)
-            return sentence[:, None] == sentence[None, :]
-    raise refuse("mask_name", value=quote(name))
+@dataclass(frozen=True)
+class NamedMask:
+    """A mask as a rule, which can be asked about any queries and keys without building the whole square."""
+
+    before: int = FAR  # how many tokens to its left a query may see
+    after: int = FAR
+    own_sentence: bool = False
+
+    @classmethod
+    def parse(cls, name: str) -> "NamedMask":
+        spelling = name.strip().lower()
+        if window := re.fullmatch(r"window: *([0-9]{1,6})", spelling):
+            return cls().within(int(window[1]))
+        if spelling not in NAMED_MASKS:
+            raise refuse("mask_name", value=quote(name))
+        return NAMED_MASKS[spelling]
+
+    def within(self, reach: int | None) -> "NamedMask":
+        if reach is None:
+            return self
+        return replace(self, before=min(self.before, reach), after=min(self.after, reach))
+
+    def allows(self, sentences: Tensor, queries: slice = slice(None), keys: slice = slice(None)) -> Tensor:
+        """Booleans [..., query, key]. `sentences` is [..., token], with 0 or 1 for the sentence of each token."""
+        position = torch.arange(sentences.size(-1), device=sentences.device)
+        query, key = position[queries, None], position[keys]
+        allowed = (key >= query - self.before) & (key <= query + self.after)
+        if self.own_sentence:
+            return allowed & (sentences[..., queries, None] == sentences[..., None, keys])
+        return allowed
+
+
+NAMED_MASKS = {
+    "full": NamedMask(),
+    "causal": NamedMask(after=0),
+    "self": NamedMask(0, 0),
+    "segments": NamedMask(own_sentence=True),
+    "blocked": NamedMask(-1, -1),
+}
 
 
 def custom_mask(mask: object, layers: Sequence[int], heads: int, tokens: int) -> Tensor:

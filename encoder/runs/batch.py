@@ -3,7 +3,7 @@
 Padding is tokens that a user asked for, and the model sees them. Filler only lengthens a row, and changes no number.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from encoder.checkpoints.tokenizer import Token
+from encoder.model.fast.fused_attention import FusedMask
 from encoder.runs.edits import Edit, Turn, listener_edits
 from encoder.runs.plan import Plan
 from encoder.tasks.output import BatchOutput
@@ -52,22 +53,41 @@ class Batch:
     @cached_property
     def counted(self) -> Tensor:
         """Booleans [row, token]: the tokens that pooling takes in."""
-        counted = self._first([p.text.unpadded_length if p.settings.mask_padding else len(p.text) for p in self.plans])
+        counted = self._first([plan.unmasked_length for plan in self.plans])
         starts = [plan.first_pooled for plan in self.plans]
         return counted & ~self._first(starts) if any(starts) else counted
 
     @cached_property
-    def masks(self) -> list[Tensor | None]:
-        """For each layer [row or 1, head or 1, query, key], or None where nothing is blocked."""
+    def plain_layers(self) -> set[int]:
+        """Those that cannot use fused attention, whatever is read from them."""
+        if len({plan.named_mask for plan in self.plans}) > 1:
+            return set(range(self.layers))
+        return set().union(*(plan.plain_layers for plan in self.plans))
+
+    def masks(self, plain_layers: Collection[int]) -> list[Tensor | FusedMask | None]:
+        """For each plain layer [row or 1, head or 1, query, key], or None where nothing is blocked."""
         one_text = all(plan is self.plans[0] for plan in self.plans)
         plans = self.plans[:1] if one_text else self.plans
-        stacked: list[Tensor | None] = []
+        stacked: list[Tensor | FusedMask | None] = []
         for layer in range(self.layers):
-            if layer and all(plan.masks[layer] is plan.masks[layer - 1] for plan in plans):
+            if layer not in plain_layers:
+                stacked.append(self._fused_mask)
+            elif layer - 1 in plain_layers and all(plan.masks[layer] is plan.masks[layer - 1] for plan in plans):
                 stacked.append(stacked[-1])
             else:
                 stacked.append(self._stack([plan.masks[layer] for plan in plans]))
         return stacked
+
+    @cached_property
+    def _fused_mask(self) -> FusedMask:
+        def first_unless_all(counts: list[int]) -> Tensor | None:
+            return None if min(counts) == self.length else self._first(counts)
+
+        named = self.plans[0].named_mask
+        assert named
+        sentences = self._by_token(lambda token: token.sentence, filler=0)
+        own = first_unless_all([len(plan.text) for plan in self.plans])
+        return FusedMask(named, sentences, first_unless_all([plan.unmasked_length for plan in self.plans]), own)
 
     @cached_property
     def edits(self) -> list[Edit]:
@@ -78,12 +98,12 @@ class Batch:
             rows = range(start, start + len(list(repeats)))
             edits += [replace(edit, rows=rows) for edit in plan.edits]
             start = rows.stop
-        return edits + self._filler_edits()
+        return edits
 
     def output(self, states: Tensor) -> BatchOutput:
         return BatchOutput(states, self.counted, [plan.text for plan in self.plans], self.plans[0].readout)
 
-    def _filler_edits(self) -> list[Edit]:
+    def filler_edits(self, layers: Iterable[int]) -> list[Edit]:
         """Filler scores lower than any blocked key, so that even a wholly blocked row leaves it out."""
         lengths = [len(plan.text) for plan in self.plans]
         if min(lengths) == self.length:
@@ -91,7 +111,7 @@ class Batch:
         filler = ~self._first(lengths)[:, None, None, :]
         return [
             Edit(f"layers.{layer}.attention.masked", lambda scores: scores.masked_fill(filler, -torch.inf), Turn.FILLER)
-            for layer in range(self.layers)
+            for layer in layers
         ]
 
     def _by_token(self, read: Callable[[Token], int], filler: int) -> Tensor:

@@ -44,9 +44,15 @@ def forward(
     *,
     keep: Collection[str] = (),
     start: Start | None = None,
+    stop: int | None = None,
     gradients: bool = False,
+    fuse: bool = True,
 ) -> Pass:
-    """The batch's own edits always act, and `edits` with them, each in its turn."""
+    """The batch's own edits always act, and `edits` with them, each in its turn.
+
+    A layer uses fused attention unless one of its pairwise values is kept or edited. With `stop`, the pass ends before
+    that layer, and only what it keeps is of use.
+    """
     kept: dict[str, Tensor] = {}
     replaced: dict[str, Tensor] = {}
     edits_of: dict[str, list[Edit]] = {}
@@ -69,13 +75,22 @@ def forward(
     network = batch.checkpoint.network
     dropout = dropping(batch.plans[0].settings.dropout_seed, batch.checkpoint.device)
     with computing(gradients), dropout, listen_alone(on_value):
-        for edit in sorted([*batch.edits, *edits], key=lambda edit: edit.turn):
+        all_edits = [edit for edit in (*batch.edits, *edits) if edit.name != "output" or stop in (None, batch.layers)]
+        plain = plain_layers(batch, [*keep, *(edit.name for edit in all_edits)]) if fuse else set(range(batch.layers))
+        for edit in sorted([*all_edits, *batch.filler_edits(plain)], key=lambda edit: edit.turn):
             edits_of.setdefault(edit.name, []).append(edit)
+        masks = batch.masks(plain)
         if start is None:
-            states = network(batch.ids, batch.segments, batch.masks, batch.layers)
+            states = network(batch.ids, batch.segments, masks, batch.layers if stop is None else stop)
         else:
-            states = network.encoder(start.stream, batch.masks, layers=batch.layers, start=start.layer)
+            states = network.encoder(start.stream, masks, layers=stop or batch.layers, start=start.layer)
         return Pass(batch.output(states), kept, replaced)
+
+
+def plain_layers(batch: Batch, names: Iterable[str]) -> set[int]:
+    """Those that must build their [query, key] values, if these names are read or edited."""
+    pairwise = batch.checkpoint.pairwise_layers
+    return batch.plain_layers | {pairwise[name] for name in names if name in pairwise}
 
 
 def apply(edit: Edit, value: Tensor, batch: Batch) -> Tensor:

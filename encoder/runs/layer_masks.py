@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.model.masks import named_mask
+from encoder.model.masks import NamedMask
 from encoder.runs.interventions import KnockOut
 from encoder.runs.options import Settings
 
@@ -15,7 +15,9 @@ def layer_masks(settings: Settings, text: Encoded, layers: int, heads: int) -> l
     Layers with the same mask share one tensor.
     """
     if isinstance(settings.mask, str):
-        chosen = named_mask(settings.mask, [token.sentence for token in text.tokens])[None, None]
+        chosen = NamedMask.parse(settings.mask).allows(torch.tensor([token.sentence for token in text.tokens]))[
+            None, None
+        ]
     else:
         chosen = settings.mask
     if settings.mask_padding and text.positions("padding"):

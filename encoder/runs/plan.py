@@ -1,7 +1,7 @@
 """One text and its options, tokenised and checked against a model before anything large is allocated."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,11 +13,12 @@ from encoder.checkpoints.tokenizer import Encoded
 from encoder.checkpoints.tokens.pieces import Split
 from encoder.errors import quote, refuse, whole_number
 from encoder.limits import MAX_SEED, MB
-from encoder.model.frozen import Edits
+from encoder.model.fast.frozen import Edits
 from encoder.model.hooks import Listener, NamedValue
-from encoder.model.masks import custom_mask
+from encoder.model.masks import NamedMask, custom_mask
 from encoder.runs.basis import Basis
 from encoder.runs.edits import Edit, Hooks, hook_edits, knock_out_edits
+from encoder.runs.interventions import KnockOut
 from encoder.runs.layer_masks import layer_masks
 from encoder.runs.options import Settings
 from encoder.tasks.readouts import Readout, readout_for
@@ -63,6 +64,27 @@ class Plan:
     @cached_property
     def masks(self) -> list[Tensor]:
         return layer_masks(self.settings, self.text, self.layers, self.checkpoint.config.heads)
+
+    @cached_property
+    def named_mask(self) -> NamedMask | None:
+        return NamedMask.parse(self.settings.mask) if isinstance(self.settings.mask, str) else None
+
+    @property
+    def unmasked_length(self) -> int:
+        return self.text.unpadded_length if self.settings.mask_padding else len(self.text)
+
+    @cached_property
+    def plain_layers(self) -> set[int]:
+        """Those that build their [query, key] values in every pass, as fused attention could not do what they do."""
+        settings = self.settings
+        pairwise = self.checkpoint.pairwise_layers
+        painted = {item.layer for item in settings.interventions if not isinstance(item, KnockOut)}
+        has_bias = "layers.0.attention.bias" in pairwise
+        may_be_anything = self.listeners or self.checkpoint.watch.has_other_parts(self.checkpoint.network)
+        if has_bias or may_be_anything or None in painted or not self.named_mask or settings.dropout_seed is not None:
+            return set(range(self.layers))
+        hooked = {pairwise[edit.name] for edit in self.hooks if edit.name in pairwise}
+        return {layer for layer in range(self.layers) if layer in painted or layer in hooked}
 
     @cached_property
     def first_pooled(self) -> int:
@@ -111,20 +133,34 @@ class Plan:
         budget = (cpu_tokens or BATCH_TOKENS) if self.checkpoint.device.type == "cpu" else GPU_BATCH_TOKENS
         return max(1, min(budget // len(self.text), self.checkpoint.limits.trace_bytes // self.bytes_needed()))
 
-    def bytes_needed(self, names: Iterable[str] = (), tokens: int | None = None) -> int:
-        """For the attention, the hidden states and these further values."""
+    def bytes_of(self, names: Iterable[str], tokens: int) -> int:
+        return sum(self.checkpoint.named_values[name].size(tokens) for name in names) * self.checkpoint.dtype.itemsize
+
+    def working_bytes(self, tokens: int) -> int:
+        """For a pass that keeps nothing: one plain layer's weights, and what the hooks put in."""
+        hooked = self.bytes_of({edit.name for edit in self.hooks}, tokens)
+        return max(hooked, self.bytes_of(["layers.0.attention.weights"] if self.plain_layers else [], tokens))
+
+    def bytes_needed(self, names: Iterable[str] = (), tokens: int | None = None, attention: bool = True) -> int:
+        """For a trace: the hidden states, these further values and, unless told otherwise, all the attention."""
         config = self.checkpoint.config
         tokens = len(self.text) if tokens is None else tokens
-        numbers = self.layers * config.heads * tokens**2 + (self.layers + 2) * config.d_model * tokens
-        numbers += sum(self.checkpoint.named_values[name].size(tokens) for name in names)
-        return numbers * self.checkpoint.dtype.itemsize
+        numbers = attention * self.layers * config.heads * tokens**2 + (self.layers + 2) * config.d_model * tokens
+        return numbers * self.checkpoint.dtype.itemsize + self.bytes_of(names, tokens)
 
-    def check_memory(self, names: Sequence[str] = ()) -> None:
+    def attention_fits(self, names: Iterable[str] = ()) -> bool:
+        return self.bytes_needed(names) <= self.checkpoint.limits.trace_bytes
+
+    def check_attention_fits(self, key: str = "trace_size", **values: object) -> None:
+        self.check_size(lambda tokens: self.bytes_needed((), tokens), key, **values)
+
+    def check_size(self, bytes_for: Callable[[int], int], key: str = "trace_size", **values: object) -> None:
+        """Refuses what would take more than `trace_bytes`, and says how many tokens would fit."""
         limit = self.checkpoint.limits.trace_bytes
         count = len(self.text)
-        if (needed := self.bytes_needed(names)) > limit:
-            fits = bisect_right(range(1, count), limit, key=lambda tokens: self.bytes_needed(names, tokens))
-            raise refuse("trace_size", count=count, size=needed // MB, limit=limit // MB, fits=fits)
+        if (needed := bytes_for(count)) > limit:
+            fits = bisect_right(range(1, count), limit, key=bytes_for)
+            raise refuse(key, count=count, size=needed // MB, limit=limit // MB, fits=fits, **values)
 
 
 def make_plan(
@@ -148,7 +184,7 @@ def make_plan(
     plan = Plan(checkpoint, settings, text, layers, weights=None if checkpoint.watch.is_on else {})
     if hooks:
         plan = replace(plan, hooks=tuple(hook_edits(hooks, plan.named_values)), hook_patterns=hooks)
-    plan.check_memory(list({edit.name for edit in plan.hooks}))  # a trace keeps what its hooks put in
+    plan.check_size(plan.working_bytes)
     if isinstance(settings.mask, str):
         return plan
     mask = custom_mask(settings.mask, (layers, config.layers), config.heads, len(text))

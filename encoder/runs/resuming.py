@@ -18,9 +18,10 @@ class Resumption:
     captured: dict[str, Tensor]  # the source's values from below that layer
 
     def copy_to(self, trace: Trace) -> None:
-        trace.attention[: self.layer] = self.source.attention[: self.layer]
+        if trace.stored_attention is not None:
+            trace.stored_attention[: self.layer] = self.source.attention[: self.layer]
         trace.hidden[: self.layer + 1] = self.source.hidden[: self.layer + 1]
-        standard = standard_values(trace.attention, trace.hidden, trace.output)
+        standard = standard_values(trace.stored_attention, trace.hidden, trace.output)
         trace.kept |= {name: value.clone() for name, value in self.captured.items() if name not in standard}
 
 
@@ -29,7 +30,7 @@ def best_resumption(plan: Plan, known: Iterable[Trace], names: Sequence[str]) ->
     found = []
     for source in known:
         if layer := layers_in_common(plan, source):
-            held = source.kept | standard_values(source.attention, source.hidden, source.output)
+            held = source.kept | standard_values(source.stored_attention, source.hidden, source.output)
             below = [name for name in names if (plan.named_values[name].layer or 0) < layer and name != "output"]
             if all(name in held for name in below):
                 found.append(Resumption(source, layer, {name: held[name] for name in below}))
@@ -40,7 +41,7 @@ def layers_in_common(plan: Plan, trace: Trace) -> int:
     other = trace.plan_if_any
     if other is None or other.checkpoint is not plan.checkpoint or other.text.tokens != plan.text.tokens:
         return 0
-    if not (is_repeatable(plan) and is_repeatable(other)):
+    if not (is_repeatable(plan) and is_repeatable(other)) or trace.stored_attention is None:
         return 0
     both = min(plan.layers, other.layers)
     return next((layer for layer in range(both) if not same_layer(plan, other, layer)), both)

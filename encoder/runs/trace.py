@@ -1,7 +1,9 @@
 """What a run leaves: tokens, attention, hidden states, and any named value on demand."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from html import escape
 
 import torch
@@ -9,13 +11,12 @@ from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import quote, refuse, whole_number
-from encoder.limits import MB
 from encoder.model.hooks import expand
-from encoder.model.masks import offsets
+from encoder.model.masks import NamedMask, block, offsets
 from encoder.runs.basis import Basis
 from encoder.runs.batch import Batch
 from encoder.runs.edits import replacement
-from encoder.runs.forward import Start, computing, forward
+from encoder.runs.forward import Pass, Start, computing, forward
 from encoder.runs.layer_masks import layer_masks
 from encoder.runs.options import Settings
 from encoder.runs.plan import Plan, make_plan
@@ -34,7 +35,7 @@ class Trace:
     model_name: str
     settings: Settings
     text: Encoded
-    attention: Tensor  # [layer, head, query, key]
+    stored_attention: Tensor | None  # None where it is too large to keep, or was not asked for
     hidden: Tensor  # [layer + 1, token, d]; row 0 enters the first layer
     output: Tensor  # [token, d], after the final norm if there is one
     windows: tuple[int | None, ...] = ()  # the model's own local windows, by layer
@@ -44,6 +45,7 @@ class Trace:
     kept_predictions: dict[int, list[Prediction]] = field(default_factory=dict)  # by how many labels each has
     stored_axes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of a file's values
     stored_scale: float | None = None  # what a file's q · k was divided by, if not by √d_head
+    stored_heads: int = 0
 
     @property
     def tokens(self) -> list[str]:
@@ -60,11 +62,13 @@ class Trace:
 
     @property
     def layers(self) -> int:
-        return self.attention.size(0)
+        return len(self.hidden) - 1 if self.stored_attention is None else len(self.stored_attention)
 
     @property
     def heads(self) -> int:
-        return self.attention.size(1)
+        if self.stored_attention is not None:
+            return self.stored_attention.size(1)
+        return self.plan.checkpoint.config.heads if self.plan_if_any else self.stored_heads
 
     @property
     def score_scale(self) -> float | None:
@@ -82,12 +86,53 @@ class Trace:
         if self.plan_if_any:
             return self.plan.basis
         facts = {"layers": self.layers, "hooks": tuple(self.replaced), "cut_tokens": self.truncated}
-        return Basis.of(self.model_name, self.attention.dtype, self.settings, prompt=self.text.prefix, **facts)
+        return Basis.of(self.model_name, self.output.dtype, self.settings, prompt=self.text.prefix, **facts)
 
     @property
     def nbytes(self) -> int:
-        tensors = (self.attention, self.hidden, self.output, *(self.kept | self.replaced).values())
-        return sum(tensor.nbytes for tensor in tensors)
+        tensors = (self.stored_attention, self.hidden, self.output, *(self.kept | self.replaced).values())
+        return sum(tensor.nbytes for tensor in tensors if tensor is not None)
+
+    # Attention. A long text has too much of it to keep, so there the part that is read is computed.
+
+    @property
+    def attention(self) -> Tensor:
+        """[layer, head, query, key]."""
+        if self.stored_attention is None:
+            if self.plan_if_any is None:
+                raise refuse("attention_not_saved")
+            self.plan.check_attention_fits("attention_size")
+            self.stored_attention = torch.stack(list(self.read("layers.*.attention.weights").values()))
+            self.kept = {name: value for name, value in self.kept.items() if not name.endswith(".weights")}
+        return self.stored_attention
+
+    def attention_row(self, layer: int, head: int, query: int) -> Tensor:
+        """[key]: what one token reads, at any length."""
+        query = whole_number("query", query, 0, len(self.text) - 1)
+        return self.attention_rows(layer, head, slice(query, query + 1))[0]
+
+    @computing()
+    def attention_rows(self, layer: int, head: int, queries: slice = slice(None)) -> Tensor:
+        """[query, key]: these rows of one head, or all of them."""
+        layer = whole_number("layer", layer, 0, self.layers - 1)
+        head = whole_number("head", head, 0, self.heads - 1)
+        first, *second = self.read(self.attention_sources(layer)).values()
+        if not second:
+            return first[head, queries]
+        q, k = first[head, queries], second[0][head]
+        mask = NamedMask.parse(str(self.settings.mask)).within(self.windows[layer] if self.windows else None)
+        allowed = mask.allows(torch.tensor([token.sentence for token in self.text.tokens], device=q.device), queries)
+        if self.settings.mask_padding:
+            allowed[:, self.text.unpadded_length :] = False
+        return block((q / (self.score_scale or math.sqrt(q.size(-1)))) @ k.mT, allowed).softmax(-1)
+
+    def attention_sources(self, layer: int) -> list[str]:
+        """The names of the values that a layer's weights are read from: themselves, or the queries and the keys."""
+        prefix = f"layers.{layer}.attention."
+        if f"{prefix}weights" in self._at_hand() or (self.plan_if_any and layer in self.plan.plain_layers):
+            return [f"{prefix}weights"]
+        ending = "_rotated" if f"{prefix}q_rotated" in self.names else ""
+        return [f"{prefix}q{ending}", f"{prefix}k{ending}"]
 
     # Named values.
 
@@ -112,19 +157,34 @@ class Trace:
         names = expand(patterns, self.names)
         found = self._at_hand()
         if missing := [name for name in names if name not in found]:
-            self.plan.check_memory(missing)
-            again = forward(Batch([self._replay()]), keep=set(missing))
-            fresh = {name: value[0] for name, value in again.kept.items()}
+            key = (
+                "attention_size"
+                if any(name in self.plan.checkpoint.pairwise_layers for name in missing)
+                else "trace_size"
+            )
+            self.plan.check_size(partial(self.plan.bytes_of, missing), key)
+            fresh = {name: value[0] for name, value in self._compute(missing).kept.items()}
             self._keep(fresh)
             found |= fresh
         return {name: found[name] for name in names}
+
+    def _compute(self, names: list[str]) -> Pass:
+        """A trace without its attention runs only the layers that hold these values."""
+        batch = Batch([self._replay()])
+        if self.stored_attention is not None or self.settings.dropout_seed is not None:
+            return forward(batch, keep=set(names), fuse=False)  # as it ran, to the last bit
+        layers = [self.plan.named_values[name].layer for name in names]
+        first = min(layer or 0 for layer in layers)
+        start = Start(first, self.hidden[first, None]) if first else None
+        stop = max(0 if layer is None else layer + 1 for layer in layers)
+        return forward(batch, keep=set(names), start=start, stop=stop)
 
     def _check_name(self, name: str) -> None:
         if name not in self.names:
             raise refuse("hook", name=quote(name), nearest=expand(str(name), self.names)[0])
 
     def _at_hand(self) -> dict[str, Tensor]:
-        return self.replaced | self.kept | standard_values(self.attention, self.hidden, self.output)
+        return self.replaced | self.kept | standard_values(self.stored_attention, self.hidden, self.output)
 
     def _replay(self) -> Plan:
         """This very computation again. What the user's functions gave is put back, without calling them."""
@@ -134,8 +194,12 @@ class Trace:
         return replace(self.plan, hooks=recorded, listeners=())
 
     def _keep(self, values: dict[str, Tensor]) -> None:
-        if self.nbytes + sum(value.nbytes for value in values.values()) <= self.plan.checkpoint.limits.trace_bytes:
-            self.kept = self.kept | values  # a new dictionary, since another thread may be reading the old one
+        """Each is a new dictionary, since another thread may be reading the old one."""
+        room = self.plan.checkpoint.limits.trace_bytes - self.nbytes - sum(value.nbytes for value in values.values())
+        if room >= 0:
+            self.kept = self.kept | values
+        elif self.stored_attention is None and room + sum(value.nbytes for value in self.kept.values()) >= 0:
+            self.kept = values  # a reader of a long text moves on, and comes back to the latest layer many times
 
     # What an analysis starts from.
 
@@ -169,15 +233,22 @@ class Trace:
         """[token, vocab] fill-mask; [token, label] tagger; [label] classifier; [token, 2] for a question; or None."""
         if "logits" in self.kept or self.plan_if_any is None or self.plan.readout.task is None:
             return self.kept.get("logits")
+        self.plan.check_size(self._logits_bytes)
         output = self.batch_output
-        row = output.readout.head.output.out_features * self.output.element_size()
-        limit = self.plan.checkpoint.limits.trace_bytes
-        if (size := row * len(self.text)) > limit:
-            raise refuse("trace_size", count=len(self.text), size=size // MB, limit=limit // MB, fits=limit // row)
         with computing():
             logits = output.readout.all_logits(output.states, output.counted)[0]
         self._keep({"logits": logits})
         return logits
+
+    @property
+    def logits_fit(self) -> bool:
+        """A long text has too many over a vocabulary. `predictions` reads only its masks."""
+        if self.plan_if_any is None or self.plan.readout.task is None:
+            return True
+        return self._logits_bytes(len(self.text)) <= self.plan.checkpoint.limits.trace_bytes
+
+    def _logits_bytes(self, tokens: int) -> int:
+        return tokens * self.plan.readout.head.output.out_features * self.output.element_size()
 
     def predictions(self, top: int = USUAL_TOP) -> list[Prediction]:
         """One for each mask, or each tagged token, or the whole input. Only those positions are computed."""
@@ -234,7 +305,8 @@ class Trace:
         }
 
     def __repr__(self) -> str:
-        shapes = ", ".join(f"{name} {list(getattr(self, name).shape)}" for name in ("attention", "hidden", "output"))
+        attention = [self.layers, self.heads, len(self.text), len(self.text)]
+        shapes = f"attention {attention}, hidden {list(self.hidden.shape)}, output {list(self.output.shape)}"
         lines = [f"Trace of {self.model_name}: {shapes}", "  " + " ".join(self.tokens)]
         if self.plan_if_any and not (
             USUAL_TOP in self.kept_predictions or self.plan.has_its_weights(AFTER_THE_ENCODER)
@@ -249,6 +321,17 @@ class Trace:
         return f"<pre style='white-space: pre-wrap'>{escape(repr(self))}</pre>"
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """A run's output alone, which is all that a metric needs. It spares a trace."""
+
+    plan: Plan
+    batch_output: BatchOutput
+
+    def plain_output(self, text: str | None = None, prompt: str | None = None) -> BatchOutput:
+        return plain_output(self.plan, self.batch_output, text, prompt)
+
+
 def plain_output(plan: Plan, own_output: BatchOutput, text: str | None, prompt: str | None) -> BatchOutput:
     if text is not None:
         settings = Settings(
@@ -258,8 +341,9 @@ def plain_output(plan: Plan, own_output: BatchOutput, text: str | None, prompt: 
     return own_output if plan.is_plain else forward(Batch([plan.plain()])).output
 
 
-def standard_values(attention: Tensor, hidden: Tensor, output: Tensor) -> dict[str, Tensor]:
+def standard_values(attention: Tensor | None, hidden: Tensor, output: Tensor) -> dict[str, Tensor]:
     """The names of the values that every trace holds, as views."""
-    values = {f"layers.{layer}.attention.weights": weights for layer, weights in enumerate(attention)}
-    values |= {f"layers.{layer}.input": hidden[layer] for layer in range(len(attention))}
-    return values | {f"layers.{len(attention) - 1}.output": hidden[-1], "output": output}
+    by_layer = () if attention is None else attention
+    values = {f"layers.{layer}.attention.weights": weights for layer, weights in enumerate(by_layer)}
+    values |= {f"layers.{layer}.input": states for layer, states in enumerate(hidden[:-1])}
+    return values | {f"layers.{len(hidden) - 2}.output": hidden[-1], "output": output}

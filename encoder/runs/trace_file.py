@@ -19,7 +19,7 @@ from encoder.storage import FileDestination, FilePath, check_version
 from encoder.tasks.readouts import Prediction
 
 FORMAT = "encoder-explorer-trace"
-VERSION = 2
+VERSION = 3
 
 
 def save_trace(trace: Trace, path: FilePath | BinaryIO) -> None:
@@ -43,10 +43,16 @@ def is_trace(path: Path) -> bool:
 
 
 def trace_bytes(trace: Trace) -> bytes:
-    standard = standard_values(trace.attention, trace.hidden, trace.output)
+    standard = standard_values(trace.stored_attention, trace.hidden, trace.output)
     further = {name: value for name, value in (trace.replaced | trace.kept).items() if name not in standard}
-    tensors = {"attention": trace.attention, "hidden": trace.hidden, "output": trace.output, **further}
-    if (logits := trace.logits) is not None:
+    tensors = {"hidden": trace.hidden, "output": trace.output}
+    if trace.stored_attention is None:  # each row of it can be computed from these, without the model
+        for layer in range(trace.layers):
+            further |= trace.read(trace.attention_sources(layer))
+    else:
+        tensors["attention"] = trace.stored_attention
+    tensors |= further
+    if trace.logits_fit and (logits := trace.logits) is not None:
         tensors["logits"] = logits
     request = vars(trace.settings) | {"interventions": trace.settings.interventions.to_json()}
     if not isinstance(trace.settings.mask, str):
@@ -58,6 +64,7 @@ def trace_bytes(trace: Trace) -> bytes:
         "config": asdict(trace.plan.checkpoint.config) if trace.plan_if_any else None,  # for the reader's reference
         "request": request,
         "text": asdict(trace.text),
+        "heads": trace.heads,
         "windows": trace.windows,
         "predictions": [asdict(prediction) for prediction in trace.predictions()],
         "axes": {name: trace.axes(name) for name in standard | further if name != "logits"},
@@ -90,10 +97,12 @@ def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
     settings = Settings(**request | {"mask": tensors.pop("mask", request["mask"])})
     tokens = tuple(Token(**with_tuples(token)) for token in header["text"]["tokens"])
     text = replace(Encoded(**with_tuples(header["text"])), tokens=tokens)
-    attention, hidden, output = (tensors.pop(name) for name in ("attention", "hidden", "output"))
-    if attention.shape[2:] != (len(text), len(text)) or hidden.shape[:2] != (len(attention) + 1, len(text)):
+    attention, hidden, output = tensors.pop("attention", None), tensors.pop("hidden"), tensors.pop("output")
+    shape = len(hidden) - 1, header["heads"], len(text), len(text)
+    if hidden.size(1) != len(text) or (attention is not None and attention.shape != shape):
         raise ValueError("shapes")
     trace = Trace(header["model"], settings, text, attention, hidden, output, tuple(header["windows"]), kept=tensors)
+    trace.stored_heads = header["heads"]
     trace.stored_scale = header["score_scale"]
     trace.replaced = {name: trace[name] for name in header["replaced"]}
     trace.stored_axes = {name: tuple(header["axes"][name]) for name in trace.names}
@@ -131,4 +140,9 @@ def from_version_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[s
     return lacking | header | moved
 
 
-MIGRATIONS = [from_version_1]  # each brings a header to the next version
+def from_version_2(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """It always held all the attention, whose shape gave the number of heads."""
+    return header | {"heads": tensors["attention"].size(1)}
+
+
+MIGRATIONS = [from_version_1, from_version_2]  # each brings a header to the next version

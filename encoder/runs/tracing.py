@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -10,20 +11,25 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from encoder.model.hooks import NamedValue, current_listeners, expand
+from encoder.progress import Progress, Steps
 from encoder.runs.batch import Batch, batches_by_length
 from encoder.runs.edits import Edit, reader
 from encoder.runs.forward import Start, computing, forward
 from encoder.runs.plan import Plan
-from encoder.runs.resuming import Resumption, best_resumption
-from encoder.runs.trace import Trace, standard_values
+from encoder.runs.resuming import Resumption, best_resumption, is_repeatable
+from encoder.runs.trace import Outcome, Trace, standard_values
 
 Patterns = str | Iterable[str]
+TEXTS_AT_ONCE = 1_024
 
 
-def run_plans(plans: Iterable[Plan], capture: Patterns = (), *, known: Iterable[Trace] = ()) -> list[Trace]:
+def run_plans(
+    plans: Iterable[Plan], capture: Patterns = (), *, known: Iterable[Trace] = (), attention: bool = True
+) -> list[Trace]:
     """A trace for each plan, in order. Plans that can share a pass do.
 
     A plan takes from the `known` traces as many of its lowest layers as one of them computed in the same way.
+    Without `attention`, a trace keeps none, and computes any that is read.
     """
     patterns, plans, known = as_list(capture), with_listeners(plans), list(known)
     plans = [replace(plan, weights=None) if plan.checkpoint.watch.is_on else plan for plan in plans]  # run on today's
@@ -38,17 +44,54 @@ def run_plans(plans: Iterable[Plan], capture: Patterns = (), *, known: Iterable[
     for indices in by_start.values():
         for places, batch in batches_by_length([plans[index] for index in indices]):
             resumed = [resumptions[plan] for plan in batch.plans if plan in resumptions]
-            made = trace_batch(batch, patterns, resumed=resumed)
+            made = trace_batch(batch, patterns, resumed=resumed, attention=attention)
             traces |= {indices[place]: trace for place, trace in zip(places, made, strict=True)}
     return [traces[index] for index in range(len(traces))]
 
 
-def in_parts(plans: Sequence[Plan]) -> Iterator[Trace]:
+def in_parts(plans: Sequence[Plan], attention: bool = True) -> Iterator[Trace]:
     """As `run_plans`, for a caller that drops each trace in turn: only one pass's traces are alive at a time."""
     size = min(plan.batch_size() for plan in plans)
     for first in range(0, len(plans), size):
         copies = map(replace, plans[first : first + size])  # as a plan keeps the masks that it makes
-        yield from run_plans(copies)
+        yield from run_plans(copies, attention=attention)
+
+
+def trace_steps(plan: Plan) -> Steps[Trace | None]:
+    """A layer at a time, for a text that takes seconds. The trace comes with the last step, and keeps no attention."""
+    (plan,) = with_listeners([plan])
+    if not is_repeatable(plan) or plan.checkpoint.watch.is_on:  # something might differ from one step to the next
+        yield Progress(1, 1, run_plans([plan], attention=False)[0])
+        return
+    plan.check_size(partial(plan.bytes_needed, (), attention=False))
+    trace = empty_trace(plan, attention=False)
+    start = None
+    for layer in range(plan.layers):
+        ends = f"layers.{layer}.input", f"layers.{layer}.output"
+        with computing():
+            result = forward(Batch([plan]), keep=ends, start=start, stop=layer + 1)
+            trace.hidden[layer], trace.hidden[layer + 1] = (result.kept[name][0] for name in ends)
+            trace.output.copy_(result.output.states[0])
+        start = Start(layer + 1, result.kept[ends[1]])
+        yield Progress(layer + 1, plan.layers, trace if layer + 1 == plan.layers else None)
+
+
+def outcome_of(plan: Plan) -> Outcome:
+    (plan,) = with_listeners([plan])
+    return Outcome(plan, forward(Batch([plan])).output)
+
+
+@computing()
+def embeddings_of(plans: Iterable[Plan], batch_tokens: int) -> Tensor:
+    """[text, d]. A window of the texts is sorted by length at a time, so only the embeddings add up."""
+    parts = []
+    plans = iter(plans)
+    while window := with_listeners(islice(plans, TEXTS_AT_ONCE)):
+        window[0].readout.check_lengths([plan.text for plan in window])
+        batches = list(batches_by_length(window, batch_tokens))
+        order = torch.tensor([place for places, _ in batches for place in places]).argsort()
+        parts.append(torch.cat([forward(batch).output.embedding() for _, batch in batches])[order])
+    return torch.cat(parts)
 
 
 def as_list(patterns: Patterns | None) -> list[str]:
@@ -65,7 +108,11 @@ def with_listeners(plans: Iterable[Plan]) -> list[Plan]:
 
 @computing()
 def trace_batch(
-    batch: Batch, capture: Patterns = (), edits: Iterable[Edit] = (), resumed: Sequence[Resumption] = ()
+    batch: Batch,
+    capture: Patterns = (),
+    edits: Iterable[Edit] = (),
+    resumed: Sequence[Resumption] = (),
+    attention: bool = True,
 ) -> list[Trace]:
     """One pass. The attention and the hidden states are copied once, straight to where each trace keeps them.
 
@@ -74,9 +121,11 @@ def trace_batch(
     named_values = batch.plans[0].named_values
     names = expand(capture, named_values)
     for plan in batch.plans:
-        plan.check_memory(names)
-    traces = [empty_trace(plan) for plan in batch.plans]
-    places = [standard_values(trace.attention, trace.hidden, trace.output) for trace in traces]
+        further = {*names, *(edit.name for edit in plan.hooks)}  # a trace keeps what its hooks put in
+        plan.check_size(partial(plan.bytes_needed, further, attention=False))
+        attention = attention and plan.attention_fits(further)
+    traces = [empty_trace(plan, attention) for plan in batch.plans]
+    places = [standard_values(trace.stored_attention, trace.hidden, trace.output) for trace in traces]
 
     def copy_to_traces(named: NamedValue, value: Tensor) -> None:
         for row, (trace, place) in enumerate(zip(traces, places, strict=True)):
@@ -116,7 +165,7 @@ def own_part(named: NamedValue, value: Tensor, row: int, tokens: int) -> Tensor:
     return value[row if len(value) > 1 else 0][named.first(tokens)]
 
 
-def empty_trace(plan: Plan) -> Trace:
+def empty_trace(plan: Plan, attention: bool) -> Trace:
     checkpoint = plan.checkpoint
     config = checkpoint.config
     tokens = len(plan.text)
@@ -125,7 +174,7 @@ def empty_trace(plan: Plan) -> Trace:
         checkpoint.name,
         plan.settings,
         plan.text,
-        attention=allocate((plan.layers, config.heads, tokens, tokens)),
+        stored_attention=allocate((plan.layers, config.heads, tokens, tokens)) if attention else None,
         hidden=allocate((plan.layers + 1, tokens, config.d_model)),
         output=allocate((tokens, config.d_model)),
         windows=getattr(config, "windows", ()),

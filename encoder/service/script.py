@@ -29,6 +29,22 @@ def python_script(
         lines += sentence_lines(host, model, shared, question, other, query)
     for call in calls:
         lines += study_lines(host, request, call)
+    return as_script(lines)
+
+
+def document_script(host: Host, request: Request, view: View, calls: list[Call]) -> str:
+    lines = ["import encoder", "", f"model = {model_expression(host, request)}"]
+    if view.tab == "attention":
+        lines += [
+            f"trace = model.run({request.text!r}, {option_keywords(request)})",
+            "print(trace.basis.describe(), *trace.predictions(), sep='\\n')",
+            f"row = trace.attention_row({view.layer}, {view.head}, {view.token})",
+            "print(*((at, trace.tokens[at], float(row[at])) for at in row.topk(10).indices.tolist()), sep='\\n')",
+        ]
+    return as_script(lines + [line for call in calls for line in study_lines(host, request, call)])
+
+
+def as_script(lines: list[str]) -> str:
     script = "\n".join(lines) + "\n"
     if any(line.partition(" = ")[2].startswith("explored(") for line in lines):
         script = script.replace("\n", "\nfrom encoder.ui.notebook import explored\n", 1)

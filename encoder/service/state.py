@@ -199,7 +199,7 @@ class View(Frozen):
     choice: Index | None = None  # the reader's answer in that step
     method: Literal["", "lrp", "occlusion", "integrated_gradients", "alti", "norm", "rollout"] = ""
     baseline: Literal["", "pad", "mask", "zero"] = ""  # blank is the method's own
-    by: Literal["word", "token"] = "word"  # what occlusion takes out
+    by: Literal["word", "token", "sentence"] = "word"  # what occlusion takes out
     without: Annotated[
         tuple[Index, ...], Field(max_length=1000, strict=False)
     ] = ()  # the tokens of the word that was clicked
@@ -207,6 +207,7 @@ class View(Frozen):
     study: TableStudy = "corpus"  # the question that is asked of the dataset
     against: Name = ""
     follows_answer: bool = False  # the target and the other were chosen among the answers to this text
+    sentence: Index | None = None  # of a document, the one whose words are shaded
     kept: Index = 20  # how many of a circuit's heads are on the map
 
     @property

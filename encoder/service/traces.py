@@ -28,6 +28,7 @@ class Traces:
         """The run's trace, with the captured values. Call it on the compute thread."""
         trace = self._get(run.request, TRACE)
         if trace is None:
+            run.plan.check_attention_fits()  # a document is run by a job, and not on every keystroke
             known = self._of_the_same_text(run.request)
             others = [] if capture or known else self.waiting.joining(run, self._needs_every_layer)
             if len(others) == 1 and others[0].request == run.plain.request:

@@ -26,6 +26,10 @@ def relevance(model: Model, request: Request, question: Question) -> Steps[Any]:
     yield from one_step(analysis.relevance(model.plan(request.text, **request.options()), **question.keywords()))
 
 
+def document(model: Model, request: Request) -> Steps[Any]:
+    yield from model.run_steps(request.text, **request.options())
+
+
 def train(model: Model, recipe: Recipe) -> Steps[Any]:
     """The model lends only its device and its limits."""
     yield from encoder.training_steps(recipe, model.device, model.limits)

@@ -19,7 +19,7 @@ from encoder.limits import LOCAL, MAX_SEED, Limits
 from encoder.model.assembly import tutorial_network
 from encoder.model.config import Config, Task
 from encoder.model.dropout import dropping
-from encoder.model.masks import named_mask
+from encoder.model.masks import NamedMask
 from encoder.model.network import Network
 from encoder.progress import Progress, Steps
 from encoder.training.tasks import PIECE_TOKENS, UNSCORED, Digits, Examples, MaskedWords, TrainingTask
@@ -126,7 +126,7 @@ def prepare(recipe: Recipe, limits: Limits) -> tuple[Recipe, TrainingTask]:
     )
     if not isinstance(recipe.mask, str):
         raise refuse("mask_name", value=quote(recipe.mask))
-    named_mask(recipe.mask, [0])
+    NamedMask.parse(recipe.mask)
     if len(text := recipe.text or "") > limits.training_characters:
         raise refuse("training_characters", count=len(text), limit=limits.training_characters)
     source: TrainingTask = (
@@ -178,7 +178,7 @@ def predict(network: Network, batch: Examples, mask: str, pad_id: int) -> tuple[
     device = network.head.output.weight.device
     ids = batch.ids.to(device)
     targets = batch.targets.to(device)
-    allowed = named_mask(mask, [0] * ids.size(1)).to(device) & (ids != pad_id)[:, None, None, :]
+    allowed = NamedMask.parse(mask).allows(ids.new_zeros(ids.size(1))) & (ids != pad_id)[:, None, None, :]
     scored = targets != UNSCORED
     return network.head(network(ids, ids, allowed)[scored]), targets[scored]
 

@@ -18,7 +18,7 @@ from encoder.ui.rendering.protocol import Node, Picture, unless_held
 from encoder.ui.rendering.tree import button, el, notice
 from encoder.ui.screen import Screen
 from encoder.ui.state import PageState
-from encoder.ui.tabs import activations, attention, dataset, experiment, explain, inside, train
+from encoder.ui.tabs import activations, attention, dataset, document, experiment, explain, inside, train
 
 TABS: dict[str, ModuleType] = {
     "attention": attention,
@@ -69,6 +69,8 @@ def open_on_a_telling_head(screen: Screen, trace: Trace) -> None:
 
 
 def draw(screen: Screen, address: str) -> Node:
+    if screen.is_document:
+        return draw_document(screen, address)
     view = screen.view
     tab = TABS[view.tab]
     trace = None
@@ -119,6 +121,25 @@ def draw(screen: Screen, address: str) -> Node:
         main=main,
         open_lesson=parts.attempt(screen, lambda: lesson.draw(screen, trace, can_fold=kept is not None)),
         is_folded=is_folded,
+    )
+
+
+def draw_document(screen: Screen, address: str) -> Node:
+    """The text takes the place of the map, in a tall pane."""
+    tab = screen.view.tab
+    body = parts.attempt(screen, lambda: TABS[tab].draw(screen) if tab in WITHOUT_SENTENCE else document.draw(screen))
+    panel = el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{tab}", tabindex=0)
+    return layout(
+        screen.state,
+        header(screen.host, screen.state, train.own_models(screen), sharing.share_menu(screen, None)),
+        typed=[inputs.sentences(screen.state, inputs.examples_menu(screen), screen.model), document.controls(screen)],
+        answer=parts.attempt(screen, lambda: document.answer(screen)),
+        side=[
+            parts.attempt(screen, lambda: document.pane(screen)),
+            document.settings(screen),
+            run_controls.changes(screen, None),
+        ],
+        main=[sharing.copied(screen, address), dataset.way_back(screen), tab_bar(screen), panel],
     )
 
 

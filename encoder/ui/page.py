@@ -20,6 +20,7 @@ from encoder.ui.rendering import picture
 from encoder.ui.rendering.protocol import Message, Node, Reply, Selection, Sentence, abridge
 from encoder.ui.screen import POLL_SECONDS, Screen
 from encoder.ui.state import PageState
+from encoder.ui.tabs import document
 from encoder.ui.web import uploads
 
 LOAD_WAIT_SECONDS = 1.5  # a model from the cache is ready within this, with no progress bar flashing by
@@ -33,6 +34,9 @@ def update(host: Host, message: Message) -> Reply:
         uploads.note_use(name)
     if isinstance(found, Loading):
         return bare_reply(host, message, state, frame.loading(host, state, found), POLL_SECONDS)
+    if found.is_document:
+        with suppress(InputError):  # the queue is full, and the button will say so
+            document.start_unless_run(found)
     if is_the_same_for_everybody(found):
         host.traces.keep_for_everybody(found.request)
     with host.traces.waiting.including(found.run):
@@ -57,7 +61,7 @@ def tokens(host: Host, message: Message) -> Sentence | None:
         state = first_state(host, message)
         if isinstance(model := host.fetch(state.request, message.owner, timeout=0), Model):
             screen = Screen.of(host, message.owner, state, model)
-            return picture.sentence(screen, screen.run.plan)
+            return None if screen.is_document else picture.sentence(screen, screen.run.plan)
     return None
 
 

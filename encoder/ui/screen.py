@@ -77,6 +77,11 @@ class Screen:
         return self.state.view
 
     @property
+    def is_document(self) -> bool:
+        """Whether the text is too long for a trace to keep its attention."""
+        return isinstance(plan := self.run.checked, Plan) and not plan.attention_fits()
+
+    @property
     def layers(self) -> int:
         return self.request.layers or self.model.config.layers
 

@@ -24,7 +24,7 @@ def call_of(screen: Screen, name: str) -> Call:
 def text_values(screen: Screen, study: Study) -> dict[str, Any]:
     view = screen.view
     masks = study.fixed.get("method") == "occlusion" and screen.model.has_mask_token
-    values = {"text": screen.request.text, "source": view.source, "by": view.by}
+    values = {"text": screen.request.text, "source": view.source, "by": "sentence" if screen.is_document else view.by}
     values["baseline"] = view.baseline or ("mask" if masks else "pad")
     return values | screen.question().keywords() | second_text(screen)
 

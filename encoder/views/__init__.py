@@ -8,6 +8,7 @@ from encoder.views.activations import layer_writes, norms, paths, similarity, va
 from encoder.views.attention import head, lines, link, overview, statistic
 from encoder.views.attributions import ShadedText, attribution, faithfulness, head_relevance, shade, shaded_text
 from encoder.views.corpus import arcs, clusters
+from encoder.views.documents import document_head, head_detail
 from encoder.views.evaluation import calibration, confusion, example_map, layer_similarity, predicted_numbers
 from encoder.views.experiments import comparison, patching, sweep
 from encoder.views.explain import cell_products, cell_values, lens
@@ -35,10 +36,12 @@ __all__ = [
     "corpus_csv",
     "curves",
     "describe",
+    "document_head",
     "example_map",
     "faithfulness",
     "head",
     "head_csv",
+    "head_detail",
     "head_relevance",
     "importance",
     "interactive",

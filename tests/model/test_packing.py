@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import encoder
-from encoder.model import packing
+from encoder.model.fast import packing
 from encoder.model.linear import Linear
 from tests.oracle import assert_close
 

@@ -159,7 +159,7 @@ def test_each_trace_of_a_batch_equals_a_run_alone(tiny, family, options):
         assert_close(trace["layers.1.attention.scores"], alone["layers.1.attention.scores"], 1e-4)
 
 
-def test_a_run_too_large_to_keep_is_refused_with_the_length_that_fits(tmp_path):
+def test_attention_too_large_to_keep_is_refused_with_the_length_that_fits(tmp_path):
     oracle.save_tiny(
         tmp_path,
         "modernbert",
@@ -169,17 +169,18 @@ def test_a_run_too_large_to_keep_is_refused_with_the_length_that_fits(tmp_path):
         hidden_size=24,
     )
     with pytest.raises(encoder.InputError, match=r"8,192 tokens.* 972 tokens would fit"):
-        encoder.load(tmp_path).run("a " * 8190)
+        encoder.load(tmp_path).plan("a " * 8190).check_attention_fits()
 
 
 def test_the_length_that_is_said_to_fit_does_and_one_more_does_not():
     model = encoder.build(encoder.Config(1, 2, 8, 8), limits=encoder.Limits(trace_bytes=50_000))
     with pytest.raises(encoder.InputError) as refusal:
-        model.run("a " * 200)
+        _ = model.run("a " * 200).attention
     fits = refusal.value.values["fits"]
-    assert model.run("a " * (fits - 2)).nbytes <= 50_000
+    trace = model.run("a " * (fits - 2))
+    assert trace.attention.nbytes < trace.nbytes <= 50_000
     with pytest.raises(encoder.InputError):
-        model.run("a " * (fits - 1))
+        _ = model.run("a " * (fits - 1)).attention
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.live import ROOT
 PROGRAM = """
 import psutil, torch
 from encoder.model.linear import Linear
-from encoder.model.packing import AVX2_MOST_ROWS
+from encoder.model.fast.packing import AVX2_MOST_ROWS
 from encoder.service.startup import open_host
 
 open_host(["tutorial"], public=True, device="cpu")

@@ -48,6 +48,7 @@ def gradient_steps(
     plan = trace.plan
     chosen = explained_metric(trace, metric, target, position)
     check_no_dropout(plan, "gradients")
+    plan.check_attention_fits("too_long_for_gradients", offer="lrp")
     steps = whole_number("steps", steps, 1, 1024)
     shortcut = only_token_edits(plan, chosen.only_token(trace.batch_output), len(plan.text))
 

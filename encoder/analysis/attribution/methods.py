@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from encoder.analysis.attribution.flow import LAYER_MAPS, NEEDS, flow_steps, read_flow
 from encoder.analysis.attribution.gradients import STEPS, Gradients, gradient_steps
 from encoder.analysis.attribution.occlusion import occlusion_steps, usual_baseline
 from encoder.analysis.attribution.refusals import explained_metric
-from encoder.analysis.attribution.relevance import relevance
+from encoder.analysis.attribution.relevance import relevance_steps
 from encoder.analysis.attribution.shading import Stretch, stretches_of
 from encoder.analysis.results import Result, Rows
 from encoder.checkpoints.tokenizer import Encoded
@@ -75,8 +76,10 @@ def explanation_steps(
         return Explanation(scores, run.text, gradients, basis=replace(run.basis, metric=explained, method=settings))
 
     if method == "lrp":
-        found = relevance(run, target, position=position, metric=metric)
-        yield Progress(1, 1, explanation(found.scores, found.metric))
+        unknown = torch.zeros(len(run.text))
+        for part in relevance_steps(run, target, position, metric):
+            scores, explained = (part.result.scores, part.result.metric) if part.result else (unknown, None)
+            yield Progress(part.done, part.total, explanation(scores, explained))
         return
     trace = run if isinstance(run, Trace) else run_plans([run], NEEDS.get(method, ()))[0]
     if method == "occlusion":

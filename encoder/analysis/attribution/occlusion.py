@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from encoder.analysis.attribution.refusals import explained_metric
+from encoder.analysis.attribution.shading import sentence_groups
 from encoder.analysis.experiments.sweep import DistanceFrom
 from encoder.errors import one_of, refuse, whole_number
 from encoder.progress import Progress, Steps
@@ -22,7 +23,7 @@ from encoder.tasks.metrics import AnyMetric, Metric, measure
 from encoder.tasks.output import Wanted
 
 BASELINES = ("pad", "mask", "zero")
-UNITS = ("token", "word")
+UNITS = ("token", "word", "sentence")
 
 
 def removable(plan: Plan) -> list[int]:
@@ -75,7 +76,7 @@ def occlusion_steps(trace: Trace, chosen: Metric, by: str, baseline: str, batch_
     plan = trace.plan
     vector = baseline_vector(plan, baseline)
     allowed = set(removable(plan))
-    groups = plan.text.groups(words=one_of("by", by, UNITS) == "word")
+    groups = sentence_groups(plan.text) if one_of("by", by, UNITS) == "sentence" else plan.text.groups(by == "word")
     groups = [kept for group in groups if (kept := [at for at in group if at in allowed])]
     with computing():
         whole = float(measure(chosen, trace.batch_output))

@@ -18,8 +18,10 @@ from encoder.analysis.attribution.norms import NormPlace, linear_norm, norms_of_
 from encoder.runs.edits import Edit, Turn, reader
 from encoder.runs.plan import Plan
 
-# A bias is added to the scores and is no such product, so it gets back what halving the scores takes from it.
-GRADIENT_FACTORS = {"attention.scores": 0.5, "attention.bias": 2.0, "attention.mixed": 0.5}
+# Halving at the queries and the keys is halving their product, and leaves the scores to fused attention.
+GRADIENT_FACTORS = {"attention.q": 0.5, "attention.k": 0.5, "attention.mixed": 0.5}
+# A bias may read them too, and is no such product. So there the scores are halved, and the bias gets its half back.
+FACTORS_WITH_A_BIAS = {"attention.scores": 0.5, "attention.bias": 2.0, "attention.mixed": 0.5}
 
 
 class WithGradientOf(torch.autograd.Function):
@@ -63,11 +65,12 @@ def rule_edits(plan: Plan) -> list[Edit]:
         return with_gradient_of(value * factor, value)
 
     rules: dict[str, Callable[[Tensor], Tensor]] = {place.name: partial(through_norm, place) for place in places}
+    factors = FACTORS_WITH_A_BIAS if "layers.0.attention.bias" in plan.named_values else GRADIENT_FACTORS
     for layer in range(plan.layers):
         inputs = neuron_inputs(plan, layer)
         needed += inputs
         rules[f"layers.{layer}.feed_forward.activations"] = partial(through_neurons, inputs)
-        rules |= {f"layers.{layer}.{name}": partial(through_product, by) for name, by in GRADIENT_FACTORS.items()}
+        rules |= {f"layers.{layer}.{name}": partial(through_product, by) for name, by in factors.items()}
     notes = [reader(name, partial(noted.__setitem__, name)) for name in needed]
     return [*notes, *(Edit(name, rule, Turn.RULE) for name, rule in rules.items())]
 

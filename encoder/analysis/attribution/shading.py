@@ -1,12 +1,20 @@
 """A score for each token, laid over the text as it was typed."""
 
+import re
+from collections import deque
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import refuse
 from encoder.runs.trace import Trace
+
+# A stop with any closing quotes, unless it ends an initial or a title, or a small letter follows. Or an empty line.
+SENTENCE_END = re.compile(
+    r"""(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St))(?<!\bMrs)[.!?…]["'”’)\]]{0,3}\s+(?![\sa-z])|[。！？]+[”’」』）]*|\n[^\S\n]*\n"""
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,37 @@ def stretches_of(text: Encoded, scores: Tensor) -> list[list[Stretch]]:
             reached = end
         shaded.append([each for each in [*stretches, Stretch(sentence[reached:])] if each.text])
     return shaded
+
+
+def shaded_sentences(trace: Trace, scores: Tensor) -> list[list[Stretch]]:
+    """As `shaded_words`, but each stretch is a whole sentence of the text, with the space after it."""
+    return [[joined(words) for words in sentences_in(part)] for part in shaded_words(trace, scores)]
+
+
+def joined(stretches: list[Stretch]) -> Stretch:
+    positions = tuple(position for each in stretches for position in each.positions)
+    return Stretch("".join(each.text for each in stretches), positions, sum(each.score for each in stretches))
+
+
+def sentences_in(stretches: list[Stretch]) -> list[list[Stretch]]:
+    """One text's stretches, grouped by sentence."""
+    ends = deque(found.end() for found in SENTENCE_END.finditer("".join(each.text for each in stretches)))
+    sentences: list[list[Stretch]] = [[]]
+    start = 0
+    for stretch in stretches:
+        while stretch.positions and ends and ends[0] <= start:
+            ends.popleft()
+            if any(each.positions for each in sentences[-1]):
+                sentences.append([])
+        sentences[-1].append(stretch)
+        start += len(stretch.text)
+    return sentences
+
+
+def sentence_groups(text: Encoded) -> list[list[int]]:
+    """Each sentence's tokens."""
+    parts = stretches_of(text, torch.zeros(len(text)))
+    return [list(joined(words).positions) for part in parts for words in sentences_in(part)]
 
 
 def words_in(text: Encoded, sentence: int) -> list[tuple[int, int, list[int]]]:

@@ -123,7 +123,7 @@ def read_contrasts(setup: Setup, data: Any) -> Contrasts:
             raise refuse("empty_cell", row=row, column=FIELDS[cells.index(None)])
         clean, corrupt = (text_of(cell, row) for cell in cells[:2])
         try:
-            first, second = (setup.plan(row, text) for text in (clean, corrupt))
+            first, second = (replace(setup, keeps_layers=True).plan(row, text) for text in (clean, corrupt))
         except TooLong:
             raise refuse("pair_too_long", row=row, limit=setup.checkpoint.max_tokens) from None
         if len(first.text) != len(second.text):

@@ -1,7 +1,7 @@
 """What the heads and neurons did over a file, kept as sums and a few examples."""
 
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -167,7 +167,9 @@ def corpus_steps(setup: Setup, dataset: Dataset) -> Steps[CorpusReport]:
     sentences = dataset.examples
     totals = Totals(setup.layers, setup.checkpoint.config.heads, setup.checkpoint.config.d_ff)
     basis = setup.basis_on(Labelled(dataset, sentences))
-    for window in windows(setup, sentences, lambda sentence, plan: [Item(plan(sentence.text))]):
+    for window in windows(
+        replace(setup, keeps_layers=True), sentences, lambda sentence, plan: [Item(plan(sentence.text))]
+    ):
         basis = basis.counting(too_long=window.too_long)
         for batch, _, places in window.batches():
             totals.add_batch(batch, [sentences[index] for index, _ in places])

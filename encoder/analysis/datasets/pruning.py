@@ -107,7 +107,7 @@ def importance_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Step
     examples = labelled.examples
     result = Importance(total.float(), basis=setup.basis_on(labelled))
     done = 0  # each example counts twice
-    for window in windows(setup, examples, scoring.items):
+    for window in windows(replace(setup, keeps_layers=True), examples, scoring.items):
         # An example may take several passes, so first the loss's slope is found for each of its readings.
         slopes: dict[int, Sequence[Tensor]] = {}
         for completed in readings_of(scoring, window):

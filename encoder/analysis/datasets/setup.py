@@ -33,6 +33,7 @@ class Setup:
     hooks: Hooks | None = None
     batch_tokens: int | None = None
     listeners: tuple[Listener, ...] = field(default_factory=current_listeners)
+    keeps_layers: bool = False  # a pass keeps its attention, or all that a gradient needs, so a document is too long
     wants_truncation: bool | None = None  # None leaves it to the study
     labels: Given | None = None  # from the table's values to the model's labels
     sheet: Column | None = None
@@ -66,6 +67,8 @@ class Setup:
     def plan(self, row: int, text: str, pair: str | None = None) -> Plan:
         try:
             plan = make_plan(self.checkpoint, replace(self.settings, text=text, pair=pair), self.hooks)
+            if self.keeps_layers:
+                plan.check_attention_fits()
         except InputError as error:
             if error.key in TOO_LONG:
                 raise TooLong from None

@@ -70,7 +70,7 @@ def patch_steps(
     """Two runs that cannot be patched are refused by this call, before any step is taken."""
     check_not_both(metric, answers=answers, position=position)
     check_same_length(source, destination)
-    if (source.attention.shape, source.hidden.shape) != (destination.attention.shape, destination.hidden.shape):
+    if (source.heads, source.hidden.shape) != (destination.heads, destination.hidden.shape):
         raise refuse("patch_shape")
     with computing():
         if metric is None:

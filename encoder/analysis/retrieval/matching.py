@@ -50,6 +50,7 @@ class Matching(Result):
 def matching_steps(first: Trace, second: Trace, *, batch_tokens: int | None = None) -> Steps[Matching]:
     for trace in (first, second):
         check_no_dropout(trace.plan, "matching")
+        trace.plan.check_attention_fits()
     similarity = first.plan.checkpoint.sentences.similarity
     if not first.plan.readout.has_product_similarity:
         raise refuse("matching_distance", model=first.model_name, similarity=similarity)

@@ -1,5 +1,6 @@
 """Passages in the order in which they suit a query, after each layer."""
 
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -7,9 +8,15 @@ from torch import Tensor
 
 from encoder.analysis.one_trace.lens import at_each_depth
 from encoder.errors import refuse
+from encoder.limits import MB
 from encoder.runs.forward import computing
+from encoder.runs.plan import Plan
+from encoder.runs.resuming import is_repeatable
 from encoder.runs.trace import Trace
+from encoder.runs.tracing import in_parts
 from encoder.tasks.metrics import AnyMetric, Logit, measure, prepare
+
+MOST_KEPT_BYTES = 400 * MB
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,35 @@ class Ranking:
 @computing()
 def cosine_by_depth(query: Trace, passage: Trace) -> Tensor:
     """[layer + 1]: the cosine, or the model's own measure, of two texts that were both stopped at that depth."""
-    return at_each_depth(query).similarity(at_each_depth(passage).embedding())
+    return at_each_depth(query).similarity(embeddings_by_depth(passage))
+
+
+class PassageEmbeddings:
+    """Keeps those of the last list of passages, at every depth, so that the next query need not embed them again."""
+
+    def __init__(self) -> None:
+        self.last: dict[Hashable, Tensor] = {}  # it is replaced and never changed, as threads share a model
+
+    def by_depth(self, plans: list[Plan]) -> Iterator[Tensor]:
+        """[layer + 1, d] for each passage."""
+        first = plans[0]
+        can_be_kept = is_repeatable(first) and first.named_mask and not first.checkpoint.watch.is_on
+        keys = [tuple(vars(plan.settings).values()) for plan in plans]
+        known = self.last if can_be_kept else {}
+        new = [plan for key, plan in zip(keys, plans, strict=True) if key not in known]
+        traces = in_parts(new, attention=False) if new else iter(())
+        kept: dict[Hashable, Tensor] = {}
+        for key in keys:
+            embeddings = known[key] if key in known else embeddings_by_depth(next(traces))
+            if can_be_kept and len(kept) * embeddings.nbytes < MOST_KEPT_BYTES:
+                kept[key] = embeddings
+            yield embeddings
+        self.last = kept
+
+
+@computing()
+def embeddings_by_depth(trace: Trace) -> Tensor:
+    return at_each_depth(trace).embedding()
 
 
 @computing()

@@ -15,18 +15,23 @@ from encoder.ui import dataset_file
 from encoder.ui.events.controls import PickModel
 from encoder.ui.events.datasets import ChooseFile
 from encoder.ui.events.event import Changes, Context, Event
+from encoder.ui.screen import Screen
 from encoder.ui.state import Listing
 from encoder.ui.study_inputs import call_of
 from encoder.ui.web.uploads import uploaded
 
+DOCUMENT = "document"  # the job that runs a long text
+
 
 class Start(Event):
     do: Literal["start"] = "start"
-    job: Name  # a study, or "train"
+    job: Name  # a study, "train" or "document"
 
     def changes(self, context: Context) -> Changes:
-        if one_of("job", self.job, [*STUDIES, "train"]) == "train":
+        if one_of("job", self.job, [*STUDIES, "train", DOCUMENT]) == "train":
             return start_training(context)
+        if self.job == DOCUMENT:
+            return start_document(context.screen)
         study = STUDIES[self.job]
         call = call_of(context.screen, self.job)
         if study.reads_table:
@@ -38,6 +43,11 @@ class Start(Event):
         if method := study.fixed.get("method"):
             return {"view.method": method}
         return {"listing": Listing()} if self.job == "evaluate" else {}
+
+
+def start_document(screen: Screen) -> Changes:
+    screen.host.start(Job(screen.visitor, DOCUMENT, screen.request), work.document, screen.request, screen.request)
+    return {}
 
 
 def start_training(context: Context) -> Changes:

@@ -7,7 +7,7 @@ from encoder import InputError, Trace
 from encoder.errors import refuse
 from encoder.service import links
 from encoder.service.runnable import Runnable
-from encoder.service.script import python_script
+from encoder.service.script import document_script, python_script
 from encoder.service.state import TRAINED, Shared
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.in_browser import Copy, Download
@@ -15,7 +15,7 @@ from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Message, Node
 from encoder.ui.rendering.tree import button, el, field, menu
 from encoder.ui.screen import Screen
-from encoder.ui.tabs import inside, question
+from encoder.ui.tabs import document, inside, question
 from encoder.ui.tabs.explain import methods, passages, words
 
 HUB = "https://huggingface.co"
@@ -69,6 +69,8 @@ def script(screen: Screen) -> str:
     view = screen.view.change({"layer": screen.layer, "head": screen.head, "stage": inside.chosen(screen)})
     asked = None if question.what_is_missing(screen) else screen.question()
     query = None
+    if screen.is_document:
+        return document_script(screen.host, document.run_request(screen), screen.view, list(screen.studies.values()))
     if view.tool == "explain":
         view = view.change({"method": methods.chosen(screen), "without": words.taken_out(screen, screen.trace())})
         with suppress(InputError):  # the tab shows why there is no ranking, and the rest still holds

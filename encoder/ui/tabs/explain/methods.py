@@ -17,7 +17,7 @@ from encoder.ui.screen import Screen
 METHODS = ("lrp", "occlusion", "integrated_gradients", "alti", "norm", "rollout")
 FOLLOW_ATTENTION = ("alti", "norm", "rollout")  # the same for every target
 NEEDS = {"norm": ["layers.*.attention.v"], "alti": ["layers.*.attention.v", "layers.*.attention.residual"]}
-ALTI_AT_ONCE = 64  # tokens; on a longer text it takes long enough to be a job
+AT_ONCE = {"alti": 64, "lrp": 1_024}  # tokens; on a longer text the method takes long enough to be a job
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def chosen(screen: Screen) -> str:
 
 def job_of(screen: Screen, method: str) -> Start | None:
     """What starts it, if it is too slow to follow the typing."""
-    if method == "alti" and len(screen.run.plan.text) <= ALTI_AT_ONCE:
+    if len(screen.run.plan.text) <= AT_ONCE.get(method, 0) and not screen.is_document:
         return None
     return next((Start(job=name) for name, study in STUDIES.items() if study.fixed.get("method") == method), None)
 

@@ -15,7 +15,7 @@ from encoder.ui.study_inputs import call_of
 from encoder.ui.tabs.explain import methods, neurons
 from encoder.ui.tabs.explain.methods import Scores
 
-CHOICES = {"by": ("word", "token"), "baseline": ("mask", "pad", "zero")}
+CHOICES = {"by": ("word", "token", "sentence"), "baseline": ("mask", "pad", "zero")}
 
 
 def taken_out(screen: Screen, trace: Trace) -> list[int]:
@@ -58,7 +58,11 @@ def draw(screen: Screen, trace: Trace) -> Node:
     return el(
         ".stack",
         card(screen.say("attributions"), el(".segments", choices), explanation, marks="#attributions"),
-        el(".grid", not refusal and bars(screen, trace), method == "lrp" and scores and neurons.draw(screen, trace)),
+        el(
+            ".grid",
+            not refusal and bars(screen, trace),
+            method == "lrp" and scores and not methods.job_of(screen, method) and neurons.draw(screen, trace),
+        ),
     )
 
 

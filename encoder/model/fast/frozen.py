@@ -37,6 +37,7 @@ class Watch:
 
     def __init__(self) -> None:
         self.loaded: Edits | None = None  # nothing is summed until someone may edit
+        self.parts: list[type] = []
 
     @property
     def is_on(self) -> bool:
@@ -44,6 +45,7 @@ class Watch:
 
     def start(self, network: nn.Module) -> None:
         if self.loaded is None:
+            self.parts = parts_of(network)
             self.loaded = {name: checksum(part) for name, part in network.named_children()}
 
     def edits(self, network: nn.Module, only: Collection[str] | None = None) -> Edits:
@@ -51,6 +53,14 @@ class Watch:
             return {}
         now = {name: checksum(part) for name, part in network.named_children() if only is None or name in only}
         return {name: value for name, value in now.items() if value != self.loaded.get(name)}
+
+    def has_other_parts(self, network: nn.Module) -> bool:
+        """Whether a module was replaced or set to training. Somebody else's attention could not take a fused mask."""
+        return self.is_on and (self.parts != parts_of(network) or any(part.training for part in network.modules()))
+
+
+def parts_of(network: nn.Module) -> list[type]:
+    return [type(part) for part in network.modules()]
 
 
 def checksum(part: nn.Module) -> int:

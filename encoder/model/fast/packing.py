@@ -23,6 +23,10 @@ class PackedWeight(ABC):
     def times(self, x: Tensor, bias: Tensor | None) -> Tensor:
         """`x @ weight.T + bias`, with no gradient."""
 
+    def sends_back(self, gradient: Tensor) -> Tensor:
+        """`gradient @ weight`."""
+        return gradient @ self.source
+
 
 class ForMkl(PackedWeight):
     def __init__(self, weight: Tensor) -> None:
@@ -45,6 +49,12 @@ class ForOneDnn(PackedWeight):
         if self.is_avx2 and x.numel() > AVX2_MOST_ROWS * x.size(-1):
             return torch.nn.functional.linear(x, self.source, bias)
         return self.product(x, self.packed, bias, "none", [], "")
+
+    def sends_back(self, gradient: Tensor) -> Tensor:
+        """With AVX-512 this kernel takes half the time, even on a weight that is not packed. It has no gradient."""
+        if self.is_avx2 or gradient.requires_grad:
+            return super().sends_back(gradient)
+        return self.product(gradient, self.source.T, None, "none", [], "")
 
 
 def packed(weight: Tensor) -> PackedWeight | None:
@@ -69,9 +79,9 @@ class PackedProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: PackedWeight, bias: Tensor | None) -> Tensor:
-        context.weight = weight.source
+        context.weight = weight
         return weight.times(x, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return gradient @ context.weight, None, None
+        return context.weight.sends_back(gradient), None, None

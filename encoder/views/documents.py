@@ -1,0 +1,50 @@
+"""Charts of one head of a long text: all of it pooled, and a part at full resolution."""
+
+from itertools import pairwise
+
+from plotly.graph_objects import Figure
+from torch import Tensor
+
+from encoder.analysis.one_trace.documents import bin_edges, pooled_head
+from encoder.catalogue import say
+from encoder.errors import whole_number
+from encoder.runs.trace import Trace
+from encoder.views import style
+from encoder.views.attention import head_name
+
+FEWEST_TOKENS = 24  # across the part that is zoomed in on
+
+
+def document_head(trace: Trace, layer: int, head: int, *, result: Tensor | None = None, language: str = "en") -> Figure:
+    pooled = pooled_head(trace, layer, head) if result is None else result
+    edges = bin_edges(len(trace.text))
+    starts, ends = zip(*pairwise(edges), strict=True)
+    middles = [(start + end - 1) / 2 for start, end in zip(starts, ends, strict=True)]
+    hover = "%{y:.0f} → %{x:.0f}<br>%{z:.4f}<extra></extra>"
+    cells = style.heatmap(pooled, say("scale.largest_weight", language), x=middles, y=middles, hovertemplate=hover)
+    span = [-0.5, edges[-1] - 0.5]
+    layout = {
+        "xaxis": style.axis(say("axis.key_position", language), range=span, showgrid=False),
+        "yaxis": style.axis(say("axis.query_position", language), range=span[::-1], showgrid=False),
+    }
+    name = head_name(layer, head, language)
+    return style.chart("document_head", language, [cells], layout, name=name, count=ends[-1] - starts[-1])
+
+
+def head_detail(trace: Trace, layer: int, head: int, query: int, key: int, *, language: str = "en") -> Figure:
+    """The cells around this one. They cover a whole cell of `document_head`."""
+    tokens = trace.tokens
+    size = min(len(tokens), max(FEWEST_TOKENS, bin_edges(len(tokens))[1] + 1))
+
+    def around(name: str, position: int) -> slice:
+        first = whole_number(name, position, 0, len(tokens) - 1) - size // 2
+        return slice(first := min(max(first, 0), len(tokens) - size), first + size)
+
+    queries, keys = around("query", query), around("key", key)
+    cells = style.heatmap(trace.attention_rows(layer, head, queries)[:, keys], say("scale.weight", language))
+    layout = {
+        "xaxis": style.token_axis(say("axis.key", language), tokens[keys]),
+        "yaxis": style.token_axis(say("axis.query", language), tokens[queries], downwards=True),
+    }
+    ranges = {"queries": f"{queries.start}–{queries.stop - 1}", "keys": f"{keys.start}–{keys.stop - 1}"}
+    return style.chart("head_detail", language, [cells], layout, **ranges)

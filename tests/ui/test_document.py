@@ -1,0 +1,98 @@
+"""A text too long to keep its attention, on the page."""
+
+import pytest
+import torch
+from playwright.sync_api import expect
+
+import encoder
+from encoder import analysis
+from encoder.catalogue import say
+from encoder.service.host import Host
+from tests import oracle
+from tests.live import serving
+from tests.pages import Visitor, shades, text_of, walk
+from tests.runs.test_documents import LONG, MODERNBERT
+from tests.ui.test_browser import assert_sound
+
+
+@pytest.fixture
+def reader(tiny):
+    room = encoder.Limits(trace_bytes=tiny("modernbert").ours.plan(LONG).bytes_needed() * 3 // 4)
+    host = Host([str(tiny("modernbert").folder)], device="cpu", limits=room)
+    return Visitor(host, request__text=LONG, view__layer=1, view__head=2).wait()
+
+
+def listed(visitor):
+    return [float(text_of(node["children"][1])) for node in walk(visitor.find("targets")) if node["tag"] == "button"]
+
+
+def test_a_word_shows_what_it_reads_and_the_head_zooms_to_its_cells(tiny, reader):
+    full = tiny("modernbert").ours.run(LONG)
+    reader.set(view__token=40, view__layer=0)
+    words = analysis.shaded_words(full, full.attention[0, 2, 40])[0]
+    assert listed(reader) == pytest.approx(sorted((each.score for each in words), reverse=True)[:5], abs=6e-4)
+    assert "".join(text_of(reader.find("document")).split()) == "".join(LONG.split())
+    edges = analysis.bin_edges(len(full.tokens))
+    pooled = reader.drawn("pooled-head")
+    assert pooled.max() == pytest.approx(float(full.attention[0, 2].max()), abs=1e-5)
+    assert pooled[9, 70] == pytest.approx(
+        float(full.attention[0, 2, edges[9] : edges[10], edges[70] : edges[71]].max()), abs=1e-5
+    )
+    reader.send({"do": "select_cell", "query": 50, "key": 90})
+    oracle.assert_close(reader.drawn("head-detail"), full.attention[0, 2, 38:62, 78:102], 1e-5)
+    oracle.assert_close(reader.run_copied_python()["row"], full.attention[0, 2, 50], 1e-5)
+    assert not reader.errors
+
+
+def test_typing_starts_no_run_and_the_last_one_stays_flagged(reader):
+    before, job = listed(reader), reader.host.jobs.find(reader.name, "document")
+    reader.set(request__text=f"{LONG} and")
+    assert reader.host.jobs.find(reader.name, "document") is job and not reader.poll
+    assert reader.find("document-outdated") and listed(reader) == before
+    assert text_of(reader.click("document-job").wait().find("document")).rstrip().endswith("and")
+    assert reader.find("document-outdated") is None
+    assert say("document.other_tabs") in text_of(reader.set(view__tab="inside").find("panel"))
+    assert reader.set(request__text="a cat").find("tokens") and reader.find("document") is None
+
+
+@pytest.mark.parametrize("method", ["lrp", "occlusion"])
+def test_explain_shades_sentences_and_then_the_chosen_ones_words(tiny, reader, method):
+    model = tiny("modernbert").ours
+    scores = model.attribute(LONG, method=method, **{"by": "sentence"} if method == "occlusion" else {})
+    reader.set(view__tab="explain", view__method=method).click(f"{method}-job").wait()
+    (expected,) = analysis.shaded_sentences(model.run(LONG), scores)
+    titles = [float(node["attributes"]["title"]) for node in walk(reader.find("document")) if node["tag"] == "button"]
+    assert len(titles) > 1 and titles == pytest.approx([each.score for each in expected], abs=6e-4)
+    if method == "lrp":
+        words = analysis.sentences_in(analysis.shaded_words(model.run(LONG), scores)[0])[1]
+        shown = shades(reader.click("sentence-1").find("shaded"))
+        oracle.assert_close(shown, torch.tensor([each.score for each in words if each.positions]), 6e-4)
+    oracle.assert_close(reader.run_copied_python()[method].scores, scores, 1e-4)
+
+
+@pytest.mark.thorough
+def test_three_thousand_words_under_the_default_limits(open_page):
+    oracle.load_or_skip(MODERNBERT)
+    text = " ".join(" ".join(oracle.LINES * 9).split()[:3000]) + " The capital of France is [MASK]."
+    with serving("--device", "cpu", "--model", MODERNBERT, env={"HF_HUB_OFFLINE": "1"}) as server:
+        page = open_page(server.url, width=1280, height=800).type(text)
+        job, pane = page.tab.locator("#document-job"), page.tab.locator("#document")
+        expect(job).to_contain_text("of 22", timeout=60_000)
+        page.click("#document-job button")
+        expect(job).to_have_attribute("data-status", "stopped", timeout=60_000)
+        page.fill("#document-layers", "7").press("Tab").click("#document-job button")  # still too long to keep, and quicker
+        expect(pane.locator("[aria-pressed=true]")).to_be_in_viewport(timeout=180_000)
+        assert pane.locator(".word").count() > 3000 and pane.bounding_box()["height"] > 450
+        page.settle().choose("#document-layer", "6").click("#document .word >> nth=1500")
+        page.click("#targets .guess >> nth=4")
+        expect(page.tab.locator("#target-5")).to_be_in_viewport()
+        page.click_cell("pooled-head", 100, 20, 128, 128)
+        assert len(page.drawn("head-detail")) >= len(text.split()) // 128
+        for _ in ("light", "dark"):
+            assert_sound(page, "#page")
+            page.click("#theme")
+        page.click("#tab-explain").click("#lrp-job button")
+        expect(page.tab.locator("#shaded")).to_be_visible(timeout=300_000)
+        expect(page.settle().tab.locator(".whole-sentence[aria-pressed=true]")).to_be_in_viewport()
+        assert_sound(page, "#page")
+        page.leave()
