@@ -24,7 +24,9 @@ from encoder.service.state import Request
 def views(host, model):
     for name, view in VIEWS.items():
         plain, whole = interleaved(
-            15, lambda: host.arithmetic.call(lambda: model.run(sentence(16))), lambda view=view: show(host, 16, view)
+            15,
+            lambda: host.compute_thread.call(lambda: model.run(sentence(16))),
+            lambda view=view: show(host, 16, view),
         )
         print(f"{name:15} {whole * 1e3:4.0f} ms; in plain runs {verdict(whole / plain, 4)}")
 
@@ -94,8 +96,8 @@ if __name__ == "__main__":
         .AutoModelForMaskedLM.from_pretrained(BERT, attn_implementation="eager")
         .requires_grad_(False)
     )
-    host.arithmetic.call(lambda: relevance(model))
-    host.arithmetic.call(lambda: similarity(model))
-    host.arithmetic.call(lambda: gradients(model, theirs))
-    host.arithmetic.call(lambda: sweep(model, theirs))
+    host.compute_thread.call(lambda: relevance(model))
+    host.compute_thread.call(lambda: similarity(model))
+    host.compute_thread.call(lambda: gradients(model, theirs))
+    host.compute_thread.call(lambda: sweep(model, theirs))
     memory()

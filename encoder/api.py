@@ -65,7 +65,7 @@ def answer(host: Host, **arguments: Any) -> dict[str, Any]:
         trace.predictions()
         return trace
 
-    return host.arithmetic.call(run).to_json()
+    return host.compute_thread.call(run).to_json()
 
 
 def describe_endpoint() -> None:

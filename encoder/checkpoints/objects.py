@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.folders import Access, read_config, tokenizer_folder
-from encoder.checkpoints.source import Adapter, LowRank, SentenceRecipe, Source, Step, Tensors
+from encoder.checkpoints.source import Adapter, LowRank, SentenceRecipe, SentenceStep, Source, Tensors
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.tokenizer_files import read_tokenizer
 from encoder.checkpoints.vocabulary import tokenizer_from_object
@@ -104,9 +104,9 @@ def sentence_source(model: Any, access: Access) -> Source:
     source = with_tokenizer(object_source(getattr(first, "auto_model", first), access), model.tokenizer)
     activation = getattr(model, "activation_fn", None)  # a cross-encoder's
     steps = [
-        Step(type(module).__name__, module.get_config_dict(), tensors_of(module))
+        SentenceStep(type(module).__name__, module.get_config_dict(), tensors_of(module))
         if is_from(running_class(module), "sentence_transformers")
-        else Step(f"{type(module).__module__}.{type(module).__name__}", {})
+        else SentenceStep(f"{type(module).__module__}.{type(module).__name__}", {})
         for module in later
         if module is not activation
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from encoder.checkpoints import files
 from encoder.checkpoints.json_files import read_json
-from encoder.checkpoints.source import SentenceRecipe, Step
+from encoder.checkpoints.source import SentenceRecipe, SentenceStep
 from encoder.errors import InputError, quote, refuse
 
 MODULES = "modules.json"
@@ -68,11 +68,11 @@ def read_recipe(name: str, folder: Path, allow_pickles: bool) -> SentenceRecipe 
     return SentenceRecipe(steps, settings)
 
 
-def read_step(name: str, kind: str, folder: Path, allow_pickles: bool) -> Step:
+def read_step(name: str, kind: str, folder: Path, allow_pickles: bool) -> SentenceStep:
     config = folder / "config.json"
     if kind in WITH_SETTINGS and not config.exists():
         raise refuse("embedding_files", model=name, file=f"{folder.name}/config.json")
     settings = read_json(config) if config.exists() else {}
     if kind not in WITH_WEIGHTS:
-        return Step(kind, settings)
-    return Step(kind, settings, files.read_chosen(name, folder, STEP_WEIGHTS, allow_pickles))
+        return SentenceStep(kind, settings)
+    return SentenceStep(kind, settings, files.read_chosen(name, folder, STEP_WEIGHTS, allow_pickles))

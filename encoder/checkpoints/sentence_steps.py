@@ -8,7 +8,7 @@ from torch import nn
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.sentences import SentenceSettings
-from encoder.checkpoints.source import SentenceRecipe, Step
+from encoder.checkpoints.source import SentenceRecipe, SentenceStep
 from encoder.checkpoints.weights import Weights
 from encoder.errors import InputError, quote, refuse
 from encoder.model.linear import Linear
@@ -102,7 +102,7 @@ def poolings_of(settings: Json) -> list[str]:
     return [ours[mode] for mode in modes]
 
 
-def part_for(step: Step, width: int) -> tuple[nn.Module, int]:
+def part_for(step: SentenceStep, width: int) -> tuple[nn.Module, int]:
     """With the width of its output."""
     usual = {"module_input_name": SENTENCE, "module_output_name": SENTENCE, "use_residual": False}
     for setting, value in usual.items():
@@ -130,7 +130,7 @@ def activation_named(setting: str, path: object) -> str:
     return kind
 
 
-def filled(part: nn.Module, step: Step, their_name: str) -> nn.Module:
+def filled(part: nn.Module, step: SentenceStep, their_name: str) -> nn.Module:
     Weights(step.tensors).fill(part, lambda leaf: f"{their_name}.{leaf}")
     return part
 

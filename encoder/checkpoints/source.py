@@ -13,7 +13,7 @@ Tensors = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
-class Step:
+class SentenceStep:
     """One of the modules that sentence-transformers runs after the encoder."""
 
     kind: str  # the name of its class, such as `Pooling` or `Dense`
@@ -25,7 +25,7 @@ class Step:
 class SentenceRecipe:
     """How a sentence-transformers model makes one vector of a text."""
 
-    steps: Sequence[Step] = ()
+    steps: Sequence[SentenceStep] = ()
     settings: Json = field(default_factory=dict)  # those of the whole model and of its encoder
     refusal: InputError | None = None  # why it could not be read
 

@@ -6,14 +6,14 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor, nn
 
-from encoder.model.hooks import Holding
+from encoder.model.hooks import ContextSetter
 
 _generator: ContextVar[torch.Generator | None] = ContextVar("dropout", default=None)
 
 
 def dropping(seed: int | None, device: torch.device) -> AbstractContextManager[None]:
     """Dropout is on inside the block, unless the seed is None."""
-    return Holding(_generator, None if seed is None else torch.Generator(device).manual_seed(int(seed)))
+    return ContextSetter(_generator, None if seed is None else torch.Generator(device).manual_seed(int(seed)))
 
 
 class Dropout(nn.Dropout):

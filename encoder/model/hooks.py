@@ -71,7 +71,7 @@ class Part(nn.Module):
 
 def scope(name: str) -> AbstractContextManager[None]:
     """Inside `scope("layers.2")`, the value hooked as `output` is named `layers.2.output`."""
-    return Holding(_prefix, f"{_prefix.get()}{name}.")
+    return ContextSetter(_prefix, f"{_prefix.get()}{name}.")
 
 
 def split_layer(name: str) -> tuple[int | None, str]:
@@ -84,7 +84,7 @@ def split_layer(name: str) -> tuple[int | None, str]:
 
 def listen(*listeners: Listener) -> AbstractContextManager[None]:
     """Call each `listener(name, tensor)`, in order, on every value computed inside the block."""
-    return Holding(_listeners, (*_listeners.get(), *listeners))
+    return ContextSetter(_listeners, (*_listeners.get(), *listeners))
 
 
 def current_listeners() -> tuple[Listener, ...]:
@@ -94,20 +94,23 @@ def current_listeners() -> tuple[Listener, ...]:
 @contextmanager
 def listen_alone(*listeners: Listener) -> Iterator[None]:
     """Like `listen`, but without the listeners and the scope of any block around this one."""
-    with Holding(_listeners, listeners), Holding(_prefix, ""):
+    with ContextSetter(_listeners, listeners), ContextSetter(_prefix, ""):
         yield
 
 
 def declared_values(run_one_token: Callable[[], object]) -> dict[str, NamedValue]:
     """Every value that a pass names, in the order computed."""
     declared: dict[str, NamedValue] = {}
-    with listen_alone(), Holding(_declared, declared):
+    with listen_alone(), ContextSetter(_declared, declared):
         run_one_token()
     return declared
 
 
-class Holding(Generic[Held]):
-    """Inside the block, the variable has this value. A class starts sooner than a generator, forty times a pass."""
+class ContextSetter(Generic[Held]):
+    """Inside the block, the variable has this value.
+
+    Written as a class because `@contextmanager` is slow, and a pass enters this forty times.
+    """
 
     def __init__(self, variable: ContextVar[Held], value: Held) -> None:
         self.variable = variable

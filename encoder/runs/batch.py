@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from encoder.checkpoints.tokenizer import Token
 from encoder.model.fast.fused_attention import FusedMask
-from encoder.runs.edits import Edit, Turn, listener_edits
+from encoder.runs.edits import Edit, Priority, listener_edits
 from encoder.runs.plan import Plan
 from encoder.tasks.output import BatchOutput
 
@@ -110,7 +110,11 @@ class Batch:
             return []
         filler = ~self._first(lengths)[:, None, None, :]
         return [
-            Edit(f"layers.{layer}.attention.masked", lambda scores: scores.masked_fill(filler, -torch.inf), Turn.FILLER)
+            Edit(
+                f"layers.{layer}.attention.masked",
+                lambda scores: scores.masked_fill(filler, -torch.inf),
+                Priority.FILLER,
+            )
             for layer in layers
         ]
 

@@ -16,7 +16,7 @@ Hook = Callable[[Tensor], Tensor | None]
 Hooks = Mapping[str, Hook]
 
 
-class Turn(IntEnum):
+class Priority(IntEnum):
     """Edits of one value act in this order."""
 
     INPUT = auto()  # puts another input in the text's place, for all the rest to act on
@@ -35,13 +35,13 @@ class Edit:
 
     name: str
     function: Callable[[Tensor], Tensor]
-    turn: Turn
+    priority: Priority
     rows: range | None = None  # rows of one text, which it gets without filler; None is the whole batch as it is
 
     @property
     def is_users(self) -> bool:
         """A user's function may be random or count its calls, so calling it again need not repeat a pass."""
-        return self.turn in (Turn.LISTENER, Turn.HOOK)
+        return self.priority in (Priority.LISTENER, Priority.HOOK)
 
 
 def knock_out_edits(knock_outs: Sequence[KnockOut], real_tokens: int) -> list[Edit]:
@@ -56,14 +56,14 @@ def knock_out_edits(knock_outs: Sequence[KnockOut], real_tokens: int) -> list[Ed
             item.apply(value, real_tokens)
         return value
 
-    return [Edit(name, partial(knock_out, items), Turn.KNOCK_OUT) for name, items in by_name.items()]
+    return [Edit(name, partial(knock_out, items), Priority.KNOCK_OUT) for name, items in by_name.items()]
 
 
 def hook_edits(hooks: Hooks | None, names: Collection[str]) -> list[Edit]:
     if not isinstance(hooks := hooks or {}, Mapping) or not all(map(callable, hooks.values())):
         raise refuse("hooks", value=quote(hooks))
     return [
-        Edit(name, partial(call_hook, name, hook), Turn.HOOK)
+        Edit(name, partial(call_hook, name, hook), Priority.HOOK)
         for pattern, hook in hooks.items()
         for name in expand(pattern, names)
     ]
@@ -81,7 +81,7 @@ def call_hook(name: str, hook: Hook, value: Tensor) -> Tensor:
 
 
 def listener_edits(listeners: Sequence[Listener], names: Collection[str]) -> list[Edit]:
-    return [Edit(name, partial(call_listener, name, each), Turn.LISTENER) for each in listeners for name in names]
+    return [Edit(name, partial(call_listener, name, each), Priority.LISTENER) for each in listeners for name in names]
 
 
 def call_listener(name: str, listener: Listener, value: Tensor) -> Tensor:
@@ -102,13 +102,16 @@ def call_on_copy(function: Hook, value: Tensor) -> Tensor:
 
 
 def unless_equal(result: Tensor, value: Tensor) -> Tensor:
-    """The value itself if a function only looked at it. With gradients, equal numbers may still have another past."""
+    """The value itself if a function only looked at it.
+
+    Not with gradients on: a function can return the same numbers and still change their gradient, as `detach` does.
+    """
     return value if not torch.is_grad_enabled() and torch.equal(result, value) else result
 
 
 def replacement(name: str, value: Tensor) -> Edit:
     """Puts this value, which has no row dimension, in every row."""
-    return Edit(name, lambda rows: value.expand_as(rows), Turn.PATCH)
+    return Edit(name, lambda rows: value.expand_as(rows), Priority.PATCH)
 
 
 def reader(name: str, read: Callable[[Tensor], object], rows: range | None = None) -> Edit:
@@ -118,4 +121,4 @@ def reader(name: str, read: Callable[[Tensor], object], rows: range | None = Non
         read(value)
         return value
 
-    return Edit(name, look, Turn.READ, rows)
+    return Edit(name, look, Priority.READ, rows)

@@ -48,7 +48,7 @@ def forward(
     gradients: bool = False,
     fuse: bool = True,
 ) -> Pass:
-    """The batch's own edits always act, and `edits` with them, each in its turn.
+    """The batch's own edits always act, and `edits` with them, in order of priority.
 
     A layer uses fused attention unless one of its pairwise values is kept or edited. With `stop`, the pass ends before
     that layer, and only what it keeps is of use.
@@ -77,7 +77,7 @@ def forward(
     with computing(gradients), dropout, listen_alone(on_value):
         all_edits = [edit for edit in (*batch.edits, *edits) if edit.name != "output" or stop in (None, batch.layers)]
         plain = plain_layers(batch, [*keep, *(edit.name for edit in all_edits)]) if fuse else set(range(batch.layers))
-        for edit in sorted([*all_edits, *batch.filler_edits(plain)], key=lambda edit: edit.turn):
+        for edit in sorted([*all_edits, *batch.filler_edits(plain)], key=lambda edit: edit.priority):
             edits_of.setdefault(edit.name, []).append(edit)
         masks = batch.masks(plain)
         if start is None:

@@ -43,7 +43,7 @@ class Host:
         self.on_gpu: ZeroGpu | None = None
         self.own_lessons = own_lessons(lessons) if lessons else {}
         self.limits = limits = limits or (PUBLIC if public else LOCAL)
-        self.arithmetic = Worker("encoder-arithmetic")
+        self.compute_thread = Worker("encoder-compute")
         self.drawing = Worker("encoder-drawing")
         self.drawing.keep_to_one_core()
         self.traces = Traces(limits.trace_cache_bytes, seconds=limits.trace_seconds, whose=self._served)
@@ -56,7 +56,7 @@ class Host:
         self.jobs = Jobs(limits, self.results)
 
     def _served(self, _: object) -> str:
-        return self.arithmetic.serving() or self.drawing.serving()
+        return self.compute_thread.serving() or self.drawing.serving()
 
     def _result_dropped(self, key: tuple[str, str]) -> None:
         _, slot = key
@@ -125,7 +125,7 @@ class Host:
         with closing(task(model, *arguments)) as steps, self.jobs.taking_turns(job):
             while True:
                 with self.jobs.turn(job):
-                    step = self.arithmetic.call(lambda: next(steps, None), background=True)
+                    step = self.compute_thread.call(lambda: next(steps, None), background=True)
                 if step is None:
                     return
                 yield step
@@ -149,7 +149,7 @@ class Host:
         job = self.jobs.find(visitor, name)
         if job is None or job.active or not isinstance(run := job.result, TrainingRun):
             raise refuse("trained_gone")
-        model = self.arithmetic.call(lambda: run.new_model(self.models.device, self.limits))
+        model = self.compute_thread.call(lambda: run.new_model(self.models.device, self.limits))
         self.results.put(key, model)
         return model
 
@@ -160,7 +160,7 @@ class Host:
         with file.open("rb") as opened:  # an open file is read as a saved zip, whatever its name or its neighbours
             load = partial(encoder.load, opened, self.models.device, self.models.dtype, limits=limits)
             try:
-                model = self.arithmetic.call(load)
+                model = self.compute_thread.call(load)
             except InputError as error:
                 raise InputError(error.key, error.values | {"model": file.name}) from None
         self.results.put((visitor, OPENED + name), model)

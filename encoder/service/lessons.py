@@ -51,7 +51,7 @@ class Choice:
 
 
 @dataclass
-class Step:
+class LessonStep:
     """It asks for one of its choices, or for its goal and its job, or for nothing."""
 
     title: str
@@ -85,7 +85,7 @@ def settings_of(state: Frozen) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Lesson:
     title: str
-    steps: list[Step]
+    steps: list[LessonStep]
 
     @cached_property
     def models(self) -> set[str]:
@@ -133,7 +133,7 @@ class LessonReader:
             if line < line_of(blocks[starts[0]]):
                 with self._naming_line(line):
                     raise refuse("lesson_outline")
-        steps: list[Step] = []
+        steps: list[LessonStep] = []
         for start, end in zip(starts, [*starts[1:], len(blocks)], strict=True):
             last_line = line_of(blocks[end]) if end < len(blocks) else len(self.lines)
             steps.append(self._step(blocks[start:end], last_line, steps[-1].ending if steps else None))
@@ -150,9 +150,9 @@ class LessonReader:
                 kept[number] = ""
         return SyntaxTreeNode(MARKDOWN.parse("\n".join(kept))).children
 
-    def _step(self, blocks: Blocks, last_line: int, before: Shared | None) -> Step:
+    def _step(self, blocks: Blocks, last_line: int, before: Shared | None) -> LessonStep:
         heading, *content = blocks
-        step = Step(plain_text(heading), before or Shared(request=Request(model="")))
+        step = LessonStep(plain_text(heading), before or Shared(request=Request(model="")))
         own = [line for line in self.instructions if line_of(heading) < line < last_line]
         for line in sorted(own, key=lambda line: self.instructions[line][0] != "page"):  # a goal is told from its page
             with self._naming_line(line):
@@ -188,7 +188,7 @@ class LessonReader:
             raise refuse("lesson", file=self.file, line=line + 1, cause=error) from None
 
 
-def follow(step: Step, instruction: str, value: str) -> None:
+def follow(step: LessonStep, instruction: str, value: str) -> None:
     match instruction:
         case "page":
             step.page = read_state(value, step.page).change({"view.auto_head": False})

@@ -39,5 +39,5 @@ def open_host(
     if public:
         torch.optim.SGD([torch.zeros(1)])  # the first optimiser takes over a second to import, while a class would wait
     if is_zero_gpu:
-        host.on_gpu = ZeroGpu(host.models, host.arithmetic)
+        host.on_gpu = ZeroGpu(host.models, host.compute_thread)
     return host

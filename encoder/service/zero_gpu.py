@@ -27,12 +27,12 @@ log = logging.getLogger("encoder")
 
 
 class ZeroGpu:
-    def __init__(self, models: ModelStore, arithmetic: Worker) -> None:
+    def __init__(self, models: ModelStore, compute_thread: Worker) -> None:
         """Puts each model on `cuda`. `spaces` packs them when Gradio is launched, and unpacks them for a GPU call."""
         import spaces
 
         self.models = models
-        self.arithmetic = arithmetic
+        self.compute_thread = compute_thread
         self.default_key = Request(model=models.default).model_key
         on_cpu = load_offered(models)
         self._on_gpu = {key: models.opener(key)(device="cuda") for key in on_cpu}
@@ -48,7 +48,7 @@ class ZeroGpu:
 
     def steps(self, job: Job, task: Work, key: ModelKey, model: Model, arguments: tuple[object, ...]) -> Steps[Any]:
         """From the GPU or, if that is refused or fails, from the start on the CPU."""
-        seconds = self.arithmetic.call(lambda: gpu_seconds(task, model, *arguments), background=True)
+        seconds = self.compute_thread.call(lambda: gpu_seconds(task, model, *arguments), background=True)
         message = self._message(task, self.default_key if task is train else key, model, arguments)
         try:
             with closing(self._reports_from_gpu(message, seconds)) as reports:

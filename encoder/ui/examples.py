@@ -16,7 +16,7 @@ _languages: WeakKeyDictionary[Model, list[str]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class Example:
+class ExampleText:
     language: str
     suits: str
     text: str
@@ -24,7 +24,9 @@ class Example:
     passages: Sequence[str] = ()  # that the text, as a query, is to rank
 
 
-EXAMPLES = [Example(**each) for each in json.loads((ASSETS / "samples" / "examples.json").read_text(encoding="utf-8"))]
+EXAMPLES = [
+    ExampleText(**each) for each in json.loads((ASSETS / "samples" / "examples.json").read_text(encoding="utf-8"))
+]
 
 
 def embeds_sentences(model: Model) -> bool:
@@ -53,10 +55,10 @@ def reads_well(model: Model, text: str) -> bool:
     return False
 
 
-def examples_for(model: Model, language: str) -> list[Example]:
+def examples_for(model: Model, language: str) -> list[ExampleText]:
     """Those in the page's language come first."""
     if probe := model.training_notes.get("probe"):
-        return [Example(language, "any", str(probe))]
+        return [ExampleText(language, "any", str(probe))]
     kind = "score" if model.gives_score else "embedding" if embeds_sentences(model) else model.task
     kind = "replaced" if model.labels == ["replaced"] else kind
     known = languages_of(model) or ["en"]
@@ -64,7 +66,7 @@ def examples_for(model: Model, language: str) -> list[Example]:
     return sorted(suited, key=lambda each: each.language != language)
 
 
-def retrieval_example(model: Model, language: str) -> Example:
+def retrieval_example(model: Model, language: str) -> ExampleText:
     known = languages_of(model) or ["en"]
     suited = [each for each in EXAMPLES if each.passages and each.language in known]
     return min(suited, key=lambda each: each.language != language)

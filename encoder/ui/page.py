@@ -40,7 +40,7 @@ def update(host: Host, message: Message) -> Reply:
     if is_the_same_for_everybody(found):
         host.traces.keep_for_everybody(found.request)
     with host.traces.waiting.including(found.run):
-        host.arithmetic.call(lambda: frame.compute(found), visitor=message.owner, keystroke=message.keystroke)
+        host.compute_thread.call(lambda: frame.compute(found), visitor=message.owner, keystroke=message.keystroke)
     return host.drawing.call(lambda: full_reply(message, found), visitor=message.owner)
 
 
@@ -56,7 +56,7 @@ def is_the_same_for_everybody(screen: Screen) -> bool:
 def tokens(host: Host, message: Message) -> Sentence | None:
     """The browser asks for these beside `update`, and shows them while the model runs."""
     if message.keystroke is not None:
-        host.arithmetic.overtake(message.owner, message.keystroke)
+        host.compute_thread.overtake(message.owner, message.keystroke)
     with suppress(InputError):
         state = first_state(host, message)
         if isinstance(model := host.fetch(state.request, message.owner, timeout=0), Model):

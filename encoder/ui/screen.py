@@ -11,7 +11,7 @@ from encoder.progress import finish
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.jobs import Job
-from encoder.service.lessons import Lesson, Step
+from encoder.service.lessons import Lesson, LessonStep
 from encoder.service.models import Loading
 from encoder.service.runnable import Runnable, fit
 from encoder.service.state import Call, Question, Request, View
@@ -147,7 +147,7 @@ class Screen:
         return self.host.lessons(self.language).get(self.view.lesson)
 
     @property
-    def step(self) -> Step | None:
+    def step(self) -> LessonStep | None:
         return self.lesson.steps[min(self.view.step, len(self.lesson.steps) - 1)] if self.lesson else None
 
     # Arithmetic.
@@ -180,7 +180,7 @@ class Screen:
         if key not in self._numbers:
             try:
                 with reporting_faults():
-                    self._numbers[key] = self.host.arithmetic.call(compute, visitor=self.visitor)
+                    self._numbers[key] = self.host.compute_thread.call(compute, visitor=self.visitor)
             except InputError as error:
                 self._numbers[key] = error.without_traceback()
         if isinstance(found := self._numbers[key], InputError):

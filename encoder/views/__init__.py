@@ -14,7 +14,7 @@ from encoder.views.experiments import comparison, patching, sweep
 from encoder.views.explain import cell_products, cell_values, lens
 from encoder.views.exports import corpus_csv, describe, head_csv, report
 from encoder.views.interactive_view import InteractiveView, interactive
-from encoder.views.needed_parts import circuit, circuit_curve, importance, probing, pruning_curve
+from encoder.views.model_parts import circuit, circuit_curve, importance, probing, pruning_curve
 from encoder.views.retrieval import match_links, matches, ranking
 from encoder.views.style import WEIGHT_COLOURS, without_validation
 from encoder.views.training import curves, snapshot

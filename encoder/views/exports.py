@@ -1,4 +1,4 @@
-"""Files to take away."""
+"""Exports: CSV files, and the HTML report."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -16,7 +16,7 @@ from torch import Tensor
 from encoder.analysis.results import Result
 from encoder.catalogue import say
 from encoder.errors import expect
-from encoder.model.hooks import Holding
+from encoder.model.hooks import ContextSetter
 
 Spec = dict[str, Any]
 View = TypeVar("View", bound=Callable[..., Any])
@@ -45,7 +45,7 @@ OUTLIER_RATIO = 1.5
 
 def without_validation() -> AbstractContextManager[None]:
     """Plotly's checks cost as much as a run of BERT. Figures that are only serialised can be built without them."""
-    return Holding(_validating, False)
+    return ContextSetter(_validating, False)
 
 
 def takes(kind: type) -> Callable[[View], View]:

@@ -10,7 +10,7 @@ from encoder.analysis.attribution import relevance
 from encoder.model import attention
 from encoder.model.fast import fused_attention
 from encoder.runs.batch import Batch
-from encoder.runs.edits import Edit, Turn
+from encoder.runs.edits import Edit, Priority
 from encoder.runs.forward import computing, forward
 from tests import oracle
 from tests.oracle import assert_close
@@ -44,7 +44,7 @@ def with_little_room(pair):
 def states_and_gradient(batch, fuse):
     with computing(gradients=True):
         words = batch.checkpoint.network.embeddings.table.weight[batch.ids].detach().requires_grad_()
-        edit = Edit("embeddings.tokens", lambda _: words, Turn.INPUT)
+        edit = Edit("embeddings.tokens", lambda _: words, Priority.INPUT)
         states = forward(batch, [edit], gradients=True, fuse=fuse).output.states
         own = torch.cat([row[: len(plan.text)] for row, plan in zip(states, batch.plans, strict=True)])
         direction = torch.randn(own.shape, generator=torch.Generator().manual_seed(0))

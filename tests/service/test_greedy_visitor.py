@@ -169,7 +169,7 @@ def test_one_visitors_requests_cannot_fill_the_queue_and_everybodys_are_bounded(
         def ask(visitor):
             return httpx.post(f"{url}/explorer/update", json={"visitor": visitor}, timeout=20).json()
 
-        with kept_busy(host.arithmetic) as queue:
+        with kept_busy(host.compute_thread) as queue:
             admitted = [queue(ask, "greedy") for _ in range(2)]
             assert ask("greedy")["again"]
             admitted.append(queue(ask, "modest"))

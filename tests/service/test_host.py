@@ -158,9 +158,9 @@ def test_a_request_tokenises_once_and_takes_one_turn_at_the_arithmetic_which_dra
         monkeypatch.setattr(owner, name, noted)
     assert not visitor.set(request__text="a new [MASK]").errors
     assert len(threads["split"]) == 1
-    assert set(threads["forward"]) == {"encoder-arithmetic"}
+    assert set(threads["forward"]) == {"encoder-compute"}
     assert set(threads["__init__"]) == {"encoder-drawing"}
-    assert threads["run"] == ["encoder-arithmetic", "encoder-drawing"]
+    assert threads["run"] == ["encoder-compute", "encoder-drawing"]
 
 
 def test_a_public_host_offers_only_its_list_and_shows_no_path(tiny, tmp_path):
@@ -187,7 +187,7 @@ def test_only_the_drawing_thread_keeps_to_one_core(request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
     host = Host(["tutorial"])
-    assert [each.call(torch.get_num_threads) for each in (host.arithmetic, host.drawing)] == [2, 1]
+    assert [each.call(torch.get_num_threads) for each in (host.compute_thread, host.drawing)] == [2, 1]
     assert torch.get_num_threads() == 2
 
 

@@ -143,7 +143,7 @@ def test_an_overtaken_keystroke_is_dropped_unrun_and_nothing_else_is(host, layer
         return message.change({"keystroke": keystroke})
 
     layers_run.clear()
-    with kept_busy(host.arithmetic) as queue:
+    with kept_busy(host.compute_thread) as queue:
         overtaken = queue(page.update, host, typing("a", 20, 1))
         kept = [queue(page.update, host, each) for each in (typing("a", 1, 2), typing("a", 1, None), typing("b", 1, 1))]
         page.tokens(host, typing("a", 1, 2))

@@ -16,8 +16,8 @@ def test_the_page_says_that_it_waits_and_only_the_last_keystroke_is_run(open_pag
     with running(mount_gradio_app(FastAPI(), demo, "/", **demo.gradio_options({}))) as url:
         page = open_page(f"{url}/")
         first = page.tab.input_value("#sentence textarea")
-        with kept_busy(host.arithmetic) as queue:
-            queue(host.arithmetic.call, list, visitor="another")
+        with kept_busy(host.compute_thread) as queue:
+            queue(host.compute_thread.call, list, visitor="another")
             page.tab.fill("#sentence textarea", "one")
             expect(page.tab.locator("#queue")).to_contain_text("ahead of yours: 2")
             with page.tab.expect_request(lambda sent: sent.url.endswith("update") and "one two" in sent.post_data):

@@ -80,7 +80,9 @@ def test_three_thousand_words_under_the_default_limits(open_page):
         expect(job).to_contain_text("of 22", timeout=60_000)
         page.click("#document-job button")
         expect(job).to_have_attribute("data-status", "stopped", timeout=60_000)
-        page.fill("#document-layers", "7").press("Tab").click("#document-job button")  # still too long to keep, and quicker
+        page.fill("#document-layers", "7").press("Tab").click(
+            "#document-job button"
+        )  # still too long to keep, and quicker
         expect(pane.locator("[aria-pressed=true]")).to_be_in_viewport(timeout=180_000)
         assert pane.locator(".word").count() > 3000 and pane.bounding_box()["height"] > 450
         page.settle().choose("#document-layer", "6").click("#document .word >> nth=1500")

@@ -20,11 +20,11 @@ def test_a_link_to_a_jobs_result_says_that_it_holds_only_the_settings(job, view)
     host = Host(["tutorial"])
     sender = Visitor(host, "sender", request__text="a cat", request__architecture={"d_model": 16}, **view)
     assert sender.click(f"{job}-job").wait().find(f"{job}-inputs")
-    assert say("copied.link.no_result") in text_of(sender.set(panel="link").find("take-away"))
+    assert say("copied.link.no_result") in text_of(sender.set(panel="link").find("copied-panel"))
 
     fragment = sender.find("copied")["behaviour"]["value"].partition("#")[2]
     reader = Visitor(host, "reader").send({"do": "link", "fragment": fragment})
     assert not reader.find(f"{job}-inputs")
     assert reader.click(f"{job}-job").wait().find(f"{job}-inputs")
 
-    assert say("copied.link") in text_of(sender.set(view__tab="attention").find("take-away"))
+    assert say("copied.link") in text_of(sender.set(view__tab="attention").find("copied-panel"))

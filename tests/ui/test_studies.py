@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from sentence_transformers import SentenceTransformer
 
 import encoder
+from encoder.analysis.attribution import relevance
 from encoder.catalogue import say
 from encoder.service.host import Host
 from encoder.service.state import View
@@ -61,7 +62,8 @@ def hosted(tiny, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRADIO_TEMP_DIR", str(folder))
         patch.setattr(matches, "MOST_WORK_AT_ONCE", 0)
-        patch.setattr(methods, "ALTI_AT_ONCE", 0)
+        patch.setattr(methods, "AT_ONCE", {})
+        patch.setattr(relevance, "layers_at_once", lambda plan: 1)
         patch.setattr(encoder.Plan, "batch_size", lambda plan, tokens=None: 4)
         host = Host(map(str, models), device="cpu")
         patch.setattr(host.jobs, "start", Gate(host.jobs.start))

@@ -11,7 +11,7 @@ from encoder.analysis.attribution.refusals import check_has_gradient, check_no_d
 from encoder.errors import whole_number
 from encoder.progress import Progress, Steps
 from encoder.runs.batch import Batch
-from encoder.runs.edits import Edit, Turn
+from encoder.runs.edits import Edit, Priority
 from encoder.runs.forward import computing, forward
 from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace
@@ -53,7 +53,7 @@ def gradient_steps(
     shortcut = only_token_edits(plan, chosen.only_token(trace.batch_output), len(plan.text))
 
     def metric_at(embeddings: Tensor, gradients: bool) -> Tensor:
-        put_in = Edit("embeddings.tokens", lambda _: embeddings, Turn.INPUT)
+        put_in = Edit("embeddings.tokens", lambda _: embeddings, Priority.INPUT)
         batch = Batch.repeating(plan, len(embeddings))
         output = forward(batch, [put_in, *shortcut], gradients=gradients).output
         values = measure(chosen, output)
@@ -101,7 +101,7 @@ def only_token_edits(plan: Plan, token: int | None, length: int) -> list[Edit]:
         return value[..., [token], :]
 
     return [
-        Edit(f"layers.{last}.attention.mixed", keep_token, Turn.PATCH),
-        Edit(f"layers.{last}.attention.residual", keep_token, Turn.PATCH),
-        Edit("output", lambda state: state.expand(-1, length, -1), Turn.PATCH),  # found at its own position
+        Edit(f"layers.{last}.attention.mixed", keep_token, Priority.PATCH),
+        Edit(f"layers.{last}.attention.residual", keep_token, Priority.PATCH),
+        Edit("output", lambda state: state.expand(-1, length, -1), Priority.PATCH),  # found at its own position
     ]

@@ -14,7 +14,7 @@ from encoder.analysis.experiments.sweep import DistanceFrom
 from encoder.errors import one_of, refuse, whole_number
 from encoder.progress import Progress, Steps
 from encoder.runs.batch import Batch
-from encoder.runs.edits import Edit, Turn, hook_edits
+from encoder.runs.edits import Edit, Priority, hook_edits
 from encoder.runs.forward import computing, forward
 from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace
@@ -65,7 +65,7 @@ def measure_without(
     size = plan.batch_size(batch_tokens)
     for first in range(0, len(removals), size):
         removed = removals[first : first + size]
-        edit = Edit("embeddings.tokens", partial(taking_out, removed, vector), Turn.INPUT)
+        edit = Edit("embeddings.tokens", partial(taking_out, removed, vector), Priority.INPUT)
         with computing():
             values = measure(metric, forward(Batch.repeating(plan, len(removed)), [edit]).output)
         yield values

@@ -11,7 +11,7 @@ from encoder.analysis.attribution.refusals import check_has_gradient, explained_
 from encoder.analysis.attribution.rules import RulesAfterTheEncoder, rule_edits
 from encoder.progress import Progress, Steps, finish
 from encoder.runs.batch import Batch
-from encoder.runs.edits import Edit, Turn
+from encoder.runs.edits import Edit, Priority
 from encoder.runs.forward import Start, computing, forward
 from encoder.runs.plan import Plan
 from encoder.runs.trace import Outcome, Trace
@@ -108,7 +108,7 @@ def descend(
     neurons = [f"layers.{layer}.feed_forward.activations" for layer in layers]
     leaving = f"layers.{stop - 1}.output"
     entering = start.stream if start else plan.checkpoint.network.embeddings.table.weight.detach()[batch.ids]
-    edits = [Edit("embeddings.tokens", lambda _: entering, Turn.INPUT), *rule_edits(plan)]
+    edits = [Edit("embeddings.tokens", lambda _: entering, Priority.INPUT), *rule_edits(plan)]
     entering.requires_grad_()
     result = forward(batch, edits, keep={*heads, *neurons, leaving}, start=start, stop=stop, gradients=True)
     if above is None:

@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from encoder.analysis.attribution.norms import NormPlace, linear_norm, norms_of_the_embeddings, norms_of_the_stack
-from encoder.runs.edits import Edit, Turn, reader
+from encoder.runs.edits import Edit, Priority, reader
 from encoder.runs.plan import Plan
 
 # Halving at the queries and the keys is halving their product, and leaves the scores to fused attention.
@@ -72,7 +72,7 @@ def rule_edits(plan: Plan) -> list[Edit]:
         rules[f"layers.{layer}.feed_forward.activations"] = partial(through_neurons, inputs)
         rules |= {f"layers.{layer}.{name}": partial(through_product, by) for name, by in factors.items()}
     notes = [reader(name, partial(noted.__setitem__, name)) for name in needed]
-    return [*notes, *(Edit(name, rule, Turn.RULE) for name, rule in rules.items())]
+    return [*notes, *(Edit(name, rule, Priority.RULE) for name, rule in rules.items())]
 
 
 def neuron_inputs(plan: Plan, layer: int) -> list[str]:

@@ -20,7 +20,7 @@ from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.progress import Progress, Steps, in_stage
 from encoder.runs.basis import Basis
 from encoder.runs.batch import Batch
-from encoder.runs.edits import Edit, Turn
+from encoder.runs.edits import Edit, Priority
 from encoder.runs.forward import Pass, computing, forward
 from encoder.runs.plan import Plan
 from encoder.tasks.readouts import Target
@@ -228,7 +228,7 @@ def towards(other: Pass, shares: Tensor) -> list[Edit]:
         return torch.lerp(mixed, target, by_head[:, None, None].to(mixed))
 
     layers = zip(other.kept.items(), shares, strict=True)
-    return [Edit(name, partial(move, target, by_head), Turn.PATCH) for (name, target), by_head in layers]
+    return [Edit(name, partial(move, target, by_head), Priority.PATCH) for (name, target), by_head in layers]
 
 
 def restored_steps(setup: Setup, contrasts: Contrasts, kept: Sequence[Sequence[Head]]) -> Steps[list[float]]:

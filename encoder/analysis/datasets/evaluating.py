@@ -19,7 +19,7 @@ from encoder.data.labels import Labelled
 from encoder.errors import InputError, refuse
 from encoder.progress import Progress, Steps, in_stage
 from encoder.runs.batch import Batch
-from encoder.runs.edits import Edit, Turn
+from encoder.runs.edits import Edit, Priority
 from encoder.runs.forward import computing, forward
 from encoder.tasks.scoring import Scoring
 
@@ -28,7 +28,7 @@ def scoring_edits(scoring: Scoring, batch: Batch, items: Items) -> Iterable[Edit
     plan = batch.plans[0]
     if scoring.masks_positions:
         mask = partial(taking_out, [item.positions for item in items], baseline_vector(plan, "mask"))
-        return [Edit("embeddings.tokens", mask, Turn.INPUT)]
+        return [Edit("embeddings.tokens", mask, Priority.INPUT)]
     return only_token_edits(plan, plan.readout.only_token(0), batch.length) if scoring.reads_whole_text else []
 
 

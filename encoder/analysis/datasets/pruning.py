@@ -16,7 +16,7 @@ from encoder.analysis.results import Result
 from encoder.data.examples import Example
 from encoder.data.labels import Labelled
 from encoder.progress import Progress, Steps, in_stage
-from encoder.runs.edits import Edit, Turn
+from encoder.runs.edits import Edit, Priority
 from encoder.runs.forward import computing, forward
 from encoder.tasks.estimates import Estimate
 from encoder.tasks.scoring import Scoring
@@ -149,7 +149,9 @@ def loss_slopes(scoring: Scoring, example: Example, readings: list[Tensor]) -> S
 def gate_edit(gates: Tensor, layer: int) -> Edit:
     """`gates` is [row, layer, head]."""
     return Edit(
-        f"layers.{layer}.attention.mixed", lambda mixed: mixed * gates[:, layer, :, None, None].to(mixed), Turn.PATCH
+        f"layers.{layer}.attention.mixed",
+        lambda mixed: mixed * gates[:, layer, :, None, None].to(mixed),
+        Priority.PATCH,
     )
 
 

@@ -13,7 +13,7 @@ from encoder.analysis.results import Result, Rows, cells
 from encoder.catalogue import say
 from encoder.errors import quote, refuse
 from encoder.progress import Progress, Steps
-from encoder.runs.edits import Edit, Turn
+from encoder.runs.edits import Edit, Priority
 from encoder.runs.forward import computing
 from encoder.runs.trace import Trace
 from encoder.tasks.metrics import AnyMetric, Logit, LogitDifference, Metric, check_not_both, measure, prepare
@@ -107,7 +107,7 @@ def fill(result: Patching, source: Trace, destination: Trace, metric: Metric, lo
             rows[:, index] = source_values[name][index]
             return rows
 
-        return Edit(name, copy_in, Turn.PATCH)
+        return Edit(name, copy_in, Priority.PATCH)
 
     done = 0
     total = result.by_token.numel() + result.by_head.numel()

@@ -20,7 +20,7 @@ from encoder.errors import refuse
 from encoder.model.feed_forward import FeedForwardLayer
 from encoder.progress import Progress, Steps
 from encoder.runs.batch import Batch
-from encoder.runs.edits import Edit, Turn, reader, replacement
+from encoder.runs.edits import Edit, Priority, reader, replacement
 from encoder.runs.forward import Start, computing, forward
 from encoder.runs.trace import Trace
 
@@ -118,12 +118,12 @@ def linear_edits(trace: Trace, places: list[NormPlace], whole: dict[str, Tensor]
         return credited(tokens, rows - rows[0], rows[0])
 
     edits = [reader(name, partial(noted.__setitem__, name)) for name in whole]
-    edits += [Edit(place.name, partial(through_norm, place), Turn.RULE) for place in places]
+    edits += [Edit(place.name, partial(through_norm, place), Priority.RULE) for place in places]
     for layer, weights in enumerate(trace.attention):
         edits.append(replacement(f"layers.{layer}.attention.weights", weights))
-        edits.append(Edit(f"layers.{layer}.feed_forward.activations", partial(through_neurons, layer), Turn.RULE))
+        edits.append(Edit(f"layers.{layer}.feed_forward.activations", partial(through_neurons, layer), Priority.RULE))
     with_tokens = [name for name, value in plan.named_values.items() if "token" in value.axes]
-    return [*edits, *(Edit(name, share_out_bias, Turn.PATCH) for name in with_tokens)]
+    return [*edits, *(Edit(name, share_out_bias, Priority.PATCH) for name in with_tokens)]
 
 
 def linear_pooling(trace: Trace) -> Callable[[int, Tensor], Tensor]:

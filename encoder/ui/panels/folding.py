@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from encoder import KnockOut
-from encoder.service.lessons import CONTROL_PLACES, Step
+from encoder.service.lessons import CONTROL_PLACES, LessonStep
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import card, el, find, walk
 from encoder.ui.screen import Screen
@@ -39,7 +39,7 @@ def parts_for_step(screen: Screen, sentence_card: list, side: list, tab: Any) ->
     return (beside, tab) if beside else None  # the sentence's card is in view as it is
 
 
-def point_at(step: Step, page: Node) -> bool:
+def point_at(step: LessonStep, page: Node) -> bool:
     """Marks the step's controls and evidence, and says whether they are all that it needs."""
     found = [control for path in step.goal for control in controls_for(step, path, page)]
     controls = [control for control in [*found, step.job and find(page, f"{step.job}-job")] if control]
@@ -52,7 +52,7 @@ def point_at(step: Step, page: Node) -> bool:
     return bool(evidence) and all(found)
 
 
-def controls_for(step: Step, path: str, page: Node) -> list[Node | None]:
+def controls_for(step: LessonStep, path: str, page: Node) -> list[Node | None]:
     """What a reader uses to change one setting of the goal. None stands for a control that the page lacks."""
     view = step.page.view
     match path:

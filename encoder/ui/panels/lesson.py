@@ -6,7 +6,7 @@ from typing import Any
 from markdown_it.tree import SyntaxTreeNode
 
 from encoder import Trace
-from encoder.service.lessons import Lesson, Step, settings_of
+from encoder.service.lessons import Lesson, LessonStep, settings_of
 from encoder.ui.events.controls import Set, set_view
 from encoder.ui.events.course import OpenStep, SolveStep
 from encoder.ui.panels import jobs
@@ -39,7 +39,7 @@ def draw(screen: Screen, trace: Trace | None, can_fold: bool) -> Node | None:
     )
 
 
-def folding_switch(screen: Screen, step: Step, can_fold: bool) -> Node | None:
+def folding_switch(screen: Screen, step: LessonStep, can_fold: bool) -> Node | None:
     """Where the page stays whole, a narrow screen has a link to what the step looks at instead."""
     if can_fold:
         unfolded = screen.state.unfolded
@@ -50,7 +50,7 @@ def folding_switch(screen: Screen, step: Step, can_fold: bool) -> Node | None:
     return button(screen.say("lessons.show"), Set(values={}), ".link#show-me", data_reveals=step.look_at[0])
 
 
-def choices(screen: Screen, step: Step, blanks: dict[str, str]) -> list[Node]:
+def choices(screen: Screen, step: LessonStep, blanks: dict[str, str]) -> list[Node]:
     chosen = screen.view.choice
     buttons = [
         button(rendered([each.words], blanks), set_view(choice=index), aria_pressed=index == chosen)
@@ -65,7 +65,7 @@ def choices(screen: Screen, step: Step, blanks: dict[str, str]) -> list[Node]:
     return [el(".choices", buttons), response(verdict, mark, el(".prose", words))]
 
 
-def task(screen: Screen, step: Step, index: int, blanks: dict[str, str]) -> list[Node | None]:
+def task(screen: Screen, step: LessonStep, index: int, blanks: dict[str, str]) -> list[Node | None]:
     if not (step.goal or step.job):
         return []
     for name in ("layer", "head", "token"):
@@ -92,7 +92,7 @@ def task(screen: Screen, step: Step, index: int, blanks: dict[str, str]) -> list
     return [help_, response("wrong", el("p", screen.say("lessons.not_yet"), " ", again))]
 
 
-def job_status(screen: Screen, step: Step) -> str:
+def job_status(screen: Screen, step: LessonStep) -> str:
     """`"done"`, or `"running"`, if the step's job was started on the settings that the page now has."""
     if not step.job:
         return "done"
@@ -102,13 +102,13 @@ def job_status(screen: Screen, step: Step) -> str:
     return "running" if job.active else "done" if job.status == "done" else ""
 
 
-def has_strayed(screen: Screen, step: Step) -> bool:
+def has_strayed(screen: Screen, step: LessonStep) -> bool:
     """Whether the run differs from the step's in a way that the step did not ask for."""
     now, start = (settings_of(each.request) for each in (screen.state, step.page))
     return any(now[path] != start[path] for path in start if f"request.{path}" not in step.goal)
 
 
-def has_missed(screen: Screen, step: Step) -> bool:
+def has_missed(screen: Screen, step: LessonStep) -> bool:
     """Whether the right control was changed, but to another value."""
     now, start, end = map(settings_of, (screen.state, step.page, step.ending))
     return any(

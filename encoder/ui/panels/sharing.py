@@ -46,7 +46,7 @@ def copied(screen: Screen, address: str) -> Node | None:
         return field(screen.say("copied.link.no_result" if lacks_result else f"copied.{panel}"), area, ".grow")
 
     close = button("×", Bind(field="panel", value=""), ".quiet#close-copied", aria_label=screen.say("dismiss"))
-    return el("section.card#take-away", parts.attempt(screen, box), close)
+    return el("section.card#copied-panel", parts.attempt(screen, box), close)
 
 
 def seen_address(message: Message) -> str:

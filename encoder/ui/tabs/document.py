@@ -51,7 +51,9 @@ def controls(screen: Screen) -> Node:
 def settings(screen: Screen) -> Node:
     """They stand on the map, which a document has none of."""
     layers = SetNumber(field="request.layers", label=screen.say("layers"), low=1, high=screen.model.config.layers)
-    depth = parts.number(screen, layers, screen.request.layers, "#document-layers", placeholder=screen.model.config.layers)
+    depth = parts.number(
+        screen, layers, screen.request.layers, "#document-layers", placeholder=screen.model.config.layers
+    )
     return el("section.card", el(".row", run_controls.mask_and_padding(screen, None), depth))
 
 

@@ -49,7 +49,7 @@ class Exchange:
 
     async def ahead(self, request: Request) -> Response:
         message = Message(visitor=request.path_params["visitor"][:300], account=await account_of(request))
-        return as_json(self.host.arithmetic.ahead_of(message.owner))
+        return as_json(self.host.compute_thread.ahead_of(message.owner))
 
     async def respond(self, request: Request, answer: Callable[[Message], Response]) -> Response:
         """Reads the page's message and answers it on another thread. A refusal is an answer too."""
