@@ -109,9 +109,7 @@ def typing(page, server, plain, model, tokens):
         rows.append((early, answered, painted, empty, own, megabytes, served, request - served, painted - request))
     early, answered, painted, empty, own, megabytes, *shares = medians(rows)
     print(f"{tokens} tokens: the model alone takes {own:.0f} ms, and an empty event {empty:.0f}")
-    print(
-        f"  a keystroke: its tokens in {early:.0f} ms, the answer and the map in {answered:.0f}, and the chart in {painted:.0f}"
-    )
+    print(f"  a keystroke: its tokens in {early:.0f} ms, the answer in {answered:.0f}, the chart in {painted:.0f}")
     print("    the pass beside a busy browser {:.0f}, the rest of the request {:.0f}, drawing {:.0f}".format(*shares))
     print(f"    beyond the model, in empty events: {verdict((painted - own) / empty, 2 if tokens <= 128 else 4)}")
     print(f"    the reply: {megabytes:.2f} MB")

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import partial
 from importlib import import_module
+from itertools import starmap
 from numbers import Integral
 from typing import Any, BinaryIO
 
@@ -23,7 +23,7 @@ from encoder.analysis.retrieval.matching import Matching, matching_steps
 from encoder.analysis.retrieval.ranking import PassageEmbeddings, Ranking, embeddings_by_depth, score_by_depth
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.errors import quote, refuse
+from encoder.errors import InputError, quote, refuse
 from encoder.facade.datasets import OnDatasets
 from encoder.facade.studies import BACKWARD, Size, itself, listing, study, to_the_end
 from encoder.limits import Limits
@@ -211,10 +211,16 @@ class Model(OnDatasets):
     def embed(self, text: TextOrIds | Iterable[Any], **options: Any) -> Tensor:
         """The checkpoint's own sentence embedding, or else the mean of its output. A list of texts gives [text, d]."""
         texts = list(text) if is_list_of_texts(text) and not isinstance(text, Tensor) else []
-        if texts and all(isinstance(each, str) for each in texts):
-            plan = partial(self._plan_for_output, **options)
-            return embeddings_of(map(plan, texts), LARGE_BATCH_TOKENS)
-        return embeddings_of([self._plan_for_output(texts or text, **options)], LARGE_BATCH_TOKENS)[0]
+        if not any(isinstance(each, str) for each in texts):  # one text, or its ids
+            return embeddings_of([self._plan_for_output(texts or text, **options)], LARGE_BATCH_TOKENS)[0]
+
+        def plan(index: int, each: Any) -> Plan:
+            try:
+                return self._plan_for_output(each, **options)
+            except InputError as error:
+                raise refuse("in_list", index=index, cause=error) from None
+
+        return embeddings_of(starmap(plan, enumerate(texts)), LARGE_BATCH_TOKENS)
 
     def similarity(self, first: str, second: str, *, second_prompt: str | None = None, **options: Any) -> float:
         """Of two sentences, each encoded alone: their cosine, unless the model names another measure."""
