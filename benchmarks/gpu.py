@@ -21,6 +21,7 @@ from encoder.catalogue import ASSETS
 from encoder.progress import finish
 
 TINY = {"num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 16, "intermediate_size": 16}
+TINY["initializer_range"] = 0.5  # or no word would change its answer
 
 
 def table(*header):

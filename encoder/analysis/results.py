@@ -51,9 +51,12 @@ class Result(ABC):
 
     def report(self, language: str = "en") -> str:
         """The notes, the summary and the table, as text."""
-        lines = [f"{name}: {as_text(value)}" for name, value in self.summary().items()]
-        lines += ["\t".join(map(as_text, row)) for row in with_header(self.table())]
-        return "\n".join([*self.notes(language), *lines])
+        blocks = ["\n".join(self.notes(language))]
+        for name, value in (self.summary() | {self.table_name: self.table()}).items():
+            is_table = isinstance(value, list) and value and isinstance(value[0], dict)
+            lines = ["\t".join(map(as_text, row)) for row in with_header(value)] if is_table else []
+            blocks.append("\n".join([f"{name}:", *lines]) if is_table else f"{name}: {as_text(value)}")
+        return "\n".join(blocks)
 
     def to_json(self) -> dict[str, Any]:
         return self.summary() | {self.table_name: self.table(), "settings": self.settings, "notes": self.notes()}
@@ -77,7 +80,7 @@ def as_text(value: Any) -> str:
         return "; ".join(f"{name} {as_text(each)}" for name, each in value.items())
     if isinstance(value, list | tuple):
         return ", ".join(map(as_text, value))
-    return f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
+    return f"{round(value, 4) or 0:.4f}" if isinstance(value, float) else "" if value is None else str(value)
 
 
 def cells(matrix: Tensor, rows: str, columns: str, name: str) -> Rows:

@@ -171,6 +171,7 @@ class OnDatasets:
     )
     def corpus_steps(self, path: Any, column: Chosen = None, **options: Any) -> Steps[CorpusReport]:
         """What every head does over many texts. One that is too long is left out, unless `truncate` is on."""
+        column = options.pop("text", column)  # the other studies' name for it
         setup = Setup.of(self._checkpoint, **options)
         check_no_labels(setup.labels)
         return corpus_steps(setup, read_texts(path, column, self._checkpoint.limits, setup.sheet, setup.encoding))

@@ -106,6 +106,10 @@ class Trace:
             self.kept = {name: value for name, value in self.kept.items() if not name.endswith(".weights")}
         return self.stored_attention
 
+    @attention.setter
+    def attention(self, weights: Tensor) -> None:
+        self.stored_attention = weights
+
     def attention_row(self, layer: int, head: int, query: int) -> Tensor:
         """[key]: what one token reads, at any length."""
         query = whole_number("query", query, 0, len(self.text) - 1)

@@ -7,6 +7,7 @@ from plotly.graph_objects import Figure
 from torch import Tensor
 from torch.nn.functional import pad
 
+from encoder.analysis.datasets.corpus import CorpusReport
 from encoder.analysis.one_trace.heads import STATISTICS
 from encoder.analysis.one_trace.tiles import TILE, HeadTiles, head_tiles
 from encoder.analysis.one_trace.words import AttentionMap, attention_map
@@ -220,8 +221,10 @@ def lines(
     return chart("lines", language, data, layout, note, name=head_name(layer, head, language))
 
 
-def statistic(statistics: dict[str, Tensor], name: str, *, language: str = "en") -> Figure:
-    """One of `head_statistics(trace)` or of a corpus report's `statistics`, for every head."""
+def statistic(statistics: dict[str, Tensor] | CorpusReport, name: str, *, language: str = "en") -> Figure:
+    """One of `head_statistics(trace)` or of a corpus report, for every head."""
+    if isinstance(statistics, CorpusReport):
+        return style.with_basis(statistic(statistics.statistics, name, language=language), statistics, language)
     unit = name if name in ("entropy", "distance") else "share"
     one_of("statistic", name, STATISTICS)
     words = {"name": say(f"statistic.{name}", language), "about": say(f"statistic.{name}.about", language)}

@@ -1,7 +1,5 @@
 """Charts of one head of a long text: all of it pooled, and a part at full resolution."""
 
-from itertools import pairwise
-
 from plotly.graph_objects import Figure
 from torch import Tensor
 
@@ -18,17 +16,14 @@ FEWEST_TOKENS = 24  # across the part that is zoomed in on
 def document_head(trace: Trace, layer: int, head: int, *, result: Tensor | None = None, language: str = "en") -> Figure:
     pooled = pooled_head(trace, layer, head) if result is None else result
     edges = bin_edges(len(trace.text))
-    starts, ends = zip(*pairwise(edges), strict=True)
-    middles = [(start + end - 1) / 2 for start, end in zip(starts, ends, strict=True)]
-    hover = "%{y:.0f} → %{x:.0f}<br>%{z:.4f}<extra></extra>"
-    cells = style.heatmap(pooled, say("scale.largest_weight", language), x=middles, y=middles, hovertemplate=hover)
-    span = [-0.5, edges[-1] - 0.5]
+    starts = [str(start) for start in edges[:-1]]  # a cell is named by its first token's position
+    cells = style.heatmap(pooled, say("scale.largest_weight", language))
     layout = {
-        "xaxis": style.axis(say("axis.key_position", language), range=span, showgrid=False),
-        "yaxis": style.axis(say("axis.query_position", language), range=span[::-1], showgrid=False),
+        "xaxis": style.token_axis(say("axis.key_position", language), starts),
+        "yaxis": style.token_axis(say("axis.query_position", language), starts, downwards=True),
     }
     name = head_name(layer, head, language)
-    return style.chart("document_head", language, [cells], layout, name=name, count=ends[-1] - starts[-1])
+    return style.chart("document_head", language, [cells], layout, name=name, count=edges[-1] - edges[-2])
 
 
 def head_detail(trace: Trace, layer: int, head: int, query: int, key: int, *, language: str = "en") -> Figure:

@@ -138,7 +138,15 @@ def test_what_needs_every_layer_at_once_refuses_a_document_or_counts_it(tiny):
 
 def test_scores_are_gathered_and_occluded_by_sentence(tiny):
     model, metric = tiny().ours, encoder.Similarity("a cat")
-    sentences = ["Dr. Cat saw J. Dog, e.g. here. ", '"It ran!" ', "A title\n\n", "猫在跑。", "The end"]
+    sentences = [
+        "Dr. Cat saw J. Dog, e.g. in Fig. 3. ",
+        "the cat sat . ",
+        "a dog ran. ",
+        '"It ran!" ',
+        "A title\n\n",
+        "猫在跑。",
+        "The end",
+    ]
     trace = model.run("".join(sentences))
     (found,) = analysis.shaded_sentences(trace, torch.ones(len(trace.tokens)))
     assert [each.text for each in found] == sentences
@@ -194,5 +202,5 @@ def test_modernbert_equals_transformers_at_4096_tokens(monkeypatch):
         theirs = transformers.AutoModel.from_pretrained(MODERNBERT, attn_implementation="sdpa")
         expected = theirs(torch.tensor([trace.ids])).last_hidden_state[0]
     assert len(trace.ids) == 4096
-    assert_close(trace.output, expected, 1e-3)
+    assert_close(trace.output, expected, 1e-4 * float(expected.abs().max()))  # the bound of `oracle.assert_parity`
     assert float(trace.attention_row(21, 3, 4000).sum()) == pytest.approx(1, abs=1e-5)

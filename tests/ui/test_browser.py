@@ -331,7 +331,7 @@ def test_integrated_gradients_show_progress_and_can_be_cancelled(open_page):
     )
     expect(page.tab.locator("#gradients-job")).to_contain_text("of 64", timeout=30_000)
     page.click("#gradients-job button")
-    expect(page.tab.locator("#gradients-inputs")).to_contain_text(say("job.partial"), timeout=30_000)
+    expect(page.tab.locator("#attributions")).to_contain_text(say("basis.partial"), timeout=30_000)
 
 
 def test_a_click_on_a_word_or_its_bar_shows_the_answer_without_it(open_page, bert):

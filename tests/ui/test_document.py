@@ -1,5 +1,7 @@
 """A text too long to keep its attention, on the page."""
 
+import re
+
 import pytest
 import torch
 from playwright.sync_api import expect
@@ -51,6 +53,7 @@ def test_typing_starts_no_run_and_the_last_one_stays_flagged(reader):
     assert reader.find("document-outdated") and listed(reader) == before
     assert text_of(reader.click("document-job").wait().find("document")).rstrip().endswith("and")
     assert reader.find("document-outdated") is None
+    assert text_of(reader.set(request__text=f"Another {LONG} one").wait().find("document")).startswith("Another")
     assert say("document.other_tabs") in text_of(reader.set(view__tab="inside").find("panel"))
     assert reader.set(request__text="a cat").find("tokens") and reader.find("document") is None
 
@@ -89,7 +92,9 @@ def test_three_thousand_words_under_the_default_limits(open_page):
         page.click("#targets .guess >> nth=4")
         expect(page.tab.locator("#target-5")).to_be_in_viewport()
         page.click_cell("pooled-head", 100, 20, 128, 128)
-        assert len(page.drawn("head-detail")) >= len(text.split()) // 128
+        tokens = int(re.sub(r"\D", "", page.text("#document-run span")))
+        query, _, key, _ = map(int, re.findall(r"\d+", page.text("#head-detail h2")))
+        assert (query, key) == pytest.approx((20 * tokens // 128, 100 * tokens // 128), abs=2)
         for _ in ("light", "dark"):
             assert_sound(page, "#page")
             page.click("#theme")

@@ -223,12 +223,12 @@ def test_a_save_replaces_an_earlier_view_and_nothing_else(small, tmp_path):
 
 def test_what_it_cannot_hold_is_refused_with_what_to_do(small):
     trace = small.run("a cat")
-    many_heads = replace(trace, attention=trace.attention[:1, :1].expand(2000, 2000, -1, -1))
+    many_heads = replace(trace, stored_attention=trace.attention[:1, :1].expand(2000, 2000, -1, -1))
     with pytest.raises(encoder.InputError, match="shorten the text to 3 tokens"):
         views.interactive(many_heads)
     for factor in (-1, 100, torch.nan):
         with pytest.raises(encoder.InputError, match="negative, above 16 or not numbers"):
-            views.interactive(replace(trace, attention=trace.attention * factor))
+            views.interactive(replace(trace, stored_attention=trace.attention * factor))
     with pytest.raises(encoder.InputError, match="not a trace"):
         views.interactive(small)
     with pytest.raises(encoder.InputError, match="choose from en, zh"):

@@ -74,3 +74,9 @@ def test_a_contrast_follows_the_new_answer_and_no_other_word_is_taken_out(visit)
         assert ((view["target"], view["other"]), list(view["without"]), visitor.errors) == (best.labels[:2], [], [])
     visitor.fill("target", "cat").set(request__text="a [MASK]")
     assert visitor.state["view"]["target"] == "cat"
+
+
+def test_a_datasets_report_is_about_the_dataset_alone(visit):
+    visitor = visit(request__text="an unrelated [MASK]", view__tab="corpus").click("corpus-job").wait()
+    report = report_of(visitor)
+    assert "Computed on treebank.conllu" in report and "unrelated" not in report

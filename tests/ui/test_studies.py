@@ -21,7 +21,7 @@ from encoder.service.host import Host
 from encoder.service.state import View
 from encoder.ui.tabs.explain import matches, methods
 from encoder.ui.web.server import Demo
-from tests.pages import Visitor, numbers, text_of, walk
+from tests.pages import Visitor, numbers, shades, text_of, walk
 from tests.ui.test_dataset import PAIRS, ROWS
 
 TEXT = {"request__text": "the old cat sat on the big [MASK]", "view__source": "the old dog sat on the big [MASK]"}
@@ -99,13 +99,15 @@ def first_that_works(host, folder, study):
 
 
 def series_shown(visitor):
-    """Each chart's series, and each card's numbers as they are written."""
+    """Each chart's series, the shaded words' scores, and each card's numbers as they are written."""
     for node in walk(visitor.find("panel")):
         if figure := node.get("behaviour", {}).get("figure"):
             for series, axis in product(json.loads(figure)["data"], "xyz"):
                 values = series.get(axis, [])
                 values = numbers(values).ravel().tolist() if isinstance(values, dict) else values
                 yield [each for each in values if isinstance(each, float) and each % 1]
+        elif node["attributes"].get("id") == "shaded":
+            yield shades(node).tolist()
         elif node["tag"] == "section":
             yield [float(each) for each in NUMBER.findall(text_of(node))]
 

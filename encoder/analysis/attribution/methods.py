@@ -11,7 +11,7 @@ from encoder.analysis.attribution.gradients import STEPS, Gradients, gradient_st
 from encoder.analysis.attribution.occlusion import occlusion_steps, usual_baseline
 from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.attribution.relevance import relevance_steps
-from encoder.analysis.attribution.shading import Stretch, stretches_of
+from encoder.analysis.attribution.shading import Stretch, joined, sentences_in, stretches_of
 from encoder.analysis.results import Result, Rows
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import one_of, refuse
@@ -39,8 +39,22 @@ class Explanation(Result):
     def words(self) -> list[list[Stretch]]:
         return stretches_of(self.text, self.scores)
 
+    @property
+    def has_scores(self) -> bool:
+        """AttnLRP has none until its last step."""
+        return self.basis.complete or bool(self.scores.any())
+
+    def summary(self) -> dict[str, Any]:
+        """The scores as the page shades them: by word, and by sentence."""
+        parts = self.words if self.has_scores else []
+        units = {
+            "sentences": [joined(sentence) for part in parts for sentence in sentences_in(part)],
+            "words": [word for part in parts for word in part if word.positions],
+        }
+        return {name: [{"text": each.text.strip(), "score": each.score} for each in units[name]] for name in units}
+
     def table(self) -> Rows:
-        rows = enumerate(zip(self.tokens, self.scores.tolist(), strict=True))
+        rows = enumerate(zip(self.tokens, self.scores.tolist(), strict=True)) if self.has_scores else ()
         return [{"position": position, "token": token, "score": score} for position, (token, score) in rows]
 
 

@@ -11,10 +11,9 @@ from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import refuse
 from encoder.runs.trace import Trace
 
-# A stop with any closing quotes, unless it ends an initial or a title, or a small letter follows. Or an empty line.
-SENTENCE_END = re.compile(
-    r"""(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St))(?<!\bMrs)[.!?…]["'”’)\]]{0,3}\s+(?![\sa-z])|[。！？]+[”’」』）]*|\n[^\S\n]*\n"""
-)
+# A stop with any closing quotes, or an empty line.
+SENTENCE_END = re.compile(r"""[.!?…]["'”’)\]]{0,3}\s+|[。！？]+[”’」』）]*|\n[^\S\n]*\n""")
+ABBREVIATION = re.compile(r"\b(?:[a-z]|mrs?|ms|dr|prof|st|figs?|eqs?|vs|cf|al)\.\Z", re.IGNORECASE)  # or an initial
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,9 @@ def joined(stretches: list[Stretch]) -> Stretch:
 
 def sentences_in(stretches: list[Stretch]) -> list[list[Stretch]]:
     """One text's stretches, grouped by sentence."""
-    ends = deque(found.end() for found in SENTENCE_END.finditer("".join(each.text for each in stretches)))
+    text = "".join(each.text for each in stretches)
+    stops = SENTENCE_END.finditer(text)
+    ends = deque(stop.end() for stop in stops if not ABBREVIATION.search(text, stop.start() - 5, stop.start() + 1))
     sentences: list[list[Stretch]] = [[]]
     start = 0
     for stretch in stretches:

@@ -101,7 +101,10 @@ class HeadScores(Result):
 
     def summary(self) -> dict[str, Any]:
         means = {"count": self.count, "clean": self.clean, "corrupt": self.corrupt}
-        return means | {"curve": self.curve and self.curve.summary()}
+        return means | ({"restored": self.curve.table()} if self.curve else {})
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"curve": self.curve and self.curve.summary()}
 
     def notes(self, language: str = "en") -> list[str]:
         return [*super().notes(language), say("circuit.columns", language)]

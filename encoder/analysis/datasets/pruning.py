@@ -76,10 +76,12 @@ class Importance(Result):
 
     def summary(self) -> dict[str, Any]:
         skipped = self.basis.empty + self.basis.too_long
-        return {"count": self.count, "skipped": skipped, "curve": self.curve and self.curve.summary()}
+        points = {self.curve.score: self.curve.table()} if self.curve else {}
+        return {"count": self.count, "skipped": skipped} | points
 
     def to_json(self) -> dict[str, Any]:
-        return {"importance": self.scores.tolist(), "order": self.order} | super().to_json()
+        curve = self.curve and self.curve.summary()
+        return {"importance": self.scores.tolist(), "order": self.order, "curve": curve} | super().to_json()
 
 
 def prune_steps(setup: Setup, scoring: Scoring, labelled: Labelled, halves: bool) -> Steps[Importance]:

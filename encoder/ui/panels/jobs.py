@@ -61,4 +61,6 @@ def heading(screen: Screen, job: Job, still_holds: bool = False) -> Node:
         for ending in ("csv", "json")
     ]
     caveats = [] if job.active else [notice(each) for each in result.caveats(screen.language)]
+    if caveats and not result.basis.complete:
+        caveats[0]["attributes"]["class"] = "notice partial"
     return el(".stack.tight", el(".heading.exports", basis, not job.active and el(".segments", downloads)), caveats)

@@ -40,7 +40,7 @@ def copied(screen: Screen, address: str) -> Node | None:
     screen.follows |= {"layer", "head", "token"}
 
     def box() -> Node:
-        text = f"{address}#{share_fragment(screen)}" if panel == "link" else script(screen)
+        text = f"{address}#{share_fragment(screen)}" if panel == "link" else if_stopped(screen) + script(screen)
         area = el("textarea#copied", readonly="", rows=min(text.count("\n") + 2, 9), value=text)
         lacks_result = panel == "link" and screen.view.tab in ("explain", "experiment", "corpus", "train")
         return field(screen.say("copied.link.no_result" if lacks_result else f"copied.{panel}"), area, ".grow")
@@ -63,6 +63,11 @@ def share_fragment(screen: Screen) -> str:
     if state.corpus_file.startswith("sample:"):
         shared = shared.change({"sample": state.corpus_file.removeprefix("sample:")})
     return links.to_fragment(shared, screen.host.limits)
+
+
+def if_stopped(screen: Screen) -> str:
+    results = [job.result for name in screen.studies if (job := screen.job(name)) and job.result]
+    return "" if all(each.basis.complete for each in results) else f"# {screen.say('script.partial')}\n"
 
 
 def script(screen: Screen) -> str:

@@ -7,6 +7,9 @@ from html import escape
 from typing import Any
 
 import plotly.io
+from plotly.offline import get_plotlyjs
+
+from encoder.catalogue import ASSETS
 
 CONTROLS = ("label", "select", "input", "textarea", "progress", "form", "summary")
 BUTTONS_THAT_ARE_RESULTS = {"word", "guess", "example", "token"}
@@ -23,13 +26,21 @@ def as_html(node: Any) -> str:
     is_chart_of_head = any(
         isinstance(each, dict) and each.get("behaviour", {}).get("of_head") for each in node["children"]
     )
-    if tag in CONTROLS or is_chart_of_head:  # the selected head stands at the top of every report
+    is_control = tag in CONTROLS or attributes.get("class") == "job" or attributes.get("id") == "data"
+    if is_control or is_chart_of_head:  # the selected head stands at the top of every report
         return ""
     if tag == "button" and not is_result(node):
         return ""
     tag = {"button": "span", "details": "div"}.get(tag, tag)
     kept = "".join(f' {name}="{escape(str(attributes[name]))}"' for name in KEPT_ATTRIBUTES if name in attributes)
     return f"<{tag}{kept}>{''.join(map(as_html, node['children']))}</{tag}>"
+
+
+def without_sentence(panel: str, language: str) -> str:
+    """The whole report, for a tab that is not about the sentence."""
+    template = (ASSETS / "report.html").read_text(encoding="utf-8")
+    charts = f"<script>{get_plotlyjs()}</script>{panel}"
+    return template.format(language=language, basis="", facts="", caution="", charts=charts)
 
 
 def is_result(button: Any) -> bool:

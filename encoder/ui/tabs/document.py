@@ -16,6 +16,7 @@ from encoder.ui.screen import Screen
 from encoder.ui.tabs import question
 from encoder.ui.tabs.explain import methods
 
+END = 40  # characters
 TARGETS = 5
 AROUND = 7  # words and gaps, on each side of a target in the list
 FAINTEST = 0.02  # of the strongest word's weight; a fainter word is left as it is, so less of the text is sent again
@@ -23,8 +24,11 @@ METHODS = ("lrp", "occlusion")  # those that take any length
 
 
 def start_unless_run(screen: Screen) -> None:
-    """The first document starts by itself. After that the reader says when, so typing never starts a long run."""
-    if screen.host.jobs.find(screen.visitor, DOCUMENT) is None:
+    """A new document starts by itself. An edit leaves its start or its end as it was, and waits for the button."""
+    job = screen.host.jobs.find(screen.visitor, DOCUMENT)
+    last, text = (job.interrupted or job).about if job else None, screen.request.text
+    is_edit = last and (last.text[:END] == text[:END] or last.text[-END:] == text[-END:])
+    if not (last and is_edit and last.model_key == screen.request.model_key):
         start_document(screen)
 
 
@@ -209,7 +213,10 @@ def target_list(screen: Screen, trace: Trace, targets: list[analysis.Stretch]) -
         for rank, word in enumerate(targets, 1)
     ]
     special = 1 - sum(word.score for word in words)
-    title = screen.say("document.reads", token=trace.tokens[token].strip(), position=token)
+    piece = trace.tokens[token].strip()
+    whole = next((word.text for word in words if token in word.positions), piece)
+    name = piece if whole.casefold() == piece.casefold() else f"{whole} ({piece})"
+    title = screen.say("document.reads", token=name, position=token)
     rest = el("p.muted", screen.say("document.special", share=max(special, 0)))
     return card(title, el(".guesses", entries), rest, marks="#targets")
 
@@ -281,9 +288,10 @@ def explanation(screen: Screen) -> list[Node | None]:
         el("p.muted", screen.say(f"document.explain.{method}")),
         el(".row", question.controls(screen), start),
     )
-    if job is None or (scores := methods.from_job(screen, method)) is None:
+    if job is None or job.active or job.result is None:
         return [asking]
-    return [asking, jobs.heading(screen, job), *sentence_cards(screen, scores, shades_words=method == "lrp")]
+    scores = methods.from_job(screen, method)
+    return [asking, jobs.heading(screen, job), *(sentence_cards(screen, scores, method == "lrp") if scores else [])]
 
 
 def sentence_cards(screen: Screen, scores: methods.Scores, shades_words: bool) -> list[Node]:

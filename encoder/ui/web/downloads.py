@@ -11,7 +11,7 @@ from encoder import STUDIES, analysis, save_trace, views
 from encoder.errors import one_of, refuse
 from encoder.ui import frame
 from encoder.ui.rendering import parts, picture
-from encoder.ui.rendering.report import as_html
+from encoder.ui.rendering.report import as_html, without_sentence
 from encoder.ui.rendering.tree import find
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import train
@@ -64,6 +64,10 @@ def overview(screen: Screen) -> Figure:
 
 def report(screen: Screen) -> bytes:
     """Every head, the selected one, and then all that the open tab shows."""
+    screen.state = screen.state.change({"unfolded": True})  # a lesson shows only a part of the tab
+    tree = frame.draw(screen, "")
+    if screen.view.tab in frame.WITHOUT_SENTENCE:
+        return without_sentence(as_html(find(tree, "panel")), screen.language).encode()
     trace = screen.trace()
     place = (screen.layer, None if screen.selection()["mean"] else screen.head)
     how: dict[str, Any] = picture.switches(screen)
@@ -72,7 +76,5 @@ def report(screen: Screen) -> bytes:
     figures += [
         view(trace, *place, result=shown, language=screen.language, **how) for view in (views.head, views.lines)
     ]
-    screen.state = screen.state.change({"unfolded": True})  # a lesson shows only a part of the tab
-    tree = frame.draw(screen, "")
     tab = "".join(as_html(find(tree, part) or "") for part in ("predictions", "panel"))
     return views.report(trace, figures, language=screen.language, more=tab).encode()

@@ -21,9 +21,8 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
     report: CorpusReport = job.result
     name = screen.view.statistic if screen.view.statistic in report.statistics else "entropy"
     pick = parts.pick_head((report.layers, report.heads))
-    by_head = partial(views.statistic, report.statistics, name, language=screen.language)
+    by_head = partial(views.statistic, report, name, language=screen.language)
     relations = button(screen.say("download.relations_csv"), Download(kind="relations_csv"), "#download-relations_csv")
-    basis = " ".join(report.notes(screen.language))
     counts = screen.say("corpus.size", sentences=report.sentences, tokens=report.tokens)
     details = [el(".wide", notice(screen.say("corpus.other_model", model=job.about.request.model)))]
     if jobs.is_for_this_model(screen, job):
@@ -43,7 +42,7 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
         ),
         el(
             ".grid",
-            parts.chart(screen, "corpus-heads", by_head, (job.started, name), pick=pick, basis=basis),
+            parts.chart(screen, "corpus-heads", by_head, (job.started, name), pick=pick),
             parts.chart(
                 screen,
                 "clusters",

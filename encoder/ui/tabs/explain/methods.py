@@ -83,7 +83,7 @@ def scores_of(screen: Screen, trace: Trace, method: str) -> Scores | None:
 
 def from_job(screen: Screen, slot: str) -> Scores | None:
     job = screen.job(slot)
-    if job is None or job.active or (result := job.result) is None:
+    if job is None or job.active or (result := job.result) is None or not result.has_scores:
         return None
     is_current = job.status == "done" and jobs.is_current(screen, job)
     return Scores(result.scores, result.words, result.basis.metric, is_current)
