@@ -121,7 +121,7 @@ def test_a_result_of_the_wrong_kind_is_refused_by_name(classifier):
         (views.probing, evaluation, "Probing"),
         (encoder.analysis.head_statistics, observation, "Trace"),
     ]:
-        with pytest.raises(encoder.InputError, match=f"{function.__name__} takes a {kind}"):
+        with pytest.raises(encoder.InputError, match=f"{function.__name__} takes a result of the class {kind}"):
             function(given)
 
 
