@@ -40,6 +40,22 @@ def with_gradient_of(stand_in: Tensor, value: Tensor) -> Tensor:
     return WithGradientOf.apply(value.detach(), stand_in)
 
 
+class AsIfTimes(torch.autograd.Function):
+    """The first tensor's numbers, with the gradient that the sum of each input times its constant would have.
+
+    It is `with_gradient_of` that sum, but spares computing it.
+    """
+
+    @staticmethod
+    def forward(context: Any, value: Tensor, constants: list[Tensor | float], *inputs: Tensor) -> Tensor:
+        context.constants = constants
+        return value.view_as(value)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(gradient * constant for constant in context.constants)
+
+
 def ratio(value: Tensor, x: Tensor) -> Tensor:
     """The constant by which `x` becomes `value`. Where `x` is zero it has nothing to pass on."""
     return (value.detach() / x.detach()).nan_to_num_(0, 0, 0)
@@ -58,11 +74,12 @@ def rule_edits(plan: Plan) -> list[Edit]:
 
     def through_neurons(inputs: list[str], value: Tensor) -> Tensor:
         """With a gate there are two inputs, and each gets half."""
-        first, *gate = (x * ratio(value, x) for x in map(noted.pop, inputs))
-        return with_gradient_of((first + gate[0]) / 2 if gate else first, value)
+        xs = list(map(noted.pop, inputs))
+        share = value.detach() / 2 if len(xs) == 2 else value
+        return AsIfTimes.apply(value.detach(), [ratio(share, x) for x in xs], *xs)
 
     def through_product(factor: float, value: Tensor) -> Tensor:
-        return with_gradient_of(value * factor, value)
+        return AsIfTimes.apply(value.detach(), [factor], value)
 
     rules: dict[str, Callable[[Tensor], Tensor]] = {place.name: partial(through_norm, place) for place in places}
     factors = FACTORS_WITH_A_BIAS if "layers.0.attention.bias" in plan.named_values else GRADIENT_FACTORS

@@ -4,6 +4,7 @@ Torch's fused kernel computes softmax(q kᵀ / scale) v a tile at a time. Under 
 time, with only the keys that those may see, so a local layer's work grows with the text and not with its square.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -33,7 +34,8 @@ class FusedMask:
             return scaled_dot_product_attention(q, k, v, visible, scale=1 / scale)
         blocks = []
         uniform = self.uniform_blend(v)
-        for first in range(0, tokens, QUERIES_AT_ONCE):
+        keys_in, values_in = slicer(k), slicer(v)
+        for first, block in zip(range(0, tokens, QUERIES_AT_ONCE), q.split(QUERIES_AT_ONCE, -2), strict=True):
             queries = slice(first, min(first + QUERIES_AT_ONCE, tokens))
             keys = slice(max(0, first - max(named.before, 0)), queries.stop + max(named.after, 0))
             allowed = named.allows(self.sentences[:, None], queries, keys)  # [row or none, 1 or none, query, key]
@@ -41,7 +43,7 @@ class FusedMask:
                 allowed = allowed & self.visible[:, None, None, keys]
             blocked = ~allowed.any(-1, keepdim=True)  # the kernel must be given some key for every query
             mixed = scaled_dot_product_attention(
-                q[..., queries, :], k[..., keys, :], v[..., keys, :], allowed | blocked, scale=1 / scale
+                block, keys_in(keys), values_in(keys), allowed | blocked, scale=1 / scale
             )
             blocks.append(torch.where(blocked, uniform, mixed))
         return torch.cat(blocks, dim=-2)
@@ -51,3 +53,17 @@ class FusedMask:
         if self.own is None:
             return v.mean(-2, keepdim=True)
         return (self.own / self.own.sum(-1, keepdim=True, dtype=v.dtype))[:, None, None, :] @ v
+
+
+def slicer(x: Tensor) -> Callable[[slice], Tensor]:
+    """Gives some of the tokens. A plain slice's gradient is as long as the whole text, so it is cut from blocks."""
+    if not x.requires_grad:
+        return lambda tokens: x[..., tokens, :]
+    blocks = x.split(QUERIES_AT_ONCE, -2)
+
+    def from_blocks(tokens: slice) -> Tensor:
+        first, start = divmod(tokens.start, QUERIES_AT_ONCE)
+        joined = torch.cat(blocks[first : (tokens.stop - 1) // QUERIES_AT_ONCE + 1], -2)
+        return joined[..., start : start + tokens.stop - tokens.start, :]
+
+    return from_blocks
