@@ -28,6 +28,11 @@ OPENED = "opened "  # before a trained model's name, the slot of the model itsel
 Value = TypeVar("Value")
 
 
+def take_step(steps: Steps[Any], begin: Callable[[], None]) -> Any:
+    begin()
+    return next(steps, None)
+
+
 class Host:
     def __init__(
         self,
@@ -124,8 +129,8 @@ class Host:
             return
         with closing(task(model, *arguments)) as steps, self.jobs.taking_turns(job):
             while True:
-                with self.jobs.turn(job):
-                    step = self.compute_thread.call(lambda: next(steps, None), background=True)
+                with self.jobs.turn(job) as begin:
+                    step = self.compute_thread.call(partial(take_step, steps, begin), background=True)
                 if step is None:
                     return
                 yield step

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
@@ -112,15 +112,23 @@ class Jobs:
                 self._changed.notify_all()
 
     @contextmanager
-    def turn(self, job: Job) -> Iterator[None]:
-        """Around one step. The job that has had the least time goes next, however long its steps are."""
+    def turn(self, job: Job) -> Iterator[Callable[[], None]]:
+        """Around one step. The job that has had the least time goes next, however long its steps are.
+
+        The step calls what this gives as it begins, so that the job does not pay for waiting behind visitors' typing.
+        """
         with self._changed:
             self._changed.wait_for(lambda: not self._stepping and self._used[job] == min(self._used.values()))
             self._stepping = job
             self._clock = max(self._clock, self._used[job])
         start = time.monotonic()
+
+        def begin() -> None:
+            nonlocal start
+            start = time.monotonic()
+
         try:
-            yield
+            yield begin
         finally:
             with self._changed:
                 # A visitor's jobs share that visitor's time, so starting more of them gains nothing.
