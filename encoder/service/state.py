@@ -27,6 +27,7 @@ Tab = Literal["attention", "inside", "activations", "explain", "experiment", "co
 TABLE_STUDIES = [name for name, study in encoder.STUDIES.items() if study.reads_table]
 TableStudy = Annotated[str, AfterValidator(lambda name: one_of("study", name, TABLE_STUDIES))]
 Sample = Literal["treebank.conllu", "sentences.txt", "reviews.tsv", "grammar.tsv", "agreement.tsv", "measure-words.tsv"]
+MOST_MAPPED = 200  # of a table's values, each of which has a menu
 Self = TypeVar("Self", bound="Frozen")
 
 
@@ -239,6 +240,19 @@ class View(Frozen):
         return Question(target, position, metrics[self.metric])
 
 
+class Source(Frozen):
+    """How the dataset's file is read. A column of None is the usual one, and a blank one is none."""
+
+    header: bool = True
+    cut: bool = True  # texts that are too long, rather than leaving them out
+    text: Name | None = None
+    pair: Name | None = None
+    label: Name | None = None
+    sheet: Name = ""
+    encoding: Literal["utf-8", "gb18030", "big5", "shift_jis", "euc_kr", "cp1252", "cp1251", "utf-16"] = "utf-8"
+    labels: Annotated[dict[Name, Name | None], Field(max_length=MOST_MAPPED)] = {}  # pydantic copies it
+
+
 class Shared(Frozen):
     """All that a share link holds. Its fields are a stored format: add to them, and never change one."""
 
@@ -246,3 +260,4 @@ class Shared(Frozen):
     view: View = View()
     pinned: Request | None = None
     sample: Sample = "treebank.conllu"  # the dataset, as a link holds no upload
+    sample_source: Source = Source()

@@ -8,8 +8,8 @@ from typing import Any, get_args
 from encoder import InputError, Model, analysis, data
 from encoder.errors import one_of
 from encoder.service.host import Host
-from encoder.service.state import Sample
-from encoder.ui.state import PageState, Source
+from encoder.service.state import Sample, Source
+from encoder.ui.state import PageState
 from encoder.ui.web.uploads import uploaded
 
 SAMPLES: tuple[str, ...] = get_args(Sample)

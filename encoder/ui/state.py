@@ -6,24 +6,10 @@ from pydantic import Field
 
 from encoder import InputError, Recipe
 from encoder.catalogue import catalogue
-from encoder.service.state import Frozen, Index, Name, Shared
+from encoder.service.state import Frozen, Index, Name, Shared, Source
 
 # Settings that Python names otherwise than the page does.
 LABELS = {"pad_to": "pad_to", "layers": "layers", "target": "target", "steps": "train.steps", "mask": "mask"}
-MOST_MAPPED = 200  # of a table's values, each of which has a menu
-
-
-class Source(Frozen):
-    """How the dataset's file is read. A column of None is the usual one, and a blank one is none."""
-
-    header: bool = True
-    cut: bool = True  # texts that are too long, rather than leaving them out
-    text: Name | None = None
-    pair: Name | None = None
-    label: Name | None = None
-    sheet: Name = ""
-    encoding: Literal["utf-8", "gb18030", "big5", "shift_jis", "euc_kr", "cp1252", "cp1251", "utf-16"] = "utf-8"
-    labels: Annotated[dict[Name, Name | None], Field(max_length=MOST_MAPPED)] = {}  # noqa: RUF012  # pydantic copies it
 
 
 class Listing(Frozen):

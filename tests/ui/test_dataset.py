@@ -65,6 +65,19 @@ def test_nothing_runs_before_the_preview_and_the_columns_can_be_chosen(tiny, bri
     assert f"{model.evaluate(ROWS).accuracy:.3f}" in text_of(visitor.find("score-accuracy"))
 
 
+def link_of(visitor):
+    return {"do": "link", "fragment": visitor.set(panel="link").find("copied")["behaviour"]["value"].partition("#")[2]}
+
+
+def test_a_link_holds_the_columns_chosen_in_a_sample_and_not_those_of_an_upload(tiny, bring):
+    visitor = bring(tiny("bert", "SequenceClassification").folder, ROWS).fill("text-column", "label")
+    reader = Visitor(visitor.host, "reader")
+    assert reader.send(link_of(visitor)).state["source"]["text"] is None
+    visitor.fill("corpus-file", "sample:reviews.tsv").fill("text-column", "label").fill("label-column", "text")
+    assert reader.send(link_of(visitor)).state["source"] == visitor.state["source"]
+    assert reader.find("text-column") == visitor.find("text-column")
+
+
 def test_the_examples_are_sorted_searched_and_filtered_by_a_cell(tiny, bring):
     model, _, folder = tiny("bert", "SequenceClassification")
     visitor, expected = run(bring(folder, ROWS), "evaluate"), model.evaluate(ROWS)

@@ -113,7 +113,8 @@ class OpenLink(Event):
 
 
 def opening(shared: Shared) -> Changes:
-    return dict(shared) | {"dropped": "", "corpus_file": f"sample:{shared.sample}", "source": {}, "listing": {}}
+    dataset = {"corpus_file": f"sample:{shared.sample}", "source": shared.sample_source, "listing": {}}
+    return dict(shared) | dataset | {"dropped": ""}
 
 
 class Pin(Event):

@@ -61,7 +61,7 @@ def share_fragment(screen: Screen) -> str:
         raise refuse("link_trained")
     shared = Shared(request=state.request, view=state.view, pinned=state.pinned)
     if state.corpus_file.startswith("sample:"):
-        shared = shared.change({"sample": state.corpus_file.removeprefix("sample:")})
+        shared = shared.change({"sample": state.corpus_file.removeprefix("sample:"), "sample_source": state.source})
     return links.to_fragment(shared, screen.host.limits)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from encoder import STUDIES, InputError, analysis, data
+from encoder.service.state import MOST_MAPPED, Source
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.datasets import LEFT_OUT, ChooseFile, MapLabel, ReadAs
@@ -12,7 +13,6 @@ from encoder.ui.events.jobs import Upload
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import checkbox, el, notice, select, table, upload
 from encoder.ui.screen import Screen
-from encoder.ui.state import MOST_MAPPED, Source
 
 ROLES = ("text", "pair", "label")
 SHOWN_COLUMNS = 8
