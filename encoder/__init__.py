@@ -7,13 +7,17 @@ from encoder import ctrl_c  # noqa: F401  (it must come before torch)
 
 # isort: split
 from encoder import analysis, data
+from encoder.analysis.causes.blame import Blame
+from encoder.analysis.causes.stress import Stress
+from encoder.analysis.causes.words import Words
 from encoder.analysis.datasets.corpus import CorpusReport
 from encoder.analysis.datasets.evaluation import Evaluation
 from encoder.analysis.datasets.probes import Probing
 from encoder.analysis.experiments.patching import Patching
 from encoder.analysis.results import Result
+from encoder.analysis.retrieval.retrieval import Retrieval
 from encoder.errors import InputError
-from encoder.facade import STUDIES, Circuit, Model, Pruning, Study, build, check_save, is_cached, load
+from encoder.facade import STUDIES, Circuit, Model, Pruning, Study, TableShape, build, check_save, is_cached, load
 from encoder.limits import Limits
 from encoder.model.attention import MultiHeadedAttention
 from encoder.model.config import Config
@@ -43,6 +47,7 @@ __all__ = [
     "STUDIES",
     "Basis",
     "BatchOutput",
+    "Blame",
     "Block",
     "BlockToken",
     "CheckReport",
@@ -75,14 +80,18 @@ __all__ = [
     "Pruning",
     "Recipe",
     "Result",
+    "Retrieval",
     "Similarity",
     "Snapshot",
+    "Stress",
     "Study",
     "SublayerConnectionWithNormalization",
+    "TableShape",
     "TextEmbeddings",
     "Trace",
     "TrainingRun",
     "TransformerEncoder",
+    "Words",
     "analysis",
     "build",
     "check",

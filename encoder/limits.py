@@ -31,6 +31,7 @@ class Limits:
     line_characters: int = 5_000_000
     corpus_sentences: int = 1_000_000
     table_bytes: int = 2_000 * MB
+    index_bytes: int = 4_000 * MB
     training_steps: int = 100_000
     training_parameters: int = 50_000_000
     training_characters: int = 20_000_000
@@ -72,6 +73,7 @@ PUBLIC = Limits(
     unread_call_seconds=900,
     corpus_sentences=3_000,
     table_bytes=20 * MB,
+    index_bytes=150 * MB,
     training_steps=3_000,
     training_parameters=1_000_000,
     training_characters=1_000_000,

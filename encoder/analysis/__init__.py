@@ -8,6 +8,9 @@ from encoder.analysis.attribution.occlusion import Removal, take_out
 from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.attribution.relevance import Neuron, Relevance, relevance
 from encoder.analysis.attribution.shading import Stretch, sentences_in, shaded_sentences, shaded_words
+from encoder.analysis.causes.blame import TrainingRow
+from encoder.analysis.causes.stress import StressTest
+from encoder.analysis.causes.words import Word
 from encoder.analysis.datasets.circuits import CircuitCurve, HeadScores
 from encoder.analysis.datasets.pruning import Importance, PruningCurve
 from encoder.analysis.experiments.patching import patch_steps
@@ -23,6 +26,7 @@ from encoder.analysis.one_trace.tiles import HeadTiles, head_tiles
 from encoder.analysis.one_trace.words import AttentionMap, attention_map, attention_maps, special_share
 from encoder.analysis.retrieval.matching import Matching, matching_steps
 from encoder.analysis.retrieval.ranking import Ranking, cosine_by_depth, score_by_depth
+from encoder.analysis.retrieval.retrieval import Document, Query
 from encoder.data.label_rules import LabelReading
 from encoder.tasks.estimates import Estimate
 from encoder.tasks.scoring import Case
@@ -33,6 +37,7 @@ __all__ = [
     "Cell",
     "CircuitCurve",
     "Comparison",
+    "Document",
     "Estimate",
     "Explanation",
     "Faithfulness",
@@ -47,11 +52,15 @@ __all__ = [
     "Matching",
     "Neuron",
     "PruningCurve",
+    "Query",
     "Ranking",
     "Relevance",
     "Removal",
+    "StressTest",
     "Stretch",
     "Sweep",
+    "TrainingRow",
+    "Word",
     "answers_by_depth",
     "attention_map",
     "attention_maps",

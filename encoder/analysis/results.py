@@ -5,8 +5,9 @@ import math
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor
 
@@ -18,6 +19,18 @@ from encoder.storage import FileDestination, FilePath
 BASIS_COLUMN = "settings"
 Rows = list[dict[str, Any]]
 Self = TypeVar("Self", bound="Result")
+Value = TypeVar("Value")
+REPORT_MARK = '<meta name="generator" content="Encoder Explorer">'
+
+
+@dataclass(frozen=True)
+class Attachment(Generic[Value]):
+    """Something large that a result can use but does not need, such as its model. A pickled result comes without it."""
+
+    value: Value | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Attachment, ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +83,12 @@ class Result(ABC):
     def save_csv(self, path: FilePath) -> None:
         destination(path).save(self.to_csv())
 
+    def write_html(self, path: FilePath, *more: "Result", language: str = "en") -> None:
+        """One page that works offline, with this result and any more."""
+        report_destination(path).check()
+        page = import_module("encoder.views").dataset_report(self, *more, language=language)  # Plotly loads only now
+        report_destination(path).save(page.encode(errors="replace"))
+
 
 def with_header(rows: Rows) -> list[list[Any]]:
     return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
@@ -97,6 +116,14 @@ def destination(path: FilePath) -> FileDestination:
     if str(path).lower().endswith((".xlsx", ".parquet", ".json")):
         raise refuse("csv_ending", path=quote(str(path)))
     return FileDestination(path, "results", is_table_of_results)
+
+
+def report_destination(path: FilePath) -> FileDestination:
+    def is_report(file: Path) -> bool:
+        with file.open("rb") as opened:
+            return REPORT_MARK.encode() in opened.read(1_000)
+
+    return FileDestination(path, "report", is_report)
 
 
 def is_table_of_results(path: Path) -> bool:

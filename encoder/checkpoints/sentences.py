@@ -18,6 +18,12 @@ class SentenceSettings:
     activation: str | None = None  # what a cross-encoder does to its logit, as the name of a class in `torch.nn`
     is_cut: bool = False  # whether its own library would cut every text to the tokenizer's limit
 
+    @property
+    def ranking_prompts(self) -> tuple[str, str]:
+        """The names of a query's prompt and a passage's, or blanks."""
+        for_query, for_passage = (name if name in self.prompts else "" for name in ("query", "document"))
+        return for_query, for_passage
+
     def prefix(self, prompt: object) -> str:
         """From the name of one of the prompts, or from the prefix itself."""
         if prompt is None:

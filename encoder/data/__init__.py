@@ -1,6 +1,7 @@
 """The files that users bring, and the tables that they take away."""
 
 from encoder.catalogue import ASSETS
+from encoder.data.collections import is_collection, preview_collection
 from encoder.data.examples import Preview, preview
 from encoder.data.lines import read_text
 from encoder.data.opening import FILE_ENDINGS
@@ -8,4 +9,13 @@ from encoder.data.packed import sheets
 
 SAMPLES = ASSETS / "samples"  # the folder of the tables that the page offers
 
-__all__ = ["FILE_ENDINGS", "SAMPLES", "Preview", "preview", "read_text", "sheets"]
+__all__ = [
+    "FILE_ENDINGS",
+    "SAMPLES",
+    "Preview",
+    "is_collection",
+    "preview",
+    "preview_collection",
+    "read_text",
+    "sheets",
+]

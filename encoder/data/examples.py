@@ -4,7 +4,7 @@ import ast
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from encoder.data.opening import open_table
@@ -55,6 +55,8 @@ class Dataset:
     class_names: Sequence[str] = ()  # what the table says that its labels' numbers stand for
     sheet: str | None = None
     encoding: str | None = None
+    others: dict[str, dict[int, Any]] = field(default_factory=dict)  # further columns: cells by an example's index
+    column_names: Sequence[str] = ()  # all that the table has
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,12 @@ def read_dataset(
     limits: Limits = LOCAL,
     sheet: Column | None = None,
     encoding: str | None = None,
+    others: Sequence[Column] = (),
 ) -> Dataset:
-    """A column that is not named is the usual one, if there is one. A pair is looked for only if no text is named."""
+    """A column that is not named is the usual one, if there is one. A pair is looked for only if no text is named.
+
+    Those of the `others` that the table has are read too.
+    """
     table = open_table(data, [text, pair, label], limits, sheet, encoding)
     if not table.columns:
         raise refuse("corpus_empty", file=quote(table.name))
@@ -139,7 +145,7 @@ def read_dataset(
     chosen = [column for column in vars(columns).values() if column is not None]
     if len(set(chosen)) < len(chosen):
         raise refuse("same_column", column=quote(max(chosen, key=chosen.count)))
-    return examples_in(table, columns, limits, encoding)
+    return examples_in(table, columns, limits, encoding, list(filter(None, map(table.find, others))))
 
 
 def read_texts(data: Any, column: Column | None, limits: Limits, sheet: Column | None, encoding: str | None) -> Dataset:
@@ -151,8 +157,11 @@ def read_texts(data: Any, column: Column | None, limits: Limits, sheet: Column |
     return examples_in(table, Columns(name), limits, encoding)
 
 
-def examples_in(table: Table, columns: Columns, limits: Limits, encoding: str | None) -> Dataset:
+def examples_in(
+    table: Table, columns: Columns, limits: Limits, encoding: str | None, further: Sequence[str] = ()
+) -> Dataset:
     examples = []
+    others: dict[str, dict[int, Any]] = {name: {} for name in further}
     empty = 0
     for index, row, record in counted(table, limits):
         is_bare_text = record.keys() == {"text"}  # JSON Lines may mix strings with objects
@@ -168,11 +177,13 @@ def examples_in(table: Table, columns: Columns, limits: Limits, encoding: str | 
         is_parsed = not table.has_own_names and "heads" in record
         tree = (record["heads"], tuple(map(str.lower, record["deprel"]))) if is_parsed else ()
         examples.append(Example(row, first, second, its_label, cell if isinstance(cell, tuple) else (), index, *tree))
+        for name, cells in others.items():
+            if name in record or find_name(record, name) is not None:
+                cells[index] = cell_of(record, name, row)
     if not examples:
         raise refuse("corpus_empty", file=quote(table.name))
-    return Dataset(
-        table.name, columns, examples, empty, table.class_names.get(columns.label or "", ()), table.sheet, encoding
-    )
+    class_names = table.class_names.get(columns.label or "", ())
+    return Dataset(table.name, columns, examples, empty, class_names, table.sheet, encoding, others, table.columns)
 
 
 def preview(

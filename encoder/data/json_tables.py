@@ -42,12 +42,28 @@ def as_records(values: Iterable[tuple[int, Any]]) -> Records:
     return ((row, value if isinstance(value, dict) else {"text": value}) for row, value in values)
 
 
+def squad_rows(name: str, articles: list[Any]) -> list[dict[str, Any]]:
+    """SQuAD nests questions in paragraphs, and those in articles."""
+    try:
+        return [
+            {"id": asked.get("id"), "title": article.get("title"), "question": asked["question"]}
+            | {"context": paragraph["context"], "answers": [each["text"] for each in asked.get("answers", ())]}
+            for article in articles
+            for paragraph in article["paragraphs"]
+            for asked in paragraph["qas"]
+        ]
+    except (KeyError, TypeError, AttributeError):
+        raise refuse("not_squad", file=quote(name)) from None
+
+
 def rows_in(name: str, value: Any) -> list[Any]:
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
     match value:
         case {"columns": list(columns), "data": list(rows)} if all(isinstance(row, list) for row in rows):
             return [dict(zip(map(str, columns), row, strict=False)) for row in rows]  # pandas' "split"
+        case {"data": [{"paragraphs": _}, *_] as articles}:
+            return squad_rows(name, articles)
     lists = [key for key, each in value.items() if isinstance(each, list) and each and isinstance(each[0], dict)]
     if len(lists) > 1:
         raise refuse("json_tables", file=quote(name), keys=quote(", ".join(lists)))

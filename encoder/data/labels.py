@@ -24,6 +24,8 @@ class Labelled:
     unlabelled: int = 0  # rows that were left out, as they have no label
     skipped: int = 0  # rows that `labels=` left out
     reading: LabelReading | None = None
+    with_none: int = 0  # rows whose blank cell is a label too: no answer, or none of several labels
+    has_labels: bool = True  # if not, each example's label only stands in for one
 
 
 def values_of(example: Example) -> tuple[Any, ...]:

@@ -24,13 +24,16 @@ PAIR_COLUMNS = (
     ("question", "sentence"),
     ("question1", "question2"),
     ("query", "passage"),
+    ("question", "context"),
+    ("question", "passage"),
+    ("问题", "文章"),
     ("text_a", "text_b"),
     ("sentence_good", "sentence_bad"),
 )
 TAG_COLUMNS = ("ner_tags", "tags", "upos")
 LABEL_COLUMNS = (
     *("label", "labels", "标签", "gold_label", "sentiment", "class", "is_duplicate"),
-    *("score", "similarity", *TAG_COLUMNS),
+    *("score", "similarity", *TAG_COLUMNS, "answers", "answer", "答案"),
 )
 TEXT_NAMES = (*TEXT_COLUMNS, *OTHER_TEXT_COLUMNS, *(name for pair in PAIR_COLUMNS for name in pair), "clean")
 USUAL_NAMES = (*TEXT_NAMES, *LABEL_COLUMNS)

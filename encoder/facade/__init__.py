@@ -3,6 +3,6 @@
 from encoder.facade.datasets import Circuit, Pruning
 from encoder.facade.model import Model
 from encoder.facade.opening import build, check_save, is_cached, load
-from encoder.facade.studies import STUDIES, Study
+from encoder.facade.studies import STUDIES, Study, TableShape
 
-__all__ = ["STUDIES", "Circuit", "Model", "Pruning", "Study", "build", "check_save", "is_cached", "load"]
+__all__ = ["STUDIES", "Circuit", "Model", "Pruning", "Study", "TableShape", "build", "check_save", "is_cached", "load"]

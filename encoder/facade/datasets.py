@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS
-from encoder.analysis.datasets import circuits, pruning
+from encoder.analysis.causes.errors import shade_errors
+from encoder.analysis.datasets import circuits, pruning, slices
 from encoder.analysis.datasets.batching import in_halves
 from encoder.analysis.datasets.circuits import VERIFIED_HEADS, CircuitCurve, Contrasts, HeadScores
 from encoder.analysis.datasets.corpus import CorpusReport, corpus_steps
@@ -18,10 +20,10 @@ from encoder.analysis.datasets.setup import Setup
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.examples import read_texts
 from encoder.data.label_rules import LabelReading, check_no_labels, checked
-from encoder.data.labels import as_the_user_says, has_a_label_for_each_word, matched
+from encoder.data.labels import as_the_user_says, has_a_label_for_each_word
 from encoder.data.table import Column
 from encoder.errors import InputError, quote, refuse, whole_number
-from encoder.facade.studies import TABLE_KEYWORDS, itself, listing, study, to_the_end
+from encoder.facade.studies import TABLE_KEYWORDS, TableShape, itself, listing, study, to_the_end
 from encoder.progress import OnProgress, Steps, finish
 from encoder.tasks.readouts import Readout
 
@@ -36,6 +38,25 @@ def can_be_scored(readout: Readout) -> bool:
     with suppress(InputError):
         return bool(readout.scoring(has_labelled_pairs=True))
     return False
+
+
+def has_its_texts(readout: Readout, table: TableShape) -> bool:
+    needs_pair = readout.scoring(has_labelled_pairs=False).needs_pair
+    return not table.is_collection and (table.may_have_pair or not needs_pair)
+
+
+def can_be_judged(readout: Readout, table: TableShape) -> bool:
+    return has_its_texts(readout, table) and has_labels(readout, table)
+
+
+def has_labels(_: Readout, table: TableShape) -> bool:
+    return table.may_have_label and not table.is_contrasts
+
+
+def checkpoint_of(model: "Model | None") -> Checkpoint | None:
+    if not isinstance(model, OnDatasets | None):
+        raise refuse("not_model", value=quote(model))
+    return model.plan("a").checkpoint if model else None
 
 
 class OnDatasets:
@@ -53,16 +74,16 @@ class OnDatasets:
         """How `evaluate` would read the table's labels, or what it would ask. None if the model has no classes."""
         setup = Setup.of(self._checkpoint, **reading)
         scoring = setup.scoring(dataset := setup.dataset(data, text, pair, label))
-        if not scoring.labels:
-            return None
-        return matched(dataset, scoring.labels, checked(setup.labels), scoring.labels_words).reading
+        return scoring.label_reading(dataset, checked(setup.labels))
 
     @study(
         "evaluate",
         reads_table=True,
+        about="data",
         inputs=COLUMNS,
-        settings=("labels", "truncate", "against"),
+        settings=("labels", "truncate", "against", "by"),
         applies=can_be_scored,
+        fits=can_be_judged,
         passes=lambda size: 2 * size.runs_per_row,  # the plain model may be run too
     )
     def evaluate_steps(
@@ -72,17 +93,37 @@ class OnDatasets:
         pair: Chosen = None,
         label: Chosen = None,
         *,
+        by: Chosen = None,
         against: "Model | None" = None,
         **options: Any,
     ) -> Steps[Evaluation]:
-        """Where the model is right and wrong. The `baseline` is the model `against`, or this one unchanged."""
-        if not isinstance(against, OnDatasets | None):
-            raise refuse("not_model", value=quote(against))
-        setup = Setup.of(self._checkpoint, **options)
-        other = against.plan("a").checkpoint if against else None
-        return with_baseline_steps(*setup.scored(setup.dataset(data, text, pair, label)), other)
+        """Where the model is right and wrong. The `baseline` is the model `against`, or this one unchanged.
 
-    evaluate = to_the_end(evaluate_steps, itself, batch_tokens=LARGE_BATCH_TOKENS)
+        `by` is a column, or `"length"`, by which the rows are grouped into `slices`.
+        """
+        other = checkpoint_of(against)
+        setup = Setup.of(self._checkpoint, **options)
+        dataset = setup.dataset(data, text, pair, label, by)
+        if by is not None:
+            slices.column_of(dataset, by)  # so that the call refuses it, and not the first step
+        return with_baseline_steps(*setup.scored(dataset), other, by)
+
+    def evaluate(
+        self,
+        data: Any,
+        text: Chosen = None,
+        pair: Chosen = None,
+        label: Chosen = None,
+        *,
+        by: Chosen = None,
+        against: "Model | None" = None,
+        on_progress: OnProgress | None = None,
+        **options: Any,
+    ) -> Evaluation:
+        """The last result of `evaluate_steps`. It keeps the model, so that its report can shade the worst errors."""
+        options.setdefault("batch_tokens", LARGE_BATCH_TOKENS)
+        result = finish(self.evaluate_steps(data, text, pair, label, by=by, against=against, **options), on_progress)
+        return result.shaded_by(partial(shade_errors, Setup.of(self._checkpoint, **options), result.scoring))
 
     @study(
         "prune",
@@ -90,6 +131,7 @@ class OnDatasets:
         inputs=COLUMNS,
         settings=("labels", "truncate"),
         applies=can_be_scored,
+        fits=can_be_judged,
         passes=lambda size: 8 * size.runs_per_row,
     )
     def prune_steps(
@@ -122,7 +164,13 @@ class OnDatasets:
         found = finish(self.prune_steps(data, text, pair, label, halves=halves, **options), on_progress)
         return Pruning(**vars(found), _setup=Setup.of(self._checkpoint, **options), _columns=(text, pair, label))
 
-    @study("circuit", reads_table=True, applies=lambda readout: readout.task is not None, passes=lambda size: 9)
+    @study(
+        "circuit",
+        reads_table=True,
+        applies=lambda readout: readout.task is not None,
+        fits=lambda readout, table: table.is_contrasts,
+        passes=lambda size: 9,
+    )
     def circuit_steps(self, pairs: Any, *, halves: bool = True, **options: Any) -> Steps[HeadScores]:
         """Scores every head on rows that each have a `clean` and a `corrupt` text, a `target` and an `other`.
 
@@ -141,7 +189,7 @@ class OnDatasets:
         scored = replace(contrasts, rows=in_halves(contrasts.rows)[0]) if halves else contrasts
         return Circuit(**vars(found), _setup=setup, _contrasts=scored)
 
-    @study("probe", reads_table=True, inputs=COLUMNS, settings=("truncate",))
+    @study("probe", reads_table=True, inputs=COLUMNS, settings=("truncate",), fits=has_labels)
     def probe_steps(
         self,
         data: Any,
@@ -179,6 +227,7 @@ class OnDatasets:
     corpus = to_the_end(corpus_steps, itself)
 
 
+listing(OnDatasets.evaluate, TABLE_KEYWORDS)
 listing(OnDatasets.prune, TABLE_KEYWORDS)
 listing(OnDatasets.circuit, TABLE_KEYWORDS)
 

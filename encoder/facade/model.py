@@ -17,6 +17,7 @@ from encoder.analysis.attribution.faithfulness import (
 )
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS, STEPS
 from encoder.analysis.attribution.methods import Explanation, explanation_steps
+from encoder.analysis.causes.training_index import TrainingIndexes
 from encoder.analysis.experiments.patching import HEAD_OUTPUTS, Patching, patch_steps
 from encoder.analysis.experiments.sweep import Sweep, sweep_steps
 from encoder.analysis.retrieval.matching import Matching, matching_steps
@@ -24,6 +25,7 @@ from encoder.analysis.retrieval.ranking import PassageEmbeddings, Ranking, embed
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import InputError, quote, refuse
+from encoder.facade.causes import OnErrors
 from encoder.facade.datasets import OnDatasets
 from encoder.facade.studies import BACKWARD, Size, itself, listing, study, to_the_end
 from encoder.limits import Limits
@@ -57,7 +59,7 @@ def gradient_passes(size: Size) -> float:
     return BACKWARD * STEPS
 
 
-class Model(OnDatasets):
+class Model(OnErrors, OnDatasets):
     """An encoder with its tokenizer. Threads may share it.
 
     Where a method takes `**options`, they are the keywords of `run`, `hooks` among them.
@@ -66,6 +68,7 @@ class Model(OnDatasets):
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         self._passages = PassageEmbeddings()
+        self._training_indexes = TrainingIndexes()
 
     @property
     def name(self) -> str:
@@ -135,8 +138,7 @@ class Model(OnDatasets):
     @property
     def ranking_prompts(self) -> tuple[str, str]:
         """Those that `rank` gives a query and a passage."""
-        for_query, for_passage = (name if name in self.prompts else "" for name in ("query", "document"))
-        return for_query, for_passage
+        return self._checkpoint.sentences.ranking_prompts
 
     @property
     def similarity_function(self) -> str:

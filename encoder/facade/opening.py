@@ -61,10 +61,11 @@ def is_cached(hub_id: str) -> bool:
 
 
 def check_save(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:
-    """Refuses, before long work, a place where its `"model"`, `"trace"`, `"table"` or `"results"` could not be saved.
+    """Refuses, before long work, a place where its result could not be saved.
 
+    `kind` is `"model"`, `"trace"`, `"table"`, `"results"` or `"report"`.
     `inputs` are the files that the work reads, which no save may replace.
     """
     destinations = {"model": saved.destination, "trace": trace_file.destination}
-    destinations |= dict.fromkeys(["table", "results"], results.destination)
+    destinations |= dict.fromkeys(["table", "results"], results.destination) | {"report": results.report_destination}
     destinations[one_of("kind", kind, destinations)](path).check(inputs)

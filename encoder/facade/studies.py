@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 from encoder.progress import Steps, finish
 from encoder.runs.options import Options
@@ -37,15 +37,32 @@ class Size:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TableShape:
+    """What a file could be read as, once its columns have been chosen."""
+
+    may_have_label: bool = False
+    may_have_pair: bool = False
+    has_named_pair: bool = False  # such as `query` and `passage`
+    is_contrasts: bool = False  # with the columns `clean` and `corrupt`
+    is_collection: bool = False  # queries, a corpus and judgments
+
+
+@dataclass(frozen=True, kw_only=True)
 class Study:
     name: str
     method: str  # of `Model`; it returns the steps, whose result is a `Result`
-    reads_table: bool = False  # as its first argument
+    reads_table: bool = False  # as its first argument, unless `inputs` has a place for "table"
+    about: Literal["data", "parts", "example"] = "parts"  # the kind of question, by which the page groups it
     inputs: tuple[str, ...] = ()  # its other positional arguments, by the names that `ui/study_inputs.py` knows
     settings: tuple[str, ...] = ()  # the keywords that the page fills in, likewise
     fixed: Mapping[str, Any] = field(default_factory=dict)  # keywords that the page passes unless a setting differs
     applies: Callable[[Readout], bool] = lambda readout: True
+    fits: Callable[[Readout, TableShape], bool] = lambda readout, table: not table.is_collection
     passes: Callable[[Size], float] | None = None  # its cost, over the text or each row; None if a GPU is no help
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return ("table", *self.inputs) if self.reads_table and "table" not in self.inputs else self.inputs
 
     def cost(self, **size: int) -> float:
         return self.passes(Size(**size)) if self.passes else 0

@@ -15,6 +15,15 @@ SIMILARITIES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
+def all_similarities(measure: str, first: Tensor, second: Tensor) -> Tensor:
+    """From [m, d] and [n, d] to [m, n], with no [m, n, d] in between."""
+    if measure in ("euclidean", "manhattan"):
+        return -torch.cdist(first, second, p=2 if measure == "euclidean" else 1)
+    if measure == "cosine":
+        first, second = nn.functional.normalize(first), nn.functional.normalize(second)
+    return first @ second.T
+
+
 def pool(x: Tensor, counted: Tensor, how: str) -> Tensor:
     """[batch, token, d] to [batch, d], over the tokens that are `counted`. `first+mean` joins two end to end."""
     if "+" in how:

@@ -41,6 +41,10 @@ class Basis:
     cut: int = 0
     too_long: int = 0
     too_long_rows: tuple[int, ...] = ()  # the first few
+    with_none: int = 0  # rows whose blank label was read as no answer, or as none of several labels
+    documents: int = 0  # in the corpus that was searched, where each row is a query
+    unjudged: int = 0  # queries
+    absent: int = 0  # relevant documents that the corpus lacks
 
     # The options of the run.
     mask: str = "full"
@@ -57,6 +61,13 @@ class Basis:
     metric: Metric | None = None
     method: dict[str, str] = field(default_factory=dict)  # of an attribution: its name, and its settings
     against: str | None = None
+    by: str | None = None  # the column that the slices are made by
+    slice: str | None = None  # which of them this is
+    changes: tuple[str, ...] = ()  # of a stress test
+    seed: int | None = None
+    passage_prompt: str = ""
+    reranker: str | None = None
+    rerank: int = 0  # how many of each query's documents it reads
     halves: bool = False  # one half of the rows chose the heads, and the other half tested them
     complete: bool = True
 
@@ -103,14 +114,19 @@ class Basis:
             fact("text", shortened(self.pair)),
             fact("texts", self.texts > 1 and self.texts),
             f"{self.data} ({columns})" if columns else self.data,
-            self.data and say("basis.rows", language, measured=self.measured, rows=self.rows),
+            self.data and say("basis.queries" if self.documents else "basis.rows", language, **vars(self)),
+            fact("sliced_by" if self.slice is None else "slice", self.by if self.slice is None else self.slice or "–"),
             self.model if self.dtype == "float32" else f"{self.model} ({self.dtype})",
             fact("against", self.against),
+            self.reranker and say("basis.reranker", language, model=self.reranker, count=self.rerank),
+            fact("changes", listed(map(shortened, self.changes))),
+            fact("seed", None if self.seed is None else str(self.seed)),
             fact("mask", f"{mask_name} {reach}".strip()),
             fact("layers", self.layers),
             fact("interventions", changes and f"{len(self.interventions)} ({changes})"),
             fact("hooks", listed(self.hooks, LISTED_INTERVENTIONS)),
             fact("prompt", self.prompt),
+            fact("passage_prompt", self.passage_prompt),
             fact("padded" if self.mask_padding else "padded_unmasked", self.pad_to),
             fact("dropout_seed", None if self.dropout_seed is None else str(self.dropout_seed)),
             fact("cut_tokens", self.cut_tokens),
@@ -121,9 +137,9 @@ class Basis:
 
     def caveats(self, language: str = "en") -> list[str]:
         """A sentence for each way in which the result covers less than it was given, or rests on a reading."""
-        partial = "basis.partial.rows" if self.measured < self.rows and not self.halves else "basis.partial"
+        partial = "basis.partial.rows" if 0 < self.measured < self.rows and not self.halves else "basis.partial"
         rows = ", ".join(map(str, self.too_long_rows)) + (", …" if self.too_long > LISTED else "")
-        counted = ("unlabelled", "skipped_by_label", "empty", "cut", "too_long")
+        counted = ("unlabelled", "skipped_by_label", "with_none", "unjudged", "absent", "empty", "cut", "too_long")
         sentences = [
             not self.complete and say(partial, language, measured=self.measured, rows=self.rows),
             self.label_reading(language),

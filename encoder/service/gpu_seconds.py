@@ -21,12 +21,13 @@ UPDATE_SECONDS = 0.005  # to draw one training batch and update the weights
 BACKWARD = 3  # a pass with its gradient costs this many without
 TRAINING_ROWS, TRAINING_TOKENS = 64, 34  # no task's batch is larger
 BYTES_PER_TOKEN = 3
+ZIP_RATIO = 5  # text takes at most about this many times its room in a zip
 
 
 def suits_a_gpu(task: work.Work, *arguments: Any) -> bool:
     """A comparison does not, as it needs two models in the other process."""
     if task is work.study:
-        return encoder.STUDIES[arguments[0].study].passes is not None and "against" not in arguments[0].settings
+        return encoder.STUDIES[arguments[0].study].passes is not None and not arguments[0].other_models
     return task is work.train
 
 
@@ -59,11 +60,14 @@ def study_seconds(model: Model, call: Call) -> float:
 
 def table_size(model: Model, call: Call) -> tuple[int, int, int]:
     """Its rows, the tokens in each, and the runs that scoring one takes."""
-    path, *columns = call.arguments
+    path = call.argument("table")
+    if data.is_collection(path):
+        return ZIP_RATIO * path.stat().st_size // (BYTES_PER_TOKEN * model.cut_tokens) + 1, model.cut_tokens, 1
+    has_labelled_pairs = all(map(call.argument, ("pair_column", "label_column")))
     reading: dict[str, Any] = {name: call.settings.get(name) for name in ("sheet", "encoding")}
     rows = max(1, data.preview(path, limits=model.limits, **reading).count)
     tokens = min(2 + path.stat().st_size // (BYTES_PER_TOKEN * rows), 2 * model.cut_tokens)
-    if "labels" in encoder.STUDIES[call.study].settings and model.readout.scoring(all(columns)).masks_positions:
+    if "labels" in encoder.STUDIES[call.study].settings and model.readout.scoring(has_labelled_pairs).masks_positions:
         return rows, tokens // 2, tokens  # each token of two sentences is masked in turn
     return rows, tokens, 1
 

@@ -1,6 +1,6 @@
 """One running server: its models, its caches, its threads and its jobs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ import encoder
 from encoder import InputError, Limits, Model, TrainingRun
 from encoder.errors import refuse
 from encoder.limits import LOCAL, PUBLIC
-from encoder.progress import Steps
+from encoder.progress import Steps, finish
 from encoder.service import work
 from encoder.service.cache import ByteCache
 from encoder.service.gpu_seconds import suits_a_gpu
@@ -112,18 +112,23 @@ class Host:
         return found
 
     def start(
-        self, job: Job, task: work.Work, request: Request, *arguments: object, other: Request | None = None
+        self,
+        job: Job,
+        task: work.Work,
+        request: Request,
+        *arguments: object,
+        others: Mapping[str, Request] | None = None,
     ) -> None:
-        """The model of `other` becomes the last argument."""
+        """The models of `others`, if there are any, become the last argument."""
         self.model(request, job.visitor)  # one that cannot be had is refused now
-        self.jobs.start(job, self._steps(job, task, request, arguments, other))
+        self.jobs.start(job, self._steps(job, task, request, arguments, others or {}))
 
     def _steps(
-        self, job: Job, task: work.Work, request: Request, arguments: tuple[object, ...], other: Request | None
+        self, job: Job, task: work.Work, request: Request, arguments: tuple[object, ...], others: Mapping[str, Request]
     ) -> Steps[Any]:
         model = self.model(request, job.visitor)  # only now, so that a job keeps no model alive while it waits
-        if other:
-            arguments = (*arguments, self.model(other, job.visitor))
+        if others:
+            arguments = (*arguments, {name: self.model(each, job.visitor) for name, each in others.items()})
         if self.on_gpu and suits_a_gpu(task, *arguments):
             yield from self.on_gpu.steps(job, task, request.model_key, model, arguments)
             return
@@ -134,6 +139,12 @@ class Host:
                 if step is None:
                     return
                 yield step
+
+    def with_gradient(self, task: work.Work, request: Request, model: Model, *arguments: object) -> Any:
+        """For short work. On ZeroGPU another process does it, as the server must take no gradient."""
+        if self.on_gpu:
+            return finish(self.on_gpu.on_cpu(task, request.model_key, model, arguments))
+        return finish(task(model, *arguments))
 
     def runs(self, visitor: str) -> dict[str, Job]:
         """A visitor's training jobs by the name of their model, the oldest first."""

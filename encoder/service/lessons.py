@@ -29,6 +29,7 @@ CHECKBOX = re.compile(r"\[([ xX])\]\s+")
 CONTROL_PLACES = (
     *("sentence", "layers", "mask", "architecture", "switches", "diagram", "kept", "map"),
     *("sweep-job", "patch-job", "corpus-job", "train-job", "evaluate-job", "prune-job", "circuit-job", "probe-job"),
+    *("words-job", "stress-job", "blame-job", "retrieve-job"),
 )
 PLACES = (
     *CONTROL_PLACES,
@@ -36,6 +37,7 @@ PLACES = (
     *("stage", "tensor", "hidden", "feed-forward", "similarity", "paths", "norms", "writes", "neurons"),
     *("lens", "lens-table", "attributions", "painter", "effect", "sweep", "patch-tokens", "patch-heads"),
     *("preview", "circuit-curve", "accuracy", "accuracy-curves", "loss-curves", "snapshot-heads"),
+    *("scores", "slices", "words", "word-list", "stress", "stress-list", "flip-summary"),
 )
 JOBS = (*STUDIES, "train")
 SELECTION = ("view.layer", "view.head", "view.token")

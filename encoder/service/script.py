@@ -103,11 +103,11 @@ def study_lines(host: Host, request: Request, call: Call) -> list[str]:
     keywords = call.keywords
     arguments = [
         *map(literal, call.arguments),
-        as_keywords({key: keywords[key] for key in keywords if key != "against"}),
+        as_keywords({key: keywords[key] for key in keywords if key not in call.other_models}),
     ]
-    if against := keywords.get("against"):
-        lines.append(f"against = {model_expression(host, Request(model=against))}")
-        arguments.append("against=against")
+    for name, other in call.other_models.items():
+        lines.append(f"{name} = {model_expression(host, other)}")
+        arguments.append(f"{name}={name}")
     steps = f"{model}.{STUDIES[call.study].method}({', '.join(filter(None, arguments))})"
     return [*lines, f"{call.study} = encoder.finish({steps})", f"print({call.study}.report())"]
 

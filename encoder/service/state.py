@@ -26,7 +26,18 @@ Name = Annotated[str, Field(max_length=300)]
 Tab = Literal["attention", "inside", "activations", "explain", "experiment", "corpus", "train"]
 TABLE_STUDIES = [name for name, study in encoder.STUDIES.items() if study.reads_table]
 TableStudy = Annotated[str, AfterValidator(lambda name: one_of("study", name, TABLE_STUDIES))]
-Sample = Literal["treebank.conllu", "sentences.txt", "reviews.tsv", "grammar.tsv", "agreement.tsv", "measure-words.tsv"]
+Sample = Literal[
+    "treebank.conllu",
+    "sentences.txt",
+    "reviews.tsv",
+    "grammar.tsv",
+    "agreement.tsv",
+    "measure-words.tsv",
+    "genres.tsv",
+    "questions.tsv",
+    "search.tsv",
+]
+OTHER_MODELS = ("against", "reranker")  # settings of a study whose value is a model, which a call holds by its name
 MOST_MAPPED = 200  # of a table's values, each of which has a menu
 Self = TypeVar("Self", bound="Frozen")
 
@@ -154,7 +165,14 @@ class Call:
     study: str
     request: Request  # the model, and the options of the run
     arguments: tuple[Any, ...] = ()
-    settings: dict[str, Any] = field(default_factory=dict)  # the study's own keywords; `against` is a model's name
+    settings: dict[str, Any] = field(default_factory=dict)  # the study's own keywords
+
+    def argument(self, name: str) -> Any:
+        return dict(zip(encoder.STUDIES[self.study].arguments, self.arguments, strict=True)).get(name)
+
+    @property
+    def other_models(self) -> dict[str, Request]:
+        return {name: Request(model=self.settings[name]) for name in OTHER_MODELS if name in self.settings}
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -210,6 +228,21 @@ class View(Frozen):
     follows_answer: bool = False  # the target and the other were chosen among the answers to this text
     sentence: Index | None = None  # of a document, the one whose words are shaded
     kept: Index = 20  # how many of a circuit's heads are on the map
+    slice_by: Name = ""  # a column, or "length"
+    reranker: Name = ""
+    label: Index = 0  # whose words are listed
+    word: Name = ""  # whose rows are listed
+    typos: bool = True  # with the next five, the changes of a stress test
+    case: bool = True
+    punctuation: bool = True
+    names: bool = True
+    add: Name = ""
+    remove: Name = ""
+
+    @property
+    def changes(self) -> list[str]:
+        texts = [f"{name}:{text}" for name in ("add", "remove") if (text := getattr(self, name).strip())]
+        return texts + [name for name in ("typos", "case", "punctuation", "names") if getattr(self, name)]
 
     @property
     def passage_lines(self) -> list[str]:

@@ -1,6 +1,6 @@
 """The server's work. Its arguments and results can all be pickled, because ZeroGPU runs it in another process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import encoder
@@ -11,15 +11,19 @@ from encoder.service.state import Call, Question, Request
 Work = Callable[..., Steps[Any]]
 
 
-def begin(model: Model, call: Call, against: Model | None = None) -> Steps[Any]:
-    """Reads the study's input, and refuses it now if it is wrong."""
-    keywords = call.keywords | ({"against": against} if against else {})
-    return getattr(model, encoder.STUDIES[call.study].method)(*call.arguments, **keywords)
+def begin(model: Model, call: Call, others: Mapping[str, Model] | None = None) -> Steps[Any]:
+    """Reads the study's input, and refuses it now if it is wrong. `others` are the call's other models, loaded."""
+    return getattr(model, encoder.STUDIES[call.study].method)(*call.arguments, **call.keywords | dict(others or {}))
 
 
-def study(model: Model, call: Call, against: Model | None = None) -> Steps[Any]:
+def study(model: Model, call: Call, others: Mapping[str, Model] | None = None) -> Steps[Any]:
     """Reading the input is a part of the first step, so it too waits for the job's turn."""
-    yield from begin(model, call, against)
+    yield from begin(model, call, others)
+
+
+def shade_errors(model: Model, call: Call, scoring: Any, cases: list[analysis.Case]) -> Steps[Any]:
+    options = call.request.changed_options() | {"truncate": call.settings.get("truncate")}
+    yield from one_step(model.shade_errors(scoring, cases, **options))
 
 
 def relevance(model: Model, request: Request, question: Question) -> Steps[Any]:

@@ -22,6 +22,23 @@ class Estimate:
     def describe(self, language: str = "en") -> str:
         return f"{self.value:.3f} ({say('evaluate.interval', language, low=self.low, high=self.high)})"
 
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+    def signed(self, language: str = "en") -> str:
+        """For a difference."""
+        return f"{self.value:+.3f} ({say('difference.interval', language, low=self.low, high=self.high)})"
+
+    def reading(self, language: str = "en") -> str:
+        """What the interval of a difference shows, in words."""
+        return say(f"difference.{'higher' if self.low > 0 else 'lower' if self.high < 0 else 'unclear'}", language)
+
+    def verdict(self, score: str, language: str = "en") -> str:
+        return say(
+            "difference.verdict", language, score=score, value=self.signed(language), reading=self.reading(language)
+        )
+
     def __str__(self) -> str:
         return self.describe()
 

@@ -1,7 +1,7 @@
-"""The usual scores of each kind of task, with their intervals. scikit-learn and SciPy load only when needed."""
+"""The usual scores of each kind of task, with their intervals. SciPy loads only when needed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,8 +37,8 @@ def f1_intervals(
     def from_sums(sums: np.ndarray) -> np.ndarray:
         both, either = sums[:, ::2], sums[:, 1::2]
         each = 2 * both / either
-        mean = np.nansum(each, 1) / np.isfinite(each).sum(1)
-        return np.column_stack([each, mean, 2 * both.sum(1) / either.sum(1)])
+        average = np.nansum(each, 1) / np.isfinite(each).sum(1)
+        return np.column_stack([each, average, 2 * both.sum(1) / either.sum(1)])
 
     table = matrix.tocsr()
     sizes = (table.sum(0)[1::2] / 2).tolist()  # how many things each label's F1 is about
@@ -47,18 +47,12 @@ def f1_intervals(
 
 def label_f1(true: list[Sequence[str]], predicted: list[Sequence[str]]) -> tuple[dict[str, Estimate], Estimate]:
     """By label, and their mean. Each example has one label, or one for each word."""
-    from sklearn.metrics import f1_score
-
-    flat = [[label for example in side for label in example] for side in (true, predicted)]
-    labels = sorted({*flat[0], *flat[1]})
-    each = f1_score(*flat, labels=labels, average=None, zero_division=0)
     counts = [
         Counter((label, "either") for label in [*ours, *theirs])
         + Counter((label, "both") for label, other in zip(ours, theirs, strict=True) if label == other)
         for ours, theirs in zip(true, predicted, strict=True)
     ]
-    *by_label, mean, _ = f1_intervals([*each, each.mean(), 0], counts, labels)
-    return dict(zip(labels, by_label, strict=True)), mean
+    return f1_from_counts(counts)[:2]
 
 
 def entity_f1(true: list[Sequence[str]], predicted: list[Sequence[str]]) -> tuple[dict[str, Estimate], Estimate]:
@@ -68,18 +62,34 @@ def entity_f1(true: list[Sequence[str]], predicted: list[Sequence[str]]) -> tupl
         + Counter((name, "both") for name, _, _ in ours & theirs)
         for ours, theirs in zip(map(entities, true), map(entities, predicted), strict=True)
     ]
+    by_type, _, together = f1_from_counts(counts)
+    return by_type, together
+
+
+def f1_from_counts(counts: list[Counter[tuple[str, str]]]) -> tuple[dict[str, Estimate], Estimate, Estimate]:
+    """By label, their mean, and of all together. Only labels that occur, on either side, count."""
     total: Counter[tuple[str, str]] = Counter()
     for each in counts:
         total.update(each)
     if not (names := sorted({name for name, _ in total})):
-        return {}, Estimate(0, 0, 0)
+        return {}, Estimate(0, 0, 0), Estimate(0, 0, 0)
     by_name = [2 * total[name, "both"] / total[name, "either"] for name in names]
     overall = 2 * sum(total[name, "both"] for name in names) / sum(total[name, "either"] for name in names)
-    *by_type, _, together = f1_intervals([*by_name, 0, overall], counts, names)
-    return dict(zip(names, by_type, strict=True)), together
+    *by_label, average, together = f1_intervals([*by_name, sum(by_name) / len(names), overall], counts, names)
+    return dict(zip(names, by_label, strict=True)), average, together
 
 
-def share_right(hits: Sequence[int], counts: Sequence[int]) -> Estimate:
+def f1_parts(true: Set[Hashable], predicted: Set[Hashable]) -> tuple[int, int]:
+    """What one example adds above and below the line of an F1."""
+    return 2 * len(true & predicted), len(true) + len(predicted)
+
+
+def mean(values: Sequence[float]) -> Estimate:
+    """Of a score from 0 to 1 for each example."""
+    return share_right(values, [1 for _ in values])
+
+
+def share_right(hits: Sequence[float], counts: Sequence[int]) -> Estimate:
     """For words, which are resampled a sentence at a time, since those of one sentence go wrong together."""
     table = np.column_stack([hits, counts])
     (share,) = bootstrap([sum(hits) / sum(counts)], table, lambda sums: sums[:, :1] / sums[:, 1:])

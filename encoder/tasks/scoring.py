@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.data import labels as table_labels
 from encoder.data.examples import Dataset, Example
-from encoder.data.label_rules import Given, as_number
+from encoder.data.label_rules import Given, LabelReading, as_number
 from encoder.data.labels import Labelled
 from encoder.errors import quote, refuse
 from encoder.model.pooling import SIMILARITIES, pool
-from encoder.tasks import scores
+from encoder.tasks import differences, scores
 from encoder.tasks.estimates import Estimate
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Case:
     row: int  # as an editor or a spreadsheet numbers it
     text: str
     pair: str | None
-    label: Any  # a name, a tuple with one for each word, or a number
+    label: Any  # a name or a number; or a tuple of a text's labels, of its words' tags, or of the accepted answers
     predicted: Any
     confidence: float | None = None  # the probability of the prediction
     is_right: bool | None = None  # None where the label is a number
@@ -62,7 +63,31 @@ class Scoring(ABC):
     labels_words: ClassVar[bool] = False
     reads_whole_text: ClassVar[bool] = False  # through the head, with any pair as one input
     masks_positions: ClassVar[bool] = False  # each item's tokens are masked where it is read
+    needs_pair: ClassVar[bool] = False
+    needs_labels: ClassVar[bool] = True
+    keeps_pair: ClassVar[bool] = False  # the label is a part of the second text, so stress must not change that
+    separator: ClassVar[str] = " "  # between the parts of a label that is a tuple
     labels: tuple[str, ...] = ()
+
+    def label_reading(self, dataset: Dataset, given: Given) -> LabelReading | None:
+        """How the table's values would be read, with any question that is left."""
+        return table_labels.matched(dataset, self.labels, given, self.labels_words).reading if self.labels else None
+
+    def finds_labels(self, dataset: Dataset, given: Given) -> bool:
+        """Whether the table says what is right for any row."""
+        return not self.needs_labels or any(each.label is not None for each in dataset.examples)
+
+    def check_columns(self, dataset: Dataset) -> None:
+        """Refuses a table whose texts the model cannot be run on, whatever its labels."""
+        return
+
+    def with_stand_in(self, example: Example) -> Example:
+        """For a table without labels: any label of the right form, so that `case` can give the model's answer."""
+        return replace(example, label=self.labels[0] if self.labels else 0.0)
+
+    def spelt(self, label: Any) -> Any:
+        """A label or an answer, as one cell of a table."""
+        return self.separator.join(label) if isinstance(label, tuple) else label
 
     @abstractmethod
     def labelled(self, dataset: Dataset, given: Given) -> Labelled:
@@ -86,6 +111,13 @@ class Scoring(ABC):
     @abstractmethod
     def case(self, example: Example, readings: Sequence[Tensor]) -> Case: ...
 
+    def judged_case(self, example: Example, readings: Sequence[Tensor], has_label: bool = True) -> Case:
+        """`case`, checked, and with its place in the table. A label that only stood in is taken off again."""
+        if not all(each.isfinite().all() for each in readings):
+            raise refuse("not_finite", row=example.row)
+        case = replace(self.case(example, readings), index=example.index)
+        return case if has_label else replace(case, label=None, is_right=None)
+
     @abstractmethod
     def loss(self, example: Example, readings: Sequence[Tensor]) -> Tensor: ...
 
@@ -99,6 +131,30 @@ class Scoring(ABC):
     def label_pairs(self, case: Case) -> list[tuple[str, str]]:
         """Each (true, predicted) that the case adds to a confusion matrix."""
         return []
+
+    def difference(self, cases: list[Case], before: list[Case]) -> Estimate | None:
+        """The chief score of these cases, minus that of the same rows before."""
+        return differences.of_proportions(*([each.is_right for each in side] for side in (cases, before)))
+
+    def flips(self, cases: list[Case], before: list[Case]) -> list[bool]:
+        """Whether each row's answer is another than before."""
+        return [ours.predicted != theirs.predicted for ours, theirs in zip(cases, before, strict=True)]
+
+
+class OfTheWholeText(Scoring):
+    """For a head that reads the pooled text."""
+
+    reads_whole_text = True
+
+    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
+        return output.logits().float().unbind()
+
+    def embedding(self, output: "BatchOutput") -> Tensor:
+        return output.readout.head_input(output.states, output.counted, [])
+
+    def decision(self, reading: Tensor) -> Tensor:
+        """[label]: the weights of the logits whose sum is what the model decided here."""
+        return torch.ones_like(reading)
 
 
 class OfNumbers(Scoring):
@@ -136,14 +192,27 @@ class OfNumbers(Scoring):
         true, predicted = ((both - both.mean(0)) / both.std(0).clip(min=1e-30)).T
         return np.abs(true - predicted).tolist()
 
+    def difference(self, cases: list[Case], before: list[Case]) -> Estimate | None:
+        rows = [(ours.label, ours.predicted, theirs.predicted) for ours, theirs in zip(cases, before, strict=True)]
+        return differences.of_correlations(*np.array(rows).T)
+
+    def flips(self, cases: list[Case], before: list[Case]) -> list[bool]:
+        """A number counts as another if it has moved by more than half of the standard deviation of those before."""
+        ours, theirs = (np.array([each.predicted for each in side]) for side in (cases, before))
+        return (np.abs(ours - theirs) > max(theirs.std() / 2, 1e-4)).tolist()
+
 
 @dataclass(frozen=True)
 class SimilarityOfPairs(OfNumbers):
+    needs_pair = True
     similarity: str = "cosine"
 
-    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+    def check_columns(self, dataset: Dataset) -> None:
         if dataset.columns.pair is None:
             raise refuse("needs_pairs")
+
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+        self.check_columns(dataset)
         return super().labelled(dataset, given)
 
     def items(self, example: Example, plan: Callable[..., Planned]) -> list[Item[Planned]]:

@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from encoder import InputError, Model, analysis, data
+from encoder import STUDIES, InputError, Model, TableShape, analysis, data
 from encoder.errors import one_of
 from encoder.service.host import Host
-from encoder.service.state import Sample, Source
+from encoder.service.state import Sample, Source, View
 from encoder.ui.state import PageState
 from encoder.ui.web.uploads import uploaded
 
@@ -35,9 +35,10 @@ def sheets(host: Host, visitor: str, state: PageState) -> list[str]:
 def preview(host: Host, visitor: str, state: PageState) -> data.Preview:
     path = path_of(state.corpus_file)
     keywords: dict[str, Any] = file_keywords(state.source) | {"header": state.source.header}
-    return host.read_once(
-        visitor, "preview", (path, keywords), partial(data.preview, path, limits=host.limits, **keywords)
-    )
+    read = partial(data.preview, path, limits=host.limits, **keywords)
+    if data.is_collection(path):
+        read = partial(data.preview_collection, path, keywords["encoding"], host.limits)
+    return host.read_once(visitor, "preview", (path, keywords), read)
 
 
 def given_labels(source: Source, model: Model) -> dict[str, str | None]:
@@ -70,8 +71,38 @@ def chosen_columns(table: data.Preview, source: Source) -> tuple[str | None, str
     )
 
 
-def suited_study(table: data.Preview) -> str:
-    if {"clean", "corrupt"} <= {name.casefold() for name in table.columns}:
+def sliced_by(table: data.Preview, view: View) -> str:
+    """What was chosen for another table, with other columns, no longer applies."""
+    return view.slice_by if view.slice_by in (*table.columns, "length") else ""
+
+
+def shape_of(table: data.Preview) -> TableShape:
+    """A column of any name can be chosen as the label or as the second text, so only their number rules one out."""
+    if table.name.lower().endswith(".zip"):
+        return TableShape(is_collection=True)
+    is_treebank = table.name.lower().endswith(".conllu")
+    return TableShape(
+        may_have_label=len(table.columns) > 1,
+        may_have_pair=not is_treebank and len(table.columns) - bool(table.usual.label) > 1,
+        has_named_pair=table.usual.pair is not None,
+        is_contrasts={"clean", "corrupt"} <= {name.casefold() for name in table.columns},
+    )
+
+
+def is_offered(name: str, model: Model, table: data.Preview | None) -> bool:
+    study = STUDIES[name]
+    return study.applies(model.readout) and (table is None or study.fits(model.readout, shape_of(table)))
+
+
+def suited_study(table: data.Preview, model: Model, asked: str) -> str:
+    """For a file that has just been chosen. A question about errors stays, as it is often asked of several files."""
+    shape = shape_of(table)
+    if shape.is_contrasts:
         return "circuit"
+    is_search = str(table.usual.text).casefold() == "query" and is_offered("retrieve", model, table)
+    if shape.is_collection or is_search:
+        return "retrieve"
+    if asked in ("words", "stress", "blame") and is_offered(asked, model, table):
+        return asked
     is_treebank = table.name.lower().endswith(".conllu")
     return "corpus" if is_treebank or len(table.columns) < 2 else "evaluate"

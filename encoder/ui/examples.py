@@ -30,7 +30,7 @@ EXAMPLES = [
 
 
 def embeds_sentences(model: Model) -> bool:
-    return model.pooling is not None and not model.readout.reads_whole_text
+    return model.readout.embeds_sentences
 
 
 def run_alone(request: Request, model: Model) -> Request:

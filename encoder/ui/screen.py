@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from encoder import InputError, Model, Plan, Similarity, Trace
 from encoder.catalogue import say
-from encoder.progress import finish
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.jobs import Job
@@ -170,10 +169,8 @@ class Screen:
         return self.once(key, lambda: self.host.traces.remember(self.request, key, compute))
 
     def with_gradient(self, task: Work, *arguments: object) -> Any:
-        """Short work with this model. On ZeroGPU another process does it, as the server must take no gradient."""
-        if on_gpu := self.host.on_gpu:
-            return finish(on_gpu.on_cpu(task, self.request.model_key, self.model, arguments))
-        return finish(task(self.model, *arguments))
+        """Short work with this model."""
+        return self.host.with_gradient(task, self.request, self.model, *arguments)
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """All arithmetic goes through here: to its own thread, and once for each reply."""

@@ -6,10 +6,11 @@ from pydantic import Field
 
 from encoder import InputError, Recipe
 from encoder.catalogue import catalogue
-from encoder.service.state import Frozen, Index, Name, Shared, Source
+from encoder.service.state import Frozen, Index, Name, Shared, Source, TableStudy
 
 # Settings that Python names otherwise than the page does.
 LABELS = {"pad_to": "pad_to", "layers": "layers", "target": "target", "steps": "train.steps", "mask": "mask"}
+MOST_FILES = 5
 
 
 class Listing(Frozen):
@@ -23,6 +24,11 @@ class Listing(Frozen):
     reverse: bool = False
     page: Index = 0
     opened: int | None = None  # the row that was last opened in the explorer
+    opened_from: TableStudy = "evaluate"
+    slice: Name | None = None
+    test: Index | None = None  # of the stress tests, the one whose flips are listed
+    query: int | None = None  # the row of the one whose documents are listed
+    table: Name = ""  # that was evaluated, while a training table is chosen in its place
 
 
 class Course(Frozen):
@@ -56,6 +62,9 @@ class PageState(Shared):
     snapshot: Index | None = None
     corpus_file: Name = "sample:treebank.conllu"
     source: Source = Source()
+    # Other files that were chosen lately, each with how it was read, so that a user can go back to one.
+    files: Annotated[dict[Name, Source], Field(max_length=MOST_FILES)] = {}  # noqa: RUF012
+    training_table: Name = ""  # the last that `blame` was run on
     listing: Listing = Listing()
     relation: Name = ""
     example: Index = 0

@@ -13,12 +13,12 @@ def call_of(screen: Screen, name: str) -> Call:
     study = STUDIES[name]
     if study.reads_table:
         request, values = screen.request.for_any_text(), table_values(screen)
-        inputs, settings = ("table", *study.inputs), ("sheet", "encoding", *study.settings)
+        settings = ("sheet", "encoding", *study.settings)
     else:
         request, values = screen.request, text_values(screen, study)
-        inputs, settings = study.inputs, study.settings
+        settings = study.settings
     given = {setting: value for setting in settings if (value := values.get(setting)) is not None}
-    return Call(name, request, tuple(values.get(each) for each in inputs), {**study.fixed, **given})
+    return Call(name, request, tuple(values.get(each) for each in study.arguments), {**study.fixed, **given})
 
 
 def text_values(screen: Screen, study: Study) -> dict[str, Any]:
@@ -39,15 +39,20 @@ def second_text(screen: Screen) -> dict[str, Any]:
 
 
 def table_values(screen: Screen) -> dict[str, Any]:
-    source = screen.state.source
+    source, view, request = screen.state.source, screen.view, screen.state.request
     values = dataset_file.file_keywords(source) | {
         "labels": dataset_file.given_labels(source, screen.model) or None,
         "truncate": None if source.cut else False,  # None leaves it to the study, as a tagger's text cannot be cut
-        "against": screen.view.against.strip() or None,
+        "against": view.against.strip() or None,
+        "reranker": view.reranker.strip() or None,
+        "changes": view.changes,
+        "example": request.text,
     }
     with suppress(InputError):  # the tab says why
         values["table"] = dataset_file.path_of(screen.state.corpus_file)
         table = dataset_file.preview(screen.host, screen.visitor, screen.state)
         columns = dataset_file.chosen_columns(table, source)
         values |= dict(zip(("text_column", "pair_column", "label_column"), columns, strict=True), sheet=table.sheet)
+        values["by"] = dataset_file.sliced_by(table, view) or None
+        values["example"] = (request.text, request.pair) if values["pair_column"] else request.text
     return values

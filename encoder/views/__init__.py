@@ -3,11 +3,14 @@
 Those that need an analysis run it, unless `result=` gives them what that function of `encoder.analysis` returned.
 """
 
-from encoder.views import picture as picture  # for the page, and not part of the public API
+from encoder.views import dataset_tables as dataset_tables  # these two are for the page, and not part of the public API
+from encoder.views import picture as picture
 from encoder.views.activations import layer_writes, norms, paths, similarity, value
 from encoder.views.attention import head, lines, link, overview, statistic
 from encoder.views.attributions import ShadedText, attribution, faithfulness, head_relevance, shade, shaded_text
+from encoder.views.causes import blame, change_name, queries, slices, stress, words
 from encoder.views.corpus import arcs, clusters
+from encoder.views.dataset_report import dataset_report
 from encoder.views.documents import document_head, head_detail
 from encoder.views.evaluation import calibration, confusion, example_map, layer_similarity, predicted_numbers
 from encoder.views.experiments import comparison, patching, sweep
@@ -25,9 +28,11 @@ __all__ = [
     "ShadedText",
     "arcs",
     "attribution",
+    "blame",
     "calibration",
     "cell_products",
     "cell_values",
+    "change_name",
     "circuit",
     "circuit_curve",
     "clusters",
@@ -35,6 +40,7 @@ __all__ = [
     "confusion",
     "corpus_csv",
     "curves",
+    "dataset_report",
     "describe",
     "document_head",
     "example_map",
@@ -59,14 +65,18 @@ __all__ = [
     "predicted_numbers",
     "probing",
     "pruning_curve",
+    "queries",
     "ranking",
     "report",
     "shade",
     "shaded_text",
     "similarity",
+    "slices",
     "snapshot",
     "statistic",
+    "stress",
     "sweep",
     "value",
     "without_validation",
+    "words",
 ]

@@ -94,7 +94,18 @@ class ShadedText:
 def shaded_text(trace: Trace, scores: Tensor, *, language: str = "en") -> ShadedText:
     """The text as it was typed, each word shaded by the sum of its tokens' scores. A notebook shows it."""
     sentences = shaded_words(trace, scores)
-    top = max((abs(each.score) for stretches in sentences for each in stretches), default=0)
+    key = escape(say("shaded.key", language, top=largest(sentences)))
+    # Jupyter would set the text between two dollar signs as a formula.
+    return ShadedText(f'<div class="tex2jax_ignore mathjax_ignore">{shaded_lines(sentences)}<small>{key}</small></div>')
+
+
+def largest(sentences: Sequence[Sequence[Stretch]]) -> float:
+    return max((abs(each.score) for stretches in sentences for each in stretches), default=0)
+
+
+def shaded_lines(sentences: Sequence[Sequence[Stretch]]) -> str:
+    """HTML, with a paragraph for each."""
+    top = largest(sentences)
 
     def shaded(stretch: Stretch) -> str:
         if not stretch.positions:
@@ -102,7 +113,6 @@ def shaded_text(trace: Trace, scores: Tensor, *, language: str = "en") -> Shaded
         colour = shade(stretch.score, top)
         return f'<span style="background: {colour}" title="{stretch.score:+.3f}">{escape(stretch.text)}</span>'
 
-    lines = [f'<p dir="auto" style="white-space: pre-wrap">{"".join(map(shaded, each))}</p>' for each in sentences]
-    # Jupyter would set the text between two dollar signs as a formula.
-    opening = '<div class="tex2jax_ignore mathjax_ignore">'
-    return ShadedText(f"{opening}{''.join(lines)}<small>{escape(say('shaded.key', language, top=top))}</small></div>")
+    return "".join(
+        f'<p dir="auto" style="white-space: pre-wrap">{"".join(map(shaded, each))}</p>' for each in sentences
+    )

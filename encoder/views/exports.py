@@ -75,14 +75,17 @@ def named(prediction: Prediction, language: str) -> Prediction:
     )
 
 
-def embedded(figure: Figure, with_library: bool) -> str:
-    """The title and its sentence are set as HTML, where they can wrap."""
+def embedded(figure: Figure, with_library: bool, is_in_section: bool = False) -> str:
+    """The title and its sentence are set as HTML, where they can wrap. A section has said its basis already."""
     words = figure.layout.meta or {}
     bare = Figure(figure)
     if words:
         bare.update_layout(title={"text": "", "subtitle": {"text": ""}}, margin={"t": 30})
+    height = "380px" if is_in_section else "560px"
     chart = bare.to_html(
-        full_html=False, include_plotlyjs=with_library, default_height="560px", config={"displaylogo": False}
+        full_html=False, include_plotlyjs=with_library, default_height=height, config={"displaylogo": False}
     )
     title, caption, basis = (escape(words.get(name, "")) for name in ("title", "caption", "basis"))
+    if is_in_section:
+        return f"<h3>{title}</h3><p>{caption}</p>{chart}"
     return f"<h2>{title}</h2><p>{caption}</p>{chart}<p>{basis}</p>"

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 import torch
 
 from encoder import analysis
+from encoder.data import SAMPLES
 from encoder.service.host import Host
 from encoder.service.lessons import course, plain_text
 from encoder.service.state import TUTORIAL
@@ -384,3 +385,26 @@ def circuit_of(step):
     lines = step.shown.figure("circuit-curve")["data"]
     random, restored = (dict(zip(line["x"], line["y"], strict=True)) for line in lines)
     return step.shown.result, restored, random
+
+
+def genres_of(step):
+    """How many rows each genre has, once it is checked that all have the same remarks."""
+    assert "A comedy film." in step.shown.text("preview")
+    remarks = {}
+    for line in (SAMPLES / step.step.page.sample).read_text().splitlines()[1:]:
+        text, label, genre = line.split("\t")
+        remarks.setdefault(genre, []).append((text.replace(genre, ""), label))
+    assert all(each == remarks["comedy"] for each in remarks.values())
+    return {genre: len(each) for genre, each in remarks.items()}
+
+
+def rows_of_chart(shown, place):
+    """Each row's number by its name, less any count in brackets."""
+    figure = shown.figure(place)
+    names = [name.split(" (")[0] for name in figure["layout"]["yaxis"]["ticktext"]]
+    return dict(zip(names, figure["data"][0]["x"], strict=True))
+
+
+def intervals_overlap(step):
+    weakest, second, *_ = (each.scores["accuracy"] for each in step.shown.result.slices.values())
+    return weakest.high > second.low

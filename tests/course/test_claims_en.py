@@ -240,3 +240,21 @@ def test_circuit(guess, find, read, remove):
     read.says(f"{rounded(weights['keys'])} of its attention to “keys”")
     read.claim("next to none to “house”", weights["house"] < 0.01)
     remove.claim("it is still “{answer}”", remove.shown.answer == remove.shown_before.answer == "were")
+
+
+@lesson
+def test_shortcut(guess, find, word, test):
+    genres, scores = claims.genres_of(guess), claims.rows_of_chart(find.shown, "slices")
+    weakest, (others,) = scores.pop("disaster"), set(scores.values())
+    bars = claims.rows_of_chart(word.shown, "words")
+    leads = bars["disaster"] > 3 * max(bars["drags"], bars["flat"])
+    share = word.shown.result.word("disaster", "positive").label_share
+    removal = test.shown.result["remove:disaster"]
+    guess.says(f"the same {genres['disaster']} remarks about {len(genres)} genres")
+    guess.right("No, one will be worse", weakest < others)
+    find.says(f"about {rounded(weakest)}, and each of the others about {rounded(others)}")
+    find.claim("the intervals overlap", claims.intervals_overlap(find))
+    word.claim("far more than “drags” or “flat”", leads)
+    word.claim("most of the rows that hold it are praise", share > 0.5)
+    test.claim("6 of the 16 answers flip", "6 of 16 answers flipped" in test.shown.text("flip-summary"))
+    test.claim("all to POSITIVE", {each.predicted for each in removal.flipped} == {"POSITIVE"})

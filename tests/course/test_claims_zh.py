@@ -237,3 +237,21 @@ def test_circuit(guess, find, read, remove):
     weights = read.shown.lit
     read.says(f"把 {rounded(weights['马'])} 的注意力给了“马”")
     remove.claim("仍然是“{answer}”", remove.shown.answer == remove.shown_before.answer == "匹")
+
+
+@lesson
+def test_shortcut(guess, find, word, test):
+    genres, scores = claims.genres_of(guess), claims.rows_of_chart(find.shown, "slices")
+    weakest, (others,) = scores.pop("disaster"), set(scores.values())
+    bars = claims.rows_of_chart(word.shown, "words")
+    leads = bars["disaster"] > 3 * max(bars["drags"], bars["flat"])
+    share = word.shown.result.word("disaster", "positive").label_share
+    removal = test.shown.result["remove:disaster"]
+    guess.says(f"同样的 {genres['disaster']} 句短评，分别配上 {len(genres)} 种片型")
+    guess.right("有一种会更差", weakest < others)
+    find.says(f"约 {rounded(weakest)}，其余各约 {rounded(others)}")
+    find.claim("区间互相重叠", claims.intervals_overlap(find))
+    word.claim("远超“drags”", leads)
+    word.claim("多数是好评", share > 0.5)
+    test.claim("16 个答案里有 6 个翻转", "16 个答案中有 6 个翻转" in test.shown.text("flip-summary"))
+    test.claim("全都变成了正面", {each.predicted for each in removal.flipped} == {"POSITIVE"})

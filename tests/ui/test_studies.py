@@ -26,7 +26,8 @@ from tests.ui.test_dataset import PAIRS, ROWS
 
 TEXT = {"request__text": "the old cat sat on the big [MASK]", "view__source": "the old dog sat on the big [MASK]"}
 TOOLS = View.model_fields["experiment"].annotation.__args__
-TABLES = {"labelled.csv": ROWS, "contrasts.csv": PAIRS}
+JUDGED = [{"query": row["text"][:20], "passage": row["text"]} for row in ROWS]
+TABLES = {"labelled.csv": ROWS, "contrasts.csv": PAIRS, "judged.csv": JUDGED}
 NUMBER = re.compile(r"-?\d+\.\d+")
 
 

@@ -49,6 +49,10 @@ class Window:
     def is_cut(self, index: int) -> bool:
         return any(item.plan.text.truncated for item in self.items[index])
 
+    def length_of(self, index: int) -> int:
+        """In tokens, with any that were cut. Masked copies of one text count once."""
+        return sum(len(plan.text) + plan.text.truncated for plan in {item.plan for item in self.items[index]})
+
     def counted(self, basis: Basis, measured: Iterable[int]) -> Basis:
         """The basis, once these examples have been measured too."""
         cut = [self.is_cut(index) for index in measured]
@@ -67,7 +71,7 @@ def windows(setup: Setup, examples: Sequence[Any], items_of: Callable[..., Items
         example = examples[index]
         try:
             window.items[index] = items_of(example, partial(setup.plan, example.row))
-            tokens += len(window.items[index][0].plan.text)
+            tokens += sum(len(plan.text) for plan in {item.plan for item in window.items[index]})
         except TooLong:
             window.too_long.append(example.row)
         if len(window.items) == size or tokens > WINDOW_TOKENS or count == len(examples):

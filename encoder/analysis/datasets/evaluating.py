@@ -10,12 +10,14 @@ from torch import Tensor
 
 from encoder.analysis.attribution.gradients import only_token_edits
 from encoder.analysis.attribution.occlusion import baseline_vector, taking_out
+from encoder.analysis.datasets import slices
 from encoder.analysis.datasets.batching import Items, Window, windows
 from encoder.analysis.datasets.evaluation import Evaluation
 from encoder.analysis.datasets.setup import Setup
 from encoder.analysis.datasets.states import cka_steps
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.labels import Labelled
+from encoder.data.table import Column
 from encoder.errors import InputError, refuse
 from encoder.progress import Progress, Steps, in_stage
 from encoder.runs.batch import Batch
@@ -46,21 +48,26 @@ def readings_of(scoring: Scoring, window: Window) -> Iterator[dict[int, tuple[li
         yield {index: ([parts[place][0] for place in sorted(parts)], parts[0][1]) for index, parts in whole.items()}
 
 
-def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Steps[Evaluation]:
+def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled, by: Column | None = None) -> Steps[Evaluation]:
     examples = labelled.examples
     basis = setup.basis_on(labelled)
     result = Evaluation(scoring, [None for _ in examples], torch.zeros(0), basis=basis)
+    if by is not None:
+        column = slices.column_of(labelled.dataset, by)
+        cells = slices.cells_of(labelled.dataset, column, examples) if column else [0 for _ in examples]
+        basis = replace(basis, by=column or slices.LENGTH)
+        result = replace(result, slice_cells=cells, by_length=column is None)
     for window in windows(setup, examples, scoring.items):
         basis = basis.counting(too_long=window.too_long)
         result = replace(result, too_long_rows=sorted([*result.too_long_rows, *window.too_long]))
         for completed in readings_of(scoring, window):
             with computing():
                 for index, (readings, vector) in completed.items():
-                    if not all(each.isfinite().all() for each in readings):
-                        raise refuse("not_finite", row=examples[index].row)
                     if not len(result.vectors):
                         result = replace(result, vectors=torch.zeros(len(examples), len(vector), dtype=torch.float16))
-                    result.found[index] = replace(scoring.case(examples[index], readings), index=examples[index].index)
+                    result.found[index] = scoring.judged_case(examples[index], readings)
+                    if result.by_length:
+                        result.slice_cells[index] = window.length_of(index)
                     result.vectors[index] = vector.clamp(-6e4, 6e4)  # float16's range
                     if window.is_cut(index):
                         insort(result.cut_rows, examples[index].row)
@@ -71,13 +78,13 @@ def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Step
 
 
 def with_baseline_steps(
-    setup: Setup, scoring: Scoring, labelled: Labelled, against: Checkpoint | None
+    setup: Setup, scoring: Scoring, labelled: Labelled, against: Checkpoint | None, by: Column | None = None
 ) -> Steps[Evaluation]:
     """The baseline is the other model or, if any option changes the run, the plain one."""
     count = len(labelled.examples)
     other = setup.plain(against)
     stages = 3 if against else 1 if setup.is_plain else 2
-    for step in evaluation_steps(setup, scoring, labelled):
+    for step in evaluation_steps(setup, scoring, labelled, by):
         result = replace(step.result, basis=replace(step.result.basis, against=against.name if against else None))
         yield in_stage(step, 0, stages, count, result)
     if stages == 1:

@@ -1,7 +1,8 @@
 """Where a model is right and wrong over a labelled dataset."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from encoder.analysis.results import Result
+from encoder.analysis.datasets.paired import Paired
+from encoder.analysis.datasets.slices import grouped
+from encoder.analysis.results import Attachment, Result
 from encoder.catalogue import say
 from encoder.data.label_rules import as_python
-from encoder.errors import InputError
+from encoder.errors import InputError, expect, refuse
 from encoder.tasks.estimates import Estimate
 from encoder.tasks.scores import Bin, calibration
 from encoder.tasks.scoring import Case, Scores, Scoring
@@ -37,6 +40,10 @@ class Evaluation(Result):
     baseline: "Evaluation | None" = None  # the plain model's, or the other model's
     no_baseline: InputError | None = None  # why the other model cannot be judged on these labels
     cka: Tensor | None = None  # [layer + 1]: how alike the two models' states are at each depth, where 1 is the same
+    slice_cells: list[Any] = field(default_factory=list)  # for each example: its cell in the column `by`, or its length
+    by_length: bool = False
+    has_own_baseline: bool = False  # given by `compared_with`, so the basis does not say how it was computed
+    shade: Attachment[Callable[[list[Case]], Any]] = field(default_factory=Attachment)  # for the report
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -72,10 +79,36 @@ class Evaluation(Result):
 
     @property
     def accuracy(self) -> float | None:
-        """A tagger's is of words. It is None where the labels are numbers."""
+        """A tagger's is of words, and any other of whole answers. It is None where the labels are numbers."""
         if counts := self._label_pairs:
             return sum(count for (true, predicted), count in counts.items() if true == predicted) / counts.total()
-        return self.scores["accuracy"].value if "accuracy" in self.scores else None
+        marks = [case.is_right for case in self.cases if case.is_right is not None]
+        return sum(marks) / len(marks) if marks else None
+
+    @cached_property
+    def slices(self) -> dict[str, "Evaluation"]:
+        """With `by`, an evaluation of each slice's rows, the weakest first."""
+        cells = {index: cell for index, cell in enumerate(self.slice_cells) if self.found[index]}
+        slices = {name: self._of_rows(indices, name) for name, indices in grouped(cells, self.by_length).items()}
+
+        def weakness(name: str) -> tuple[float, int]:
+            chief = next(iter(slices[name].scores.values()), None)
+            return chief.value if chief else np.inf, -slices[name].count
+
+        return {name: slices[name] for name in sorted(slices, key=weakness)}
+
+    def _of_rows(self, indices: list[int], name: str) -> "Evaluation":
+        found = [self.found[index] for index in indices]
+        rows = {case.row for case in found if case}
+        cut = [row for row in self.cut_rows if row in rows]
+        reading = {"labels": self.basis.labels, "slice": name, "rows": len(rows), "measured": len(rows)}
+        none = dict.fromkeys(["empty", "unlabelled", "skipped_by_label", "with_none", "too_long"], 0)
+        basis = replace(self.basis, cut=len(cut), too_long_rows=(), **reading | none)
+        baseline = self.baseline and replace(
+            self.baseline, found=[self.before.get(row) for row in sorted(rows)], vectors=torch.zeros(len(rows), 0)
+        )
+        own = {"cut_rows": cut, "baseline": baseline, "shade": self.shade}
+        return Evaluation(self.scoring, found, self.vectors[indices], basis=basis, **own)  # type: ignore[arg-type]
 
     @cached_property
     def confusion(self) -> Tensor | None:
@@ -119,6 +152,7 @@ class Evaluation(Result):
             values and say("labels.better", language, **values),
             *self.basis.caveats(language),
             other and its_reading and say("labels.of_baseline", language, model=other.model, note=its_reading),
+            other and self.has_own_baseline and say("evaluation.baseline", language, basis=other.describe(language)),
             self.scoring.masks_positions and say("evaluation.minimal_pairs", language),
             len(classes) == 1 and say("evaluation.one_class", language, label=min(classes)),
             self.cases and not self.scores and say("evaluation.constant", language),
@@ -146,22 +180,39 @@ class Evaluation(Result):
         """The baseline's cases, by row."""
         return {case.row: case for case in self.baseline.cases} if self.baseline else {}
 
+    @cached_property
+    def paired(self) -> Paired:
+        """The rows that both this and the baseline measured."""
+        shared = [case for case in self.cases if case.row in self.before]
+        return Paired(self.scoring, shared, [self.before[case.row] for case in shared])
+
+    @property
+    def difference(self) -> Estimate | None:
+        """The chief score, minus the baseline's on the same rows."""
+        return self.paired.difference
+
     @property
     def fixed(self) -> list[Case]:
         """Right here, and wrong in the baseline."""
-        return [
-            each
-            for each in self.cases
-            if each.is_right and each.row in self.before and not self.before[each.row].is_right
-        ]
+        return self.paired.fixed
 
     @property
     def broken(self) -> list[Case]:
-        return [
-            each
-            for each in self.cases
-            if not each.is_right and each.row in self.before and self.before[each.row].is_right
-        ]
+        return self.paired.broken
+
+    def shaded_by(self, shade: Callable[[list[Case]], Any]) -> "Evaluation":
+        """With the function by which its report shades errors, as `Model.shade_errors` does."""
+        return replace(self, shade=Attachment(shade))
+
+    def compared_with(self, other: "Evaluation") -> "Evaluation":
+        """With another evaluation of the same table as its baseline, such as one under other settings."""
+        expect("compared_with", other, Evaluation)
+        result = replace(self, baseline=other, no_baseline=None, cka=None, has_own_baseline=True)
+        pairs = zip(result.paired.cases, result.paired.before, strict=True)
+        are_same = all((ours.text, ours.pair) == (theirs.text, theirs.pair) for ours, theirs in pairs)
+        if other.scoring.name != self.scoring.name or not result.paired.count or not are_same:
+            raise refuse("other_rows")
+        return replace(result, basis=replace(self.basis, against=other.basis.model))
 
     @property
     def embeddings(self) -> Tensor:
@@ -184,9 +235,16 @@ class Evaluation(Result):
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each case."""
-        rows = [{name: as_cell(value) for name, value in asdict(case).items()} for case in self.cases]
+        spelt = self.scoring.spelt
+        rows = [{name: spelt(value) for name, value in asdict(case).items()} for case in self.cases]
         for row in rows if self.baseline else ():
-            row["baseline"] = as_cell(self.before[row["row"]].predicted) if row["row"] in self.before else None
+            row["baseline"] = spelt(self.before[row["row"]].predicted) if row["row"] in self.before else None
+        names: dict[int, list[str]] = {}
+        for name, part in self.slices.items():
+            for case in part.cases:
+                names.setdefault(case.row, []).append(name)
+        for row in rows if names else ():
+            row["slice"] = ", ".join(names[row["row"]])
         return rows
 
     def summary(self) -> dict[str, Any]:
@@ -208,7 +266,14 @@ class Evaluation(Result):
         }
         if self.baseline:
             changes = {"fixed": [each.row for each in self.fixed], "broken": [each.row for each in self.broken]}
-            content |= {"baseline": self.baseline.summary()} | changes
+            difference = self.difference and asdict(self.difference)
+            content |= {"baseline": self.baseline.summary(), "difference": difference} | changes
+        if self.slices:
+            content["slices"] = {
+                name: {"count": part.count, "scores": {key: asdict(each) for key, each in part.scores.items()}}
+                | ({"difference": asdict(part.difference)} if part.difference else {})
+                for name, part in self.slices.items()
+            }
         return content if self.cka is None else content | {"cka": self.cka.tolist()}
 
     def report(self, language: str = "en") -> str:
@@ -224,6 +289,14 @@ class Evaluation(Result):
         ]
         if self.baseline and self.accuracy is not None:
             lines.append(say("evaluation.changes", language, fixed=len(self.fixed), broken=len(self.broken)))
+        if self.difference:
+            lines.append(self.difference.verdict(self.chief_name(language), language))
+        if self.slices:
+            lines += ["", say("slices.report", language, by=self.basis.by, score=self.chief_name(language))]
+        for name, part in list(self.slices.items())[:LISTED_ROWS]:
+            chief = next((each.describe(language) for each in part.scores.values()), "")
+            beside = part.difference.signed(language) if part.difference else ""
+            lines.append(f"  {name or say('slices.blank', language):22} {part.count:6}  {chief}  {beside}".rstrip())
         if self.cka is not None:
             lines.append("CKA: " + " ".join(f"{value:.3f}" for value in self.cka.tolist()))
         if self.confusion is not None and len(self.labels) > MOST_LABELS_IN_A_MATRIX:
@@ -236,17 +309,15 @@ class Evaluation(Result):
             lines += [f"  {label:22} {' '.join(f'{count:6}' for count in row)}" for label, row in rows]
         if worst := [case for case in self.worst_first[:LISTED_ERRORS] if not case.is_right]:
             lines += ["", say("evaluation.worst", language)]
-            lines += [
-                f"  {each.row:6}  {as_cell(each.label)} → {as_cell(each.predicted)}  {each.text!r}" for each in worst
-            ]
+            spelt = self.scoring.spelt
+            lines += [f"  {each.row:6}  {spelt(each.label)} → {spelt(each.predicted)}  {each.text!r}" for each in worst]
         return "\n".join(lines)
+
+    def chief_name(self, language: str = "en") -> str:
+        return next((say(f"score.{name}", language) for name in self.scores), "")
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name} {each}" for name, each in self.scores.items())
         scores = f"Evaluation of {self.basis.model} on {self.count} examples: {listed}"
         caveats = self.caveats()
         return "\n".join([*caveats, scores] if self.better_reading else [scores, *caveats])
-
-
-def as_cell(value: Any) -> Any:
-    return " ".join(value) if isinstance(value, tuple) else value

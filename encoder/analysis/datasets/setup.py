@@ -99,8 +99,13 @@ class Setup:
         truncate = not of_words if self.wants_truncation is None else self.wants_truncation
         return replace(self, settings=replace(self.settings, truncate=truncate))
 
-    def dataset(self, data: Any, text: Column | None, pair: Column | None, label: Column | None) -> Dataset:
-        return read_dataset(data, text, pair, label, self.checkpoint.limits, self.sheet, self.encoding)
+    def dataset(
+        self, data: Any, text: Column | None, pair: Column | None, label: Column | None, by: Column | None = None
+    ) -> Dataset:
+        others: list[Column] = [] if by is None else [by]
+        if (readout := readout_for(self.checkpoint)).independent:  # each label may have a column of its own
+            others += [*readout.labels, *checked(self.labels)]
+        return read_dataset(data, text, pair, label, self.checkpoint.limits, self.sheet, self.encoding, others)
 
     def scoring(self, dataset: Dataset) -> Scoring:
         return readout_for(self.checkpoint).scoring(None not in (dataset.columns.pair, dataset.columns.label))
@@ -110,6 +115,15 @@ class Setup:
         scoring = self.scoring(dataset)
         labelled = scoring.labelled(dataset, checked(self.labels))
         return self.for_labels(scoring.labels_words), scoring.suited_to(labelled), labelled
+
+    def scored_if_labelled(self, dataset: Dataset) -> tuple["Setup", Scoring, Labelled]:
+        """As `scored`, for a study that can do without labels."""
+        scoring = self.scoring(dataset)
+        if scoring.finds_labels(dataset, checked(self.labels)) or self.labels:
+            return self.scored(dataset)
+        scoring.check_columns(dataset)
+        examples = list(map(scoring.with_stand_in, dataset.examples))
+        return self.for_labels(scoring.labels_words), scoring, Labelled(dataset, examples, has_labels=False)
 
     def basis(self, **facts: Any) -> Basis:
         """Of a study of a table that has not measured a row yet."""
@@ -132,6 +146,7 @@ class Setup:
             empty=dataset.empty,
             unlabelled=labelled.unlabelled,
             skipped_by_label=labelled.skipped,
+            with_none=labelled.with_none,
         )
 
     def check_any_measured(self, basis: Basis) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.data import labels as table_labels
@@ -15,7 +16,8 @@ from encoder.model.pooling import pool
 from encoder.tasks import scores
 from encoder.tasks.estimates import proportion
 from encoder.tasks.readouts.readout import Readout
-from encoder.tasks.scoring import Case, Item, OfNumbers, Scores, Scoring
+from encoder.tasks.readouts.several_labels import SeveralLabels
+from encoder.tasks.scoring import Case, Item, OfNumbers, OfTheWholeText, Scores, Scoring
 
 if TYPE_CHECKING:
     from encoder.tasks.output import BatchOutput
@@ -43,9 +45,9 @@ class Classifier(Readout):
     def scoring(self, has_labelled_pairs: bool) -> Scoring:
         if len(self.labels) == 1:
             return NumberFromTheHead()
-        if self.independent or self.is_score:
+        if self.is_score:
             raise self.cannot_evaluate()
-        return Classification(self.labels)
+        return SeveralLabels(self.labels) if self.independent else Classification(self.labels)
 
 
 class Reranker(Classifier):
@@ -64,18 +66,6 @@ class Regression(Classifier):
         return self.activated(logits)
 
 
-class OfTheWholeText(Scoring):
-    """For a head that reads the pooled text."""
-
-    reads_whole_text = True
-
-    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
-        return output.logits().float().unbind()
-
-    def embedding(self, output: "BatchOutput") -> Tensor:
-        return output.readout.head_input(output.states, output.counted, [])
-
-
 class Classification(OfTheWholeText):
     name = "labels"
 
@@ -91,6 +81,11 @@ class Classification(OfTheWholeText):
 
     def loss(self, example: Example, readings: Sequence[Tensor]) -> Tensor:
         return -readings[0].log_softmax(-1)[self.labels.index(example.label)]
+
+    def decision(self, reading: Tensor) -> Tensor:
+        """The answer's logit minus the runner-up's."""
+        answer, runner_up = one_hot(reading.topk(2).indices, len(self.labels)).float()
+        return answer - runner_up
 
     def scores(self, cases: list[Case]) -> Scores:
         by_label, mean = scores.label_f1([[each.label] for each in cases], [[each.predicted] for each in cases])

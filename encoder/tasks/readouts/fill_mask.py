@@ -51,10 +51,15 @@ class MinimalPairs(Scoring):
 
     name = "minimal_pairs"
     masks_positions = True
+    needs_pair = True
+    needs_labels = False
 
-    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+    def check_columns(self, dataset: Dataset) -> None:
         if dataset.columns.pair is None:
             raise refuse("needs_minimal_pairs")
+
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+        self.check_columns(dataset)
         check_no_labels(given)
         return Labelled(dataset, dataset.examples)
 

@@ -98,6 +98,11 @@ class Readout:
     def pooling(self) -> str:
         return self.checkpoint.pooling or "mean"
 
+    @property
+    def embeds_sentences(self) -> bool:
+        """Whether its answer is an embedding, pooled as its checkpoint says."""
+        return self.checkpoint.pooling is not None and not self.reads_whole_text
+
     def embedding(self, states: Tensor, counted: Tensor) -> Tensor:
         if self.checkpoint.no_embedding:
             raise self.checkpoint.no_embedding.without_traceback()

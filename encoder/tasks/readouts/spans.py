@@ -11,19 +11,8 @@ from torch.nn.functional import pad
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import InputError, quote, refuse
 from encoder.tasks.readouts.readout import Prediction, Readout
+from encoder.tasks.readouts.span_scoring import LONGEST_SPAN, Answering, passage_of, span_of
 from encoder.tasks.scoring import Scoring
-
-LONGEST_SPAN = 30  # tokens
-
-
-def span_of(index: int) -> tuple[int, int]:
-    """A span's first and last token. Spans are numbered by their start, and then by their length."""
-    first, further = divmod(index, LONGEST_SPAN)
-    return first, first + further
-
-
-def passage_of(text: Encoded) -> list[int]:
-    return [at for at in text.positions("text", "unknown", "mask") if text.tokens[at].sentence == 1]
 
 
 class QuestionAnswering(Readout):
@@ -34,7 +23,7 @@ class QuestionAnswering(Readout):
     needs_passage = True
 
     def scoring(self, has_labelled_pairs: bool) -> Scoring:
-        raise self.cannot_evaluate()
+        return Answering()
 
     def predicted_positions(self, text: Encoded) -> Sequence[int | None]:
         return [None] if passage_of(text) else []

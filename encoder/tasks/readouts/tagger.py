@@ -17,7 +17,8 @@ from encoder.data.examples import Dataset, Example
 from encoder.data.label_rules import Given
 from encoder.data.labels import Labelled
 from encoder.errors import refuse
-from encoder.tasks import scores
+from encoder.tasks import differences, scores
+from encoder.tasks.estimates import Estimate
 from encoder.tasks.readouts.readout import Readout
 from encoder.tasks.scoring import Case, Item, Planned, Scores, Scoring
 
@@ -68,9 +69,16 @@ class Tagging(Scoring):
     def marks_entities(self) -> bool:
         return marks_entities(self.labels)
 
-    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+    def check_columns(self, dataset: Dataset) -> None:
         if dataset.columns.pair is not None:
             raise refuse("tags_with_pair")
+
+    def with_stand_in(self, example: Example) -> Example:
+        words = example.words or tuple(example.text.split())
+        return replace(example, text=" ".join(words), words=words, label=tuple(self.labels[0] for _ in words))
+
+    def labelled(self, dataset: Dataset, given: Given) -> Labelled:
+        self.check_columns(dataset)
         return table_labels.in_the_models_spelling(dataset, self.labels, given, of_words=True)
 
     def suited_to(self, labelled: Labelled) -> Scoring:
@@ -110,3 +118,11 @@ class Tagging(Scoring):
 
     def label_pairs(self, case: Case) -> list[tuple[str, str]]:
         return list(zip(case.label, case.predicted, strict=True))
+
+    def difference(self, cases: list[Case], before: list[Case]) -> Estimate:
+        def parts(case: Case) -> tuple[int, int]:
+            if self.marks_entities:
+                return scores.f1_parts(entities(case.label), entities(case.predicted))
+            return sum(ours == theirs for ours, theirs in self.label_pairs(case)), len(case.label)
+
+        return differences.of_ratios(list(map(parts, cases)), list(map(parts, before)))

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from encoder.errors import quote, refuse
+from encoder.ui.events.causes import BackToExamples, BlameExample, OpenQuery, StressWord
 from encoder.ui.events.controls import Bind, OpenLink, PickModel, Pin, Select, SelectCell, Set, SetNumber, ShowExample
 from encoder.ui.events.course import OpenStep, SetLanguage, SolveStep
 from encoder.ui.events.datasets import ApplyPruning, ChooseCell, ChooseFile, Filter, MapLabel, OpenExample, ReadAs
@@ -16,7 +17,8 @@ from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
 Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
 Datasets = ChooseFile | ReadAs | MapLabel | Filter | ChooseCell | OpenExample | ApplyPruning
-ServerEvent = Controls | Datasets | Toggle | Paint | Remove | Jobs | OpenStep | SolveStep | SetLanguage
+Causes = StressWord | BlameExample | BackToExamples | OpenQuery
+ServerEvent = Controls | Datasets | Causes | Toggle | Paint | Remove | Jobs | OpenStep | SolveStep | SetLanguage
 BrowserEvent = SwitchTheme | LogOut | Undo | SaveImage | Download | Copy
 _READER: TypeAdapter[ServerEvent] = TypeAdapter(Annotated[ServerEvent, Field(discriminator="do")])
 

@@ -1,5 +1,6 @@
 """Events of the Dataset tab."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from encoder.ui import dataset_file
 from encoder.ui.events.controls import set_view
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.examples import embeds_sentences
+from encoder.ui.state import MOST_FILES, PageState, Source
 
 LEFT_OUT = -1
 
@@ -22,13 +24,23 @@ class ChooseFile(Event):
     value: Name = ""
 
     def changes(self, context: Context) -> Changes:
-        return with_suited_study(context, {"corpus_file": self.value, "source": {}})
+        return with_suited_study(context, switching_to(context.state, self.value))
+
+
+def switching_to(state: PageState, name: str) -> Changes:
+    """A file is read as it was when last chosen."""
+    known = {each: source for each, source in state.files.items() if each != state.corpus_file}
+    known[state.corpus_file] = state.source
+    source = known.pop(name, Source())
+    return {"corpus_file": name, "source": source, "files": dict(list(known.items())[-MOST_FILES:])}
 
 
 def with_suited_study(context: Context, changes: Changes) -> Changes:
     with suppress(InputError):  # the tab says why
         table = dataset_file.preview(context.host, context.visitor, context.state.change(changes))
-        return changes | {"view.study": dataset_file.suited_study(table)}
+        return changes | {
+            "view.study": dataset_file.suited_study(table, context.screen.model, context.state.view.study)
+        }
     return changes
 
 
@@ -105,18 +117,41 @@ class OpenExample(Event):
 
     do: Literal["open_example"] = "open_example"
     row: int
+    study: Literal["evaluate", "words", "stress", "blame"] = "evaluate"
+    test: Index = 0  # which of the stress tests
 
     def changes(self, context: Context) -> Changes:
-        job = finished(context, "evaluate")
-        if (case := next((each for each in job.result.cases if each.row == self.row), None)) is None:
-            raise refuse("result_gone")
-        request = job.about.request.change(
-            {"text": case.text, "pair": case.pair or "", "truncate": case.row in job.result.cut_rows}
-        )
-        fresh = set_view(tab="explain", token=None, key=None, to=None, side=0, without=[], auto_head=True).values
-        fresh |= set_view(metric="", target="", other="", passages="").values
-        own = about_the_answer(context.host.model(request, context.visitor), request, case)
-        return {"request": request, "listing.opened": self.row, "dropped": ""} | fresh | own
+        job = finished(context, self.study)
+        case = found_case(self.cases_in(job.result), self.row)
+        request = job.about.request.change({"text": case.text, "pair": case.pair or ""})
+        model = context.host.model(request, context.visitor)
+        request = request.change({"truncate": is_too_long(model, request)})
+        own = about_the_answer(model, request, case) if self.study in ("evaluate", "stress") else {}
+        return explaining(request, self.study, self.row) | own
+
+    def cases_in(self, result: Any) -> Iterable[Any]:
+        if self.study == "stress":
+            return [case for test in list(result.tests.values())[self.test :][:1] for case in test.cases]
+        return result.examples if self.study == "blame" else filter(None, result.found)
+
+
+def found_case(cases: Iterable[Any], row: int) -> Any:
+    if (case := next((each for each in cases if each.row == row), None)) is None:
+        raise refuse("result_gone")
+    return case
+
+
+def is_too_long(model: Model, request: Request) -> bool:
+    texts = (
+        [(request.text, request.pair)] if model.readout.reads_whole_text else [(request.text, ""), (request.pair, "")]
+    )
+    return any(model.plan(text, pair=pair, truncate=True).text.truncated for text, pair in texts if text)
+
+
+def explaining(request: Request, study: str, row: int) -> Changes:
+    fresh = set_view(tab="explain", token=None, key=None, to=None, side=0, without=[], auto_head=True).values
+    fresh |= set_view(metric="", target="", other="", passages="").values
+    return {"request": request, "listing.opened": row, "listing.opened_from": study, "dropped": ""} | fresh
 
 
 def about_the_answer(model: Model, request: Request, case: analysis.Case) -> Changes:
@@ -135,7 +170,8 @@ def tokens_of(model: Model, request: Request, text: str) -> list[Any]:
 
 
 def first_wrong_token(model: Model, request: Request, case: analysis.Case) -> int | None:
-    word = next((at for at, tags in enumerate(zip(case.label, case.predicted, strict=True)) if tags[0] != tags[1]), 0)
+    pairs = zip(case.label or case.predicted, case.predicted, strict=True)
+    word = next((at for at, (true, predicted) in enumerate(pairs) if true != predicted), 0)
     start = sum(len(each) + 1 for each in case.text.split(" ")[:word])
     tokens = tokens_of(model, request, case.text)
     return next((at for at, token in enumerate(tokens) if not token.special and token.span[1] > start), None)

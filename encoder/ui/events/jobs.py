@@ -10,7 +10,7 @@ from encoder.errors import one_of, refuse
 from encoder.limits import MB
 from encoder.service import work
 from encoder.service.jobs import Job
-from encoder.service.state import TRAINED, Name, Request
+from encoder.service.state import TRAINED, Name
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import PickModel
 from encoder.ui.events.datasets import ChooseFile
@@ -38,11 +38,16 @@ class Start(Event):
             dataset_file.path_of(context.state.corpus_file)  # which refuses an upload that has expired
         elif None in call.arguments:
             raise refuse("nothing_to_match")
-        other = Request(model=call.settings["against"]) if "against" in call.settings else None
-        context.host.start(Job(context.visitor, self.job, call), work.study, call.request, call, other=other)
+        context.host.start(
+            Job(context.visitor, self.job, call), work.study, call.request, call, others=call.other_models
+        )
         if method := study.fixed.get("method"):
             return {"view.method": method}
-        return {"listing": Listing()} if self.job == "evaluate" else {}
+        if study.about == "example":
+            return {"training_table": context.state.corpus_file}
+        if self.job == "stress":
+            return {"listing.test": None}
+        return {"listing": Listing()} if self.job in ("evaluate", "retrieve") else {}
 
 
 def start_document(screen: Screen) -> Changes:

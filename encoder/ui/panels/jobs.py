@@ -1,6 +1,6 @@
 """A long job on the page: its button, its progress, and what its result was computed on."""
 
-from encoder import Result
+from encoder import STUDIES, Result
 from encoder.service.jobs import Job
 from encoder.ui.events.in_browser import Download
 from encoder.ui.events.jobs import Start, Stop
@@ -60,6 +60,9 @@ def heading(screen: Screen, job: Job, still_holds: bool = False) -> Node:
         )
         for ending in ("csv", "json")
     ]
+    if STUDIES[job.slot].reads_table:
+        everything = Download(kind="results")
+        downloads += [button(screen.say("report"), everything, "#download-results", title=screen.say("report.about"))]
     caveats = [] if job.active else [notice(each) for each in result.caveats(screen.language)]
     if caveats and not result.basis.complete:
         caveats[0]["attributes"]["class"] = "notice partial"

@@ -3,12 +3,16 @@
 import io
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from plotly.graph_objects import Figure
 
-from encoder import STUDIES, analysis, save_trace, views
+from encoder import STUDIES, Evaluation, InputError, analysis, save_trace, views
 from encoder.errors import one_of, refuse
+from encoder.service import work
+from encoder.service.jobs import Job
+from encoder.service.state import TABLE_STUDIES
 from encoder.ui import frame
 from encoder.ui.rendering import parts, picture
 from encoder.ui.rendering.report import as_html, without_sentence
@@ -21,6 +25,7 @@ NAMES = {
     "overview": "heads.json",
     "trace": "trace.safetensors",
     "report": "report.html",
+    "results": "results.html",
     "relations_csv": "relations.csv",
     **{f"{study}_{ending}": f"{study}.{ending}" for study in STUDIES for ending in ("csv", "json")},
     "model": "model.zip",
@@ -40,6 +45,8 @@ def make(screen: Screen, kind: str) -> bytes:
             return screen.once(kind, lambda: written(lambda file: save_trace(screen.trace(), file)))
         case "report":
             return report(screen)
+        case "results":
+            return all_results(screen)
         case "model":
             return written(screen.host.trained(screen.visitor, train.chosen_run(screen)).save)
     study, _, ending = kind.rpartition("_")
@@ -54,6 +61,30 @@ def make(screen: Screen, kind: str) -> bytes:
 def written(write: Callable[[BinaryIO], None]) -> bytes:
     write(file := io.BytesIO())
     return file.getvalue()
+
+
+def all_results(screen: Screen) -> bytes:
+    """Of the Dataset tab, those about the data first."""
+    names = sorted(TABLE_STUDIES, key=lambda name: ("data", "example", "parts").index(STUDIES[name].about))
+    jobs = [job for name in names if (job := screen.job(name)) and not job.active and job.status != "failed"]
+    results = [with_shading(screen, job) if job.slot == "evaluate" else job.result for job in jobs if job.result]
+    if not results:
+        raise refuse("result_gone")
+    return views.dataset_report(*results, language=screen.language).encode(errors="replace")
+
+
+def with_shading(screen: Screen, job: Job) -> Evaluation:
+    """By the model that was evaluated, which may not be the page's any more."""
+    request = job.about.request
+
+    def shade(cases: list[analysis.Case]) -> Any:
+        with suppress(InputError):  # without that model, the report says that its errors are not shaded
+            model = screen.host.model(request, screen.visitor)
+            arguments = work.shade_errors, request, model, job.about, job.result.scoring, cases
+            return screen.once("shading", lambda: screen.host.with_gradient(*arguments))
+        return {}
+
+    return job.result.shaded_by(shade)
 
 
 def overview(screen: Screen) -> Figure:

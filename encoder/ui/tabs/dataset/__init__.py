@@ -1,15 +1,17 @@
 """From one sentence to many: choose the data, and then a question.
 
-Each study of a table has a module of its name here. Its `draw` shows the result. It may also have `controls`, and
+Each study of a table has a module of its name here. Its `draw` shows the result. It may also have `settings`, and
 `still_holds` for a result that a change of the page does not outdate.
 """
 
 from importlib import import_module
 
-from encoder import STUDIES, InputError
+from encoder import STUDIES, InputError, data
 from encoder.service.state import TABLE_STUDIES
 from encoder.ui import dataset_file
+from encoder.ui.events.causes import BackToExamples
 from encoder.ui.events.controls import Bind, Set, set_view
+from encoder.ui.events.event import Event
 from encoder.ui.events.jobs import Start
 from encoder.ui.panels import jobs
 from encoder.ui.rendering import parts
@@ -26,32 +28,49 @@ def draw(screen: Screen) -> list[Node | None]:
     study = screen.view.study
     panel = PANELS[study]
     readout = screen.model.readout
+    found = None
     try:
-        table = source.preview(screen, dataset_file.preview(screen.host, screen.visitor, screen.state))
+        table = source.preview(screen, found := dataset_file.preview(screen.host, screen.visitor, screen.state))
         screen.studies[study] = call_of(screen, study)  # until there is a result, the script shows how to get one
     except InputError as error:
         table = notice(screen.state.explain(error), "error")
-    questions = [
-        button(screen.say(f"study.{name}"), set_view(study=name), f"#study-{name}", aria_pressed=name == study)
-        for name in TABLE_STUDIES
-        if name == study or STUDIES[name].applies(readout)
-    ]
     cut = checkbox(screen.say("study.truncate"), Bind(field="source.cut"), screen.state.source.cut, "#truncate")
     settings = STUDIES[study].settings
     can_be_cut = "truncate" in settings and not ("labels" in settings and readout.labels_each_token)
     controls = el(
         ".row",
         jobs.controls(screen, screen.job(study), screen.say(f"study.{study}.start"), Start(job=study)),
-        hasattr(panel, "controls") and panel.controls(screen),
         can_be_cut and cut,
     )
     return [
         el("section.card#data", source.controls(screen), table),
-        el(".segments", questions),
+        el("#questions", [questions(screen, about, found) for about in ("data", "parts")]),
         el("p.muted", screen.say(f"study.{study}.about"), what_does_not_apply(screen)),
+        (hasattr(panel, "settings") and panel.settings(screen)) or None,
         controls,
         el(f".stack#{study}-result", parts.attempt(screen, lambda: result(screen))),
     ]
+
+
+def questions(screen: Screen, about: str, table: data.Preview | None) -> Node | None:
+    """Those that fit this model and this table. One about an example is asked from that example, and not from here."""
+    chosen = screen.view.study
+
+    def is_listed(name: str) -> bool:
+        is_for_the_table = STUDIES[name].about != "example" and dataset_file.is_offered(name, screen.model, table)
+        return (STUDIES[name].about == "parts") == (about == "parts") and (name == chosen or is_for_the_table)
+
+    def asking(name: str) -> Event:
+        is_way_back = name == "evaluate" and STUDIES[chosen].about == "example"
+        return BackToExamples() if is_way_back else set_view(study=name)
+
+    buttons = [
+        button(screen.say(f"study.{name}"), asking(name), f"#study-{name}", aria_pressed=name == chosen)
+        for name in filter(is_listed, TABLE_STUDIES)
+    ]
+    title = screen.say(f"questions.{about}")
+    group = el(".segments", buttons, role="group", aria_label=title)
+    return el(f".questions#about-{about}", el("span.muted", title), group) if buttons else None
 
 
 def result(screen: Screen) -> list[Node | None]:
@@ -71,11 +90,19 @@ def what_does_not_apply(screen: Screen) -> str | None:
 
 def way_back(screen: Screen) -> Node | None:
     """Above every other tab, once an example has been opened."""
-    row = screen.state.listing.opened
+    row, study = screen.state.listing.opened, screen.state.listing.opened_from
     if row is None or screen.view.tab == "corpus":
         return None
     back = button(
-        screen.say("listing.back"), set_view(tab="corpus", study="evaluate"), ".link#back", data_reveals=f"row-{row}"
+        screen.say("listing.back"),
+        set_view(tab="corpus", study=study),
+        ".link#back",
+        data_reveals=f"row-{row}" if study == "evaluate" else f"{study}-result",
     )
     close = button("×", Set(values={"listing.opened": None}), ".quiet", aria_label=screen.say("dismiss"))
-    return el(".notice#way-back", back, el("span", screen.say("listing.opened", row=row)), close)
+    return el(
+        ".notice#way-back",
+        back,
+        el("span", screen.say("retrieve.opened" if study == "retrieve" else "listing.opened", row=row)),
+        close,
+    )

@@ -1,38 +1,38 @@
 """Where the model is right and wrong: the scores, their charts, and the examples."""
 
+from contextlib import suppress
 from functools import partial
 
-from encoder import Evaluation, analysis, views
+from encoder import Evaluation, InputError, views
 from encoder.service.jobs import Job
-from encoder.ui.events.controls import Bind
+from encoder.ui import dataset_file
+from encoder.ui.events.controls import Bind, Set
 from encoder.ui.events.datasets import Filter
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node, Pick
-from encoder.ui.rendering.tree import button, card, el, field, table
+from encoder.ui.rendering.tree import button, card, el, select, table
 from encoder.ui.screen import Screen
-from encoder.ui.tabs import train
 from encoder.ui.tabs.dataset import listing
+from encoder.ui.tabs.dataset.pieces import baseline_name, interval, model_box, score_tiles, with_buttons
 
 
-def controls(screen: Screen) -> Node:
-    """A second model to compare with."""
-    names = [*screen.host.models.offered, *train.own_models(screen)]
-    box = el(
-        "input#against",
-        type="text",
-        list="other-models",
-        on=Bind(field="view.against"),
-        value=screen.view.against,
-        placeholder=screen.say("evaluate.against.none"),
-        spellcheck=False,
-    )
-    others = [el("option", name) for name in names if name != screen.request.model]
-    return el(".grow", field(screen.say("evaluate.against"), box, ".grow"), el("datalist#other-models", others))
+def settings(screen: Screen) -> Node:
+    """A column to slice by, and a second model to compare with."""
+    options = {"": screen.say("source.none"), "length": screen.say("slices.length")}
+    chosen = ""
+    with suppress(InputError):  # the tab says why
+        found = dataset_file.preview(screen.host, screen.visitor, screen.state)
+        texts = dataset_file.chosen_columns(found, screen.state.source)[:2]
+        options |= {name: name for name in found.columns if name not in texts}
+        chosen = dataset_file.sliced_by(found, screen.view)
+    menu = select(screen.say("slices.by"), Bind(field="view.slice_by"), chosen, options, "#slice-by")
+    return el(".row", menu, model_box(screen, "against", "evaluate.against"))
 
 
 def with_numbers_ready(result: Evaluation) -> Evaluation:
     """They are computed when first read, which should not be on the thread that draws."""
     _ = result.scores, result.plane, result.worst_first, result.baseline and result.baseline.scores
+    _ = [each.difference for each in (result, *result.slices.values())]
     return result
 
 
@@ -42,7 +42,7 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
     chart = partial(parts.chart, screen)
     language = screen.language
     shown = screen.state.listing
-    filters = shown.search, shown.show, shown.true, shown.predicted
+    filters = shown.search, shown.show, shown.true, shown.predicted, shown.slice
     example_map = chart(
         "example-map",
         lambda: views.example_map(result, cases, language=language),
@@ -52,6 +52,7 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
     likeness = partial(views.layer_similarity, result, language=language)
     return [
         scores(screen, result),
+        slices(screen, job, result) if result.slices else None,
         None if result.cka is None else chart("cka", likeness, job.started, ".short"),
         el(".grid", overview(screen, job, result), example_map),
         listing.draw(screen, result, cases),
@@ -78,25 +79,31 @@ def overview(screen: Screen, job: Job, result: Evaluation) -> Node | None:
     return parts.chart(screen, "confusion", build, job.started, pick=pick)
 
 
-def interval(screen: Screen, estimate: analysis.Estimate) -> str:
-    return screen.say("evaluate.interval", low=estimate.low, high=estimate.high)
+def slices(screen: Screen, job: Job, result: Evaluation) -> Node:
+    names = list(result.slices)
+    chosen = screen.state.listing.slice
+    events = [
+        Set(values={"listing.slice": None if name == chosen else name[:300], "listing.page": 0}) for name in names
+    ]
+    title = screen.say("slices")
+    listed = with_buttons(
+        title,
+        views.dataset_tables.slices_table(result, screen.language),
+        events,
+        marked=names.index(chosen) if chosen in names else None,
+        attributes={"data_reveals": "cases"},
+    )
+    build = partial(views.slices, result, language=screen.language)
+    return el(
+        ".grid",
+        any(part.scores for part in result.slices.values()) and parts.chart(screen, "slices", build, job.started),
+        card(title, el("p.muted", screen.say("slices.read")), listed, marks="#slice-list"),
+    )
 
 
 def scores(screen: Screen, result: Evaluation) -> Node:
     baseline = result.baseline
-    is_other_model = baseline and baseline.basis.model != result.basis.model
-    other = baseline.basis.model.split("/")[-1] if baseline and is_other_model else screen.say("evaluate.plain")
-
-    def score(name: str, estimate: analysis.Estimate) -> Node:
-        before = baseline and baseline.scores.get(name)
-        return el(
-            f".score#score-{name}",
-            el("span.muted", screen.say(f"score.{name}")),
-            el("b", f"{estimate.value:.3f}"),
-            el("span.muted", interval(screen, estimate)),
-            before and el("span.before", screen.say("evaluate.before", model=other, value=before.value)),
-        )
-
+    other = baseline_name(screen, result)
     changes = None
     if baseline and result.accuracy is not None:
         counts = {"fixed": len(result.fixed), "broken": len(result.broken)}
@@ -110,7 +117,7 @@ def scores(screen: Screen, result: Evaluation) -> Node:
             for name, count in counts.items()
         ]
         changes = el(".score", el("span.muted", screen.say("evaluate.changes", model=other)), links)
-    tiles = el(".scores", [score(*each) for each in result.scores.items()], changes)
+    tiles = el(".scores", score_tiles(screen, result), changes)
     return card(screen.say("evaluate.scores", count=result.count), tiles, marks="#scores")
 
 

@@ -1,8 +1,9 @@
 """The table of examples: filtered, sorted, and a page at a time."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from encoder import Evaluation, analysis
+from encoder import STUDIES, Evaluation, analysis, views
+from encoder.ui.events.causes import BlameExample
 from encoder.ui.events.controls import Set
 from encoder.ui.events.datasets import Filter, OpenExample
 from encoder.ui.rendering.protocol import Node
@@ -10,7 +11,7 @@ from encoder.ui.rendering.tree import button, card, el, field, select
 from encoder.ui.screen import Screen
 
 PAGE_ROWS = 10
-SHOWN_CHARACTERS = 240
+Row = TypeVar("Row")
 
 
 def chosen_cell(screen: Screen, result: Evaluation) -> tuple[str, str] | None:
@@ -25,6 +26,9 @@ def filtered(screen: Screen, result: Evaluation) -> list[analysis.Case]:
     """The worst first."""
     listing = screen.state.listing
     cases = result.worst_first
+    if part := result.slices.get(listing.slice):  # type: ignore[arg-type]
+        rows = {case.row for case in part.cases}
+        cases = [case for case in cases if case.row in rows]
     if listing.show == "wrong":
         cases = [case for case in cases if not case.is_right]
     elif listing.show != "all":
@@ -39,35 +43,49 @@ def filtered(screen: Screen, result: Evaluation) -> list[analysis.Case]:
 
 def draw(screen: Screen, result: Evaluation, cases: list[analysis.Case]) -> Node:
     listing = screen.state.listing
-    if listing.sort != "error":
-        cases = sorted(cases, key=lambda case: getattr(case, listing.sort) or 0, reverse=listing.reverse)
-    last_page = max(0, len(cases) - 1) // PAGE_ROWS
-    page = min(listing.page, last_page)
-    shown = cases[page * PAGE_ROWS : (page + 1) * PAGE_ROWS]
+    if listing.sort != "error" and (listing.sort != "confidence" or result.accuracy is not None):
+        cases = sorted(
+            cases, key=lambda case: result.scoring.spelt(getattr(case, listing.sort)), reverse=listing.reverse
+        )
+    shown, pages = page_of(screen, cases)
     columns = ["row", "text", "label", "predicted", *(["confidence"] if result.accuracy is not None else [])]
     header = [sorting_header(screen, name) for name in columns]
     if result.baseline:
         header.append(el("th", screen.say("listing.baseline"), scope="col"))
+    if can_be_blamed(screen, result):
+        header.append(el("th", screen.say("listing.cause"), scope="col"))
     rows = el("table", el("thead", el("tr", header)), el("tbody", [row_of(screen, result, case) for case in shown]))
-    first = page * PAGE_ROWS
-    place = screen.say("listing.place", first=first + 1, last=first + len(shown), count=len(cases))
-
-    def turn(name: str, to: int) -> Node:
-        event = Set(values={"listing.page": min(max(to, 0), last_page)})
-        return button(screen.say(f"listing.{name}"), event, f"#{name}-page", aria_disabled=not 0 <= to <= last_page)
-
     return card(
         screen.say("listing"),
         el("p.muted", screen.say("listing.read" if listing.sort == "error" else "listing.read.sorted")),
         controls(screen, result),
         el(".scroll.whole.prose-cells", rows, tabindex=0, role="group", aria_label=screen.say("listing")),
-        el(
-            ".row.navigation",
-            el("span.muted#listed", place if cases else screen.say("listing.nothing"), role="status"),
-            [turn("previous", page - 1), turn("next", page + 1)] if last_page else None,
-        ),
+        pages,
         marks="#cases",
     )
+
+
+def page_of(screen: Screen, rows: list[Row]) -> tuple[list[Row], Node]:
+    """The rows on the open page, and the line that says where it is and turns it."""
+    last_page = max(0, len(rows) - 1) // PAGE_ROWS
+    page = min(screen.state.listing.page, last_page)
+    first = page * PAGE_ROWS
+    shown = rows[first : first + PAGE_ROWS]
+    place = screen.say("listing.place", first=first + 1, last=first + len(shown), count=len(rows))
+
+    def turn(name: str, to: int) -> Node:
+        event = Set(values={"listing.page": min(max(to, 0), last_page)})
+        return button(screen.say(f"listing.{name}"), event, f"#{name}-page", aria_disabled=not 0 <= to <= last_page)
+
+    return shown, el(
+        ".row.navigation",
+        el("span.muted#listed", place if rows else screen.say("listing.nothing"), role="status"),
+        [turn("previous", page - 1), turn("next", page + 1)] if last_page else None,
+    )
+
+
+def can_be_blamed(screen: Screen, result: Evaluation) -> bool:
+    return bool(result.labels) and STUDIES["blame"].applies(screen.model.readout)
 
 
 def controls(screen: Screen, result: Evaluation) -> Node:
@@ -78,12 +96,17 @@ def controls(screen: Screen, result: Evaluation) -> Node:
     show = select(screen.say("listing.show"), Filter(field="show"), listing.show, options, "#show")
     cell = chosen_cell(screen, result)
     let_go = Set(values={"listing.true": None, "listing.predicted": None, "listing.page": 0})
+    whole = Set(values={"listing.slice": None, "listing.page": 0})
     unsort = Set(values={"listing.sort": "error", "listing.reverse": False, "listing.page": 0})
     return el(
         ".row",
         field(screen.say("listing.search"), box, ".grow"),
         result.accuracy is not None and show,
         cell and button(screen.say("listing.cell", true=cell[0], predicted=cell[1]), let_go, ".chip#chosen-cell"),
+        listing.slice in result.slices
+        and button(
+            screen.say("listing.slice", name=listing.slice or screen.say("slices.blank")), whole, ".chip#chosen-slice"
+        ),
         listing.sort != "error" and button(screen.say("listing.worst"), unsort, "#worst-first"),
     )
 
@@ -98,7 +121,7 @@ def sorting_header(screen: Screen, name: str) -> Node:
 
 
 def row_of(screen: Screen, result: Evaluation, case: analysis.Case) -> Node:
-    texts = [el("span", shortened(text), dir="auto") for text in (case.text, case.pair) if text]
+    texts = [el("span", views.dataset_tables.shortened(text), dir="auto") for text in (case.text, case.pair) if text]
     mark = {True: "✓", False: "✗", None: ""}[case.is_right]
     cells: list[Any] = [
         case.row,
@@ -111,20 +134,13 @@ def row_of(screen: Screen, result: Evaluation, case: analysis.Case) -> Node:
     if result.baseline:
         before = result.before.get(case.row)
         cells.append(before and answer(screen, result, case, before.predicted))
+    if can_be_blamed(screen, result):
+        about = screen.say("listing.blame.about", row=case.row)
+        cells.append(button(screen.say("listing.blame"), BlameExample(row=case.row), ".link.blame", title=about))
     marked = ".marked" if case.row == screen.state.listing.opened else ""
     kind = "td.tags" if isinstance(case.label, tuple) else "td"
     return el(f"tr#row-{case.row}{marked}", [el(kind, cell) for cell in cells])
 
 
 def answer(screen: Screen, result: Evaluation, case: analysis.Case, value: Any) -> str:
-    """Of a sentence's tags, only those of the words that the model has wrong."""
-    if isinstance(value, float):
-        return f"{value:.3f}"
-    if not isinstance(value, tuple):
-        return value if result.confusion is not None else screen.say(f"listing.{value}")
-    words = zip(case.text.split(" "), value, case.label, case.predicted, strict=False)
-    return shortened(", ".join(f"{word}: {tag}" for word, tag, true, predicted in words if true != predicted))
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"
+    return views.dataset_tables.answer(result.scoring, case, value, screen.language)

@@ -25,7 +25,8 @@ HEADED_ENDINGS = (".csv", ".tsv", ".xlsx", ".txt")
 def controls(screen: Screen) -> Node:
     name = screen.state.corpus_file
     files = {f"sample:{each}": screen.say(f"corpus.{each}") for each in dataset_file.SAMPLES}
-    files.setdefault(name, Path(name).name)
+    files |= {each: Path(each).name for each in sorted({*screen.state.files, name}) if each not in files}
+    is_for_training = STUDIES[screen.view.study].about == "example"
     may_lack_header = not name.startswith("sample:") and name.lower().endswith(HEADED_ENDINGS)
     header = checkbox(screen.say("source.header"), ReadAs(field="header"), screen.state.source.header, "#has-header")
     is_text = not name.startswith("sample:") and not name.lower().endswith((".xlsx", ".parquet"))
@@ -39,8 +40,12 @@ def controls(screen: Screen) -> Node:
     )
     return el(
         ".row",
-        select(screen.say("corpus.file"), ChooseFile(), name, files, "#corpus-file"),
-        upload(screen.say("corpus.upload"), Upload(kind="corpus"), ",".join(data.FILE_ENDINGS), "#corpus-upload"),
+        select(
+            screen.say("blame.table" if is_for_training else "corpus.file"), ChooseFile(), name, files, "#corpus-file"
+        ),
+        upload(
+            screen.say("corpus.upload"), Upload(kind="corpus"), ",".join([*data.FILE_ENDINGS, ".zip"]), "#corpus-upload"
+        ),
         sheet_menu(screen),
         is_text and encoding,
         may_lack_header and header,
@@ -68,7 +73,7 @@ def preview(screen: Screen, found: data.Preview) -> Node:
     header = [screen.say("listing.row"), *(found.columns[at] for at in shown)]
     job = screen.job(screen.view.study)
     is_measured = (
-        job and job.status == "done" and job.about.arguments[0] == dataset_file.path_of(screen.state.corpus_file)
+        job and job.status == "done" and job.about.argument("table") == dataset_file.path_of(screen.state.corpus_file)
     )
     size = screen.say("source.size", rows=found.count, columns=len(found.columns))
     return el(

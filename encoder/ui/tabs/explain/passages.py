@@ -5,6 +5,7 @@ import torch
 from encoder import InputError, Trace, analysis, views
 from encoder.errors import refuse
 from encoder.service.runnable import Runnable, fit
+from encoder.ui.events.causes import on_one_line
 from encoder.ui.events.controls import Bind, Set
 from encoder.ui.examples import embeds_sentences, retrieval_example
 from encoder.ui.rendering import parts
@@ -79,14 +80,33 @@ def draw(screen: Screen) -> Node | None:
     return el(".grid", inputs, through_the_layers(screen))
 
 
+def judged(screen: Screen) -> dict[str, str]:
+    """For a query that was opened from a retrieval, a mark for each passage: relevant and found, missed, or neither."""
+    listing = screen.state.listing
+    job = screen.job("retrieve") if listing.opened is not None and listing.opened_from == "retrieve" else None
+    queries = job.result.queries if job and job.result else []
+    query = next(
+        (each for each in queries if (each.row, each.text) == (listing.opened, screen.state.request.text)), None
+    )
+    if query is None:
+        return {}
+    found = {on_one_line(each.text): "found" if (each.grade or 0) > 0 else "other" for each in query.retrieved}
+    found |= {on_one_line(each.text): "missed" for each in query.missed}
+    return {text: f"[{screen.say(f'retrieve.mark.{name}')}] " for text, name in found.items()}
+
+
 def ranked(screen: Screen) -> Node | None:
     if (result := ranking(screen)) is None:
         return None
     scores = result.scores.tolist()
     low, high = (0, 1) if result.is_cosine else (min(0, *scores), max(0, *scores))
+    marks = judged(screen)
     entries = [
         button(
-            [el("span", f"{rank}. {result.passages[index]}", dir="auto"), el("b", f"{scores[index]:.3f}")],
+            [
+                el("span", f"{rank}. {marks.get(result.passages[index], '')}{result.passages[index]}", dir="auto"),
+                el("b", f"{scores[index]:.3f}"),
+            ],
             Set(values={"request.pair": result.passages[index], "view.side": 0, "view.without": []}),
             f".guess#passage-{rank}",
             aria_pressed=result.passages[index] == screen.state.request.pair.strip(),

@@ -1,0 +1,44 @@
+"""The words behind a few of an evaluation's errors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from encoder.analysis.attribution.shading import Stretch, stretches_of
+from encoder.analysis.causes.gradients import loss_direction, token_relevance
+from encoder.analysis.datasets.batching import Window, windows
+from encoder.analysis.datasets.evaluating import readings_of
+from encoder.analysis.datasets.setup import Setup
+from encoder.data.examples import Example
+from encoder.tasks.scoring import Case, Scoring
+
+Shading = dict[int, list[list[Stretch]]]  # by row: stretches for each of its texts
+
+
+def shade_errors(setup: Setup, scoring: Scoring, cases: Sequence[Case]) -> Shading:
+    """AttnLRP's relevance for each case's loss, or for its number. A text too long for one gradient is left out."""
+    if scoring.masks_positions:  # such a row is judged by many masked passes, and no one of them explains it
+        return {}
+    setup = replace(setup.for_labels(scoring.labels_words), keeps_layers=True)
+    examples = [Example(each.row, each.text, each.pair, each.label, tuple(each.text.split(" "))) for each in cases]
+    shading: Shading = {}
+    for window in windows(setup, examples, scoring.items):
+        shading |= {examples[index].row: texts for index, texts in shade_window(scoring, window, examples).items()}
+    return shading
+
+
+def shade_window(scoring: Scoring, window: Window, examples: Sequence[Example]) -> Shading:
+    slopes: dict[int, list[Tensor]] = {}
+    for completed in readings_of(scoring, window):
+        slopes |= {index: loss_direction(scoring, examples[index], each[0]) for index, each in completed.items()}
+    found = {}
+    for batch, items, places in window.batches():
+        own = [slopes[index][place] for index, place in places]
+        _, scores = token_relevance(scoring, batch, items, lambda row, _, own=own: own[row])  # type: ignore[misc]
+        for place, item, row in zip(places, items, scores, strict=True):
+            found[place] = stretches_of(item.plan.text, row[: len(item.plan.text)])
+    return {
+        index: [text for place in range(len(items)) for text in found[index, place]]
+        for index, items in window.items.items()
+    }

@@ -1,0 +1,171 @@
+"""The same rows, changed in ways that should not change the answer (Ribeiro et al. 2020)."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from encoder.analysis.causes.changes import Change, change_for
+from encoder.analysis.datasets.batching import Items, windows
+from encoder.analysis.datasets.evaluating import readings_of
+from encoder.analysis.datasets.evaluation import CASE_BYTES
+from encoder.analysis.datasets.paired import Paired
+from encoder.analysis.datasets.setup import Setup, TooLong
+from encoder.analysis.results import Result
+from encoder.catalogue import say
+from encoder.data.examples import Example
+from encoder.data.labels import Labelled
+from encoder.errors import quote, refuse
+from encoder.progress import Progress, Steps
+from encoder.runs.plan import Plan
+from encoder.tasks.estimates import Estimate
+from encoder.tasks.scoring import Case, Scoring
+
+LISTED_FLIPS = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StressTest(Paired):
+    """One change: the `cases` as changed, beside the originals `before`."""
+
+    name: str
+    left_out: int  # rows to which it does not apply
+
+    @cached_property
+    def scores(self) -> dict[str, Estimate]:
+        return self.scoring.scores(self.cases)[0] if self.has_labels else {}
+
+    @cached_property
+    def scores_before(self) -> dict[str, Estimate]:
+        return self.scoring.scores(self.before)[0] if self.has_labels else {}
+
+    def summary(self) -> dict[str, Any]:
+        estimates = {"flip_rate": self.flip_rate, "difference": self.difference}
+        counts = {"flipped": len(self.flips), "fixed": len(self.fixed), "broken": len(self.broken)}
+        return (
+            {"count": self.count, "left_out": self.left_out, **counts}
+            | {name: each and asdict(each) for name, each in estimates.items()}
+            | {"scores": {name: asdict(each) for name, each in self.scores.items()}}
+        )
+
+    def describe(self, language: str = "en") -> str:
+        if not self.flip_rate:
+            return say("stress.nowhere", language)
+        facts = {"flipped": len(self.flips), "count": self.count, "rate": self.flip_rate.describe(language)}
+        sentences = [say("stress.flipped", language, **facts)]
+        if self.difference:
+            score = say(f"score.{next(iter(self.scores))}", language)
+            sentences.append(say("stress.difference", language, score=score, value=self.difference.signed(language)))
+        if self.left_out:
+            sentences.append(say("stress.left_out", language, count=self.left_out))
+        return " ".join(sentences)
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.describe()}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stress(Result):
+    """`stress["typos"]` is that change's `StressTest`. A function goes by itself, or by its name."""
+
+    table_name = "cases"
+    scoring: Scoring
+    originals: dict[int, Case]  # by the example's index
+    changed: dict[str, dict[int, Case]]  # likewise, for each change
+
+    @cached_property
+    def tests(self) -> dict[str, StressTest]:
+        def test(name: str, cases: dict[int, Case]) -> StressTest:
+            now, before = ([side[index] for index in sorted(cases)] for side in (cases, self.originals))
+            return StressTest(self.scoring, now, before, name, left_out=len(self.originals) - len(cases))
+
+        return {name: test(name, cases) for name, cases in self.changed.items()}
+
+    def __getitem__(self, change: Any) -> StressTest:
+        name = change if isinstance(change, str) and change in self.changed else change_for(change).name
+        if name not in self.changed:
+            raise refuse("choice", name="change", value=quote(name), choices=", ".join(self.changed))
+        return self.tests[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.changed)
+
+    @property
+    def nbytes(self) -> int:
+        cases = [case for side in (self.originals, *self.changed.values()) for case in side.values()]
+        return sum(CASE_BYTES + len(each.text) + len(each.pair or "") for each in cases)
+
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each change of each row."""
+        rows = []
+        for test in self.tests.values():
+            flipped = {case.row for case in test.flipped}
+            for now, then in zip(test.cases, test.before, strict=True):
+                cells = {name: self.scoring.spelt(value) for name, value in asdict(now).items()}
+                before = {"original": then.text, "before": self.scoring.spelt(then.predicted)}
+                rows.append({"change": test.name, **cells, **before, "flipped": now.row in flipped})
+        return rows
+
+    def summary(self) -> dict[str, Any]:
+        return {"count": len(self.originals), "changes": {name: test.summary() for name, test in self.tests.items()}}
+
+    def report(self, language: str = "en") -> str:
+        lines = self.notes(language)
+        for name, test in self.tests.items():
+            lines += ["", f"{name}: {test.describe(language)}"]
+            for then, now in test.flips[:LISTED_FLIPS]:
+                first, second = (self.scoring.spelt(each.predicted) for each in (then, now))
+                lines.append(f"  {now.row:6}  {first} → {second}  {now.text!r}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        title = f"Stress of {self.basis.model} on {len(self.originals)} rows"
+        return "\n".join([title, *map(repr, self.tests.values()), *self.caveats()])
+
+
+def changed_example(scoring: Scoring, example: Example, change: Change, seed: int) -> Example | None:
+    """None if the change leaves it as it is, leaves nothing of it, or moves the words that its tags belong to."""
+    text, pair = change.of(example.text, seed), example.pair
+    if pair is not None and not (change.first_text_only or scoring.keeps_pair):
+        pair = change.of(pair, seed)
+    words = tuple(text.split()) if scoring.labels_words else ()
+    if scoring.labels_words:
+        text = " ".join(words) if len(words) == len(example.words) else ""
+    if (text, pair) == (example.text, example.pair) or "" in (text, pair):
+        return None
+    return replace(example, text=text, pair=pair, words=words)
+
+
+def stress_steps(
+    setup: Setup, scoring: Scoring, labelled: Labelled, changes: Sequence[Change], seed: int
+) -> Steps[Stress]:
+    """A row and all its variants are measured together, so a stopped run has every change on the same sample."""
+    examples = labelled.examples
+    variants: dict[int, list[tuple[str | None, Example, int]]] = {}  # by row: the change, its example, its items
+
+    def items_of(example: Example, plan: Callable[..., Plan]) -> Items:
+        items = scoring.items(example, plan)
+        variants[example.row] = [(None, example, len(items))]
+        for change in changes:
+            with suppress(TooLong):
+                if variant := changed_example(scoring, example, change, seed):
+                    items += (own := scoring.items(variant, plan))
+                    variants[example.row].append((change.name, variant, len(own)))
+        return items
+
+    basis = replace(setup.basis_on(labelled), changes=tuple(each.name for each in changes), seed=seed)
+    result = Stress(scoring, {}, {change.name: {} for change in changes}, basis=basis)
+    for window in windows(setup, examples, items_of):
+        basis = basis.counting(too_long=window.too_long)
+        for completed in readings_of(scoring, window):
+            for index, (readings, _) in completed.items():
+                unused = iter(readings)
+                for name, variant, count in variants.pop(examples[index].row):
+                    case = scoring.judged_case(variant, list(islice(unused, count)), labelled.has_labels)
+                    (result.originals if name is None else result.changed[name])[index] = case
+            basis = window.counted(basis, completed)
+            yield Progress(basis.measured + basis.too_long, len(examples), replace(result, basis=basis))
+    setup.check_any_measured(basis)
+    yield Progress(len(examples), len(examples), replace(result, basis=basis))

@@ -1,0 +1,24 @@
+"""How good one query's ranking is, as `trec_eval` defines it. A document is relevant if its grade is above zero."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+TOP = 10
+DEPTH = 100
+NAMES = (f"ndcg@{TOP}", f"mrr@{TOP}", f"recall@{DEPTH}")
+
+
+def discounted_gain(grades: Iterable[float]) -> float:
+    return sum(max(grade, 0) / math.log2(rank + 1) for rank, grade in enumerate(grades, 1))
+
+
+def measures(ranking: Sequence[str], grades: Mapping[str, float]) -> dict[str, float]:
+    """`ranking` has documents' ids, the best first."""
+    found = [grades.get(each, 0) for each in ranking[:DEPTH]]
+    relevant = sorted((grade for grade in grades.values() if grade > 0), reverse=True)
+    if not relevant:
+        return dict.fromkeys(NAMES, 0.0)
+    ndcg = discounted_gain(found[:TOP]) / discounted_gain(relevant[:TOP])
+    reciprocal_rank = next((1 / rank for rank, grade in enumerate(found[:TOP], 1) if grade > 0), 0.0)
+    recall = sum(grade > 0 for grade in found) / len(relevant)
+    return dict(zip(NAMES, (ndcg, reciprocal_rank, recall), strict=True))
