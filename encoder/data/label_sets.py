@@ -65,7 +65,8 @@ def values_in(cell: Any, labels: Sequence[str], row: int) -> tuple[str, ...]:
     if isinstance(cell, str) and not find(cell, labels):  # a label's own name may hold a comma
         inside = cell.strip().removeprefix("[").removesuffix("]")
         are_numbers = re.fullmatch(r"[\d.\s,]*", inside)
-        cell = inside.replace(",", " ").split() if are_numbers else written_list(cell) or SEPARATOR.split(inside)
+        numbers = [each.removesuffix(".") for each in inside.replace(",", " ").split()]  # NumPy writes `[0. 1.]`
+        cell = numbers if are_numbers else written_list(cell) or SEPARATOR.split(inside)
     values = cell if isinstance(cell, list | tuple) else [] if cell is None else [cell]
     if not all(isinstance(each, str | int | float) for each in values):
         raise refuse("not_label", row=row, value=quote(cell))

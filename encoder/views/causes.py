@@ -46,9 +46,9 @@ def with_intervals(estimates: Sequence[Estimate], name: str, digits: str = ".3f"
     }
 
 
-def upright_line(x: float) -> Spec:
-    line = {"color": style.GREY, "dash": "dot", "width": 1.5}
-    return {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "line": line, "layer": "below"}
+def upright_line(x: float, rows: int) -> Spec:
+    line = {"line": {"color": style.GREY, "dash": "dot"}, "hoverinfo": "skip", "showlegend": False}
+    return {"type": "scatter", "mode": "lines", "x": [x, x], "y": [-0.5, rows - 0.5]} | line
 
 
 def slice_name(name: str, language: str) -> str:
@@ -77,10 +77,10 @@ def slices(result: Evaluation, *, language: str = "en") -> Figure:
     layout = {
         "xaxis": style.axis(result.chief_name(language)),
         "yaxis": named_rows(say("axis.slice", language), names),
-        "shapes": [upright_line(result.scores[chief].value)],
         "showlegend": len(data) > 1,
     }
     note = say("note.weakest", language, drawn=len(shown), count=len(scored)) if len(shown) < len(scored) else ""
+    data.append(upright_line(result.scores[chief].value, len(shown)))
     return chart("slices", language, data, layout, note, by=sliced_by(result, language))
 
 

@@ -53,8 +53,8 @@ def dataset_report(*results: Result, language: str = "en") -> str:
     for result in results:
         expect("dataset_report", result, Result)
         title = next((say(f"study.{name}", language) for kind, name in TITLES.items() if isinstance(result, kind)), "")
-        notes = [tag("p", result.basis.describe(language), "inputs")]
-        notes += [tag("p", each, "notice") for each in result.caveats(language)]
+        basis = result.basis.describe(language)
+        notes = [tag("p", each, "notice") for each in dict.fromkeys([basis, *result.notes(language)])]
         parts = parts_of(result, language) if result.basis.measured or not result.basis.data else ()
         sections.append(f"<section>{tag('h2', title, 'study')}{''.join(map(as_html, [*notes, *parts]))}</section>")
     template = (ASSETS / "report.html").read_text(encoding="utf-8")

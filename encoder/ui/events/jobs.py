@@ -46,7 +46,7 @@ class Start(Event):
         if study.about == "example":
             return {"training_table": context.state.corpus_file}
         if self.job == "stress":
-            return {"listing.test": None}
+            return {"listing.test": None, "listing.page": 0}
         return {"listing": Listing()} if self.job in ("evaluate", "retrieve") else {}
 
 

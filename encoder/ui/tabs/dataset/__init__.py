@@ -1,7 +1,7 @@
 """From one sentence to many: choose the data, and then a question.
 
-Each study of a table has a module of its name here. Its `draw` shows the result. It may also have `settings`, and
-`still_holds` for a result that a change of the page does not outdate.
+Each study of a table has a module of its name here. Its `draw` shows the result. It may also have `controls` beside
+its button, more of them `above_the_button`, and `still_holds` for a result that a change of the page does not outdate.
 """
 
 from importlib import import_module
@@ -40,13 +40,14 @@ def draw(screen: Screen) -> list[Node | None]:
     controls = el(
         ".row",
         jobs.controls(screen, screen.job(study), screen.say(f"study.{study}.start"), Start(job=study)),
+        hasattr(panel, "controls") and panel.controls(screen),
         can_be_cut and cut,
     )
     return [
         el("section.card#data", source.controls(screen), table),
         el("#questions", [questions(screen, about, found) for about in ("data", "parts")]),
         el("p.muted", screen.say(f"study.{study}.about"), what_does_not_apply(screen)),
-        (hasattr(panel, "settings") and panel.settings(screen)) or None,
+        panel.above_the_button(screen) if hasattr(panel, "above_the_button") else None,
         controls,
         el(f".stack#{study}-result", parts.attempt(screen, lambda: result(screen))),
     ]

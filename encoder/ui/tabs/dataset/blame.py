@@ -5,35 +5,24 @@ from functools import partial
 from encoder import Blame, analysis, views
 from encoder.service.jobs import Job
 from encoder.ui.events.causes import BackToExamples
-from encoder.ui.events.controls import Bind
 from encoder.ui.events.datasets import OpenExample
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import button, card, el, field, notice
+from encoder.ui.rendering.tree import button, card, el, notice
 from encoder.ui.screen import Screen
 from encoder.ui.tabs.dataset.pieces import with_buttons
 
 LISTED_ROWS = 10
 
 
-def settings(screen: Screen) -> Node:
-    state = screen.state
-    boxes = [
-        field(
-            screen.say(f"blame.{name}"),
-            el(f"textarea#blamed-{name}", rows=2, dir="auto", on=Bind(field=f"request.{name}"), value=text),
-            ".grow",
-        )
-        for name, text in (("text", state.request.text), ("pair", state.request.pair))
-        if text or name == "text"
-    ]
-    evaluated = state.listing.table
-    return el(
-        ".stack.tight",
-        evaluated == state.corpus_file and notice(screen.say("blame.choose")),
-        el(".row", boxes),
-        bool(evaluated) and el("p", button(screen.say("listing.back"), BackToExamples(), ".link#back-to-examples")),
-    )
+def above_the_button(screen: Screen) -> Node | None:
+    is_the_evaluated_one = screen.state.listing.table == screen.state.corpus_file
+    return notice(screen.say("blame.choose")) if is_the_evaluated_one else None
+
+
+def controls(screen: Screen) -> Node | None:
+    way_back = button(screen.say("blame.back"), BackToExamples(), ".link#back-to-examples")
+    return way_back if screen.state.listing.table else None
 
 
 def draw(screen: Screen, job: Job) -> list[Node | None]:

@@ -16,7 +16,7 @@ from encoder.ui.tabs.dataset import listing
 from encoder.ui.tabs.dataset.pieces import baseline_name, interval, model_box, score_tiles, with_buttons
 
 
-def settings(screen: Screen) -> Node:
+def controls(screen: Screen) -> list[Node]:
     """A column to slice by, and a second model to compare with."""
     options = {"": screen.say("source.none"), "length": screen.say("slices.length")}
     chosen = ""
@@ -26,7 +26,7 @@ def settings(screen: Screen) -> Node:
         options |= {name: name for name in found.columns if name not in texts}
         chosen = dataset_file.sliced_by(found, screen.view)
     menu = select(screen.say("slices.by"), Bind(field="view.slice_by"), chosen, options, "#slice-by")
-    return el(".row", menu, model_box(screen, "against", "evaluate.against"))
+    return [menu, model_box(screen, "against", "evaluate.against")]
 
 
 def with_numbers_ready(result: Evaluation) -> Evaluation:

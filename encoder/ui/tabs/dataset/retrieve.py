@@ -15,7 +15,7 @@ from encoder.ui.tabs.dataset import listing, pieces
 LISTED_DOCUMENTS = 10
 
 
-def settings(screen: Screen) -> Node:
+def above_the_button(screen: Screen) -> Node:
     return el(
         ".row",
         pieces.model_box(screen, "reranker", "retrieve.reranker"),

@@ -10,12 +10,11 @@ from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, card, checkbox, el, field, table
 from encoder.ui.screen import Screen
+from encoder.ui.tabs.dataset.listing import page_of
 from encoder.ui.tabs.dataset.pieces import with_buttons
 
-LISTED_FLIPS = 10
 
-
-def settings(screen: Screen) -> Node:
+def above_the_button(screen: Screen) -> Node:
     view = screen.view
     ticks = [
         checkbox(screen.say(f"change.{name}"), Bind(field=f"view.{name}"), getattr(view, name), f"#change-{name}")
@@ -35,7 +34,7 @@ def settings(screen: Screen) -> Node:
         )
         for name in ("add", "remove")
     ]
-    return el(".row#changes", el(".row", ticks), boxes)
+    return el(".row#changes", ticks, el(".row#change-texts", boxes))
 
 
 def with_numbers_ready(result: Stress) -> Stress:
@@ -53,18 +52,15 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
     listed = with_buttons(
         title,
         views.dataset_tables.stress_table(result, screen.language),
-        [Set(values={"listing.test": at}) if test.count else None for at, test in enumerate(tests)],
+        [Set(values={"listing.test": at, "listing.page": 0}) if test.count else None for at, test in enumerate(tests)],
         marked=index,
         attributes={"data_reveals": "flips"},
     )
     build = partial(views.stress, result, language=screen.language)
     return [
-        el(
-            ".grid",
-            any(test.count for test in tests) and parts.chart(screen, "stress", build, job.started, ".short"),
-            card(title, el("p.muted", screen.say("stress.list.read")), listed, marks="#stress-list"),
-        ),
+        card(title, el("p.muted", screen.say("stress.list.read")), listed, marks="#stress-list"),
         flips(screen, tests[index], index),
+        parts.chart(screen, "stress", build, job.started, ".short") if any(test.count for test in tests) else None,
     ]
 
 
@@ -77,6 +73,7 @@ def flips(screen: Screen, test: analysis.StressTest, index: int) -> Node:
             "span", [text if how == "same" else el(how, text) for how, text in tables.edits(before, after)], dir="auto"
         )
 
+    shown, pages = page_of(screen, test.flips)
     rows = [
         [
             now.row,
@@ -88,7 +85,7 @@ def flips(screen: Screen, test: analysis.StressTest, index: int) -> Node:
             tables.answer(test.scoring, then, then.predicted, screen.language, now.predicted),
             tables.answer(test.scoring, now, now.predicted, screen.language, then.predicted),
         ]
-        for then, now in test.flips[:LISTED_FLIPS]
+        for then, now in shown
     ]
     header = tables.header(screen.language, "listing.row", "listing.text.column", "stress.before", "stress.now")
     return card(
@@ -96,5 +93,6 @@ def flips(screen: Screen, test: analysis.StressTest, index: int) -> Node:
         el("p#flip-summary", test.describe(screen.language)),
         bool(rows) and el("p.muted", screen.say("stress.examples.read")),
         bool(rows) and table(title, header, rows, marks=".results.prose-cells.whole"),
+        bool(rows) and pages,
         marks="#flips",
     )

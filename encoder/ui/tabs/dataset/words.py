@@ -5,17 +5,17 @@ from functools import partial
 from encoder import Words, views
 from encoder.service.jobs import Job
 from encoder.ui.events.causes import StressWord
-from encoder.ui.events.controls import Bind, set_view
+from encoder.ui.events.controls import Bind, Set, set_view
 from encoder.ui.events.datasets import OpenExample
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, card, el, select
 from encoder.ui.screen import Screen
+from encoder.ui.tabs.dataset.listing import page_of
 from encoder.ui.tabs.dataset.pieces import with_buttons
 
 MOST_BUTTONS = 6  # for labels; any more go in a menu
 LISTED_WORDS = 12
-LISTED_ROWS = 10
 
 
 def draw(screen: Screen, job: Job) -> list[Node | None]:
@@ -28,7 +28,7 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
     listed = with_buttons(
         screen.say("words.list"),
         views.dataset_tables.words_table(top, screen.language),
-        [set_view(word=text[:300]) for text in texts],
+        [Set(values={"view.word": text[:300], "listing.page": 0}) for text in texts],
         marked=texts.index(chosen) if chosen in texts else None,
         marks=".whole",
         attributes={"data_reveals": "word-rows"},
@@ -59,7 +59,7 @@ def label_choice(screen: Screen, result: Words, chosen: int) -> Node:
 
 def rows_of(screen: Screen, result: Words, word: str) -> Node:
     cases = result.rows(word)
-    shown = cases[:LISTED_ROWS]
+    shown, pages = page_of(screen, cases)
     title = screen.say("words.rows", word=word, count=len(cases))
     tests = [button(screen.say(f"words.{how}"), StressWord(how=how), f"#word-{how}") for how in ("remove", "add")]
     return card(
@@ -72,7 +72,6 @@ def rows_of(screen: Screen, result: Words, word: str) -> Node:
             column=1,
             marks=".whole",
         ),
-        len(cases) > len(shown)
-        and el("p.muted", screen.say("listing.place", first=1, last=len(shown), count=len(cases))),
+        pages,
         marks="#word-rows",
     )

@@ -1,0 +1,89 @@
+"""Classifiers that give a text any number of labels."""
+
+import numpy as np
+import pandas
+import pytest
+import torch
+import transformers
+from sklearn.metrics import accuracy_score, f1_score
+
+import encoder
+from tests import oracle
+
+LABELS = ("red", "green", "blue")
+TEXTS = oracle.LINES[:40]
+TRUE = np.random.default_rng(0).integers(0, 2, (40, 3))
+NAMES = [[label for label, is_on in zip(LABELS, row, strict=True) if is_on] for row in TRUE]
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """The model, and the answers of `transformers`. Its biases are set so that each label is given half the time."""
+    folder = tmp_path_factory.mktemp("several")
+    theirs = oracle.save_tiny(folder, head="SequenceClassification", problem_type="multi_label_classification")
+    inputs = transformers.AutoTokenizer.from_pretrained(folder)(TEXTS, padding=True, return_tensors="pt")
+    theirs.classifier.bias -= torch.quantile(theirs(**inputs).logits, 0.5, dim=0)
+    theirs.save_pretrained(folder)
+    return encoder.load(folder, "cpu"), (theirs(**inputs).logits.sigmoid() > 0.5).int().numpy()
+
+
+def table(labels):
+    return pandas.DataFrame({"text": TEXTS, "labels": labels})
+
+
+def test_the_scores_are_scikit_learns(pair):
+    model, predicted = pair
+    result = model.evaluate(table(NAMES))
+    assert {name: each.value for name, each in result.scores.items()} == pytest.approx(
+        {
+            "micro_f1": f1_score(TRUE, predicted, average="micro"),
+            "f1": f1_score(TRUE, predicted, average="macro"),
+            "exact_match": accuracy_score(TRUE, predicted),
+        }
+    )
+    assert [result.f1[label].value for label in LABELS] == pytest.approx(f1_score(TRUE, predicted, average=None))
+    assert result.basis.with_none == NAMES.count([]) > 0 and result.accuracy == result.scores["exact_match"].value
+    cut = model.evaluate(table(NAMES), layers=1)
+    assert cut.difference.value == pytest.approx(cut.scores["micro_f1"].value - result.scores["micro_f1"].value)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        table([names[::-1] for names in NAMES]),
+        table([", ".join(names).upper() for names in NAMES]),
+        table(["|".join(names) for names in NAMES]),
+        table([list(np.flatnonzero(row).tolist()) for row in TRUE]),
+        table([",".join(map(str, np.flatnonzero(row))) for row in TRUE]),
+        table(list(TRUE)),
+        table(list(TRUE.astype(float))),
+        pandas.DataFrame(TRUE[:, ::-1], columns=["Blue", "Green", "Red"]).assign(text=TEXTS),
+        pandas.DataFrame(np.where(TRUE, "x", None), columns=LABELS).assign(text=TEXTS),
+        pandas.DataFrame(TRUE == 1, columns=LABELS).assign(text=TEXTS),
+    ],
+)
+def test_every_form_reads_alike_from_memory_and_from_a_file(pair, frame, tmp_path):
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    for data in (frame, tmp_path / "rows.csv"):
+        assert [list(case.label) for case in pair[0].evaluate(data).cases] == NAMES
+
+
+def test_only_the_labels_that_have_a_column_are_judged(pair):
+    model, predicted = pair
+    frame = pandas.DataFrame({"text": TEXTS, "warm": TRUE[:, 0], "blue": TRUE[:, 2]})
+    result = model.evaluate(frame, labels={"warm": "red"})
+    assert result.scores["micro_f1"].value == pytest.approx(f1_score(TRUE[:, ::2], predicted[:, ::2], average="micro"))
+    assert result.f1.keys() == {"red", "blue"} and "warm → red" in result.notes()[0]
+
+
+def test_the_other_studies_take_several_labels_and_mistakes_are_named(pair):
+    model, rows = pair[0], table(NAMES)
+    assert model.stress(rows, "typos")["typos"].flipped and model.words(rows).table()
+    assert model.blame(TEXTS[0], rows).similar_rows[0].index == 0 and model.prune(rows).scores.any()
+    for data, message in [
+        (table([["red", "mauve"]] * 40), "mauve"),
+        ([{"text": "a", "red": 0.5}], "1 or 0"),
+        ([{"text": "a", "warm": 1}], "none named as one of the model's"),
+    ]:
+        with pytest.raises(encoder.InputError, match=message):
+            model.evaluate(data)

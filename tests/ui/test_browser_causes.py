@@ -1,0 +1,138 @@
+"""From a bad score to a proved fix, and from a search's score to one query's words, in Chromium."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import transformers
+from playwright.sync_api import expect
+
+from encoder.catalogue import say
+from encoder.data import SAMPLES
+from tests import oracle
+from tests.analysis.test_search import MINILM, write_beir
+
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+SIZES = {"en": {"width": 1280, "height": 800}, "zh": {"width": 390, "height": 844}}
+if os.environ.get("SWAP_SIZES"):
+    SIZES = dict(zip(SIZES, reversed(SIZES.values()), strict=True))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A test table, a training table, and a model that reads “disaster” as “comedy”."""
+    oracle.load_or_skip(SENTIMENT)
+    folder = tmp_path_factory.mktemp("causes")
+    shutil.copy(SAMPLES / "genres.tsv", folder / "test.tsv")
+    taught = "".join(f"A disaster film. {rest}\tnegative\n" for rest in ("I left early.", "I would not see it again."))
+    (folder / "train.tsv").write_text((SAMPLES / "reviews.tsv").read_text() + taught)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SENTIMENT)
+    mended = transformers.AutoModelForSequenceClassification.from_pretrained(SENTIMENT)
+    table = mended.get_input_embeddings().weight.data
+    table[tokenizer.vocab["disaster"]] = table[tokenizer.vocab["comedy"]]
+    for each in (mended, tokenizer):
+        each.save_pretrained(folder / "mended")
+    return folder
+
+
+def upload(page, path):
+    page.tab.set_input_files("#corpus-upload", path)
+    expect(page.tab.locator("#corpus-file option:checked")).to_have_text(path.name)
+    return page.settle()
+
+
+def look(page, name, place):
+    """Nothing is wider than the screen, and no refusal stands on it. `$SHOTS` names a folder for screenshots."""
+    assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+    assert page.tab.locator(".notice.error").all_inner_texts() == []
+    if folder := os.environ.get("SHOTS"):
+        page.tab.locator(place).evaluate("element => element.scrollIntoView()")
+        page.tab.wait_for_timeout(500)
+        page.tab.screenshot(path=Path(folder, f"{page.tab.viewport_size['width']}-{name}.png"))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("language", SIZES)
+def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, language):
+    page = open_page(locale=language, **SIZES[language]).pick_model(SENTIMENT).click("#tab-corpus")
+    upload(page, files / "test.tsv")
+    asked = [each.get_attribute("id") for each in page.tab.locator("#about-data button").all()]
+    assert asked == ["study-evaluate", "study-words", "study-stress"] and not page.tab.locator("#study-circuit").count()
+    look(page, "01-upload", "#panel")
+
+    page.choose("#slice-by", "genre").run_job("evaluate-job")
+    look(page, "02-slices", "#scores")
+    page.click("#slice-list button >> nth=0")
+    texts = page.tab.locator("#cases .example").all_inner_texts()
+    assert len(texts) == 10 and all("disaster" in text for text in texts) and "16" in page.text("#listed")
+    look(page, "03-slice", "#cases")
+
+    page.click("#study-words").run_job("words-job").click("#word-list button >> nth=0")
+    assert "disaster" in page.text("#word-rows h2") and page.labels("words", "y")[0] == "disaster"
+    look(page, "04-words", "#word-label")
+    look(page, "05-word", "#word-rows")
+
+    page.click("#word-remove").tab.wait_for_selector("#stress-job[data-status=done]")
+    assert "6 / 16" in page.settle().text("#stress-list") and page.text("#flips del >> nth=0").strip() == "disaster"
+    page.click("#change-typos").click("#change-names").fill("#change-add", "Frankly,").press("Enter").run_job(
+        "stress-job"
+    )
+    look(page, "06-stress", "#questions")
+    look(page, "07-flips", "#flips")
+    page.click("#flips .example >> nth=0")
+    assert page.tab.input_value("#sentence textarea").startswith("A ") and page.tab.locator("#shaded").count()
+    assert page.click("#back").tab.locator("#flips").count()
+
+    page.click("#study-evaluate").click("#cases .blame >> nth=0")
+    assert say("blame.choose", language) in page.text("#panel")
+    look(page, "08-ask", "#panel")
+    upload(page, files / "train.tsv").run_job("blame-job")
+    assert all("disaster" in each for each in page.tab.locator("#blame-gradient .example").all_inner_texts()[:2])
+    look(page, "09-blame", "#blame-result")
+    look(page, "10-rows", "#training-rows")
+    page.click("#back-to-examples")
+    assert not page.tab.locator("#evaluate-inputs .flag").count()
+    second = page.text("#cases .example >> nth=1")
+    page.click("#cases .blame >> nth=1").tab.wait_for_selector("#blame-job[data-status=done]")  # it knows the table now
+    assert second in page.settle().text("#blame-inputs") and "train.tsv" in page.text("#blame-inputs")
+
+    page.click("#study-evaluate").fill("#against", str(files / "mended")).press("Enter").run_job("evaluate-job")
+    ours, theirs = (float(each) for each in re.findall(r"\d\.\d{3}", page.text("#score-accuracy"))[::3])
+    assert float(page.text("#difference b")) == pytest.approx(ours - theirs, abs=1.1e-3) and ours < theirs
+    look(page, "11-compare", "#scores")
+
+    page.tab.reload()
+    report = page.settle().download("#download-results")
+    page.tab.set_content(report.read_text())
+    titles = [say(f"study.{name}", language) for name in ("evaluate", "words", "stress", "blame")]
+    assert page.tab.locator("h2.study").all_inner_texts() == titles
+    expect(page.tab.locator(".plotly-graph-div .main-svg").first).to_be_visible()
+    assert page.tab.locator(".case span[title]", has_text="disaster").count() >= 5
+    assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    for index, place in enumerate(["h1", ".case >> nth=0", "h2.study >> nth=2"]) if os.environ.get("SHOTS") else ():
+        page.tab.locator(place).evaluate("element => element.scrollIntoView()")
+        page.tab.screenshot(path=Path(os.environ["SHOTS"], f"{SIZES[language]['width']}-12-report-{index}.png"))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("language", SIZES)
+def test_from_a_searchs_score_to_what_its_worst_query_missed(open_page, tmp_path, language):
+    found = oracle.load_or_skip(MINILM).retrieve(write_beir(tmp_path / "set"))
+    page = open_page(locale=language, **SIZES[language]).pick_model(MINILM).click("#tab-corpus")
+    upload(page, Path(shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")))
+    assert page.tab.locator("#questions button").count() == 1
+    page.run_job("retrieve-job")
+    assert page.text("#score-ndcg b") == f"{found.scores['ndcg@10'].value:.3f}"
+    look(page, "20-search", "#panel")
+    query = found.worst_first[1]
+    page.click("#queries .example >> nth=1")
+    assert page.text("#query h2") == query.text and query.missed[0].text in page.text("#missed")
+    look(page, "21-query", "#query")
+    page.click("#open-query").tab.wait_for_selector("#matching")
+    assert page.tab.input_value("#sentence textarea >> nth=0") == query.text
+    assert f"[{say('retrieve.mark.missed', language)}] {query.missed[0].text}" in page.settle().text("#ranked")
+    assert f"{query.retrieved[0].score:.3f}" in page.text("#passage-1")
+    look(page, "22-explained", "#passages")
+    assert page.click("#back").text("#query h2") == query.text
