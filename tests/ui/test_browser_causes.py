@@ -13,6 +13,7 @@ from encoder.catalogue import say
 from encoder.data import SAMPLES
 from tests import oracle
 from tests.analysis.test_search import MINILM, write_beir
+from tests.live import serving
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SIZES = {"en": {"width": 1280, "height": 800}, "zh": {"width": 390, "height": 844}}
@@ -37,6 +38,13 @@ def files(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def two_models(files):
+    with serving("--model", SENTIMENT, "--model", str(files / "mended"), "--device", "cpu") as server:
+        yield server.url
+        assert "Traceback" not in server.log.read_text()
+
+
 def upload(page, path):
     page.tab.set_input_files("#corpus-upload", path)
     expect(page.tab.locator("#corpus-file option:checked")).to_have_text(path.name)
@@ -55,8 +63,8 @@ def look(page, name, place):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("language", SIZES)
-def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, language):
-    page = open_page(locale=language, **SIZES[language]).pick_model(SENTIMENT).click("#tab-corpus")
+def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, two_models, language):
+    page = open_page(two_models, locale=language, **SIZES[language]).click("#tab-corpus")
     upload(page, files / "test.tsv")
     asked = [each.get_attribute("id") for each in page.tab.locator("#about-data button").all()]
     assert asked == ["study-evaluate", "study-words", "study-stress"] and not page.tab.locator("#study-circuit").count()
@@ -98,7 +106,7 @@ def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, 
     page.click("#cases .blame >> nth=1").tab.wait_for_selector("#blame-job[data-status=done]")  # it knows the table now
     assert second in page.settle().text("#blame-inputs") and "train.tsv" in page.text("#blame-inputs")
 
-    page.click("#study-evaluate").fill("#against", str(files / "mended")).press("Enter").run_job("evaluate-job")
+    page.click("#study-evaluate").fill("#against", "local:mended").press("Enter").run_job("evaluate-job")
     ours, theirs = (float(each) for each in re.findall(r"\d\.\d{3}", page.text("#score-accuracy"))[::3])
     assert float(page.text("#difference b")) == pytest.approx(ours - theirs, abs=1.1e-3) and ours < theirs
     look(page, "11-compare", "#scores")

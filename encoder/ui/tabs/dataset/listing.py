@@ -53,7 +53,7 @@ def draw(screen: Screen, result: Evaluation, cases: list[analysis.Case]) -> Node
     if result.baseline:
         header.append(el("th", screen.say("listing.baseline"), scope="col"))
     if can_be_blamed(screen, result):
-        header.append(el("th", screen.say("listing.cause"), scope="col"))
+        header.append(el("th", el("span.cause", screen.say("listing.cause")), scope="col"))
     rows = el("table", el("thead", el("tr", header)), el("tbody", [row_of(screen, result, case) for case in shown]))
     return card(
         screen.say("listing"),
