@@ -63,7 +63,8 @@ def growth(setup, call):
     found = []
     for size, repeats in (("few", 3), ("many", 1)):
         code = f"import encoder, time\n{setup}\nrows = {size}\ntimes = []\n"
-        code += f"for _ in range({repeats}):\n  result = None; model = load(); model.run('a'); start = time.perf_counter()\n"
+        code += f"for _ in range({repeats}):\n  result = model = None; model = load(); model.run('a')\n"
+        code += "  start = time.perf_counter()\n"
         code += f"  result = {call}; times.append(time.perf_counter() - start)\n  if len(times) == 1: mark()\n"
         code += "peaks[1:] = [sorted(times)[len(times) // 2], result.nbytes / 1e6]"
         found.append(in_new_process(code)[1][:3])
@@ -76,7 +77,8 @@ def growth(setup, call):
 
 def with_reviews(folder):
     rows = f"planting.reviews({str(folder / 'sst2-train-part.tsv')!r})[:{FEW_ROWS}]"
-    return f"from tests import shortcut as planting\nfew = {rows}\nmany = few * 10\nload = lambda: encoder.load({SENTIMENT!r}, 'cpu')"
+    setup = f"from tests import shortcut as planting\nfew = {rows}\nmany = few * 10\n"
+    return setup + f"load = lambda: encoder.load({SENTIMENT!r}, 'cpu')"
 
 
 def words(folder):

@@ -16,6 +16,7 @@ from encoder.views.causes import change_name, slice_name
 
 SHOWN_CHARACTERS = 240
 CONTEXT_CHARACTERS = 60
+NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,20 @@ def answer(scoring: Scoring, case: Case, value: Any, language: str, other: Any =
     return shortened(scoring.spelt(value)) or say("listing.none", language)
 
 
+def kept_together(estimate: str) -> str:
+    """A narrow column may break the line before the interval, and not within it."""
+    value, _, interval = estimate.partition(" ")
+    return f"{value} {interval.replace(' ', NO_BREAK)}"
+
+
 def slices_table(result: Evaluation, language: str) -> Table:
     rows = [
         [
             slice_name(name, language),
             f"{part.count:,}",
-            next((each.describe(language) for each in part.scores.values()), "–"),
+            next((kept_together(each.describe(language)) for each in part.scores.values()), "–"),
         ]
-        + ([part.difference.signed(language) if part.difference else "–"] if result.baseline else [])
+        + ([kept_together(part.difference.signed(language)) if part.difference else "–"] if result.baseline else [])
         for name, part in result.slices.items()
     ]
     names = [*header(language, "slices.slice", "table.rows"), result.chief_name(language)]
