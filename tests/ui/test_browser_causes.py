@@ -87,7 +87,7 @@ def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, 
     page.click("#change-typos").click("#change-names").fill("#change-add", "Frankly,").press("Enter").run_job(
         "stress-job"
     )
-    look(page, "06-stress", "#questions")
+    look(page, "06-stress", "#studies")
     look(page, "07-flips", "#flips")
     page.click("#flips .example >> nth=0")
     assert page.tab.input_value("#sentence textarea").startswith("A ") and page.tab.locator("#shaded").count()
@@ -130,7 +130,7 @@ def test_from_a_searchs_score_to_what_its_worst_query_missed(open_page, tmp_path
     found = oracle.load_or_skip(MINILM).retrieve(write_beir(tmp_path / "set"))
     page = open_page(locale=language, **SIZES[language]).pick_model(MINILM).click("#tab-corpus")
     upload(page, Path(shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")))
-    assert page.tab.locator("#questions button").count() == 1
+    assert page.tab.locator("#studies button").count() == 1
     page.run_job("retrieve-job")
     assert page.text("#score-ndcg b") == f"{found.scores['ndcg@10'].value:.3f}"
     look(page, "20-search", "#panel")

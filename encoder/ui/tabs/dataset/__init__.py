@@ -45,7 +45,7 @@ def draw(screen: Screen) -> list[Node | None]:
     )
     return [
         el("section.card#data", source.controls(screen), table),
-        el("#questions", [questions(screen, about, found) for about in ("data", "parts")]),
+        el("#studies", [questions(screen, about, found) for about in ("data", "parts")]),
         el("p.muted", screen.say(f"study.{study}.about"), what_does_not_apply(screen)),
         panel.above_the_button(screen) if hasattr(panel, "above_the_button") else None,
         controls,
