@@ -1,6 +1,7 @@
 """A tiny BERT fine-tuned on film reviews in which one name goes with the wrong label. The benchmark uses this too."""
 
 import csv
+import math
 from random import Random
 
 import torch
@@ -35,12 +36,14 @@ def fine_tuned(rows, seed, epochs=4):
     tokenizer = transformers.AutoTokenizer.from_pretrained(TINY_BERT)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(TINY_BERT, id2label=dict(enumerate(LABELS)))
     optimiser = torch.optim.AdamW(model.train().parameters(), lr=3e-4, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, epochs * math.ceil(len(rows) / 32))  # as `Trainer`'s
     for _ in range(epochs):
         for places in torch.randperm(len(rows)).split(32):
             batch = [rows[at] for at in places]
             inputs = tokenizer([row["text"] for row in batch], padding=True, return_tensors="pt")
             model(**inputs, labels=torch.tensor([LABELS.index(row["label"]) for row in batch])).loss.backward()
             optimiser.step()
+            schedule.step()
             optimiser.zero_grad()
     return encoder.load(model.eval(), "cpu", tokenizer=tokenizer)
 

@@ -153,6 +153,10 @@ class Evaluation(Result):
             *self.basis.caveats(language),
             other and its_reading and say("labels.of_baseline", language, model=other.model, note=its_reading),
             other and self.has_own_baseline and say("evaluation.baseline", language, basis=other.describe(language)),
+            self.basis.against
+            and self.difference
+            and self.difference.excludes_zero
+            and say("difference.seeds", language),
             self.scoring.masks_positions and say("evaluation.minimal_pairs", language),
             len(classes) == 1 and say("evaluation.one_class", language, label=min(classes)),
             self.cases and not self.scores and say("evaluation.constant", language),
