@@ -69,7 +69,8 @@ def read_collection(data: Any, corpus: Any, judgments: Any, split: str | None, r
         raise refuse("collection_parts")
     if corpus is None and is_collection(data):
         with unpacked(Path(os.path.expanduser(data)), split, reading.limits) as (name, files):
-            return replace(from_parts(*files, reading), name=name, part=files[2].stem)
+            queries, documents, judged = files
+            return replace(from_parts(queries, documents, judged, reading), name=name, part=judged.stem)
     if split is not None:
         raise refuse("no_splits")
     return from_pairs(data, reading) if corpus is None else from_parts(data, corpus, judgments, reading)

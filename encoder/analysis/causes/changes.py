@@ -42,7 +42,7 @@ def typos(text: str, random: Random) -> str:
     letters = list(text)
     for word in chosen:
         at = random.randrange(word.start() + 1, word.end() - 2)
-        first, second = text[at : at + 2]
+        first, second = text[at], text[at + 1]
         slips = [first, first + first + second, *([second + first] if first != second else [])]
         letters[at : at + 2] = random.choice(slips), ""
     return "".join(letters)

@@ -73,7 +73,7 @@ class Answering(Scoring):
     def items(self, example: Example, plan: Callable[..., Planned]) -> list[Item[Planned]]:
         """An item's positions are where its window starts in the passage, and the accepted answer's two tokens."""
         passage = example.pair or ""
-        items = []
+        items: list[Item[Planned]] = []
         start = 0
         while True:
             planned = plan(example.text, passage[start:])
