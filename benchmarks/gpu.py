@@ -110,7 +110,8 @@ def jobs(folder, device, rounds):
         "\n".join(sentence(10 + n % 20, n)[:-7] for n in range(16 * rounds))
     )
     grammar, agreement = (encoder.data.SAMPLES / name for name in ("grammar.tsv", "agreement.tsv"))
-    tables = {"corpus": (corpus,), "evaluate": (grammar, None), "prune": (grammar, None), "circuit": (agreement,)}
+    usual_columns = grammar, None, None, None
+    tables = {"corpus": (corpus, None), "evaluate": usual_columns, "prune": usual_columns, "circuit": (agreement,)}
     calls = {name: Call(name, Request(model=""), arguments) for name, arguments in tables.items()}
     for tokens, (name, study) in product((16, 128, 256), encoder.STUDIES.items()):
         if study.passes and not study.reads_table:

@@ -160,6 +160,9 @@ def datasets(folder, device):
         views.circuit_curve(circuit.measure(contrasts, [1])),
     )
     yield next(model.circuit_steps(contrasts, layers=1)).result.to_json()
+    judged = [{"query": each["bad"], "passage": each["text"]} for each in pairs]
+    search = model.retrieve(judged, layers=1)
+    yield search.to_json(), views.queries(search), next(model.retrieve_steps(judged, layers=1)).done
     rows = [{"text": line[:20], "label": n % 2} for n, line in enumerate(oracle.LINES[:12])]
     yield views.probing(model.probe(rows, layers=1)), next(model.probe_steps(rows, layers=1)).done
 
@@ -203,6 +206,20 @@ def heads(folder, device):
         result = model.evaluate(rows, layers=1)
         yield result.to_json(), views.confusion(result), model.prune(rows, layers=1).scores
         yield result.calibration and views.calibration(result)
+    if model.task == "classifier":
+        yield from causes(model, rows)
+
+
+def causes(model, rows):
+    result = model.evaluate(rows, by="length", layers=1)
+    yield views.slices(result), model.shade_errors(result.scoring, result.cases, layers=1)
+    words, stress = model.words(rows, layers=1), model.stress(rows, ["add:sat"], layers=1)
+    yield words.to_json(), stress.to_json(), views.words(words), views.stress(stress), views.change_name("typos")
+    blame = model.blame("a cat", rows, layers=1)
+    yield blame.to_json(), views.blame(blame), len(views.dataset_report(stress)) > 0
+    yield [
+        next(each).done for each in (model.words_steps(rows), model.stress_steps(rows), model.blame_steps("cat", rows))
+    ]
 
 
 USES = [runs, options, questions, explanations, one_trace, corpora, datasets, training, modules]

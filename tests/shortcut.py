@@ -35,7 +35,7 @@ def fine_tuned(rows, seed, epochs=4):
     torch.manual_seed(seed)
     tokenizer = transformers.AutoTokenizer.from_pretrained(TINY_BERT)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(TINY_BERT, id2label=dict(enumerate(LABELS)))
-    optimiser = torch.optim.AdamW(model.train().parameters(), lr=3e-4, fused=True)
+    optimiser = torch.optim.AdamW(model.train().parameters(), lr=6e-4, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, epochs * math.ceil(len(rows) / 32))  # as `Trainer`'s
     for _ in range(epochs):
         for places in torch.randperm(len(rows)).split(32):

@@ -96,7 +96,7 @@ def labelled_task(keys: HeadKeys, config: Json, outputs: int) -> Task:
     if keys.kind == "classifier" and problem == "regression":
         return Task("regression", labels)
     if keys.kind == "classifier" and outputs == 1:
-        return Task("reranker", labels, independent=True)
+        return Task("cross-encoder", labels, independent=True)
     return Task(keys.kind, labels, independent=outputs == 1)
 
 

@@ -96,6 +96,6 @@ class CheckpointConfig(Config):
 class Task:
     """What a model's head predicts."""
 
-    kind: Literal["fill-mask", "tagger", "classifier", "reranker", "regression", "question-answering"]
+    kind: Literal["fill-mask", "tagger", "classifier", "cross-encoder", "regression", "question-answering"]
     labels: tuple[str, ...] = ()  # none where the choice is among tokens or spans
     independent: bool = False  # each label is a yes or no of its own: sigmoid, not softmax

@@ -16,6 +16,7 @@ from sentence_transformers import SentenceTransformer
 
 import encoder
 from encoder.analysis.attribution import relevance
+from encoder.analysis.causes.training_index import TrainingIndexes
 from encoder.catalogue import say
 from encoder.service.host import Host
 from encoder.service.state import View
@@ -66,6 +67,7 @@ def hosted(tiny, tmp_path_factory):
         patch.setattr(methods, "AT_ONCE", {})
         patch.setattr(relevance, "layers_at_once", lambda plan: 1)
         patch.setattr(encoder.Plan, "batch_size", lambda plan, tokens=None: 4)
+        patch.setattr(TrainingIndexes, "get", lambda *_: None)
         host = Host(map(str, models), device="cpu")
         patch.setattr(host.jobs, "start", Gate(host.jobs.start))
         demo = Demo(host)
@@ -90,7 +92,10 @@ def first_that_works(host, folder, study):
         visitor = Visitor(host, f"looking for {study.name}", request__model=model, **TEXT | state).wait()
         if table:
             path = encoder.ui.web.uploads.keep(table, (folder / table).read_bytes(), host.limits)
-            visitor.send({"do": "upload", "kind": "corpus", "value": str(path)}).set(**state)
+            visitor.send({"do": "upload", "kind": "corpus", "value": str(path)})
+            if not visitor.find(f"study-{study.name}"):
+                continue
+            visitor.click(f"study-{study.name}")
         if visitor.find(f"{study.name}-job"):
             job = visitor.click(f"{study.name}-job").wait().find(f"{study.name}-job")
             if job["attributes"]["data-status"] == "done":

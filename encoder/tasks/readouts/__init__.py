@@ -13,7 +13,7 @@ READOUTS: dict[str, type[Readout]] = {
     "fill-mask": FillMask,
     "tagger": Tagger,
     "classifier": Classifier,
-    "reranker": Reranker,
+    "cross-encoder": Reranker,
     "regression": Regression,
     "question-answering": QuestionAnswering,
 }

@@ -7,12 +7,12 @@ from typing import Any, Literal
 from encoder import InputError, Interventions, KnockOut, Model, analysis
 from encoder.errors import refuse, whole_number
 from encoder.service.jobs import Job
-from encoder.service.state import Index, Name, Request
+from encoder.service.state import Index, Name, Request, Source
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import set_view
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.examples import embeds_sentences
-from encoder.ui.state import MOST_FILES, PageState, Source
+from encoder.ui.state import MOST_FILES, PageState
 
 LEFT_OUT = -1
 
