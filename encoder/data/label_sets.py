@@ -21,6 +21,22 @@ def label_columns(dataset: Dataset, labels: Sequence[str], given: Given) -> list
     return [name for name, key in said.items() if (given[key] is not None if key else find(name, labels))]
 
 
+def has_every_label(columns: Sequence[str], labels: Sequence[str]) -> bool:
+    return all(find(label, columns) for label in labels)
+
+
+def with_label_columns(dataset: Dataset, labels: Sequence[str], is_chosen: bool) -> Dataset:
+    """A column for each label wins over one with a usual name, such as `score`. One label's may be chosen alone."""
+    column = dataset.columns.label
+    without_label = replace(dataset, columns=replace(dataset.columns, label=None))
+    if not is_chosen:
+        return without_label if has_every_label(dataset.column_names, labels) else dataset
+    if column and find(column, labels):
+        others = {name: cells for name, cells in dataset.others.items() if name == column or not find(name, labels)}
+        return replace(without_label, others=others)
+    return dataset
+
+
 def matched_sets(dataset: Dataset, labels: Sequence[str], given: Given) -> Labelled:
     """With the reading of its labels, which may hold a question. Each example has a tuple of the table's values."""
     columns = label_columns(dataset, labels, given) if dataset.columns.label is None else []

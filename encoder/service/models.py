@@ -119,6 +119,15 @@ class ModelStore:
     def source(self, name: str) -> str:
         return str(self.folders.get(name, name))
 
+    def listed_as(self, typed: str) -> str:
+        """A folder that the server was started with may be called by its own name or, by a local user, its path."""
+        spellings = {
+            each: name
+            for name, path in self.folders.items()
+            for each in (path.name, *(() if self.public else [str(path)]))
+        }
+        return spellings.get(typed.rstrip("/"), typed)
+
     def allows(self, name: str) -> bool:
         return name in self.offered or not (self.public or name.startswith("local:"))
 

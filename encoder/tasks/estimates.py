@@ -32,6 +32,8 @@ class Estimate:
 
     def reading(self, language: str = "en") -> str:
         """What the interval of a difference shows, in words."""
+        if self.high - self.low >= 2:
+            return say("difference.too_few", language)
         return say(f"difference.{'higher' if self.low > 0 else 'lower' if self.high < 0 else 'unclear'}", language)
 
     def verdict(self, score: str, language: str = "en") -> str:

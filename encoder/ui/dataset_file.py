@@ -51,7 +51,7 @@ def label_reading(host: Host, visitor: str, state: PageState, model: Model) -> a
     if len(model.labels) < 2:
         return None
     table = preview(host, visitor, state)
-    arguments = path_of(state.corpus_file), *chosen_columns(table, state.source)
+    arguments = path_of(state.corpus_file), *chosen_columns(table, state.source, model)
     keywords: dict[str, Any] = file_keywords(state.source) | {
         "sheet": table.sheet,
         "labels": given_labels(state.source, model),
@@ -60,15 +60,21 @@ def label_reading(host: Host, visitor: str, state: PageState, model: Model) -> a
     return host.read_once(visitor, "labels", asked, partial(model.read_labels, *arguments, **keywords))
 
 
-def chosen_columns(table: data.Preview, source: Source) -> tuple[str | None, str | None, str | None]:
+def chosen_columns(table: data.Preview, source: Source, model: Model) -> tuple[str | None, str | None, str | None]:
     """A table that has no usual name for its text starts on the column with the longest cells."""
     lengths = [sum(len(cells[index]) for _, cells in table.rows) for index in range(len(table.columns))]
     longest = table.columns[lengths.index(max(lengths))] if lengths else None
     return (
         source.text or table.usual.text or longest,
         table.usual.pair if source.pair is None else source.pair or None,
-        source.label or table.usual.label,
+        source.label or usual_label(table, model),
     )
+
+
+def usual_label(table: data.Preview, model: Model) -> str | None:
+    """None where each of several labels has a column."""
+    has_sets = model.readout.independent and len(model.labels) > 1
+    return None if has_sets and data.has_every_label(table.columns, model.labels) else table.usual.label
 
 
 def sliced_by(table: data.Preview, view: View) -> str:

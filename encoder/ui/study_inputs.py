@@ -43,15 +43,15 @@ def table_values(screen: Screen) -> dict[str, Any]:
     values = dataset_file.file_keywords(source) | {
         "labels": dataset_file.given_labels(source, screen.model) or None,
         "truncate": None if source.cut else False,  # None leaves it to the study, as a tagger's text cannot be cut
-        "against": view.against.strip() or None,
-        "reranker": view.reranker.strip() or None,
+        "against": screen.host.models.listed_as(view.against.strip()) or None,
+        "reranker": screen.host.models.listed_as(view.reranker.strip()) or None,
         "changes": view.changes,
         "example": request.text,
     }
     with suppress(InputError):  # the tab says why
         values["table"] = dataset_file.path_of(screen.state.corpus_file)
         table = dataset_file.preview(screen.host, screen.visitor, screen.state)
-        columns = dataset_file.chosen_columns(table, source)
+        columns = dataset_file.chosen_columns(table, source, screen.model)
         values |= dict(zip(("text_column", "pair_column", "label_column"), columns, strict=True), sheet=table.sheet)
         values["by"] = dataset_file.sliced_by(table, view) or None
         values["example"] = (request.text, request.pair) if values["pair_column"] else request.text

@@ -130,7 +130,8 @@ def test_a_reading_that_would_score_far_higher_is_named_first():
 
 
 def test_a_second_model_reads_each_row_as_the_first_does(model_with):
-    result = model_with(SENTIMENTS).evaluate(table([0, 1]), against=model_with(SENTIMENTS[::-1]))
+    said = dict(enumerate(SENTIMENTS))
+    result = model_with(SENTIMENTS).evaluate(table([0, 1]), against=model_with(SENTIMENTS[::-1]), labels=said)
     assert labels_of(result.baseline) == labels_of(result) == list(SENTIMENTS)
     unnamed = model_with(SENTIMENTS).evaluate(table([0, 1]), against=model_with(UNNAMED))
     assert "0 → LABEL_0" in unnamed.report()

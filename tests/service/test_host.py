@@ -219,3 +219,12 @@ def test_a_trained_model_is_its_visitors_alone_until_it_is_evicted(host):
     assert "belongs to you alone" in owner.set(panel="link").errors[0]
     host.results.clear()
     assert "not here" in owner.send().errors[0]
+
+
+def test_a_folder_is_known_by_its_own_name_and_only_locally_by_its_path(tiny):
+    folder = tiny().folder
+    local, public = (Host([str(folder)], public=each).models for each in (False, True))
+    assert {local.listed_as(folder.name), local.listed_as(f"{folder}/"), public.listed_as(folder.name)} == {
+        local.default
+    }
+    assert public.listed_as(str(folder)) == str(folder)

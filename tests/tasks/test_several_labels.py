@@ -8,7 +8,10 @@ import transformers
 from sklearn.metrics import accuracy_score, f1_score
 
 import encoder
+from encoder.service.host import Host
+from encoder.ui.web import uploads
 from tests import oracle
+from tests.pages import Visitor, text_of
 
 LABELS = ("red", "green", "blue")
 TEXTS = oracle.LINES[:40]
@@ -87,3 +90,26 @@ def test_the_other_studies_take_several_labels_and_mistakes_are_named(pair):
     ]:
         with pytest.raises(encoder.InputError, match=message):
             model.evaluate(data)
+
+
+def test_a_column_for_each_label_wins_over_a_usual_name_and_a_missing_one_is_said(pair, tmp_path, monkeypatch):
+    model, predicted = pair
+    columns = pandas.DataFrame(TRUE, columns=LABELS).assign(text=TEXTS, score=np.arange(40) % 3)
+    expected = f1_score(TRUE, predicted, average="micro")
+    assert model.evaluate(columns).scores["micro_f1"].value == pytest.approx(expected)
+    alone = model.evaluate(columns, label="green")
+    assert alone.scores["micro_f1"].value == pytest.approx(f1_score(TRUE[:, 1], predicted[:, 1]))
+    assert "not scored: blue, red" in alone.report()
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    (host := Host(device="cpu")).share_model(model)
+    path = uploads.keep("mine.csv", columns.to_csv(index=False).encode(), host.limits)
+    visitor = Visitor(host, view__tab="corpus").send({"do": "upload", "kind": "corpus", "value": str(path)})
+    assert f"{expected:.3f}" in text_of(visitor.click("evaluate-job").wait().find("score-micro_f1"))
+
+
+def test_a_slice_that_rightly_gets_no_label_is_the_strongest(pair):
+    model, predicted = pair
+    is_clean = predicted.sum(1) == 0
+    rows = table([[] if clean else names for clean, names in zip(is_clean, NAMES, strict=True)])
+    slices = model.evaluate(rows.assign(kind=np.where(is_clean, "clean", "other")), by="kind").slices
+    assert list(slices) == ["other", "clean"] and slices["clean"].scores["micro_f1"].value == 1

@@ -93,7 +93,11 @@ def with_phrase(phrase: str, text: str, _: Random) -> str:
 def without_word(word: str, text: str, _: Random) -> str:
     """Wherever it is a whole word, in any letter case."""
     before, after = (re.match(LETTER, end) for end in (word[0], word[-1]))
-    pattern = (f"(?<!{LETTER})" if before else "") + re.escape(word) + (f"(?!{LETTER})" if after else "")
+    pattern = (
+        (f"(?<!{LETTER})" if before else "")
+        + re.sub("['’]", "['’]", re.escape(word))
+        + (f"(?!{LETTER})" if after else "")
+    )
     spans = [each.span() for each in re.finditer(pattern, text, re.IGNORECASE)]
     breaks = word_breaks(text) if spans else {}
     return without(text, [span for span in spans if all(breaks.get(end, True) for end in span)])
@@ -104,7 +108,7 @@ def without(text: str, spans: Iterable[tuple[int, int]]) -> str:
     kept = []
     reached = 0
     for start, end in spans:
-        is_alone = text[start - 1 : start] == " " and not text[end : end + 1].isalnum()
+        is_alone = text[start - 1 : start] == " " and not re.match(r"[\w-]", text[end : end + 1])
         kept.append(text[reached : start - is_alone])
         reached = end
     return "".join([*kept, text[reached:]])

@@ -130,6 +130,8 @@ def changed_example(scoring: Scoring, example: Example, change: Change, seed: in
     text, pair = change.of(example.text, seed), example.pair
     if pair is not None and not (change.first_text_only or scoring.keeps_pair):
         pair = change.of(pair, seed)
+    if scoring.keeps_pair and change.name == "names" and change.of(pair or "", seed) != (pair or "").strip():
+        return None  # the question might no longer be about anybody in its passage
     words = tuple(text.split()) if scoring.labels_words else ()
     if scoring.labels_words:
         text = " ".join(words) if len(words) == len(example.words) else ""

@@ -16,6 +16,7 @@ from encoder.analysis.datasets.evaluation import Evaluation
 from encoder.analysis.datasets.setup import Setup
 from encoder.analysis.datasets.states import cka_steps
 from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.data.label_rules import as_python
 from encoder.data.labels import Labelled
 from encoder.data.table import Column
 from encoder.errors import InputError, refuse
@@ -83,6 +84,7 @@ def with_baseline_steps(
     """The baseline is the other model or, if any option changes the run, the plain one."""
     count = len(labelled.examples)
     other = setup.plain(against)
+    check_same_numbering(labelled, scoring, other)
     stages = 3 if against else 1 if setup.is_plain else 2
     for step in evaluation_steps(setup, scoring, labelled, by):
         result = replace(step.result, basis=replace(step.result.basis, against=against.name if against else None))
@@ -108,10 +110,24 @@ def with_baseline_steps(
             yield in_stage(cka, 2, stages, count, replace(result, cka=cka.result))
 
 
+def check_same_numbering(labelled: Labelled, scoring: Scoring, other: Setup) -> None:
+    """Numbers that mean one label to one model and another to the second would make either look better."""
+    if not labelled.reading or labelled.reading.rule != "positions":
+        return
+    try:
+        its_labels = other.scoring(labelled.dataset).labels
+    except InputError:  # the result says that it cannot be judged
+        return
+    ours, theirs = ([label.casefold() for label in labels] for labels in (scoring.labels, its_labels))
+    if ours != theirs and set(ours) == set(theirs):
+        raise refuse("other_numbering", model=other.checkpoint.name, offer=as_python(labelled.reading.mapping))
+
+
 def relabelled(labelled: Labelled, scoring: Scoring) -> Labelled:
     """For a second model. If it has the first one's names, in whatever order, each row means the same to both."""
     mapping = labelled.reading.mapping if labelled.reading else {}
     try:
-        return scoring.labelled(labelled.dataset, mapping)
+        found = scoring.labelled(labelled.dataset, mapping)
+        return replace(found, reading=labelled.reading) if labelled.reading else found
     except InputError:
         return scoring.labelled(labelled.dataset, {value: None for value, label in mapping.items() if label is None})

@@ -16,6 +16,7 @@ from encoder.analysis.results import Attachment, Result
 from encoder.catalogue import say
 from encoder.data.label_rules import as_python
 from encoder.errors import InputError, expect, refuse
+from encoder.runs.basis import listed
 from encoder.tasks.estimates import Estimate
 from encoder.tasks.scores import Bin, calibration
 from encoder.tasks.scoring import Case, Scores, Scoring
@@ -24,6 +25,7 @@ CASE_BYTES = 300
 LISTED_ROWS = 20
 LISTED_ERRORS = 5
 MOST_LABELS_IN_A_MATRIX = 20
+FEWEST_IN_A_SLICE = 3  # rows, on average
 FEWEST_MENDED = 3  # another reading of the labels is named if it mends this many errors, and half of all
 
 
@@ -93,7 +95,8 @@ class Evaluation(Result):
 
         def weakness(name: str) -> tuple[float, int]:
             chief = next(iter(slices[name].scores.values()), None)
-            return chief.value if chief else np.inf, -slices[name].count
+            is_flawless = slices[name].accuracy == 1  # and yet its F1 is 0, if it has no entity to find
+            return chief.value if chief and not is_flawless else np.inf, -slices[name].count
 
         return {name: slices[name] for name in sorted(slices, key=weakness)}
 
@@ -148,6 +151,8 @@ class Evaluation(Result):
         other = self.baseline and self.baseline.basis
         its_reading = other and other.labels != self.basis.labels and other.label_reading(language)
         classes = {true for true, _ in self._label_pairs}
+        unjudged = sorted(getattr(self.scoring, "unjudged", ()))
+        are_tiny = len(self.slices) > LISTED_ERRORS and self.count < FEWEST_IN_A_SLICE * len(self.slices)
         caveats = [
             values and say("labels.better", language, **values),
             *self.basis.caveats(language),
@@ -157,6 +162,8 @@ class Evaluation(Result):
             and self.difference
             and self.difference.excludes_zero
             and say("difference.seeds", language),
+            unjudged and say("evaluation.unjudged", language, labels=listed(unjudged)),
+            are_tiny and say("slices.tiny", language),
             self.scoring.masks_positions and say("evaluation.minimal_pairs", language),
             len(classes) == 1 and say("evaluation.one_class", language, label=min(classes)),
             self.cases and not self.scores and say("evaluation.constant", language),
@@ -211,9 +218,12 @@ class Evaluation(Result):
     def compared_with(self, other: "Evaluation") -> "Evaluation":
         """With another evaluation of the same table as its baseline, such as one under other settings."""
         expect("compared_with", other, Evaluation)
+        if len(other.found) == len(self.found):  # a file counts its header as a row, and a list has none
+            pairs = zip(self.found, other.found, strict=True)
+            other = replace(other, found=[replace(its, row=ours.row) if ours and its else its for ours, its in pairs])
         result = replace(self, baseline=other, no_baseline=None, cka=None, has_own_baseline=True)
-        pairs = zip(result.paired.cases, result.paired.before, strict=True)
-        are_same = all((ours.text, ours.pair) == (theirs.text, theirs.pair) for ours, theirs in pairs)
+        shared = zip(result.paired.cases, result.paired.before, strict=True)
+        are_same = all((ours.text, ours.pair) == (its.text, its.pair) for ours, its in shared)
         if other.scoring.name != self.scoring.name or not result.paired.count or not are_same:
             raise refuse("other_rows")
         return replace(result, basis=replace(self.basis, against=other.basis.model))
@@ -313,8 +323,10 @@ class Evaluation(Result):
             lines += [f"  {label:22} {' '.join(f'{count:6}' for count in row)}" for label, row in rows]
         if worst := [case for case in self.worst_first[:LISTED_ERRORS] if not case.is_right]:
             lines += ["", say("evaluation.worst", language)]
-            spelt = self.scoring.spelt
-            lines += [f"  {each.row:6}  {spelt(each.label)} → {spelt(each.predicted)}  {each.text!r}" for each in worst]
+            for each in worst:
+                label, predicted = (self.scoring.spelt(one) for one in (each.label, each.predicted))
+                label, predicted = ("∅" if one == "" else one for one in (label, predicted))
+                lines.append(f"  {each.row:6}  {label} → {predicted}  {each.text!r}")
         return "\n".join(lines)
 
     def chief_name(self, language: str = "en") -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.examples import Dataset, read_dataset
 from encoder.data.label_rules import Given, checked
+from encoder.data.label_sets import with_label_columns
 from encoder.data.labels import Labelled
 from encoder.data.table import Column
 from encoder.errors import InputError, quote, refuse, whole_number
@@ -105,7 +106,9 @@ class Setup:
         others: list[Column] = [] if by is None else [by]
         if (readout := readout_for(self.checkpoint)).independent:  # each label may have a column of its own
             others += [*readout.labels, *checked(self.labels)]
-        return read_dataset(data, text, pair, label, self.checkpoint.limits, self.sheet, self.encoding, others)
+        dataset = read_dataset(data, text, pair, label, self.checkpoint.limits, self.sheet, self.encoding, others)
+        has_sets = readout.independent and len(readout.labels) > 1
+        return with_label_columns(dataset, readout.labels, is_chosen=label is not None) if has_sets else dataset
 
     def scoring(self, dataset: Dataset) -> Scoring:
         return readout_for(self.checkpoint).scoring(None not in (dataset.columns.pair, dataset.columns.label))

@@ -1,6 +1,7 @@
 """Rows grouped by the value in a column, or by their length."""
 
 import math
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,13 +16,15 @@ LENGTH = "length"  # in tokens, unless the table has a column of this name
 MOST_SLICES = 200
 MOST_NUMBERS = 20  # a column with more is a measurement, and is cut into ranges
 RANGES = 5
+DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
+DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")  # three digits might be thousands
 
 
 def column_of(dataset: Dataset, by: Column) -> str | None:
     """None stands for the length."""
     name = find_column(dataset.column_names, by)
     if name is None and str(by).strip().lower() != LENGTH:
-        raise refuse("column", wanted=quote(by), columns=quote(", ".join([*dataset.column_names, LENGTH])))
+        raise refuse("column", wanted=quote(by), columns=quote(", ".join(dataset.column_names)))
     return name
 
 
@@ -35,12 +38,22 @@ def cells_of(dataset: Dataset, column: str, examples: Sequence[Example]) -> list
 
 def grouped(cells: Mapping[int, Any], are_lengths: bool = False) -> dict[str, list[int]]:
     """Each slice's keys. Blank cells make the slice `""`, and a list puts its row in several."""
-    blank = [key for key, cell in cells.items() if is_blank(cell) or cell == ()]
-    filled = {key: cell for key, cell in cells.items() if not is_blank(cell) and cell != ()}
-    numbers = {key: as_number(cell) for key, cell in filled.items()}
-    are_many = len(set(numbers.values())) > (RANGES if are_lengths else MOST_NUMBERS)
-    slices = in_ranges(numbers) if are_many and all(map(math.isfinite, numbers.values())) else by_name(filled)
+    filled = {key: cell for key, cell in cells.items() if not is_blank(cell) and cell not in ((), "[]")}
+    blank = [key for key in cells if key not in filled]
+    places = {key: place_on_a_scale(cell) for key, cell in filled.items()}
+    are_many = len(set(places.values())) > (RANGES if are_lengths else MOST_NUMBERS)
+    is_one_scale = set(map(type, places.values())) in ({float}, {str})
+    slices = in_ranges(places) if are_many and is_one_scale else by_name(filled)
     return slices | ({"": blank} if blank else {})
+
+
+def place_on_a_scale(cell: Any) -> float | str | None:
+    """A number, perhaps with a decimal comma; a date with its year first, which sorts as text; or None."""
+    text = str(cell).strip()
+    if date := DATE.match(text):
+        return date[0]
+    number = as_number(text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else cell)
+    return number if math.isfinite(number) else None
 
 
 def by_name(cells: Mapping[int, Any]) -> dict[str, list[int]]:
@@ -55,7 +68,7 @@ def by_name(cells: Mapping[int, Any]) -> dict[str, list[int]]:
     return {spellings[folded].most_common(1)[0][0]: keys for folded, keys in members.items()}
 
 
-def in_ranges(numbers: Mapping[int, float]) -> dict[str, list[int]]:
+def in_ranges(numbers: Mapping[int, Any]) -> dict[str, list[int]]:
     """With about as many rows in each."""
     ordered = sorted(numbers.values())
     tops = sorted({ordered[len(ordered) * part // RANGES - 1] for part in range(1, RANGES + 1)})
@@ -63,4 +76,7 @@ def in_ranges(numbers: Mapping[int, float]) -> dict[str, list[int]]:
     for key, number in numbers.items():
         members[bisect_left(tops, number)].append(key)
     ends = [sorted({min(numbers[key] for key in keys), top}) for keys, top in zip(members, tops, strict=True)]
-    return {"–".join(f"{end:.12g}" for end in both): keys for both, keys in zip(ends, members, strict=True)}
+    return {
+        "–".join(end if isinstance(end, str) else f"{end:.12g}" for end in both): keys
+        for both, keys in zip(ends, members, strict=True)
+    }

@@ -71,6 +71,8 @@ class SeveralLabels(OfTheWholeText):
         ]
         by_label, mean, together = scores.f1_from_counts(counts)
         exact = proportion(sum(bool(each.is_right) for each in cases), len(cases))
+        if not by_label:  # no row has a label and none is given one, which is all right
+            together = mean = exact
         return {"micro_f1": together, "f1": mean, "exact_match": exact}, by_label
 
     def difference(self, cases: list[Case], before: list[Case]) -> Estimate:

@@ -63,7 +63,7 @@ def test_a_list_puts_its_row_in_several_slices_and_a_column_called_length_wins(m
 
 
 def test_a_column_that_is_absent_or_is_an_id_is_refused(model):
-    with pytest.raises(encoder.InputError, match="source, year, length"):
+    with pytest.raises(encoder.InputError, match="label, source, year"):
         model.evaluate_steps(ROWS, by="sauce")
     with pytest.raises(encoder.InputError, match="300 values"):
         model.evaluate([ROWS[0] | {"id": f"row {n}"} for n in range(300)], by="id")
@@ -129,3 +129,32 @@ def test_a_taggers_difference_is_that_of_its_entity_f1(tmp_path):
         for side in (result, result.baseline)
     )
     assert result.difference.value == pytest.approx(now - before) and now != before
+
+
+def test_dates_and_decimal_commas_are_cut_into_ranges_and_tiny_slices_get_a_caveat(model):
+    frame = pandas.DataFrame(ROWS).assign(price=[f"{n},49" for n in range(40)], id=[f"n{n}" for n in range(40)])
+    frame["day"] = pandas.date_range("2024-01-01", periods=40).strftime("%Y-%m-%d")
+    for by, first in {"price": "0.49–7.49", "day": "2024-01-01–2024-01-08"}.items():
+        result = model.evaluate(frame, by=by)
+        assert len(result.slices) == 5 and result.slices[first].count == 8 and not result.caveats()
+    assert "only a row or two" in model.evaluate(frame, by="id").report()
+
+
+def test_a_file_is_compared_with_the_same_rows_in_memory(model, tmp_path):
+    pandas.DataFrame(ROWS).to_csv(tmp_path / "rows.csv", index=False)
+    compared = model.evaluate(ROWS).compared_with(model.evaluate(tmp_path / "rows.csv"))
+    assert compared.paired.count == 40 and compared.difference.value == 0
+
+
+def test_numbers_that_two_models_would_read_differently_are_asked_about(model, tmp_path):
+    oracle.save_tiny(tmp_path, head="SequenceClassification", id2label=dict(enumerate(reversed(COLOURS))))
+    other, numbered = encoder.load(tmp_path, "cpu"), [row | {"label": n % 3} for n, row in enumerate(ROWS)]
+    with pytest.raises(encoder.InputError, match=r"another order.*labels="):
+        model.evaluate(numbered, against=other)
+    named = model.evaluate(numbered, against=other, labels=dict(enumerate(COLOURS)))
+    assert named.baseline.accuracy == other.evaluate(ROWS).accuracy
+    assert "as given" not in model.evaluate(numbered, against=model).report()
+
+
+def test_a_difference_of_a_few_rows_says_that_they_are_too_few():
+    assert "too few" in differences.of_ratios([(1, 1)] * 6, [(0, 1)] * 6).reading()

@@ -47,6 +47,7 @@ def model(tiny):
         ("remove:cat", "Cat, the cat scattered a cat.", ", the scattered a."),
         ("remove:电影", "这部电影很好，电影院不好", "这部很好，电影院不好"),
         ("remove:iphone", "我的iPhone坏了", "我的坏了"),
+        ("remove:don't", "I don’t, so don't-care", "I, so -care"),
         ("remove:!", "wow! no", "wow no"),
         ("remove:a.b", "axb a.b", "axb"),
     ],
@@ -129,3 +130,10 @@ def test_two_lambdas_are_two_tests_and_mistakes_are_named(model):
     ]:
         with pytest.raises(encoder.InputError, match=message):
             model.stress(ROWS[:2], changes)
+
+
+def test_a_name_stays_in_a_question_whose_passage_has_it(tiny):
+    rows = [
+        {"question": "where is mary", "context": f"{who} sat on the mat", "answer": "mat"} for who in ("mary", "she")
+    ]
+    assert [case.index for case in tiny("bert", "QuestionAnswering").ours.stress(rows, ["names"])["names"].cases] == [1]

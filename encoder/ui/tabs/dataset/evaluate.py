@@ -22,7 +22,7 @@ def controls(screen: Screen) -> list[Node]:
     chosen = ""
     with suppress(InputError):  # the tab says why
         found = dataset_file.preview(screen.host, screen.visitor, screen.state)
-        texts = dataset_file.chosen_columns(found, screen.state.source)[:2]
+        texts = dataset_file.chosen_columns(found, screen.state.source, screen.model)[:2]
         options |= {name: name for name in found.columns if name not in texts}
         chosen = dataset_file.sliced_by(found, screen.view)
     menu = select(screen.say("slices.by"), Bind(field="view.slice_by"), chosen, options, "#slice-by")

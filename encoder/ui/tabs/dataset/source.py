@@ -65,7 +65,7 @@ def sheet_menu(screen: Screen) -> Node | None:
 
 def preview(screen: Screen, found: data.Preview) -> Node:
     """The rows fold away once there is a result to look at."""
-    chosen = dataset_file.chosen_columns(found, screen.state.source)
+    chosen = dataset_file.chosen_columns(found, screen.state.source, screen.model)
     shown = [at for at, name in enumerate(found.columns) if at < SHOWN_COLUMNS or name in chosen]
     rows: list[list[object]] = [[row, *(cells[at] for at in shown)] for row, cells in found.rows]
     if found.count > len(rows):
@@ -93,8 +93,8 @@ def column_menus(screen: Screen, found: data.Preview) -> list[Node]:
     if len(found.columns) < 2:
         return []
     menus = []
-    for role, chosen in zip(ROLES, dataset_file.chosen_columns(found, screen.state.source), strict=True):
-        may_be_none = role == "pair" or (role == "label" and not found.usual.label)
+    for role, chosen in zip(ROLES, dataset_file.chosen_columns(found, screen.state.source, screen.model), strict=True):
+        may_be_none = role == "pair" or (role == "label" and not dataset_file.usual_label(found, screen.model))
         options = ({"": screen.say("source.none")} if may_be_none else {}) | {name: name for name in found.columns}
         label = screen.say(f"source.{role}")
         menus.append(select(label, Bind(field=f"source.{role}"), chosen or "", options, f"#{role}-column"))
