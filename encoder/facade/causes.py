@@ -63,7 +63,7 @@ class OnErrors:
         assert isinstance(scoring, OfTheWholeText)
         return words_steps(setup, scoring, labelled)
 
-    words = to_the_end(words_steps, itself, batch_tokens=LARGE_BATCH_TOKENS)
+    words = to_the_end(words_steps, itself)  # in small batches, as a gradient holds all that its pass computed
 
     @study(
         "stress",
@@ -128,7 +128,7 @@ class OnErrors:
         scored = setup.scored(setup.dataset(train, text, pair, label))
         return blame_steps(*scored, first, second, self._training_indexes)
 
-    blame = to_the_end(blame_steps, itself, batch_tokens=LARGE_BATCH_TOKENS)
+    blame = to_the_end(blame_steps, itself)
 
     @study(
         "retrieve",
