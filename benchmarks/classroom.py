@@ -63,7 +63,7 @@ class Answer:
     def differs_from(self, other):
         """A shared pass rounds otherwise, so the numbers are compared and not the bytes."""
         ours, theirs = (json.loads(each.content) for each in (self, other))
-        if ours["state"] != theirs["state"] or ours["picture"]["sentence"] != theirs["picture"]["sentence"]:
+        if ours["state"] != theirs["state"] or ours["scene"]["sentence"] != theirs["scene"]["sentence"]:
             return True
         if abs(weights_in(ours) - weights_in(theirs)).max() > 1e-4:
             return True
@@ -85,7 +85,7 @@ def request_of(name, turn):
 
 
 def weights_in(reply):
-    heads = reply["picture"]["maps"]["heads"].values()
+    heads = reply["scene"]["maps"]["heads"].values()
     return np.stack([np.frombuffer(base64.b64decode(head["weights"]), "<u2") * head["unit"] for head in heads])
 
 

@@ -100,7 +100,7 @@ class Ordinary(Tab):
     def type(self):
         text = self.digits()
         self.set(request__text=text, view__tab="attention", view__layer=1, view__head=0)
-        self.answers.append((text, self.state["request"]["text"], self.picture and self.weights))
+        self.answers.append((text, self.state["request"]["text"], self.scene and self.weights))
 
     def keep_typing(self, is_over):
         pause = PERIOD * self.number / VISITORS

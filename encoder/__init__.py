@@ -18,6 +18,7 @@ from encoder.analysis.results import Result
 from encoder.analysis.retrieval.retrieval import Retrieval
 from encoder.errors import InputError
 from encoder.facade import STUDIES, Circuit, Model, Pruning, Study, TableShape, build, check_save, is_cached, load
+from encoder.inputs.picture import Picture
 from encoder.limits import Limits
 from encoder.model.attention import MultiHeadedAttention
 from encoder.model.config import Config
@@ -32,13 +33,13 @@ from encoder.observing.checks.report import CheckReport
 from encoder.observing.observation import Observation, observe
 from encoder.progress import finish
 from encoder.runs.basis import Basis
-from encoder.runs.interventions import Block, BlockToken, Interventions, KnockOut
+from encoder.runs.interventions import Block, BlockToken, Hide, Interventions, KnockOut
 from encoder.runs.options import Options
 from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace
 from encoder.runs.trace_file import load_trace, save_trace
 from encoder.runs.tracing import run_plans
-from encoder.tasks.metrics import Logit, LogitDifference, LogProbability, Metric, Probability, Similarity
+from encoder.tasks.metrics import Lead, Logit, LogitDifference, LogProbability, Metric, Probability, Similarity
 from encoder.tasks.output import BatchOutput
 from encoder.tasks.readouts import Prediction
 from encoder.training.loop import Recipe, Snapshot, TrainingRun, train, training_steps
@@ -57,9 +58,11 @@ __all__ = [
     "EncoderLayer",
     "Evaluation",
     "FeedForwardLayer",
+    "Hide",
     "InputError",
     "Interventions",
     "KnockOut",
+    "Lead",
     "Limits",
     "LogProbability",
     "Logit",
@@ -72,6 +75,7 @@ __all__ = [
     "Observation",
     "Options",
     "Patching",
+    "Picture",
     "Plan",
     "PositionalEncoding",
     "Prediction",

@@ -15,7 +15,7 @@ from encoder.service.state import Request
 # All but the text may be left out or null.
 OPTIONAL_FIELDS = [
     ("model", str),
-    *((each.name, each.metadata["kind"]) for each in fields(Options)),
+    *((each.name, each.metadata["kind"]) for each in fields(Options) if each.name != "prompts"),
     ("knock_out", list),
 ]
 SIGNATURE = inspect.Signature(
@@ -55,6 +55,8 @@ def answer(host: Host, **arguments: Any) -> dict[str, Any]:
     unshared = {name: given.pop(name) for name in ("mask", "knock_out") if name in given}
     request = Request.parse(given | {"model": given.get("model") or host.models.default})
     model = host.model(request)
+    if model.readout.reads_pictures:  # which would read the text as the path of a file
+        raise refuse("api_pictures", model=quote(request.model))
     plan = model.plan(request.text, **request.options() | unshared)
     maps = plan.layers * model.config.heads
     if maps * len(plan.tokens) ** 2 > host.limits.reply_numbers:

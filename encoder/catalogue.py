@@ -18,5 +18,10 @@ def catalogue(language: str) -> dict[str, str]:
     return {key: words for file in files for key, words in json.loads(file.read_text(encoding="utf-8")).items()}
 
 
+def wording(key: str, is_of_picture: bool) -> str:
+    """A sentence that speaks of words may have a twin, `picture.<key>`, that speaks of patches."""
+    return f"picture.{key}" if is_of_picture and f"picture.{key}" in catalogue("en") else key
+
+
 def say(key: str, language: str = "en", /, **values: object) -> str:
     return catalogue(language)[key].format(**values)

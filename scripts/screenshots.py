@@ -1,4 +1,4 @@
-"""Regenerates docs/images: `python -m scripts.screenshots`. It needs Chromium, and downloads four models."""
+"""Regenerates docs/images: `python -m scripts.screenshots`. It needs Chromium, and downloads five models."""
 
 import io
 
@@ -9,6 +9,7 @@ from benchmarks.common import EMBEDDING, SENTIMENT
 from encoder.catalogue import say
 from encoder.service.models import BERT
 from tests.live import CHROMIUM, ROOT, Page, serving
+from tests.pictures.oracle import VIT
 
 FOLDER = ROOT / "docs" / "images"
 WIDTH = 1366
@@ -31,7 +32,9 @@ def save(page, name, height=HEIGHT):
     page.tab.mouse.move(0, 0)
     page.tab.evaluate("document.activeElement.blur(); document.querySelector('#panel').scrollTo(0, 0)")
     page.tab.wait_for_timeout(1200)  # for the charts to fit, and the last tooltip to go
-    picture_of(page).quantize(dither=Image.Dither.NONE).save(FOLDER / f"{name}.png", optimize=True)
+    image = picture_of(page)
+    has_photograph = page.tab.locator("#picture").count()  # which 256 colours would spoil
+    (image if has_photograph else image.quantize(dither=Image.Dither.NONE)).save(FOLDER / f"{name}.png", optimize=True)
 
 
 def animate(page):
@@ -88,6 +91,8 @@ def main():
         save(retrieval.click("#passages-example").click("#passage-4"), "retrieval", 1450)
         dark = Page(browser, server.url, WIDTH, 900, color_scheme="dark").click("#tab-experiment")
         save(dark.drag("painter", (4, 0), (4, 8), 9), "experiment", 900)
+        seeing = Page(browser, server.url, WIDTH, HEIGHT).pick_model(VIT).click("#first-coffee").click("#tab-explain")
+        save(seeing, "pictures", 860)
         chinese = Page(browser, server.url, WIDTH, HEIGHT, locale="zh-CN")
         save(chinese.from_menu("course", "button >> nth=6"), "chinese")
 

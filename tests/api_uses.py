@@ -14,6 +14,7 @@ from encoder import analysis, views
 from encoder.catalogue import ASSETS
 from tests import oracle
 from tests.oracle import CAPITAL
+from tests.pictures.oracle import CAT, COFFEE, save_tiny
 
 SMALL = encoder.Config(layers=2, heads=2, d_model=16, d_ff=24)
 ITALY = "The capital of Italy is [MASK]."
@@ -222,7 +223,20 @@ def causes(model, rows):
     ]
 
 
-USES = [runs, options, questions, explanations, one_trace, corpora, datasets, training, modules]
+def pictures(folder, device):
+    model = encoder.load(save_tiny(Path(), "siglip").folder, device)
+    options = {"prompts": ["a cat", "a dog"], "mask": "window:1", "interventions": [encoder.Hide([2])]}
+    trace, other = model.run(CAT, **options), model.run(COFFEE, **options)
+    yield trace, trace.with_prompts(["a hat"]).logits, analysis.head_statistics(trace)
+    yield [model.attribute(CAT, method=each, **options) for each in ("gamma_lrp", "gradient_rollout", "occlusion")]
+    scores = analysis.relevance_from(analysis.ascend(trace.plan, "gamma_lrp"), trace).scores
+    yield analysis.last_attention(trace), analysis.stretches_of(trace.text, scores), analysis.head_views(trace, 1)
+    yield analysis.patch_colours(trace, 1), analysis.cosines_from(trace, 1, 1, other), views.overlay(trace, scores)
+    yield views.seen(trace), views.patch_colours(trace, 1), views.patch_cosines(trace, 1, 1)
+    yield model.evaluate(encoder.data.SAMPLES / "shapes.zip", layers=1).accuracy
+
+
+USES = [pictures, runs, options, questions, explanations, one_trace, corpora, datasets, training, modules]
 
 
 def on_the_host(value):

@@ -1,10 +1,12 @@
 import os
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import encoder
 from tests import oracle
+from tests.pictures.oracle import save_tiny as save_tiny_picture_model
 
 # Seeded and quick by default. `FUZZ=5000 pytest tests/test_fuzz.py` draws that many fresh examples for each test.
 EXAMPLES = int(os.environ.get("FUZZ", 0))
@@ -53,3 +55,9 @@ def bert():
 @pytest.fixture(scope="session")
 def small():
     return encoder.build(encoder.Config(layers=3, heads=4, d_model=32, d_ff=48), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tiny_picture_model(tmp_path_factory):
+    """As `tiny`, for each of `tests.pictures.oracle.KINDS`."""
+    return cache(lambda kind="vit": save_tiny_picture_model(tmp_path_factory.mktemp(kind), kind))

@@ -49,7 +49,7 @@ class Visitor:
         self.state = reply["state"]
         self.tree = reply["tree"]
         self.poll = reply["poll"]
-        self.picture = reply["picture"]
+        self.scene = reply["scene"]
         self.selection = reply["selection"]
         self.follows = reply["follows"]
         return self
@@ -85,19 +85,19 @@ class Visitor:
 
     @property
     def tokens(self):
-        return [token["label"] for token in self.picture["sentence"]["tokens"]]
+        return [token["label"] for token in self.scene["sentence"]["tokens"]]
 
     @property
     def head(self):
         """The selected head, as the browser finds it."""
         chosen = self.selection
-        return self.picture["maps"]["heads"][f"{chosen['layer']}.{'mean' if chosen['mean'] else chosen['head']}"]
+        return self.scene["maps"]["heads"][f"{chosen['layer']}.{'mean' if chosen['mean'] else chosen['head']}"]
 
     @property
     def weights(self):
         levels = np.frombuffer(base64.b64decode(self.head["weights"]), "<u2")
         weights = np.where(levels == 65_535, np.nan, levels * self.head["unit"])
-        return torch.tensor(weights).float().view(len(self.picture["maps"]["labels"]), -1)
+        return torch.tensor(weights).float().view(len(self.scene["maps"]["labels"]), -1)
 
     def run_copied_python(self):
         """The variables that the script leaves."""

@@ -45,7 +45,7 @@ def test_every_way_in_takes_every_option_and_gives_the_same_numbers(capsys):
         "dropout_seed": 3,
         "prompt": "the ",
     }
-    assert options.keys() | {"truncate"} == vars(encoder.Options()).keys()
+    assert options.keys() | {"truncate", "prompts"} == vars(encoder.Options()).keys()  # prompts need a picture
     model = encoder.build(device="cpu")
     expected = model.run("a cat", **options).to_json()
     for name in options:

@@ -38,6 +38,8 @@ def url():
 
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
 def test_python_examples_run(page, bert, url, tmp_path, monkeypatch):
+    for name in re.findall(r'encoder\.load\("([\w-]+/[\w.-]+)"\)', PAGES[page]) if page == "docs/pictures.md" else ():
+        oracle.load_or_skip(name)
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in blocks(page, "python"):
@@ -95,7 +97,7 @@ def test_every_public_name_and_hook_is_documented(tiny, small):
         for name in model.hook_names
     }
     public = {*encoder.__all__, *encoder.analysis.__all__, *encoder.data.__all__, *encoder.views.__all__}
-    manual = PAGES["docs/python.md"] + PAGES["docs/datasets.md"]
+    manual = PAGES["docs/python.md"] + PAGES["docs/datasets.md"] + PAGES["docs/pictures.md"]
     assert [name for name in hooks | public if not re.search(rf"[`.]{name}[`(]", manual)] == []
 
 

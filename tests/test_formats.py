@@ -153,3 +153,20 @@ def test_a_version_3_trace_without_its_attention_opens_whole():
     assert (trace.settings.text, trace.settings.mask, trace.layers, trace.heads) == ("3 1 4 1", "causal", 1, 2)
     row = trace.attention_row(0, 1, query=2)
     assert row.tolist() == pytest.approx([0.59437, 0.13498, 0.27065, 0.0, 0.0, 0.0], abs=1e-5)
+
+
+def test_a_version_4_trace_of_a_picture_opens_whole():
+    trace = encoder.load_trace(FROZEN / "trace-4.safetensors")
+    assert (trace.picture.name, trace.grid, trace.tokens[:3]) == ("cat.jpg", (4, 4), ["[CLS]", "0,0", "0,1"])
+    assert (trace.settings.prompts, trace.settings.interventions) == (("a cat", "a dog"), (encoder.Hide([2]),))
+    assert (trace.picture.pixels[:8, 8:16] == 128).all() and trace.picture.pixels[8:].float().std() > 10
+    assert torch.equal(trace.attention[0] > 0, trace.allowed(0)) and not trace.allowed(0)[0, 1, 3]
+    assert trace.predictions()[0].scores[0] == float(trace.logits.max())
+
+
+def test_a_version_1_link_to_a_picture_opens_whole():
+    shared = from_fragment((FROZEN / "link-1-picture.txt").read_text().strip(), LOCAL)
+    request = shared.request
+    assert (request.picture, request.second_picture) == ("sample:rocket.jpg", "sample:cat.jpg")
+    assert (request.prompts, request.interventions) == (("a rocket", "", "火箭"), (encoder.Hide([3, 4], "pair"),))
+    assert (shared.view.method, shared.sample, shared.sample_source.cut) == ("gamma_lrp", "shapes.zip", False)

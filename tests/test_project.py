@@ -21,9 +21,10 @@ MAY_USE_TORCH_PRIVATES = {PACKAGE / "model" / "linear.py", PACKAGE / "model" / "
 ROWS = [
     ("catalogue ctrl_c errors limits progress storage", "filelock"),
     ("model", "torch"),
+    ("inputs", "PIL numpy"),
     ("checkpoints", "transformers tokenizers rjieba safetensors huggingface_hub tqdm"),
     ("data", "conllu pyarrow openpyxl"),
-    ("tasks", "numpy scipy sklearn"),
+    ("tasks", "scipy sklearn"),
     ("runs", ""),
     ("analysis", ""),
     ("facade", ""),

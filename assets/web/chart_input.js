@@ -1,6 +1,6 @@
 // Turns clicks, drags and keys on a chart into events, and marks its chosen cell.
 /** @import { Chooser } from "./connection.js" */
-/** @import { Look } from "./picture.js" */
+/** @import { Look } from "./scene.js" */
 import { behaviourOf, clamp, make } from "./dom.js";
 
 /** A column and a row. @typedef {number[]} Cell */
@@ -65,7 +65,7 @@ export class ChartInput {
     if (!this.plot.layout) return;
     this.cursorMark.hidden = true;
     this.rowMark.hidden = true;
-    if (this.cursor && this.pick?.action === "take_out") {
+    if (this.cursor && this.pick?.action === "take_out" && this.pick.rows === 1) {
       this.mark(this.cursorMark, [this.cursor[0], -Infinity], [this.cursor[0], Infinity]);
     } else if (this.cursor && !this.pick?.by_points) this.mark(this.cursorMark, this.cursor, this.cursor);
     if (this.row !== undefined && this.row >= 0) this.mark(this.rowMark, [0, this.row], [Infinity, this.row]);
@@ -90,10 +90,12 @@ export class ChartInput {
 
   /** @param {Cell} cell */
   choose([column, row]) {
-    const { action, tokens = [] } = this.pick ?? {};
+    const { action, tokens = [], columns = 0, first_patch } = this.pick ?? {};
+    const token = first_patch === undefined ? column : first_patch + row * columns + column;
     if (action === "paint") this.connection.send({ do: "paint", cells: [[row, column]], first: true });
     else if (action === "cell") this.connection.send({ do: "select_cell", query: tokens[row], key: tokens[column] });
-    else if (action === "take_out") this.connection.send({ do: "set", values: { "view.without": [column] } });
+    else if (action === "take_out") this.connection.send({ do: "set", values: { "view.without": [token] } });
+    else if (action === "token") this.connection.send({ do: "select", token });
     else if (action === "confusion") this.connection.send({ do: "confusion", true: row, predicted: column });
     else if (action === "example") this.connection.send({ do: "open_example", row: column });
     else if (action === "prune") this.connection.send({ do: "apply_pruning", count: column });

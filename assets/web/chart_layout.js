@@ -1,6 +1,6 @@
 // Fits a figure's margins and its token labels to the room that it gets, on the screen or in an export.
 /** @import { Figure } from "./charts.js" */
-import { bytesOf, inRows } from "./picture.js";
+import { bytesOf, inRows } from "./scene.js";
 
 const ORDINARY_SENTENCE = 48; // tokens; up to here a chart grows taller rather than lose a label
 const LABEL_PITCH = { least: 10, usual: 11, thinned: 14 }; // pixels from one label to the next
@@ -44,6 +44,18 @@ export function fitMargins({ data, layout }) {
 export function heightForLabels({ yaxis, yaxis2, margin }) {
   const counts = [yaxis, yaxis2].map((axis) => labelsOf(axis).length).filter((count) => count <= ORDINARY_SENTENCE);
   return Math.max(0, ...counts) * LABEL_PITCH.usual + margin.t + margin.b;
+}
+
+/** A picture keeps its shape, and the room that is left over goes into the margins. @param {any} layout with its size */
+export function keepPatchesSquare({ xaxis, yaxis, width, height, margin }) {
+  if (!yaxis.scaleanchor) return;
+  const [columns, rows] = [xaxis, yaxis].map(({ range }) => Math.abs(range[1] - range[0]));
+  const [across, down] = [width - margin.l - margin.r, height - margin.t - margin.b];
+  const side = Math.min(across / columns, down / rows);
+  margin.l += (across - side * columns) / 2;
+  margin.r += (across - side * columns) / 2;
+  margin.b += down - side * rows;
+  yaxis.scaleanchor = false;
 }
 
 /** Labels get smaller, and then fewer, so that they do not overlap. @param {Figure} figure with its size and its margins */

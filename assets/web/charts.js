@@ -1,10 +1,10 @@
 // Draws the figures that Python describes, in the page's colours and at the size that they get.
 /** @import { Chooser } from "./connection.js" */
-/** @import { Look } from "./picture.js" */
+/** @import { Look } from "./scene.js" */
 import { ChartInput, DOUBLE_CLICK_MS } from "./chart_input.js";
-import { fitLabels, fitMargins, heightForLabels } from "./chart_layout.js";
+import { fitLabels, fitMargins, heightForLabels, keepPatchesSquare } from "./chart_layout.js";
 import { behaviourOf, make } from "./dom.js";
-import { weightsOf } from "./picture.js";
+import { weightsOf } from "./scene.js";
 import { routeTo } from "./server.js";
 
 /** Plotly's own types do not know all that its Python side writes. @typedef {{ data: any[], layout: any }} Figure */
@@ -79,6 +79,7 @@ async function render(box, chart) {
   fitMargins(figure);
   box.style.setProperty("--labels-height", `${heightForLabels(layout)}px`);
   layout.height = box.clientHeight;
+  keepPatchesSquare(layout);
   fitLabels(figure);
   chart.surroundings = surroundingsOf(box);
   const isFirst = !chart.plot.layout;

@@ -1,10 +1,10 @@
 // Holds the state, and sends events to Python one round trip at a time, so an older reply never overwrites a newer one.
 /** @import { Bind, Message, Node, PageState, Refusal, Reply, Select, Selection, Sentence, ServerEvent, Undo } from "./protocol" */
-/** @import { WholePicture } from "./picture.js" */
+/** @import { WholeScene } from "./scene.js" */
 import { HeldParts } from "./held.js";
 import { UndoHistory } from "./history.js";
 import { fromLastVisit, keepForNextVisit, memory, NOTEBOOK_PAGE, saveMemory } from "./memory.js";
-import { lookAt } from "./picture.js";
+import { lookAt } from "./scene.js";
 import { ask, requestsAhead } from "./server.js";
 
 /**
@@ -36,7 +36,7 @@ const isTyping = (event) => event.do === "bind" && TEXT_FIELDS.includes(event.fi
 export class Connection {
   visitor = memory[VISITOR];
   /** @type {Reply | null} */ reply = null;
-  /** @type {WholePicture | null} */ picture = null;
+  /** @type {WholeScene | null} */ scene = null;
   /** The tokens of text that the model has not yet run. @type {Sentence | null} */ earlyTokens = null;
   /** @type {PageState | null} */ #state = JSON.parse(memory[STATE] ?? "null");
   /** @type {(ServerEvent | Undo)[]} */ #waiting = JSON.parse(memory[UNANSWERED] ?? "[]");
@@ -140,7 +140,7 @@ export class Connection {
     const { selection: shown, follows } = this.reply;
     const now = this.selection;
     const closesCell = this.#state?.view?.key != null && this.#selects.some(({ head }) => head !== undefined);
-    const lacksHead = this.picture !== null && !lookAt(this.picture, now)?.head;
+    const lacksHead = this.scene !== null && !lookAt(this.scene, now)?.head;
     return closesCell || lacksHead || now.mean !== shown.mean || follows.some((name) => now[name] !== shown[name]);
   }
 
@@ -168,9 +168,9 @@ export class Connection {
     }
     if (before?.account !== answer.state.account) this.#history.clear();
     else if (before && !isUndo) this.#history.record(events, before, answer.state);
-    const { tree, picture } = this.#held.restore(answer);
+    const { tree, scene } = this.#held.restore(answer);
     this.reply = answer;
-    this.picture = picture;
+    this.scene = scene;
     this.#state = answer.state;
     if (!this.#typedAhead()) this.earlyTokens = null;
     this.#remember();

@@ -5,7 +5,7 @@ import { saveChart, saveFigure } from "./chart_images.js";
 import { all, behaviourOf, clamp, composing, make } from "./dom.js";
 import { keepForNextVisit } from "./memory.js";
 import { post, routeTo } from "./server.js";
-import { upload } from "./upload.js";
+import { acceptPictures, upload } from "./upload.js";
 
 /** @type {Record<string, number>} */
 const TOOLBAR_STEPS = { arrowleft: -1, arrowright: 1, arrowup: -10, arrowdown: 10, home: -Infinity, end: Infinity };
@@ -56,12 +56,8 @@ export function listenToControls(root, connection) {
     if (event.do === "number") return act({ ...event, value: target.value ? target.valueAsNumber : null }, control);
     const file = target.files?.[0];
     if (event.do !== "upload" || !file) return;
-    const isTooLarge = file.size > (connection.reply?.upload_bytes ?? 0);
     target.value = "";
-    if (isTooLarge) return act({ do: "too_large" }, control);
-    const answer = await upload(file, connection.visitor);
-    if (!answer) return connection.complain(connection.reply?.upload_failed ?? connection.offline);
-    return "refused" in answer ? connection.complain(answer.refused) : act({ ...event, value: answer.path }, control);
+    return upload(file, event, connection);
   }
 
   /** @param {KeyboardEvent} press */
@@ -124,6 +120,7 @@ export function listenToControls(root, connection) {
   root.addEventListener("painted", revealWhenReady);
   root.addEventListener("painted", openDocumentAtTheChoice);
   root.addEventListener("pointerdown", holdSliderInPlace);
+  acceptPictures(root, connection);
   document.addEventListener("keydown", handleKey);
   for (const type of ["pointerdown", "focusin"]) document.addEventListener(type, closeOtherMenus);
 }

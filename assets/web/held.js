@@ -1,6 +1,6 @@
 // A reply leaves out the parts that have not changed. This keeps them, and puts them back.
 /** @import { Node, Reply, Same } from "./protocol" */
-/** @import { WholePicture } from "./picture.js" */
+/** @import { WholeScene } from "./scene.js" */
 
 export class HeldParts {
   /** By digest. @type {Map<string, unknown>} */
@@ -10,8 +10,8 @@ export class HeldParts {
     return [...this.#parts.keys()];
   }
 
-  /** @param {Reply} reply @returns {{ tree: Node, picture: WholePicture | null }} */
-  restore({ tree, picture }) {
+  /** @param {Reply} reply @returns {{ tree: Node, scene: WholeScene | null }} */
+  restore({ tree, scene }) {
     const before = this.#parts;
     this.#parts = new Map();
 
@@ -31,7 +31,7 @@ export class HeldParts {
 
     return {
       tree: wholeTree(tree),
-      picture: picture && { sentence: whole(picture.sentence), tiles: whole(picture.tiles), maps: whole(picture.maps) },
+      scene: scene && { sentence: whole(scene.sentence), tiles: whole(scene.tiles), maps: whole(scene.maps) },
     };
   }
 }

@@ -9,7 +9,7 @@ const HISTORY = `history${NOTEBOOK_PAGE}`;
 const KEPT_OVER_RELOAD = 30; // steps
 const PAUSE_MS = 2000;
 const MOST_EVENTS = 100; // the server bounds a request, so a very long stroke takes several
-const IN_BURSTS = ["request.text", "request.pair", "request.layers", "request.architecture.layers"];
+const IN_BURSTS = ["request.text", "request.pair", "request.prompts", "request.layers", "request.architecture.layers"];
 
 /** @param {ServerEvent | Undo | undefined} event */
 const continuesStroke = (event) => event?.do === "paint" && !event.first;

@@ -1,12 +1,12 @@
 // The sentence, the map and the selected head, with no server: every number is in the document.
 // Python joins this file and all that it imports into one script, so no two of them may share a top-level name.
 /** @import { HeadMap, Pick as CellPick, ServerEvent, Undo } from "./protocol" */
-/** @import { Look, WholePicture } from "./picture.js" */
+/** @import { Look, WholeScene } from "./scene.js" */
 import { drawChart } from "./charts.js";
 import { all, make, patch, setText } from "./dom.js";
 import { drawLegend, drawMap } from "./map.js";
 import { followNotebook } from "./notebook_frame.js";
-import { inflate, inflated, lookAt, weightsOf } from "./picture.js";
+import { inflate, inflated, lookAt, weightsOf } from "./scene.js";
 import { drawSentence, scrollToToken } from "./sentence.js";
 
 /**
@@ -19,7 +19,7 @@ import { drawSentence, scrollToToken } from "./sentence.js";
 /**
  * What `views/interactive_numbers.py` writes.
  * @typedef {object} Numbers
- * @property {WholePicture} picture
+ * @property {WholeScene} scene
  * @property {{ layer: number, head: number, token: number }} opening
  * @property {Answer[]} answers
  * @property {string} figure
@@ -64,7 +64,7 @@ class InteractiveView {
 
   async draw() {
     const { selection } = this;
-    const look = lookAt(this.numbers.picture, selection);
+    const look = lookAt(this.numbers.scene, selection);
     if (!look?.head) return;
     await inflate(look.head);
     if (selection !== this.selection || !document.body.clientWidth) return; // overtaken, or in a hidden cell
@@ -118,7 +118,7 @@ class InteractiveView {
   }
 }
 
-/** @param {WholePicture} picture */
+/** @param {WholeScene} scene */
 function numberTheMap({ tiles: { layers, heads } }) {
   one("#overview").style.cssText = `--layers: ${layers}; --heads: ${heads}`;
   for (let layer = 0; layer < layers; layer++) {
@@ -140,7 +140,7 @@ const plotlyStarted = inflated(one("#plotly").textContent)
   .text()
   .then((textContent) => document.head.append(make("script", { textContent })));
 const view = new InteractiveView(JSON.parse(one("#numbers").textContent));
-numberTheMap(view.numbers.picture);
+numberTheMap(view.numbers.scene);
 followNotebook();
 new ResizeObserver(() => requestAnimationFrame(() => view.draw())).observe(document.body);
 view.draw();

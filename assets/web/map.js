@@ -1,10 +1,10 @@
 // The heads on the map of the model: a small picture of each, which selects it.
 /** @import { Tiles } from "./protocol" */
 /** @import { Chooser } from "./connection.js" */
-/** @import { Look } from "./picture.js" */
+/** @import { Look } from "./scene.js" */
 import { imageOf, levelOf } from "./colours.js";
 import { clamp, make } from "./dom.js";
-import { bytesOf } from "./picture.js";
+import { bytesOf } from "./scene.js";
 
 const GAP = 2; // pixels between tiles
 /** @type {Record<string, [number, number]>} */

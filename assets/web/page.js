@@ -5,7 +5,7 @@ import { listenToControls } from "./controls.js";
 import { all, behaviourOf, make, patch, setText } from "./dom.js";
 import { drawLegend, drawMap } from "./map.js";
 import { fromLastVisit, NOTEBOOK_PAGE, NOTEBOOK_ROUTE } from "./memory.js";
-import { lookAt } from "./picture.js";
+import { lookAt } from "./scene.js";
 import { drawSentence } from "./sentence.js";
 
 // The sentence also writes the line on what its token reads.
@@ -48,7 +48,7 @@ export function start(container) {
   });
 
   function drawWidgets() {
-    const look = lookAt(connection.picture, connection.selection);
+    const look = lookAt(connection.scene, connection.selection);
     if (!look) return null;
     for (const element of all(root, "[data-drawn-here]")) {
       const { widget, shows } = behaviourOf(element);
@@ -68,7 +68,7 @@ export function start(container) {
     for (const box of boxes.filter((box) => !first.includes(box))) {
       await new Promise((resume) => setTimeout(resume, 30));
       if (connection.hasUnsentInput) return;
-      if (box.isConnected) await drawChart(box, lookAt(connection.picture, connection.selection), connection);
+      if (box.isConnected) await drawChart(box, lookAt(connection.scene, connection.selection), connection);
     }
   }
 

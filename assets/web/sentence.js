@@ -1,9 +1,9 @@
-// The tokens. Point at one, and those that it reads in the selected head light up.
-/** @import { Sentence } from "./protocol" */
+// The tokens, as words or as the patches of a picture. Point at one, and those that it reads in the selected head light up.
+/** @import { Grid, Sentence } from "./protocol" */
 /** @import { Chooser } from "./connection.js" */
-/** @import { Look } from "./picture.js" */
+/** @import { Look } from "./scene.js" */
 import { all, clamp, make, setText } from "./dom.js";
-import { weightsOf } from "./picture.js";
+import { weightsOf } from "./scene.js";
 
 const SHORT = 32; // tokens; a longer text is set as prose
 const FAINTEST = 0.02;
@@ -30,6 +30,7 @@ class SentenceWidget {
   /** @type {Sentence | null} */ shown = null;
   /** @type {number | null} */ pointedAt = null;
   arcs = document.createElementNS(SVG, "svg");
+  image = make("img", { draggable: false });
 
   /** @param {HTMLElement} box @param {Look} look @param {Chooser} connection */
   constructor(box, look, connection) {
@@ -66,7 +67,8 @@ class SentenceWidget {
   /** @param {KeyboardEvent} press */
   move(press) {
     const count = this.chips.length;
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -10, ArrowDown: 10, Home: -count, End: count }[press.key];
+    const line = this.shown?.grid?.columns ?? 10;
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -line, ArrowDown: line, Home: -count, End: count }[press.key];
     if (!step) return;
     press.preventDefault();
     const token = clamp(this.connection.selection.token + step, count);
@@ -87,10 +89,11 @@ class SentenceWidget {
 
   /** @param {Sentence} sentence */
   setTokens(sentence) {
-    const { tokens } = sentence;
+    const { tokens, grid } = sentence;
     const isProse = tokens.length > SHORT;
     this.shown = sentence;
-    this.box.dataset.form = isProse ? "prose" : "chips";
+    this.box.dataset.form = grid ? "grid" : isProse ? "prose" : "chips";
+    this.setPicture(grid);
     for (const chip of this.chips.splice(tokens.length)) chip.remove();
     for (const [position, token] of tokens.entries()) {
       if (!this.chips[position]) {
@@ -101,11 +104,22 @@ class SentenceWidget {
       const chip = this.chips[position];
       const className = `token ${token.role}${token.joined ? " joined" : ""}`;
       if (chip.className !== className) chip.className = className;
+      if (grid || chip.style.gridArea) chip.style.gridArea = grid ? cellOf(position, grid) : "";
       chip.toggleAttribute("data-answer", token.answer);
       if (token.answer || chip.title) chip.title = token.answer ? sentence.answer : "";
-      setText(chip.children[0], isProse && token.joined ? token.label.replace(/^##(?=.)/, "") : token.label);
+      const marks = grid ? /[[\]]/g : isProse && token.joined ? /^##(?=.)/ : ""; // which there is no room for
+      setText(chip.children[0], token.label.replace(marks, ""));
       setText(chip.children[1], token.note);
     }
+  }
+
+  /** @param {Sentence["grid"]} grid */
+  setPicture(grid) {
+    if (!grid) return this.image.remove();
+    const { image, name, rows, columns } = grid;
+    this.box.style.setProperty("--rows", String(rows));
+    this.box.style.setProperty("--columns", String(columns));
+    this.box.prepend(Object.assign(this.image, { src: image, alt: name }));
   }
 
   light() {
@@ -115,13 +129,19 @@ class SentenceWidget {
     const unit = maps.members.findIndex((tokens) => tokens.includes(query));
     const row = head && !isEarly && unit >= 0 ? weightsOf(head)[unit] : new Float32Array();
     const strongest = row.reduce((best, weight, key) => (weight > (row[best] || 0) ? key : best), 0);
-    const top = Math.max(row[strongest] || 0, Math.min(1, 3 / row.length)); // an even spread stays pale
+    // On a picture the scale ends at the strongest patch, as a class token often outweighs them all.
+    const leading = sentence.grid?.leading ?? 0;
+    const largest = row.reduce(
+      (most, weight, key) => (weight > most && maps.members[key][0] >= leading ? weight : most),
+      0,
+    );
+    const top = Math.max(largest, Math.min(1, 3 / row.length)); // an even spread stays pale
     /** @type {Map<number, number>} */
     const weights = new Map(maps.members.flatMap((tokens, key) => tokens.map((token) => [token, row[key]])));
-    const isProse = this.box.dataset.form === "prose";
+    const hasNumbers = this.box.dataset.form === "chips";
     for (const [position, chip] of this.chips.entries()) {
       const weight = weights.get(position) || 0;
-      const lit = (weight / top).toFixed(2);
+      const lit = Math.min(weight / top, 1).toFixed(2);
       if (chip.style.getPropertyValue("--lit") !== lit) chip.style.setProperty("--lit", lit);
       setAttribute(chip, "aria-selected", String(position === selection.token));
       chip.toggleAttribute("data-query", position === query);
@@ -129,7 +149,7 @@ class SentenceWidget {
         "data-blocked",
         row.length > 0 && weights.has(position) && Number.isNaN(weights.get(position)),
       );
-      setText(chip.children[2], !isProse && weight >= 0.005 ? weight.toFixed(2) : "");
+      setText(chip.children[2], hasNumbers && weight >= 0.005 ? weight.toFixed(2) : "");
     }
     this.box.toggleAttribute("data-early", isEarly);
     setAttribute(this.box, "aria-activedescendant", `token-${clamp(selection.token, this.chips.length)}`);
@@ -170,6 +190,13 @@ class SentenceWidget {
       this.arcs.append(arc);
     }
   }
+}
+
+/** The tokens that are no patch stand in a row above the picture. @param {number} position @param {Grid} grid */
+function cellOf(position, { columns, leading }) {
+  const span = Math.max(1, Math.min(Math.ceil(columns / 4), Math.floor(columns / leading)));
+  if (position < leading) return `1 / ${position * span + 1} / 2 / span ${span}`;
+  return `${Math.floor((position - leading) / columns) + 2} / ${((position - leading) % columns) + 1}`;
 }
 
 /** It leaves what is unchanged alone, which spares a long text its layout. @param {Element} element @param {string} name @param {string} value */

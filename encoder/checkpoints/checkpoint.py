@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from encoder.checkpoints.processor import PictureProcessor
 from encoder.checkpoints.sentences import SentenceSettings
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.errors import InputError, one_of, quote, refuse
@@ -15,6 +16,7 @@ from encoder.model.fast.frozen import Watch, freeze
 from encoder.model.hooks import NamedValue, declared_values
 from encoder.model.linear import Linear
 from encoder.model.network import Network
+from encoder.model.patches import PatchEmbeddings
 
 DTYPES = {"float32": torch.float32, "float64": torch.float64, "bfloat16": torch.bfloat16, "float16": torch.float16}
 PART_BYTES = 4_000  # the Python objects of one module, which are most of a deep and narrow encoder
@@ -43,7 +45,7 @@ class Checkpoint:
     name: str
     config: Config
     network: Network
-    tokenizer: Tokenizer
+    tokenizer_if_any: Tokenizer | None  # a picture model has a `processor` in its place
     task: Task | None = None
     pooling: str | None = None  # how a classifier or a sentence-embedding model makes one vector of many
     unused_head: str | None = None
@@ -54,23 +56,38 @@ class Checkpoint:
     tokenizer_bytes: int = 0  # counted for a saved model, whose tokenizer may outweigh its weights
     sentences: SentenceSettings = field(default_factory=SentenceSettings)
     watch: Watch = field(default_factory=Watch)
+    processor: PictureProcessor | None = None
+    text_tower: "Checkpoint | None" = None  # embeds the prompts that a picture is compared with
+    embedded: dict[str, torch.Tensor] = field(default_factory=dict)  # the prompts that a text tower has embedded
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        if self.tokenizer_if_any is None:
+            raise refuse("needs_text_model", model=self.name)
+        return self.tokenizer_if_any
 
     @property
     def device(self) -> torch.device:
-        return self.network.embeddings.table.weight.device
+        return self._a_weight.device
 
     @property
     def dtype(self) -> torch.dtype:
-        return self.network.embeddings.table.weight.dtype
+        return self._a_weight.dtype
+
+    @property
+    def _a_weight(self) -> torch.Tensor:
+        embeddings = self.network.embeddings
+        return embeddings.projection.weight if isinstance(embeddings, PatchEmbeddings) else embeddings.table.weight
 
     @property
     def max_tokens(self) -> int:
-        return min(self.config.max_tokens, self.limits.tokens)
+        return min(self.config.max_tokens, self.limits.patches if self.processor else self.limits.tokens)
 
     @property
     def cut_tokens(self) -> int:
         """The length to which `truncate` cuts. A tokenizer may ask for less than the model takes."""
-        return min(self.max_tokens, self.tokenizer.max_length or self.max_tokens)
+        asked = self.tokenizer_if_any.max_length if self.tokenizer_if_any else self.config.max_tokens
+        return min(self.max_tokens, asked or self.max_tokens)
 
     @property
     def nbytes(self) -> int:
@@ -78,14 +95,20 @@ class Checkpoint:
         parts = list(self.network.modules())
         packed = [part.weight for part in parts if isinstance(part, Linear) and part.packed]
         weights = sum(weight.nbytes for weight in (*self.network.parameters(), *packed))
-        return weights + PART_BYTES * len(parts) + self.tokenizer_bytes
+        return (
+            weights
+            + PART_BYTES * len(parts)
+            + self.tokenizer_bytes
+            + (self.text_tower.nbytes if self.text_tower else 0)
+        )
 
     @cached_property
     def named_values(self) -> dict[str, NamedValue]:
         """Every named value in the order computed, as the parts declare them in a pass over one token."""
         ids = torch.zeros(1, 1, dtype=torch.long, device=self.device)
+        token = self._a_weight.new_zeros(1, 1, self.config.vocab_size) if self.processor else ids
         with torch.no_grad():
-            return declared_values(lambda: self.network(ids, ids))
+            return declared_values(lambda: self.network(token, ids))
 
     @cached_property
     def pairwise_layers(self) -> dict[str, int]:

@@ -8,13 +8,15 @@ from encoder.checkpoints import adapters
 from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, make_ready
 from encoder.checkpoints.families import FAMILIES, type_of_class
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, require
+from encoder.checkpoints.families.pictures import PictureFamily
 from encoder.checkpoints.heads import find_head, kind_of_class, load_head, unused_head
+from encoder.checkpoints.picture_conversion import convert_pictures
 from encoder.checkpoints.sentence_steps import with_recipe
 from encoder.checkpoints.source import Adapter, Source
 from encoder.checkpoints.weights import Weights, fill_body, unwrapped
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.assembly import checkpoint_network
-from encoder.model.config import CheckpointConfig
+from encoder.model.config import CheckpointConfig, PictureConfig
 
 DECODERS = ("CausalLM", "LMHeadModel", "ConditionalGeneration")
 NOT_OF_THE_ARITHMETIC = ("architectures", "id2label", "label2id", "num_labels", "problem_type", "dtype", "torch_dtype")
@@ -23,6 +25,8 @@ NOT_OF_THE_ARITHMETIC = ("architectures", "id2label", "label2id", "num_labels", 
 def convert(source: Source, place: Placement) -> Checkpoint:
     kind = stated_type(source.config) or type_from_keys(source)
     family, config, body = judge(source.name, {**source.config, "model_type": kind}, place)
+    if isinstance(family, PictureFamily) and isinstance(body, PictureConfig):
+        return convert_pictures(source, family, config, body, place)
     tokenizer = source.read_tokenizer(config)
     weights = Weights(source.read_tensors(), family)
     heads = list(family.heads(config))
@@ -98,6 +102,8 @@ def with_defaults(config: Json) -> Json:
     whole_number("num_hidden_layers", config.get("num_hidden_layers", 1), 1, 10_000)  # some classes list the layers
     kept = {name: config[name] for name in NOT_OF_THE_ARITHMETIC if name in config}
     given = {name: value for name, value in config.items() if name not in kept}
+    if isinstance(tower := given.get("text_config"), dict):  # SigLIP's defaults for these draw a warning on every load
+        given["text_config"] = {"bos_token_id": None, "eos_token_id": None} | tower
     return {"tie_word_embeddings": True} | given | AutoConfig.for_model(**given).to_dict() | kept
 
 

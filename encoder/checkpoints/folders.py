@@ -2,17 +2,22 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from encoder.checkpoints import adapters, files, hub, saved, sentence_files
 from encoder.checkpoints.checkpoint import Placement
 from encoder.checkpoints.conversion import classes_of, judge, stated_type
+from encoder.checkpoints.families import FAMILIES
 from encoder.checkpoints.families.family import Json
+from encoder.checkpoints.families.pictures import PictureFamily
 from encoder.checkpoints.heads import kind_of_class
 from encoder.checkpoints.hub import Repository
 from encoder.checkpoints.json_files import read_json
+from encoder.checkpoints.processor import has_processor, read_processor
 from encoder.checkpoints.source import Adapter, SentenceRecipe, Source, Tensors
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.tokenizer_files import has_tokenizer, read_tokenizer
@@ -70,6 +75,8 @@ def hub_source(repository: Repository, folder: Path, config: Json | None, access
 def may_have_sentence_files(config: Json) -> bool:
     """An embedding model may, whatever head it was pretrained with, and so may a reranker."""
     is_fine_tuned = any(kind_of_class(name) not in (None, "fill-mask") for name in classes_of(config))
+    if isinstance(FAMILIES.get(str(config.get("model_type"))), PictureFamily):
+        return False
     return not is_fine_tuned or len(config.get("id2label") or ()) == 1
 
 
@@ -94,7 +101,13 @@ def model_source(name: str, folder: Path, access: Access, weights_file: str | No
             name, folder, [weights_file] if weights_file else files.MODEL_FILES, access.allow_pickles
         )
 
-    return Source(name, config, read_tensors, partial(read_tokenizer, tokenizer_place(folder) or folder))
+    return Source(
+        name,
+        config,
+        read_tensors,
+        partial(read_tokenizer, tokenizer_place(folder) or folder),
+        partial(read_processor, place_with(has_processor, folder) or folder),
+    )
 
 
 def adapter_source(name: str, folder: Path, access: Access) -> Source:
@@ -113,6 +126,8 @@ def adapter_source(name: str, folder: Path, access: Access) -> Source:
         base = model_source(base_name, base_folder, access)
     except InputError as error:
         raise refuse("adapter_base", model=name, base=quote(base_name), cause=error) from None
+    if place := place_with(has_processor, folder):
+        base = replace(base, read_processor=partial(read_processor, place))
     if place := tokenizer_place(folder):
         base = replace(base, read_tokenizer=partial(read_tokenizer, place))
     elif has_new_tokens(adapter, base.config):
@@ -130,10 +145,14 @@ def ask_for_tokenizer(_: Json) -> Tokenizer:
 
 
 def tokenizer_place(folder: Path) -> Path | None:
-    """A `Trainer` often saves the tokenizer once, above its checkpoints."""
+    return place_with(has_tokenizer, folder)
+
+
+def place_with(has_files: Callable[[Path], bool], folder: Path) -> Path | None:
+    """A `Trainer` often saves the tokenizer or the processor once, above its checkpoints."""
     whole = folder.resolve()
     places = [folder, whole.parent] if TRAINER_FOLDER.fullmatch(whole.name) else [folder]
-    return next(filter(has_tokenizer, places), None)
+    return next(filter(has_files, places), None)
 
 
 def tokenizer_folder(name: FilePath, access: Access) -> Path:
@@ -149,3 +168,14 @@ def tokenizer_folder(name: FilePath, access: Access) -> Path:
 def named_tokenizer(name: FilePath, access: Access, model_config: Json) -> Tokenizer:
     folder = tokenizer_folder(name, access)
     return read_tokenizer(folder, read_config(folder) or model_config)
+
+
+def named_processor(name: FilePath, access: Access, model_config: Json) -> Any:
+    """Of a hub id or a folder."""
+    if not str(name):
+        raise refuse("no_processor")
+    is_local = access.allow_paths and is_path(name)
+    folder = (
+        Path(os.path.expanduser(name)) if is_local else hub.tokenizer_folder(Repository.of(str(name)), has_processor)
+    )
+    return read_processor(place_with(has_processor, folder) or folder, model_config)

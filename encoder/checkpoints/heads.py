@@ -46,7 +46,7 @@ def has_two_outputs(weights: Weights, head: HeadKeys) -> bool:
 def load_head(
     keys: HeadKeys, weights: Weights, network: Network, config: Json, body: CheckpointConfig
 ) -> tuple[Head, Task]:
-    table = network.embeddings.table.weight
+    table = network.get_parameter("embeddings.table.weight")
     stored = weights.tensors.get(f"{keys.output}.weight")
     is_tied = config["tie_word_embeddings"]
     if keys.kind == "fill-mask":

@@ -3,7 +3,7 @@
 import glob
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -15,7 +15,7 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils import httpx
 from tqdm import tqdm
 
-from encoder.checkpoints import files, sentence_files, tokenizer_files
+from encoder.checkpoints import files, processor, sentence_files, tokenizer_files
 from encoder.errors import InputError, quote, refuse
 from encoder.progress import OnProgress
 
@@ -108,7 +108,15 @@ def cached_model(repository: Repository) -> Path | None:
     if is_adapter and not any(file in present for file in files.MODEL_FILES):
         return folder
     is_whole = (inner / "config.json").exists() and files.has_weights(inner, files.MODEL_FILES)
-    return folder if is_whole and tokenizer_files.has_tokenizer(inner) else None
+    return folder if is_whole and has_readers(inner, present) else None
+
+
+def has_readers(folder: Path, listed: Collection[str]) -> bool:
+    """Its tokenizer or its picture processor, and both if it has both."""
+    has_tokenizer, has_processor = tokenizer_files.has_tokenizer(folder), processor.has_processor(folder)
+    if tokenizer_files.SETTINGS in listed and any(name in listed for name in processor.FILES):
+        return has_tokenizer and has_processor
+    return has_tokenizer or has_processor
 
 
 def download_model(
@@ -143,9 +151,9 @@ def download_model(
     return folder
 
 
-def tokenizer_folder(repository: Repository) -> Path:
-    """A folder with this model's tokenizer and config, whether or not it has the weights."""
-    if (folder := repository.cached()) and tokenizer_files.has_tokenizer(folder):
+def tokenizer_folder(repository: Repository, is_there: Callable[[Path], bool] = tokenizer_files.has_tokenizer) -> Path:
+    """A folder with this model's tokenizer or processor and its config, whether or not it has the weights."""
+    if (folder := repository.cached()) and is_there(folder):
         return folder
     with refusals(repository):
         repository.ask(FIRST_ANSWER_SECONDS)
@@ -153,7 +161,7 @@ def tokenizer_folder(repository: Repository) -> Path:
 
 
 def fetch_tokenizer(repository: Repository) -> Path:
-    folder = repository.fetch(["config.json", *tokenizer_files.USUAL_FILES])
+    folder = repository.fetch(["config.json", *tokenizer_files.USUAL_FILES, *processor.FILES])
     return repository.fetch(tokenizer_files.files_of_its_class(folder))
 
 

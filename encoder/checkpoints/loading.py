@@ -41,17 +41,31 @@ def build_tutorial(config: Config, seed: int, place: Placement) -> Checkpoint:
     return Checkpoint(TUTORIAL, config, make_ready(network, place.device, place.dtype), tokenizer, limits=place.limits)
 
 
-def load(given: Any, tokenizer: object, access: Access, revision: str | None = None, subfolder: str = "") -> Checkpoint:
+def load(
+    given: Any,
+    tokenizer: object,
+    access: Access,
+    revision: str | None = None,
+    subfolder: str = "",
+    processor: object = None,
+) -> Checkpoint:
     found = find(given, access, revision, files.inner_path(subfolder))
     if isinstance(found, Checkpoint):
         if tokenizer is not None:
             raise refuse("own_tokenizer", model=found.name)
         return found
+    if isinstance(processor, str | os.PathLike):
+        found = replace(found, read_processor=partial(folders.named_processor, processor, access))
+    else:
+        found = objects.with_processor(found, processor)
     if isinstance(tokenizer, str | os.PathLike):
         found = replace(found, read_tokenizer=partial(folders.named_tokenizer, tokenizer, access))
     else:
         found = objects.with_tokenizer(found, tokenizer)
-    return convert(found, access.place)
+    checkpoint = convert(found, access.place)
+    if processor is not None and checkpoint.processor is None:
+        raise refuse("takes_text", model=checkpoint.name)
+    return checkpoint
 
 
 def find(given: Any, access: Access, revision: str | None, subfolder: str) -> Source | Checkpoint:

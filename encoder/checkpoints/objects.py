@@ -13,7 +13,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from encoder.checkpoints.families.family import Json
-from encoder.checkpoints.folders import Access, read_config, tokenizer_folder
+from encoder.checkpoints.folders import Access, named_processor, read_config, tokenizer_folder
+from encoder.checkpoints.processor import processor_of_object
 from encoder.checkpoints.source import Adapter, LowRank, SentenceRecipe, SentenceStep, Source, Tensors
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.tokenizer_files import read_tokenizer
@@ -41,7 +42,8 @@ def object_source(thing: Any, access: Access) -> Source:
     if any(is_a(thing, "torch", name) for name in WRAPPERS):
         return object_source(next(thing.children()), access)
     if is_a(thing, "transformers", "Pipeline"):
-        return with_tokenizer(object_source(thing.model, access), thing.tokenizer)
+        source = with_tokenizer(object_source(thing.model, access), thing.tokenizer)
+        return with_processor(source, getattr(thing, "image_processor", None))
     if any(is_a(thing, "sentence_transformers", name) for name in ("SentenceTransformer", "CrossEncoder")):
         return sentence_source(thing, access)
     if is_a(thing, "sentence_transformers", "BaseModel"):  # such as a `SparseEncoder`
@@ -55,6 +57,14 @@ def object_source(thing: Any, access: Access) -> Source:
 
 def with_tokenizer(source: Source, tokenizer: object) -> Source:
     return source if tokenizer is None else replace(source, read_tokenizer=lambda _: tokenizer_from_object(tokenizer))
+
+
+def with_processor(source: Source, processor: object) -> Source:
+    """SigLIP's and CLIP's hold their tokenizer too."""
+    if processor is None:
+        return source
+    source = with_tokenizer(source, getattr(processor, "tokenizer", None))
+    return replace(source, read_processor=partial(processor_of_object, processor))
 
 
 def running_class(model: nn.Module) -> type:
@@ -77,6 +87,7 @@ def model_source(model: Any, access: Access) -> Source:
         config,
         partial(tensors_of, model),
         partial(tokenizer_it_came_with, origin, access),
+        partial(named_processor, origin, access),
         adapter=adapter_of(model),
     )
 
@@ -123,7 +134,10 @@ def tokenizer_it_came_with(origin: str, access: Access, config: Json) -> Tokeniz
         folder = tokenizer_folder(origin, access) if origin else None
     except InputError:
         folder = None
-    if folder is None or (read_config(folder) or config).get("vocab_size") != config["vocab_size"]:
+    if (
+        folder is None
+        or (read_config(folder) or config).get("vocab_size", config["vocab_size"]) != config["vocab_size"]
+    ):
         raise refuse("object_tokenizer")
     return read_tokenizer(folder, config)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from torch import Tensor
 
@@ -53,12 +54,13 @@ class Adapter:
 
 @dataclass(frozen=True)
 class Source:
-    """The two large parts are read only once the config has been judged."""
+    """The large parts are read only once the config has been judged."""
 
     name: str
     config: Json
     read_tensors: Callable[[], Tensors]
     read_tokenizer: Callable[[Json], Tokenizer]  # from the config
+    read_processor: Callable[[Json], Any]  # likewise, for a picture model
     sentences: SentenceRecipe | None = None
     adapter: Adapter | None = None
     outer_head: str | None = None  # what a user's own module has around the encoder

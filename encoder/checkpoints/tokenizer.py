@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import tokenizers
+import torch
 from tokenizers import normalizers
+from torch import Tensor
 
 from encoder.checkpoints.tokens import chinese, from_ids, truncation
 from encoder.checkpoints.tokens.pieces import Piece, Split
 from encoder.errors import quote, refuse
+from encoder.inputs.picture import Picture
+from encoder.model.masks import offsets
 
 MASK_SPELLINGS = re.compile(r"\[MASK\]|<mask>", re.IGNORECASE)
 # What a special token is for, where no setting says.
@@ -46,6 +50,7 @@ class Encoded:
     truncated: int = 0  # how many tokens were cut
     cut_text: tuple[str, ...] = ()  # if any were, what each sentence lost
     prefix: str = ""  # the prompt that was put before the first sentence
+    picture: Picture | None = None  # where the tokens are a picture's patches, and there are no sentences
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -56,6 +61,30 @@ class Encoded:
     @property
     def unpadded_length(self) -> int:
         return len(self.tokens) - len(self.positions("padding"))
+
+    @property
+    def separators(self) -> list[int]:
+        """The special tokens that end a sentence. A picture has none."""
+        return [] if self.picture else [position for position in self.positions("special") if position > 0]
+
+    @property
+    def usual_token(self) -> int:
+        """The one to look from until another is chosen: the first word, a class token, or the patch in the middle."""
+        if self.picture is None:
+            return min(self.positions("text", "unknown"), default=1)
+        rows, columns = self.picture.grid
+        return 0 if self.picture.leading else rows // 2 * columns + columns // 2
+
+    def is_like(self, other: "Encoded") -> bool:
+        """Whether a model is given the same."""
+        return self.tokens == other.tokens and self.picture == other.picture
+
+    def distances(self) -> tuple[Tensor, Tensor]:
+        """[query, key] each: how far apart two tokens lie, and whether both lie anywhere. A class token does not."""
+        if self.picture is None:
+            return offsets(len(self)).abs().float(), torch.ones(len(self), len(self))
+        lengths = self.picture.offsets().norm(dim=-1)
+        return lengths.nan_to_num(), lengths.isfinite().float()
 
     def without_padding(self) -> "Encoded":
         padding = len(self) - self.unpadded_length
@@ -208,11 +237,11 @@ class Tokenizer:
         labelled = tokens if self.word_pieces else number_shared_characters(tokens)
         return Encoded(tuple(labelled), tuple(words), tuple(split.sentences), split.truncated, split.cut_text)
 
-    def pad(self, text: Encoded, length: int) -> Encoded:
+    def pad(self, text: Encoded, length: int, role: str = "padding") -> Encoded:
         label = self.name(self.pad_id)
         sentence = text.tokens[-1].sentence
         padding = [
-            Token(self.pad_id, label, "padding", sentence, word=len(text.words) + n) for n in range(length - len(text))
+            Token(self.pad_id, label, role, sentence, word=len(text.words) + n) for n in range(length - len(text))
         ]
         return replace(text, tokens=(*text.tokens, *padding), words=(*text.words, *(label for _ in padding)))
 

@@ -54,7 +54,7 @@ def parser() -> Parser:
         "--login", action="append", metavar="NAME:PASSWORD", help="ask for a login; repeat it for several people"
     )
     serve.add_argument("--root-path", metavar="PREFIX", help="the path under which a proxy shows the page")
-    run.add_argument("text")
+    run.add_argument("text", help="or a picture's file, for a picture model")
     add_options(run, OPTIONS)
     run.add_argument("--save", metavar="FILE", help="write the trace as safetensors")
     train.add_argument("task", choices=list(Recipe.TASKS))
@@ -113,16 +113,18 @@ def name_and_password(login: str) -> tuple[str, str]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Run one text."""
+    """Run one text or picture."""
     if arguments.save:
         encoder.check_save(arguments.save, "trace")
-    trace = load_model(arguments).run(arguments.text, **run_options(arguments, OPTIONS))
+    is_picture = arguments.text.lower().endswith(encoder.data.PICTURE_ENDINGS) and os.path.isfile(arguments.text)
+    given = Path(arguments.text) if is_picture else arguments.text  # a text model then refuses it, and not its name
+    trace = load_model(arguments).run(given, **run_options(arguments, OPTIONS))
     if arguments.save:
         encoder.save_trace(trace, arguments.save)
     if arguments.json:
         return print(json.dumps(trace.to_json()))
     print(say("cli.run", model=trace.model_name, layers=trace.layers, heads=trace.heads, tokens=len(trace.tokens)))
-    print("  ".join(f"{token}:{id_}" for token, id_ in zip(trace.tokens, trace.ids, strict=True)))
+    print(trace.picture or "  ".join(f"{token}:{id_}" for token, id_ in zip(trace.tokens, trace.ids, strict=True)))
     for prediction in trace.predictions():
         print(prediction.describe(trace.tokens))
     if trace.stored_attention is None:

@@ -14,7 +14,7 @@ from encoder.cli.flags import ENCODING_HELP, Parser, add_options, label_mapping,
 from encoder.errors import refuse
 
 TABLE_OPTIONS = ("mask", "layers", "interventions", "truncate", "prompt")
-FILE_HELP = "plain text, CSV, TSV, JSON, Excel, Parquet, CoNLL or CoNLL-U"
+FILE_HELP = "plain text, CSV, TSV, JSON, Excel, Parquet, CoNLL or CoNLL-U; or a folder or zip of class folders"
 CHANGES_HELP = "typos, case, punctuation, names, add:PHRASE or remove:WORD; repeat it (default: the first four)"
 
 
@@ -42,6 +42,9 @@ def add_flags(commands: Mapping[str, Parser]) -> None:
             help="the table's values to the model's labels, as {1: 'World', 9: None} or 1=World,9=",
         )
     evaluate.add_argument("--by", metavar="COLUMN", help="score each slice of a column, or of 'length'")
+    evaluate.add_argument(
+        "--prompts", nargs="+", metavar="TEXT", help="a template such as 'a photo of a {}', or one for each class"
+    )
     stress.add_argument("--change", action="append", help=CHANGES_HELP)
     stress.add_argument("--seed", type=int, default=0)
     for command in (evaluate, retrieve):
@@ -117,7 +120,8 @@ def corpus(arguments: argparse.Namespace) -> None:
 
 def evaluate(arguments: argparse.Namespace) -> None:
     """Score a model on a labelled file, and list its worst errors."""
-    result = measured(arguments, "evaluate", arguments.file, *columns(arguments), models=("against",), by=arguments.by)
+    own = {"by": arguments.by} | ({"prompts": arguments.prompts} if arguments.prompts else {})
+    result = measured(arguments, "evaluate", arguments.file, *columns(arguments), models=("against",), **own)
     show(result, arguments, result.summary)
 
 

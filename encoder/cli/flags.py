@@ -31,6 +31,7 @@ class Parser(argparse.ArgumentParser):
 def add_model_flags(command: Parser) -> None:
     command.add_argument("--model", help=f"{MODEL_HELP} (default: bert-base-uncased if cached, else the tutorial's)")
     command.add_argument("--tokenizer", help="a hub id or a folder, in place of the model's own")
+    command.add_argument("--processor", help="the same for a picture model")
     command.add_argument("--revision", help="a hub model's branch, tag or commit")
     command.add_argument("--subfolder", default="", help="the folder of the repository that holds the model")
     command.add_argument("--knock-out", type=head, action="append", default=[], metavar="LAYER.HEAD")
@@ -46,6 +47,8 @@ def add_options(command: Parser, names: Iterable[str]) -> None:
             list: {"type": json_list, "metavar": "JSON"},
         }
         reading = ways_to_read.get(option.metadata["kind"], {})
+        if name == "prompts":
+            reading = {"nargs": "+", "metavar": "TEXT"}
         command.add_argument(
             f"--{name.replace('_', '-')}", default=option.default, help=option.metadata["about"], **reading
         )
@@ -93,7 +96,7 @@ def progress_bar(unit: str) -> Iterator[OnProgress]:
 def load_model(arguments: argparse.Namespace) -> encoder.Model:
     with progress_bar("B") as show:
         name = arguments.model or default_model()
-        chosen = {option: getattr(arguments, option) for option in ("tokenizer", "revision", "subfolder")}
+        chosen = {option: getattr(arguments, option) for option in ("tokenizer", "processor", "revision", "subfolder")}
         model = encoder.load(name, arguments.device, arguments.dtype, on_progress=show, **chosen)
     if model.unused_head:
         print(say("unused_head", head=model.unused_head), file=sys.stderr)

@@ -7,17 +7,27 @@ from encoder.data.label_sets import has_every_label
 from encoder.data.lines import read_text
 from encoder.data.opening import FILE_ENDINGS
 from encoder.data.packed import sheets
+from encoder.data.picture_sets import holds_pictures, preview_pictures, read_pictures
+from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture, thumbnail
 
 SAMPLES = ASSETS / "samples"  # the folder of the tables that the page offers
+PICTURES = ASSETS / "pictures"  # and of its pictures
 
 __all__ = [
     "FILE_ENDINGS",
+    "PICTURES",
+    "PICTURE_ENDINGS",
     "SAMPLES",
     "Preview",
+    "StoredPicture",
     "has_every_label",
+    "holds_pictures",
     "is_collection",
     "preview",
     "preview_collection",
+    "preview_pictures",
+    "read_pictures",
     "read_text",
     "sheets",
+    "thumbnail",
 ]

@@ -50,6 +50,12 @@ def find(wanted: Any, names: Sequence[str]) -> str | None:
     return wanted if wanted in alike else next(iter(alike), None)
 
 
+def find_label(wanted: Any, labels: Sequence[str]) -> str | None:
+    """ImageNet's labels list synonyms, as in `tabby, tabby cat`. One that only one label has is enough."""
+    with_it = [label for label in labels if ", " in label and find(wanted, label.split(", "))]
+    return find(wanted, labels) or (with_it[0] if len(with_it) == 1 else None)
+
+
 def checked(given: object) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
         raise refuse("not_mapping", value=quote(given))
@@ -97,7 +103,7 @@ def match(
         elif as_entities and (key := find(parts_of(name)[1], list(given))):
             tag = given[key] and models_tag(f"{parts_of(name)[0]}-{given[key]}", labels, or_refuse=True)
             settled[value] = said[value] = tag
-        elif label := find(name, labels) or (as_entities and models_tag(name, labels)):
+        elif label := find_label(name, labels) or (as_entities and models_tag(name, labels)):
             settled[value] = label
     check_is_used(given, said, values)
     rule = "given" if any(said.values()) else "names"
@@ -116,7 +122,7 @@ def match(
 def models_label(label: Any, labels: Sequence[str]) -> str | None:
     if label is None:
         return None
-    if found := find(label, labels):
+    if found := find_label(label, labels):
         return found
     raise refuse("labels_target", label=quote(label), labels=listed(labels))
 

@@ -46,6 +46,7 @@ class OnErrors:
 
     @study(
         "words",
+        needs_text=True,
         reads_table=True,
         about="data",
         inputs=COLUMNS,
@@ -67,6 +68,7 @@ class OnErrors:
 
     @study(
         "stress",
+        needs_text=True,
         reads_table=True,
         about="data",
         inputs=("changes", *COLUMNS),
@@ -99,6 +101,7 @@ class OnErrors:
 
     @study(
         "blame",
+        needs_text=True,
         reads_table=True,
         about="example",
         inputs=("example", "table", *COLUMNS),
@@ -132,6 +135,7 @@ class OnErrors:
 
     @study(
         "retrieve",
+        needs_text=True,
         reads_table=True,
         about="data",
         settings=("truncate", "against", "reranker"),

@@ -56,7 +56,7 @@ def has_labels(_: Readout, table: TableShape) -> bool:
 def checkpoint_of(model: "Model | None") -> Checkpoint | None:
     if not isinstance(model, OnDatasets | None):
         raise refuse("not_model", value=quote(model))
-    return model.plan("a").checkpoint if model else None
+    return model.plan(model.reader.example()).checkpoint if model else None
 
 
 class OnDatasets:
@@ -73,7 +73,8 @@ class OnDatasets:
     ) -> LabelReading | None:
         """How `evaluate` would read the table's labels, or what it would ask. None if the model has no classes."""
         setup = Setup.of(self._checkpoint, **reading)
-        scoring = setup.scoring(dataset := setup.dataset(data, text, pair, label))
+        setup = setup.for_classes(dataset := setup.dataset(data, text, pair, label))
+        scoring = setup.scoring(dataset)
         return scoring.label_reading(dataset, checked(setup.labels))
 
     @study(
@@ -81,7 +82,7 @@ class OnDatasets:
         reads_table=True,
         about="data",
         inputs=COLUMNS,
-        settings=("labels", "truncate", "against", "by"),
+        settings=("labels", "truncate", "against", "by", "prompts"),
         applies=can_be_scored,
         fits=can_be_judged,
         passes=lambda size: 2 * size.runs_per_row,  # the plain model may be run too
@@ -129,7 +130,7 @@ class OnDatasets:
         "prune",
         reads_table=True,
         inputs=COLUMNS,
-        settings=("labels", "truncate"),
+        settings=("labels", "truncate", "prompts"),
         applies=can_be_scored,
         fits=can_be_judged,
         passes=lambda size: 8 * size.runs_per_row,
@@ -166,6 +167,7 @@ class OnDatasets:
 
     @study(
         "circuit",
+        needs_text=True,
         reads_table=True,
         applies=lambda readout: readout.task is not None,
         fits=lambda readout, table: table.is_contrasts,
@@ -211,6 +213,7 @@ class OnDatasets:
 
     @study(
         "corpus",
+        needs_text=True,
         reads_table=True,
         inputs=("text_column",),
         settings=("truncate",),

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from importlib import import_module
 from itertools import starmap
 from numbers import Integral
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import torch
 from torch import Tensor
@@ -38,6 +39,7 @@ from encoder.runs.edits import Hooks
 from encoder.runs.forward import computing
 from encoder.runs.options import Options, Settings, TextOrIds
 from encoder.runs.plan import Plan, make_plan
+from encoder.runs.readers import Reader, reader_for
 from encoder.runs.trace import Trace
 from encoder.runs.tracing import Patterns, embeddings_of, in_parts, outcome_of, run_plans, trace_steps, with_listeners
 from encoder.storage import FilePath
@@ -112,8 +114,24 @@ class Model(OnErrors, OnDatasets):
         return readout_for(self._checkpoint)
 
     @property
+    def reader(self) -> Reader:
+        """What makes its input from a text or a picture."""
+        return reader_for(self._checkpoint)
+
+    @cached_property
+    def text_tower(self) -> "Model":
+        """The text model with which SigLIP or CLIP embeds a prompt."""
+        if self._checkpoint.text_tower is None:
+            raise refuse("no_text_tower", model=self.name)
+        return Model(self._checkpoint.text_tower)
+
+    @property
+    def takes_prompts(self) -> bool:
+        return self._checkpoint.text_tower is not None
+
+    @property
     def task(self) -> str | None:
-        """`"fill-mask"`, `"classifier"`, `"tagger"`, `"question-answering"`, or None with no head."""
+        """`"fill-mask"`, `"classifier"`, `"tagger"`, `"question-answering"`, `"zero-shot"`, or None with no head."""
         return self.readout.task
 
     @property
@@ -147,7 +165,7 @@ class Model(OnErrors, OnDatasets):
 
     @property
     def has_mask_token(self) -> bool:
-        return self._checkpoint.tokenizer.mask_token is not None
+        return self.reader.usual_baseline() == "mask"
 
     @property
     def unused_head(self) -> str | None:
@@ -175,7 +193,9 @@ class Model(OnErrors, OnDatasets):
     @listing
     def plan(self, text: TextOrIds, *, hooks: Hooks | None = None, **options: Any) -> Plan:
         """The text tokenised and its options checked, ready for `run_plans`. Nothing is computed."""
-        return make_plan(self._checkpoint, Settings.of(text, **options), hooks)
+        reader = self.reader
+        options["pair"] = reader.accepted(options.get("pair"))
+        return make_plan(self._checkpoint, Settings.of(reader.accepted(text), **options), hooks)
 
     @listing
     def run(
@@ -212,8 +232,9 @@ class Model(OnErrors, OnDatasets):
 
     def embed(self, text: TextOrIds | Iterable[Any], **options: Any) -> Tensor:
         """The checkpoint's own sentence embedding, or else the mean of its output. A list of texts gives [text, d]."""
-        texts = list(text) if is_list_of_texts(text) and not isinstance(text, Tensor) else []
-        if not any(isinstance(each, str) for each in texts):  # one text, or its ids
+        is_list = is_list_of_texts(text) and not (isinstance(text, Tensor) or self.reader.is_one(text))
+        texts = list(cast(Iterable[Any], text)) if is_list else []
+        if not any(map(self.reader.is_one, texts)):  # one input, or its ids
             return embeddings_of([self._plan_for_output(texts or text, **options)], LARGE_BATCH_TOKENS)[0]
 
         def plan(index: int, each: Any) -> Plan:
@@ -224,13 +245,16 @@ class Model(OnErrors, OnDatasets):
 
         return embeddings_of(starmap(plan, enumerate(texts)), LARGE_BATCH_TOKENS)
 
-    def similarity(self, first: str, second: str, *, second_prompt: str | None = None, **options: Any) -> float:
+    def similarity(
+        self, first: TextOrIds, second: TextOrIds, *, second_prompt: str | None = None, **options: Any
+    ) -> float:
         """Of two sentences, each encoded alone: their cosine, unless the model names another measure."""
         one, other = self.embed(first, **options), self.embed(second, **options | with_prompt(second_prompt))
         return float(self.readout.similarity(one, other))
 
     @study(
         "matching",
+        needs_text=True,
         inputs=("text", "second_text"),
         settings=("second_options",),
         applies=lambda readout: readout.has_product_similarity,
@@ -269,6 +293,8 @@ class Model(OnErrors, OnDatasets):
             raise refuse("not_list", value=quote(passages))
         if options.get("pair") is not None:
             raise refuse("rank_with_pair")
+        if self.readout.reads_pictures:
+            raise refuse("needs_text_model", model=self.name)
         if metric is not None or self.readout.reads_whole_text:
             plans = self._plans([(query, text) for text in texts], **options)
             return Ranking(
@@ -310,7 +336,7 @@ class Model(OnErrors, OnDatasets):
         self,
         text: str,
         target: str | None = None,
-        method: str = "integrated_gradients",
+        method: str | None = None,
         *,
         position: int | None = None,
         metric: AnyMetric | None = None,
@@ -326,6 +352,7 @@ class Model(OnErrors, OnDatasets):
         """
         (plan,) = with_listeners([self._plan_for_output(text, **options)])
         settings: dict[str, Any] = {"steps": steps, "baseline": baseline, "by": by, "batch_tokens": batch_tokens}
+        method = self.reader.usual_explanation if method is None else method
         return explanation_steps(plan, method, target, position=position, metric=metric, **settings)
 
     attribute = to_the_end(attribute_steps, scores_of, batch_tokens=LARGE_BATCH_TOKENS)
@@ -348,7 +375,7 @@ class Model(OnErrors, OnDatasets):
         **options: Any,
     ) -> Steps[Faithfulness]:
         """How the answer falls as tokens are masked in each method's order: for one text, or the mean over a list."""
-        if not (plans := self._plans([texts] if isinstance(texts, str) else texts, **options)):
+        if not (plans := self._plans([texts] if self.reader.is_one(texts) else texts, **options)):
             raise refuse("not_list", value=quote(texts))
         names = None if methods is None else checked_methods(methods)
         return mean_faithfulness_steps(plans, target, position, metric, names, batch_tokens)

@@ -25,6 +25,7 @@ def load(
     dtype: DType = None,
     *,
     tokenizer: FilePath | Any = None,
+    processor: FilePath | Any = None,
     revision: str | None = None,
     subfolder: str = "",
     limits: Limits = LOCAL,
@@ -35,6 +36,7 @@ def load(
     """A hub id, a folder, a saved zip, `"tutorial"`, or a model in memory, whose weights are copied.
 
     `tokenizer` is a hub id, a folder or a tokenizer in memory, in place of the model's own.
+    `processor` is the same for a picture model.
     `revision` is a hub model's branch, tag or commit, and `subfolder` the folder that holds the model.
     `on_progress(done, total)` follows a download, in bytes.
     For a name that a stranger typed, `allow_paths=False` never reads it as a place on this machine. It then also
@@ -42,7 +44,7 @@ def load(
     """
     pickles = allow_paths if allow_pickles is None else allow_pickles
     access = Access(Placement.of(device, dtype, limits), allow_paths, pickles, on_progress)
-    return Model(loading.load(source, tokenizer, access, revision, subfolder))
+    return Model(loading.load(source, tokenizer, access, revision, subfolder, processor))
 
 
 @torch.inference_mode(False)

@@ -6,10 +6,11 @@ asked of ZeroGPU all follow from that declaration.
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import wraps
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar, cast
 
+from encoder.errors import refuse
 from encoder.progress import Steps, finish
 from encoder.runs.options import Options
 from encoder.tasks.readouts import Readout
@@ -45,6 +46,7 @@ class TableShape:
     has_named_pair: bool = False  # such as `query` and `passage`
     is_contrasts: bool = False  # with the columns `clean` and `corrupt`
     is_collection: bool = False  # queries, a corpus and judgments
+    of_pictures: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +58,7 @@ class Study:
     inputs: tuple[str, ...] = ()  # its other positional arguments, by the names that `ui/study_inputs.py` knows
     settings: tuple[str, ...] = ()  # the keywords that the page fills in, likewise
     fixed: Mapping[str, Any] = field(default_factory=dict)  # keywords that the page passes unless a setting differs
+    needs_text: bool = False  # it is about words, and a picture model is refused
     applies: Callable[[Readout], bool] = lambda readout: True
     fits: Callable[[Readout, TableShape], bool] = lambda readout, table: not table.is_collection
     passes: Callable[[Size], float] | None = None  # its cost, over the text or each row; None if a GPU is no help
@@ -74,9 +77,23 @@ STUDIES: dict[str, Study] = {}
 def study(name: str, **declaration: Any) -> Callable[[Method], Method]:
     def declare(steps: Method) -> Method:
         STUDIES[name] = Study(name=name, method=steps.__name__, **declaration)
+        if STUDIES[name].needs_text:
+            steps = for_texts_only(STUDIES[name], steps)
         return listing(steps, TABLE_KEYWORDS if STUDIES[name].reads_table else ())
 
     return declare
+
+
+def for_texts_only(declared: Study, steps: Method) -> Method:
+    STUDIES[declared.name] = replace(declared, applies=lambda each: not each.reads_pictures and declared.applies(each))
+
+    @wraps(steps)
+    def checked(model: Any, *arguments: Any, **keywords: Any) -> Any:
+        if model.readout.reads_pictures:
+            raise refuse("needs_text_model", model=model.name)
+        return steps(model, *arguments, **keywords)
+
+    return cast(Method, checked)
 
 
 def to_the_end(

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from encoder.model.attention import LocalWindow, MultiHeadedAttention
-from encoder.model.config import CheckpointConfig, Config, Distances
+from encoder.model.config import CheckpointConfig, Config, Distances, PictureConfig
 from encoder.model.distances import DisentangledBias
 from encoder.model.dropout import Dropout
 from encoder.model.embeddings import CheckpointEmbeddings, TextEmbeddings, TutorialEmbeddings
@@ -15,6 +15,7 @@ from encoder.model.layers import EncoderLayer, TransformerEncoder, clones
 from encoder.model.linear import Linear
 from encoder.model.network import Head, Network
 from encoder.model.norms import PostNormConnection, SublayerConnectionWithNormalization
+from encoder.model.patches import PatchEmbeddings
 from encoder.model.positions import LearnedPositions, PositionalEncoding, RelativeBias, RotaryEmbedding
 
 CONNECTIONS = {"pre": SublayerConnectionWithNormalization, "post": PostNormConnection}
@@ -63,7 +64,18 @@ def checkpoint_network(config: CheckpointConfig) -> Network:
     if config.distances:
         add_distances([layer.self_attention for layer in layers], config, config.distances)
     final_norm = layer_norm(config, config.d_model) if config.final_norm else nn.Identity()
-    return Network(checkpoint_embeddings(config), TransformerEncoder.from_layers(layers, final_norm), None)
+    embeddings = patch_embeddings(config) if isinstance(config, PictureConfig) else checkpoint_embeddings(config)
+    return Network(embeddings, TransformerEncoder.from_layers(layers, final_norm), None)
+
+
+def patch_embeddings(config: PictureConfig) -> PatchEmbeddings:
+    d = config.d_model
+    return PatchEmbeddings(
+        projection=Linear(3 * config.patch**2, d),
+        leading=empty_table(len(config.leading), d) if config.leading else None,
+        positions=empty_table(config.max_tokens, d),
+        norm=layer_norm(config, d) if config.embedding_norm else None,
+    )
 
 
 def checkpoint_embeddings(config: CheckpointConfig) -> CheckpointEmbeddings:

@@ -12,7 +12,7 @@ SIZES = {"layers": 96, "heads": 128, "d_model": 16_384, "d_ff": 65_536, "vocab_s
 class Config:
     """The tutorial's encoder. The defaults are those of its example."""
 
-    ACTIVATIONS: ClassVar = ("relu", "gelu", "gelu_tanh", "silu")
+    ACTIVATIONS: ClassVar[tuple[str, ...]] = ("relu", "gelu", "gelu_tanh", "silu")
 
     layers: int = 4
     heads: int = 8
@@ -60,6 +60,8 @@ class Distances:
 class CheckpointConfig(Config):
     """What a checkpoint adds. Here `positions` means a learned table of them."""
 
+    ACTIVATIONS: ClassVar = (*Config.ACTIVATIONS, "quick_gelu")
+
     dropout: float = 0.0
     norm: str = "post"
     eps: float = 1e-12
@@ -83,6 +85,8 @@ class CheckpointConfig(Config):
     embedding_norm: bool = True
     first_norm: bool = True  # whether layer 0's attention has its norm
     final_norm: bool = False  # one more, after the last layer
+    causal: bool = False  # unless a run is given another mask
+    fixed_length: bool = False  # every text is padded to `max_tokens`, and the padding is read
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,10 +96,29 @@ class CheckpointConfig(Config):
             raise refuse("option", option="eps", value=quote(self.eps))
 
 
+@dataclass(frozen=True, kw_only=True)
+class PictureConfig(CheckpointConfig):
+    """Its vocabulary and its length follow from the rest: a patch's pixels, and the tokens of the grid."""
+
+    norm: str = "pre"
+    embedding_norm: bool = False
+    final_norm: bool = True
+    patch: int  # pixels along a patch's side
+    grid: tuple[int, int]  # rows and columns of patches
+    leading: tuple[str, ...]  # the learned tokens before the patches
+    qkv_bias: bool = True
+    stretches_positions: bool = False  # so it takes pictures of another size than it was trained on
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "vocab_size", 3 * self.patch**2)
+        object.__setattr__(self, "max_tokens", len(self.leading) + self.grid[0] * self.grid[1])
+        super().__post_init__()
+
+
 @dataclass(frozen=True)
 class Task:
     """What a model's head predicts."""
 
-    kind: Literal["fill-mask", "tagger", "classifier", "cross-encoder", "regression", "question-answering"]
+    kind: Literal["fill-mask", "tagger", "classifier", "cross-encoder", "regression", "question-answering", "zero-shot"]
     labels: tuple[str, ...] = ()  # none where the choice is among tokens or spans
     independent: bool = False  # each label is a yes or no of its own: sigmoid, not softmax

@@ -9,10 +9,19 @@ from encoder.model.dropout import Dropout
 from encoder.model.hooks import Part
 from encoder.model.linear import Linear
 
+
+class QuickGelu(nn.Module):
+    """CLIP's stand-in for GELU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (1.702 * x).sigmoid()
+
+
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "gelu": nn.GELU,
     "gelu_tanh": partial(nn.GELU, approximate="tanh"),
+    "quick_gelu": QuickGelu,
     "silu": nn.SiLU,
     "tanh": nn.Tanh,
 }

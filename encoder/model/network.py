@@ -5,6 +5,9 @@ from torch import Tensor, nn
 from encoder.model.embeddings import CheckpointEmbeddings, TutorialEmbeddings
 from encoder.model.hooks import scope
 from encoder.model.layers import Masks, TransformerEncoder
+from encoder.model.patches import AttentionPooling, CosineScale, PatchEmbeddings
+
+Embeddings = TutorialEmbeddings | CheckpointEmbeddings | PatchEmbeddings
 
 
 class Head(nn.Module):
@@ -36,16 +39,19 @@ class Head(nn.Module):
 class Network(nn.Module):
     """The head is left to the caller, who may need it for one token only."""
 
-    def __init__(
-        self, embeddings: TutorialEmbeddings | CheckpointEmbeddings, encoder: TransformerEncoder, head: Head | None
-    ) -> None:
+    probe: AttentionPooling | None  # pools the output, in a model that has learned how to
+    cosine_scale: CosineScale | None  # in a model whose head is made from prompts
+
+    def __init__(self, embeddings: Embeddings, encoder: TransformerEncoder, head: Head | None) -> None:
         super().__init__()
         self.embeddings = embeddings
         self.encoder = encoder
         self.head = head
         self.after_pooling: nn.Module = nn.Identity()  # what a sentence-embedding model does to its pooled vector
+        self.probe = self.cosine_scale = None
 
-    def forward(self, ids: Tensor, segment_ids: Tensor, mask: Masks = None, layers: int | None = None) -> Tensor:
+    def forward(self, tokens: Tensor, segment_ids: Tensor, mask: Masks = None, layers: int | None = None) -> Tensor:
+        """`tokens` is a text's ids [batch, token], or a picture's patches [batch, token, pixel]."""
         with scope("embeddings"):
-            x = self.embeddings(ids, segment_ids)  # [batch, token] to [batch, token, d]
+            x = self.embeddings(tokens, segment_ids)  # [batch, token, d]
         return self.encoder(x, mask, layers=layers)

@@ -28,6 +28,11 @@ def pool(x: Tensor, counted: Tensor, how: str) -> Tensor:
     """[batch, token, d] to [batch, d], over the tokens that are `counted`. `first+mean` joins two end to end."""
     if "+" in how:
         return torch.cat([pool(x, counted, each) for each in how.split("+")], dim=-1)
+    if how == "second":  # DeiT's distillation token
+        return x[:, 1]
+    if how.startswith("mean_from:"):  # a picture's patches, without the tokens before them
+        start = int(how.partition(":")[2])
+        return pool(x[:, start:], counted[:, start:], "mean")
     if how in ("first", "last"):
         place = (counted.int() if how == "first" else numbered(counted)).argmax(1)
         return x[torch.arange(len(x), device=x.device), place]

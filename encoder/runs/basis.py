@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from encoder.catalogue import catalogue, say
+from encoder.inputs.picture import written
 from encoder.runs.interventions import Interventions, describe
 from encoder.runs.options import Settings
 from encoder.tasks.metrics import Metric
@@ -53,6 +54,7 @@ class Basis:
     hooks: tuple[str, ...] = ()
     truncate: bool = False
     prompt: str = ""
+    prompts: tuple[str, ...] = ()
     pad_to: int | None = None
     mask_padding: bool = True
     dropout_seed: int | None = None
@@ -73,11 +75,12 @@ class Basis:
 
     @classmethod
     def of(cls, model: str, dtype: object, settings: Settings, **more: Any) -> "Basis":
-        same = ("pair", "interventions", "truncate", "pad_to", "mask_padding", "dropout_seed")
+        same = ("prompts", "interventions", "truncate", "pad_to", "mask_padding", "dropout_seed")
         return cls(
             model=model,
             dtype=str(dtype).removeprefix("torch."),
-            text=(settings.text if isinstance(settings.text, str) else " ".join(map(str, settings.text))) or None,
+            text=written(settings.text),
+            pair=written(settings.pair),
             mask=settings.mask if isinstance(settings.mask, str) else "tensor",
             **{name: getattr(settings, name) for name in same} | more,
         )
@@ -126,6 +129,7 @@ class Basis:
             fact("interventions", changes and f"{len(self.interventions)} ({changes})"),
             fact("hooks", listed(self.hooks, LISTED_INTERVENTIONS)),
             fact("prompt", self.prompt),
+            fact("prompts", listed(map(shortened, self.prompts), LISTED_INTERVENTIONS, "; ")),
             fact("passage_prompt", self.passage_prompt),
             fact("padded" if self.mask_padding else "padded_unmasked", self.pad_to),
             fact("dropout_seed", None if self.dropout_seed is None else str(self.dropout_seed)),

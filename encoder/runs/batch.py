@@ -20,7 +20,7 @@ from encoder.tasks.output import BatchOutput
 
 
 class Batch:
-    """A row for each plan. The plans share their model, layer count, dropout seed and listeners."""
+    """A row for each plan. The plans share their model, layer count, dropout seed, prompts and listeners."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.plans = plans
@@ -141,7 +141,7 @@ def batches_by_length(plans: Sequence[Plan], cpu_tokens: int | None = None) -> I
     alike: dict[object, list[int]] = {}
     for index, plan in enumerate(plans):
         length = len(plan.text) if plan.listeners else None  # a listener gets the whole batch, and would see filler
-        shared = plan.checkpoint, plan.layers, plan.settings.dropout_seed, length
+        shared = plan.checkpoint, plan.layers, plan.settings.dropout_seed, plan.settings.prompts, length
         alike.setdefault(shared, []).append(index)
     for indices in alike.values():
         chosen: list[int] = []

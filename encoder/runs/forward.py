@@ -81,7 +81,9 @@ def forward(
             edits_of.setdefault(edit.name, []).append(edit)
         masks = batch.masks(plain)
         if start is None:
-            states = network(batch.ids, batch.segments, masks, batch.layers if stop is None else stop)
+            states = network(
+                batch.plans[0].reader.inputs(batch), batch.segments, masks, batch.layers if stop is None else stop
+            )
         else:
             states = network.encoder(start.stream, masks, layers=stop or batch.layers, start=start.layer)
         return Pass(batch.output(states), kept, replaced)

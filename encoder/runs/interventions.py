@@ -1,8 +1,8 @@
-"""Changes to the computation: parts knocked out, and attention blocked."""
+"""Changes to the computation: parts knocked out, attention blocked, and patches hidden."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from encoder.catalogue import say
 from encoder.errors import InputError, one_of, quote, refuse, whole_number
 from encoder.limits import Limits
-from encoder.model.config import Config
+from encoder.model.config import Config, PictureConfig
 
 LARGE = 2**20
 PARTS = {  # the value that each knock-out replaces
@@ -111,14 +111,36 @@ class BlockToken:
         allowed[..., self.token] = False
 
 
+@dataclass(frozen=True)
+class Hide:
+    """Paints over a picture's patches before the model sees it: in grey, or with those of the run's second picture."""
+
+    tokens: tuple[int, ...]
+    fill: str = "grey"  # or "pair"
+    layer: ClassVar[None] = None  # it acts on all
+
+    def __post_init__(self) -> None:
+        one_of("fill", self.fill, ("grey", "pair"))
+        if not isinstance(self.tokens, Iterable) or isinstance(self.tokens, str):
+            raise refuse("intervention", value=quote(self.tokens))
+        given = self.tokens.tolist() if isinstance(self.tokens, Tensor) else self.tokens
+        object.__setattr__(self, "tokens", tuple(sorted({whole_number("token", each, 0, LARGE) for each in given})))
+
+    def check(self, config: Config, tokens: int) -> None:
+        if not isinstance(config, PictureConfig):
+            raise refuse("only_for_pictures", name="Hide")
+        for token in self.tokens:
+            whole_number("token", token, len(config.leading), config.max_tokens - 1)
+
+
 def _check_place(block: Block | BlockToken, config: Config, last_token: int, tokens: int) -> None:
     whole_number("layer", block.layer or 0, 0, config.layers - 1)
     whole_number("head", block.head or 0, 0, config.heads - 1)
     whole_number("token", last_token, 0, tokens - 1)
 
 
-Intervention = KnockOut | Block | BlockToken
-KINDS: dict[str, type[Intervention]] = {"knock_out": KnockOut, "block": Block, "block_token": BlockToken}
+Intervention = KnockOut | Block | BlockToken | Hide
+KINDS: dict[str, type[Intervention]] = {"knock_out": KnockOut, "block": Block, "block_token": BlockToken, "hide": Hide}
 
 
 class Interventions(tuple[Intervention, ...]):
@@ -136,6 +158,11 @@ class Interventions(tuple[Intervention, ...]):
     def knock_outs(self) -> tuple[KnockOut, ...]:
         """These need no token positions, so they apply to any text."""
         return tuple(item for item in self if isinstance(item, KnockOut))
+
+    @property
+    def blocks(self) -> tuple[Block | BlockToken, ...]:
+        """Those that change the mask."""
+        return tuple(item for item in self if isinstance(item, Block | BlockToken))
 
     def check_count(self, limits: Limits) -> None:
         cells = sum(len(item.cells) for item in self if isinstance(item, Block))
@@ -179,6 +206,8 @@ def describe(item: Intervention, tokens: Sequence[str] = (), *, language: str = 
     if isinstance(item, KnockOut):
         part = say(f"knocked.{item.part}", language, layer=item.layer, index=item.index)
         return say(f"knocked.{item.fill}", language, part=part)
+    if isinstance(item, Hide):
+        return say(f"hidden.{item.fill}", language, count=len(item.tokens))
     scope = "all" if item.layer is None and item.head is None else "layer" if item.head is None else "head"
     where = say(f"where.{scope}", language, layer="*" if item.layer is None else item.layer, head=item.head)
     if isinstance(item, Block):

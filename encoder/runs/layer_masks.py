@@ -4,9 +4,19 @@ import torch
 from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.model.masks import NamedMask
-from encoder.runs.interventions import KnockOut
+from encoder.model.masks import FAR, NamedMask
 from encoder.runs.options import Settings
+
+
+def is_square_window(mask: NamedMask, text: Encoded) -> bool:
+    return text.picture is not None and 0 < mask.before == mask.after < FAR
+
+
+def named_mask(mask: NamedMask, text: Encoded) -> Tensor:
+    """[query, key]. In a picture a window is a square of patches, and a token that has no place is in every one."""
+    if text.picture and is_square_window(mask, text):
+        return text.picture.offsets().abs().nan_to_num().amax(-1) <= mask.before
+    return mask.allows(torch.tensor([token.sentence for token in text.tokens]))
 
 
 def layer_masks(settings: Settings, text: Encoded, layers: int, heads: int) -> list[Tensor]:
@@ -15,16 +25,14 @@ def layer_masks(settings: Settings, text: Encoded, layers: int, heads: int) -> l
     Layers with the same mask share one tensor.
     """
     if isinstance(settings.mask, str):
-        chosen = NamedMask.parse(settings.mask).allows(torch.tensor([token.sentence for token in text.tokens]))[
-            None, None
-        ]
+        chosen = named_mask(NamedMask.parse(settings.mask), text)[None, None]
     else:
         chosen = settings.mask
     if settings.mask_padding and text.positions("padding"):
         chosen = chosen & torch.tensor([token.role != "padding" for token in text.tokens])
     given = list(chosen)
     masks = [given[0] if len(given) == 1 else given[layer] for layer in range(layers)]
-    blocks = [item for item in settings.interventions if not isinstance(item, KnockOut)]
+    blocks = settings.interventions.blocks
     for layer in range(layers):
         if here := [block for block in blocks if block.layer in (None, layer)]:
             per_head = any(block.head is not None for block in here)

@@ -3,16 +3,20 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral
+from os import PathLike
 from typing import Any
 
 from numpy import ndarray
+from PIL.Image import Image
 from torch import Tensor
 
 from encoder.errors import one_of, quote, refuse
+from encoder.inputs.picture import Picture
 from encoder.runs.interventions import Intervention, Interventions, KnockOut
 
 NO_INTERVENTIONS = Interventions()
-TextOrIds = str | Sequence[int] | ndarray | Tensor
+AnyPicture = PathLike[str] | Image | Picture
+TextOrIds = str | Sequence[int] | ndarray | Tensor | AnyPicture
 
 
 def described(kind: Any, about: str) -> dict[str, Any]:
@@ -24,7 +28,7 @@ def described(kind: Any, about: str) -> dict[str, Any]:
 class Options:
     """`kind` and `about` describe each to the command line and to HTTP."""
 
-    pair: str | None = field(default=None, metadata=described(str, "a second sentence"))
+    pair: Any = field(default=None, metadata=described(str, "a second sentence, or picture"))
     mask: str | Tensor = field(
         default="full", metadata=described(str | list, "full, causal, self, window:N, segments or blocked")
     )
@@ -39,6 +43,7 @@ class Options:
     prompt: str | None = field(
         default=None, metadata=described(str, "the name of one of the model's prompts, or a prefix for the text")
     )
+    prompts: tuple[str, ...] = field(default=(), metadata=described(list, "texts to compare a picture with"))
 
 
 OPTION_NAMES = tuple(each.name for each in fields(Options))
@@ -46,11 +51,16 @@ OPTION_NAMES = tuple(each.name for each in fields(Options))
 
 @dataclass(frozen=True, eq=False)
 class Settings(Options):
-    """What to run: a text or its token ids, and the options."""
+    """What to run: a text, its token ids or a picture, and the options."""
 
-    text: str | tuple[int, ...]
+    text: Any
 
     def __post_init__(self) -> None:
+        is_list = isinstance(self.prompts, Iterable) and not isinstance(self.prompts, str)
+        prompts = list(self.prompts) if is_list else [self.prompts]
+        if not all(isinstance(each, str) for each in prompts):
+            raise refuse("not_list", value=quote(self.prompts))
+        object.__setattr__(self, "prompts", tuple(dict.fromkeys(prompts)))
         if isinstance(self.text, list | tuple | range | ndarray | Tensor):
             object.__setattr__(self, "text", token_ids(self.text))
 

@@ -3,25 +3,24 @@
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from torch import Tensor
 
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.checkpoints.tokens.pieces import Split
-from encoder.errors import quote, refuse, whole_number
+from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.limits import MAX_SEED, MB
 from encoder.model.fast.frozen import Edits
 from encoder.model.hooks import Listener, NamedValue
 from encoder.model.masks import NamedMask, custom_mask
 from encoder.runs.basis import Basis
 from encoder.runs.edits import Edit, Hooks, hook_edits, knock_out_edits
-from encoder.runs.interventions import KnockOut
-from encoder.runs.layer_masks import layer_masks
+from encoder.runs.layer_masks import is_square_window, layer_masks
 from encoder.runs.options import Settings
-from encoder.tasks.readouts import Readout, readout_for
+from encoder.runs.readers import Reader, reader_for
+from encoder.tasks.readouts import Readout, ZeroShot, readout_for
 
 BATCH_TOKENS = 384  # enough rows to keep a CPU's multipliers busy, and few enough to take turns with typing
 GPU_BATCH_TOKENS = 8_192
@@ -51,7 +50,15 @@ class Plan:
 
     @cached_property
     def readout(self) -> Readout:
-        return readout_for(self.checkpoint)
+        if not (tower := self.checkpoint.text_tower):
+            return readout_for(self.checkpoint)
+        from encoder.runs.prompts import prompt_embeddings  # here, since it runs plans of its own
+
+        return ZeroShot(self.checkpoint, self.settings.prompts, partial(prompt_embeddings, tower))
+
+    @cached_property
+    def reader(self) -> Reader:
+        return reader_for(self.checkpoint)
 
     @cached_property
     def named_values(self) -> dict[str, NamedValue]:
@@ -78,10 +85,11 @@ class Plan:
         """Those that build their [query, key] values in every pass, as fused attention could not do what they do."""
         settings = self.settings
         pairwise = self.checkpoint.pairwise_layers
-        painted = {item.layer for item in settings.interventions if not isinstance(item, KnockOut)}
+        painted = {item.layer for item in settings.interventions.blocks}
         has_bias = "layers.0.attention.bias" in pairwise
         may_be_anything = self.listeners or self.checkpoint.watch.has_other_parts(self.checkpoint.network)
-        if has_bias or may_be_anything or None in painted or not self.named_mask or settings.dropout_seed is not None:
+        is_a_rule = self.named_mask and not is_square_window(self.named_mask, self.text)
+        if has_bias or may_be_anything or None in painted or not is_a_rule or settings.dropout_seed is not None:
             return set(range(self.layers))
         hooked = {pairwise[edit.name] for edit in self.hooks if edit.name in pairwise}
         return {layer for layer in range(self.layers) if layer in painted or layer in hooked}
@@ -170,9 +178,13 @@ def make_plan(
     for name in ("mask_padding", "truncate"):
         if isinstance(value := getattr(settings, name), str):  # "false" would count as true
             raise refuse("choice", name=name, value=quote(value), choices="True, False")
-    text = tokenised or tokenise(checkpoint, settings)
+    if isinstance(settings.mask, str) and settings.mask == "full" and getattr(config, "causal", False):
+        settings = replace(settings, mask="causal")
+    reader = reader_for(checkpoint)
+    text = tokenised or reader.read(settings)
+    check_prompts(checkpoint, settings.prompts)
     if settings.pad_to is not None:
-        text = checkpoint.tokenizer.pad(text, whole_number("pad_to", settings.pad_to, len(text), checkpoint.max_tokens))
+        text = reader.padded(text, settings.pad_to)
     layers = config.layers if settings.layers is None else whole_number("layers", settings.layers, 1, config.layers)
     settings.interventions.check_count(checkpoint.limits)
     for item in settings.interventions:
@@ -181,7 +193,9 @@ def make_plan(
         whole_number("dropout_seed", settings.dropout_seed, 0, MAX_SEED)
         if not config.dropout:
             raise refuse("no_dropout", model=checkpoint.name)
-    plan = Plan(checkpoint, settings, text, layers, weights=None if checkpoint.watch.is_on else {})
+    plan = Plan(
+        checkpoint, settings, reader.edited(text, settings), layers, weights=None if checkpoint.watch.is_on else {}
+    )
     if hooks:
         plan = replace(plan, hooks=tuple(hook_edits(hooks, plan.named_values)), hook_patterns=hooks)
     plan.check_size(plan.working_bytes)
@@ -191,49 +205,16 @@ def make_plan(
     return replace(plan, settings=replace(settings, mask=mask))
 
 
-def tokenise(checkpoint: Checkpoint, settings: Settings) -> Encoded:
-    """Tokens for a text, or for token ids, within the limits."""
-    prefix = ""
-    if isinstance(settings.text, tuple):
-        if settings.prompt:
-            raise refuse("ids_with_prompt")
-        split = split_ids(checkpoint, settings.text, settings.pair)
-    else:
-        prefix = checkpoint.sentences.prefix(settings.prompt)
-        split = split_text(checkpoint, settings.text, settings.pair, prefix)
-    limit = checkpoint.max_tokens
-    if settings.truncate:
-        is_question = readout_for(checkpoint).needs_passage
-        split = checkpoint.tokenizer.truncate(split, checkpoint.cut_tokens, only_second=is_question)
-    if len(split) > limit:
-        key = "tokens_here" if limit == checkpoint.limits.tokens < checkpoint.config.max_tokens else "tokens"
-        raise refuse(key, count=len(split), model=checkpoint.name, limit=limit)
-    if max(split.ids) >= checkpoint.config.vocab_size:
-        raise refuse("vocabulary", id=max(split.ids), size=checkpoint.config.vocab_size)
-    return replace(checkpoint.tokenizer.describe(split), prefix=prefix)
-
-
-def split_text(checkpoint: Checkpoint, text: str, pair: str | None, prefix: str) -> Split:
-    for sentence in (text, "" if pair is None else pair):
-        if not isinstance(sentence, str):
-            raise refuse("not_text", value=quote(sentence))
-    characters = len(prefix) + len(text) + len(pair or "")
-    if characters > checkpoint.limits.characters:
-        raise refuse("characters", count=characters, limit=checkpoint.limits.characters, tokens=checkpoint.max_tokens)
-    split = checkpoint.tokenizer.split(prefix + text, pair if pair and pair.strip() else None)
-    if not text.strip() or not len(split):
-        raise refuse("empty")
-    return split
-
-
-def split_ids(checkpoint: Checkpoint, ids: tuple[int, ...], pair: str | None) -> Split:
-    if pair is not None:
-        raise refuse("ids_with_pair")
-    if not ids:
-        raise refuse("empty")
-    if len(ids) > checkpoint.limits.characters:  # the bound on what is read, even where most of it would be cut
-        raise refuse("tokens_here", count=len(ids), model=checkpoint.name, limit=checkpoint.limits.characters)
-    for id_ in (min(ids), max(ids)):
-        if not 0 <= id_ < checkpoint.config.vocab_size:
-            raise refuse("token_id", id=quote(id_), last=checkpoint.config.vocab_size - 1)
-    return checkpoint.tokenizer.split_ids(ids)
+def check_prompts(checkpoint: Checkpoint, prompts: tuple[str, ...]) -> None:
+    if prompts and checkpoint.text_tower is None:
+        raise refuse("no_text_tower", model=checkpoint.name)
+    whole_number("len(prompts)", len(prompts), 0, checkpoint.limits.prompts)
+    for number, prompt in enumerate(prompts, 1):
+        assert checkpoint.text_tower
+        try:
+            if prompt not in checkpoint.text_tower.embedded:
+                reader_for(checkpoint.text_tower).read(Settings(prompt))
+        except InputError as error:
+            if error.key == "tokens":  # whose usual advice is to truncate
+                raise InputError("prompt_tokens", error.values | {"number": number}) from None
+            raise refuse("in_prompt", number=number, cause=error) from None

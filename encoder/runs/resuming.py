@@ -39,7 +39,7 @@ def best_resumption(plan: Plan, known: Iterable[Trace], names: Sequence[str]) ->
 
 def layers_in_common(plan: Plan, trace: Trace) -> int:
     other = trace.plan_if_any
-    if other is None or other.checkpoint is not plan.checkpoint or other.text.tokens != plan.text.tokens:
+    if other is None or other.checkpoint is not plan.checkpoint or not other.text.is_like(plan.text):
         return 0
     if not (is_repeatable(plan) and is_repeatable(other)) or trace.stored_attention is None:
         return 0

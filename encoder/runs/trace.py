@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from html import escape
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import quote, refuse, whole_number
+from encoder.inputs.picture import Picture
 from encoder.model.hooks import expand
 from encoder.model.masks import NamedMask, block, offsets
 from encoder.runs.basis import Basis
@@ -25,7 +27,7 @@ from encoder.tasks.readouts import Prediction
 
 SHOWN_PREDICTIONS = 10
 USUAL_TOP = 5  # labels in a prediction
-AFTER_THE_ENCODER = ("head", "after_pooling")
+AFTER_THE_ENCODER = ("head", "after_pooling", "probe", "cosine_scale")
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +56,16 @@ class Trace:
     @property
     def ids(self) -> list[int]:
         return [token.id for token in self.text.tokens]
+
+    @property
+    def picture(self) -> Picture | None:
+        """As the model saw it."""
+        return self.text.picture
+
+    @property
+    def grid(self) -> tuple[int, int] | None:
+        """A picture's rows and columns of patches."""
+        return self.text.picture.grid if self.text.picture else None
 
     @property
     def truncated(self) -> int:
@@ -235,7 +247,7 @@ class Trace:
     @property
     def logits(self) -> Tensor | None:
         """[token, vocab] fill-mask; [token, label] tagger; [label] classifier; [token, 2] for a question; or None."""
-        if "logits" in self.kept or self.plan_if_any is None or self.plan.readout.task is None:
+        if "logits" in self.kept or self.plan_if_any is None or not self.plan.readout.has_logits:
             return self.kept.get("logits")
         self.plan.check_size(self._logits_bytes)
         output = self.batch_output
@@ -247,12 +259,20 @@ class Trace:
     @property
     def logits_fit(self) -> bool:
         """A long text has too many over a vocabulary. `predictions` reads only its masks."""
-        if self.plan_if_any is None or self.plan.readout.task is None:
+        if self.plan_if_any is None or not self.plan.readout.has_logits:
             return True
         return self._logits_bytes(len(self.text)) <= self.plan.checkpoint.limits.trace_bytes
 
     def _logits_bytes(self, tokens: int) -> int:
         return tokens * self.plan.readout.head.output.out_features * self.output.element_size()
+
+    def with_prompts(self, prompts: Iterable[str]) -> "Trace":
+        """The same run of a picture, compared with other prompts. The picture does not run again."""
+        if (prompts := tuple(prompts)) == self.settings.prompts:
+            return self
+        plan = self.plan.change(prompts=prompts)
+        kept = {name: value for name, value in self.kept.items() if name != "logits"}
+        return replace(self, settings=plan.settings, plan_if_any=plan, kept=kept, kept_predictions={})
 
     def predictions(self, top: int = USUAL_TOP) -> list[Prediction]:
         """One for each mask, or each tagged token, or the whole input. Only those positions are computed."""
@@ -311,7 +331,7 @@ class Trace:
     def __repr__(self) -> str:
         attention = [self.layers, self.heads, len(self.text), len(self.text)]
         shapes = f"attention {attention}, hidden {list(self.hidden.shape)}, output {list(self.output.shape)}"
-        lines = [f"Trace of {self.model_name}: {shapes}", "  " + " ".join(self.tokens)]
+        lines = [f"Trace of {self.model_name}: {shapes}", f"  {self.picture or ' '.join(self.tokens)}"]
         if self.plan_if_any and not (
             USUAL_TOP in self.kept_predictions or self.plan.has_its_weights(AFTER_THE_ENCODER)
         ):
@@ -336,7 +356,9 @@ class Outcome:
         return plain_output(self.plan, self.batch_output, text, prompt)
 
 
-def plain_output(plan: Plan, own_output: BatchOutput, text: str | None, prompt: str | None) -> BatchOutput:
+def plain_output(plan: Plan, own_output: BatchOutput, text: Any, prompt: str | None) -> BatchOutput:
+    if isinstance(text, str) and plan.checkpoint.text_tower:  # a picture is compared with a text through that tower
+        return forward(Batch([make_plan(plan.checkpoint.text_tower, Settings(text))])).output
     if text is not None:
         settings = Settings(
             text, truncate=plan.settings.truncate, prompt=plan.settings.prompt if prompt is None else prompt

@@ -1,17 +1,20 @@
 """A trace as one safetensors file, with its request in the header."""
 
 import json
+import math
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded, Token
 from encoder.errors import InputError, refuse
+from encoder.inputs.picture import Picture
 from encoder.runs.interventions import Interventions
 from encoder.runs.options import Settings
 from encoder.runs.trace import USUAL_TOP, Trace, standard_values
@@ -19,7 +22,7 @@ from encoder.storage import FileDestination, FilePath, check_version
 from encoder.tasks.readouts import Prediction
 
 FORMAT = "encoder-explorer-trace"
-VERSION = 3
+VERSION = 4
 
 
 def save_trace(trace: Trace, path: FilePath | BinaryIO) -> None:
@@ -58,12 +61,17 @@ def trace_bytes(trace: Trace) -> bytes:
     if not isinstance(trace.settings.mask, str):
         tensors["mask"] = trace.settings.mask
         request["mask"] = None
+    picture = trace.text.picture
+    if picture:
+        tensors["picture"] = picture.pixels
+        request |= {"text": trace.basis.text, "pair": trace.basis.pair}
     header = {
         "version": VERSION,
         "model": trace.model_name,
         "config": asdict(trace.plan.checkpoint.config) if trace.plan_if_any else None,  # for the reader's reference
         "request": request,
-        "text": asdict(trace.text),
+        "text": asdict(replace(trace.text, picture=None)),
+        "picture": picture and {"name": picture.name, "patch": picture.patch, "leading": picture.leading},
         "heads": trace.heads,
         "windows": trace.windows,
         "predictions": [asdict(prediction) for prediction in trace.predictions()],
@@ -97,6 +105,8 @@ def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
     settings = Settings(**request | {"mask": tensors.pop("mask", request["mask"])})
     tokens = tuple(Token(**with_tuples(token)) for token in header["text"]["tokens"])
     text = replace(Encoded(**with_tuples(header["text"])), tokens=tokens)
+    if header["picture"]:
+        text = replace(text, picture=read_picture(header["picture"], tensors.pop("picture"), len(text)))
     attention, hidden, output = tensors.pop("attention", None), tensors.pop("hidden"), tensors.pop("output")
     shape = len(hidden) - 1, header["heads"], len(text), len(text)
     if hidden.size(1) != len(text) or (attention is not None and attention.shape != shape):
@@ -108,6 +118,14 @@ def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
     trace.stored_axes = {name: tuple(header["axes"][name]) for name in trace.names}
     trace.kept_predictions[USUAL_TOP] = [Prediction(**with_tuples(each)) for each in header["predictions"]]
     return trace
+
+
+def read_picture(facts: dict[str, Any], pixels: Tensor, tokens: int) -> Picture:
+    picture = Picture(str(facts["name"]), pixels, int(facts["patch"]), int(facts["leading"]))
+    is_a_picture = pixels.dtype == torch.uint8 and pixels.dim() == 3 and pixels.size(2) == 3 and picture.patch > 0
+    if not is_a_picture or picture.leading + math.prod(picture.grid) != tokens:
+        raise ValueError("picture")
+    return picture
 
 
 def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
@@ -145,4 +163,9 @@ def from_version_2(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[s
     return header | {"heads": tensors["attention"].size(1)}
 
 
-MIGRATIONS = [from_version_1, from_version_2]  # each brings a header to the next version
+def from_version_3(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """It was always of a text."""
+    return header | {"picture": None}
+
+
+MIGRATIONS = [from_version_1, from_version_2, from_version_3]  # each brings a header to the next version

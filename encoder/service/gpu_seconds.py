@@ -61,6 +61,12 @@ def study_seconds(model: Model, call: Call) -> float:
 def table_size(model: Model, call: Call) -> tuple[int, int, int]:
     """Its rows, the tokens in each, and the runs that scoring one takes."""
     path = call.argument("table")
+    if model.readout.reads_pictures:
+        return (
+            data.preview_pictures(path, model.limits, call.settings.get("encoding")).count,
+            model.config.max_tokens,
+            1,
+        )
     if data.is_collection(path):
         return ZIP_RATIO * path.stat().st_size // (BYTES_PER_TOKEN * model.cut_tokens) + 1, model.cut_tokens, 1
     has_labelled_pairs = all(map(call.argument, ("pair_column", "label_column")))

@@ -223,7 +223,9 @@ def read_state(value: str, before: Shared) -> Shared:
 def differences(start: Shared, end: Shared) -> dict[str, Any]:
     """A head that the page chose by itself is no part of a goal."""
     ignored = ("view.auto_head", *(SELECTION if end.view.auto_head else ()))
-    before, after = (each.change({"pinned": None, "sample_source": {}}).by_path() for each in (start, end))
+    before, after = (
+        each.change({"pinned": None, "sample_source": {}, "lacks_upload": False}).by_path() for each in (start, end)
+    )
     return {path: after[path] for path, value in before.items() if after[path] != value and path not in ignored}
 
 

@@ -19,6 +19,7 @@ from encoder.storage import is_path
 
 ModelKey = str | tuple[Config, int]  # a checkpoint's name, or a tutorial encoder's config and seed
 SHARED = "notebook:"  # the prefix in the name of a model that was passed in as an object, as from a notebook
+TEXT_TOWER = "#text"  # after the name of a model that has one
 BERT = "google-bert/bert-base-uncased"
 CHINESE_BERT = "google-bert/bert-base-chinese"
 PRESETS = (
@@ -37,12 +38,20 @@ PRESETS = (
     "google-t5/t5-small",
     "sentence-transformers/all-MiniLM-L6-v2",
     "sentence-transformers/all-mpnet-base-v2",
+    "google/vit-base-patch16-224",
+    "facebook/dinov2-small",
+    "facebook/dinov2-with-registers-small",
+    "google/siglip-base-patch16-224",
 )
 
 
 def default_model() -> str:
     """BERT if it is in the cache. Otherwise the tutorial's encoder, which needs no network."""
     return BERT if encoder.is_cached(BERT) else TUTORIAL
+
+
+def text_tower_of(open_whole: Callable[..., Model], device: str) -> Model:
+    return open_whole(device=device).text_tower
 
 
 @dataclass
@@ -129,11 +138,14 @@ class ModelStore:
         return spellings.get(typed.rstrip("/"), typed)
 
     def allows(self, name: str) -> bool:
-        return name in self.offered or not (self.public or name.startswith("local:"))
+        return name.removesuffix(TEXT_TOWER) in self.offered or not (self.public or name.startswith("local:"))
 
     def fetch(self, request: Request, timeout: float | None = None, visitor: str = "") -> Model | Loading:
         """The model, or its progress if it is not ready in time. A failure is reported once; asking again retries."""
         name = request.model
+        if name.endswith(TEXT_TOWER):
+            whole = self.fetch(Request(model=name.partition(TEXT_TOWER)[0]), timeout, visitor)
+            return whole if isinstance(whole, Loading) else whole.text_tower
         if not self.allows(name):
             raise refuse("not_offered", model=quote(name), offered=", ".join(self.offered))
         if name.startswith(SHARED):
@@ -155,6 +167,8 @@ class ModelStore:
         """A function that makes this model on the `device=` that it is given. It can be sent to another process."""
         if not isinstance(key, str):
             return partial(encoder.build, *key, dtype=self.dtype, limits=self.limits)
+        if key.endswith(TEXT_TOWER):
+            return partial(text_tower_of, self.opener(key.removesuffix(TEXT_TOWER)))
         return partial(
             encoder.load,
             self.folders.get(key, key),

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from encoder import STUDIES, Config, Interventions, Metric, Model, data
+from encoder import STUDIES, Config, Interventions, Metric, Model, Similarity, data
 from encoder.service.host import Host
-from encoder.service.models import SHARED
+from encoder.service.models import SHARED, TEXT_TOWER
 from encoder.service.state import TRAINED, TUTORIAL, Call, Question, Request, Shared, View
 
 
@@ -60,7 +60,7 @@ def sentence_lines(
         view = view.change(dict.fromkeys(["mean", "words", "hide_special", "weighted"], False))
     shown = f"{view.layer}, {None if view.mean else view.head}, words={view.words}, special={not view.hide_special}"
     lines = [
-        f"text = {request.text!r}",
+        f"text = {literal(request.input)}",
         f"options = dict({option_keywords(request)})",
         "trace = model.run(text, **options)",
         "print(trace.basis.describe(), trace, sep='\\n')",
@@ -87,7 +87,7 @@ def sentence_lines(
     if (pinned := shared.pinned) and view.tool == "compare":
         lines += [
             f"pinned_model = {model_expression(host, pinned)}",
-            f"pinned = pinned_model.run({pinned.text!r}, {option_keywords(pinned)})",
+            f"pinned = pinned_model.run({literal(pinned.input)}, {option_keywords(pinned)})",
             "print(pinned, encoder.analysis.compare(pinned, trace).ranking())",
         ]
     return lines
@@ -116,10 +116,15 @@ def literal(value: Any) -> str:
     """Source code for a value. A text is always written by `repr`, so that any sentence stays a string."""
     if isinstance(value, Interventions):
         return f"[{', '.join(f'encoder.{item!r}' for item in value)}]"
+    if isinstance(value, Similarity) and isinstance(value.text, Path):
+        return f"encoder.Similarity({literal(value.text)})"
+    if isinstance(value, data.StoredPicture):
+        return f"encoder.data.StoredPicture.at({literal(value.place)}, {str(value)!r}, {value.member})"
     if isinstance(value, Metric):
         return f"encoder.{value!r}"
     if isinstance(value, Path):  # an upload goes by its own name, as its place on the server is no use to anybody
-        return f"encoder.data.SAMPLES / {value.name!r}" if value.parent == data.SAMPLES else repr(value.name)
+        folder = {data.SAMPLES: "encoder.data.SAMPLES / ", data.PICTURES: "encoder.data.PICTURES / "}
+        return folder.get(value.parent, "") + repr(value.name)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key!r}: {literal(each)}" for key, each in value.items()) + "}"
     return repr(value)
@@ -135,6 +140,9 @@ def option_keywords(request: Request) -> str:
 
 def model_expression(host: Host, request: Request) -> str:
     extra = "" if host.models.dtype in (None, "float32") else f", dtype={host.models.dtype!r}"
+    if request.model.endswith(TEXT_TOWER):
+        whole = model_expression(host, Request(model=request.model.removesuffix(TEXT_TOWER)))
+        return whole.partition("  # ")[0] + ".text_tower"
     if request.model.startswith(TRAINED):
         return 'encoder.load("model.zip")  # the download from the Train tab'
     if request.model.startswith(SHARED):
@@ -151,6 +159,13 @@ def tab_lines(model: Model, view: View, question: Question | None) -> list[str]:
     match view.tool:
         case "inside":
             return [f"value = trace[{view.stage_name!r}]", "print(value)"]
+        case "activations" if model.readout.reads_pictures:
+            depth = "trace.layers" if view.depth is None else f"min({view.depth}, trace.layers)"
+            return [
+                f"colours, shares = encoder.analysis.patch_colours(trace, {depth})",
+                f"cosines = encoder.analysis.cosines_from(trace, {view.token}, {depth})",
+                "print(shares, trace.picture.on_grid(cosines))",
+            ]
         case "activations":
             return [
                 f"hidden = trace.hidden[{view.layer + 1}]",
@@ -176,9 +191,12 @@ def explain_lines(model: Model, view: View, question: Question) -> list[str]:
             f"without = encoder.analysis.take_out(trace, {list(view.without)}, **question{baseline})",
             "print(without.before, without.after, without.trace)",
         ]
-    if view.method == "lrp":
-        lines += ["relevance = encoder.analysis.relevance(trace, **question)", "scores = relevance.scores"]
+    if view.method in ("lrp", "gamma_lrp"):
+        lines += [
+            f"relevance = encoder.analysis.relevance(trace, method={view.method!r}, **question)",
+            "scores = relevance.scores",
+        ]
         lines += ["print(scores, relevance.heads, relevance.strongest_neurons(), sep='\\n')"]
-    elif view.method in ("alti", "norm", "rollout"):
+    elif view.method in ("alti", "norm", "rollout", "gradient_rollout", "attention"):
         lines += [f"scores = model.attribute(text, method={view.method!r}, **question, **options)", "print(scores)"]
     return lines

@@ -44,5 +44,6 @@ class WaitingRuns:
 def suit_one_pass(plans: list[Plan]) -> bool:
     longest = max(plans, key=lambda plan: len(plan.text))
     alike = all(plan.checkpoint is longest.checkpoint and plan.layers == longest.layers for plan in plans)
+    alike &= all(plan.settings.prompts == longest.settings.prompts for plan in plans)
     filled = sum(len(plan.text) for plan in plans) / (len(plans) * len(longest.text))
     return alike and 1 - filled <= MOST_PADDING and len(plans) <= min(plan.batch_size() for plan in plans)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -18,6 +19,7 @@ import encoder
 from encoder import Config, InputError, Interventions, Metric, Options
 from encoder.errors import one_of, quote, refuse, whole_number
 from encoder.limits import MAX_SEED
+from encoder.service import pictures
 
 TUTORIAL = "tutorial"
 TRAINED = "trained:"  # models whose names start so belong to one visitor
@@ -36,6 +38,7 @@ Sample = Literal[
     "genres.tsv",
     "questions.tsv",
     "search.tsv",
+    "shapes.zip",
 ]
 OTHER_MODELS = ("against", "reranker")  # settings of a study whose value is a model, which a call holds by its name
 MOST_MAPPED = 200  # of a table's values, each of which has a menu
@@ -95,6 +98,11 @@ class Architecture(Frozen):
         return replace(base, **self.model_dump(exclude_none=True))
 
 
+def as_lines(typed: object) -> object:
+    """Blank ones are kept, or the box would lose a line as it is begun."""
+    return typed.split("\n") if isinstance(typed, str) else typed
+
+
 class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that Frozen is frozen
     """A model, a text, and every one of `Options`. Those named here are stored in a narrower form than Python's."""
 
@@ -108,6 +116,12 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     )
     architecture: Architecture = Architecture()
     seed: int = 0
+    # A picture model reads these in place of the text. `service/pictures.py` finds their files.
+    picture: Name = ""
+    member: Name = ""  # where the picture is one of a zip's: its name, and which entry it is
+    entry: Index = 0
+    second_picture: Name = ""
+    prompts: Annotated[tuple[str, ...], BeforeValidator(as_lines), Field(strict=False, max_length=10_000)] = ()
 
     @field_validator("*")
     @classmethod
@@ -119,6 +133,11 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
         """Equal for requests that run the same weights."""
         return (self.architecture.over(Config()), self.seed) if self.model == TUTORIAL else self.model
 
+    @property
+    def input(self) -> Any:
+        """What the model is given. `fit` leaves a picture in a request only if its model takes one."""
+        return pictures.picture_file(self.picture, self.member, self.entry) if self.picture else self.text
+
     def check_architecture(self) -> None:
         """It must suit both the tutorial's encoder and the smaller one that is trained."""
         for base in (Config(), encoder.Recipe.config):
@@ -128,7 +147,8 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
         """The keywords for `Model.run`. Choosing a dropout rate for the tutorial's encoder switches dropout on."""
         options = {option.name: getattr(self, option.name) for option in fields(Options)}
         if not self.pair.strip():
-            options["pair"] = None
+            options["pair"] = pictures.picture_file(self.second_picture) if self.second_picture else None
+        options["prompts"] = tuple(dict.fromkeys(filter(None, map(str.strip, self.prompts))))
         if self.dropout_seed is None and self.model == TUTORIAL and self.architecture.dropout:
             options["dropout_seed"] = self.seed
         return options
@@ -216,7 +236,7 @@ class View(Frozen):
     padding_open: bool = False
     step: Index = 0  # of the lesson
     choice: Index | None = None  # the reader's answer in that step
-    method: Literal["", "lrp", "occlusion", "integrated_gradients", "alti", "norm", "rollout"] = ""
+    method: Annotated[str, AfterValidator(lambda name: name and one_of("method", name, encoder.analysis.METHODS))] = ""
     baseline: Literal["", "pad", "mask", "zero"] = ""  # blank is the method's own
     by: Literal["word", "token", "sentence"] = "word"  # what occlusion takes out
     without: Annotated[
@@ -238,6 +258,8 @@ class View(Frozen):
     names: bool = True
     add: Name = ""
     remove: Name = ""
+    patch_brush: Literal["grey", "pair", "cells", "token"] = "grey"  # a picture's `brush`
+    class_prompt: Name = "a photo of a {}"
 
     @property
     def changes(self) -> list[str]:
@@ -294,3 +316,4 @@ class Shared(Frozen):
     pinned: Request | None = None
     sample: Sample = "treebank.conllu"  # the dataset, as a link holds no upload
     sample_source: Source = Source()
+    lacks_upload: bool = False  # the sender's own picture was left out

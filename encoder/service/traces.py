@@ -1,17 +1,21 @@
 """Recent traces, and what was derived from each, by the request that made them."""
 
 from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import encoder
 from encoder import Trace
 from encoder.service.cache import ByteCache, nobody
+from encoder.service.models import TEXT_TOWER
 from encoder.service.runnable import Runnable
 from encoder.service.shared_passes import WaitingRuns
 from encoder.service.state import TRAINED, Request
 
 Value = TypeVar("Value")
 TRACE = "trace"
+ASCENT = "ascent"
+OF_ANY_PROMPTS = (TRACE, ASCENT)  # so a new prompt does not run the picture again
 COMMON_SHARE = 3  # examples and lesson steps get the cache's size divided by this
 
 
@@ -38,7 +42,15 @@ class Traces:
                 self._put(other.request, TRACE, its_trace)
         trace.read(capture)
         self._put(run.request, TRACE, trace)
-        return trace
+        return trace.with_prompts(run.plan.settings.prompts)
+
+    def ascent(self, run: Runnable) -> Any:
+        """A picture's pass forward, kept for its next explanation unless it would push out most of the cache."""
+        if (found := self._get(run.request, ASCENT)) is None:
+            found = encoder.analysis.ascend(run.plan, run.plan.reader.explanations[0])
+            if found.nbytes <= self.recent.limit / 2:
+                self._put(run.request, ASCENT, found)
+        return found
 
     def remember(self, request: Request, what: Hashable, compute: Callable[[], Value]) -> Value:
         """Caches a value that is derived from a request's trace, and would be the same on the next click."""
@@ -48,13 +60,14 @@ class Traces:
 
     def keep_for_everybody(self, request: Request) -> None:
         if not request.model.startswith(TRAINED):  # a visitor's own model is of no use to anybody else
-            self._common_requests.add(request)
+            self._common_requests |= {request, request.change({"prompts": ()})}
 
     def forget_model(self, model_key: Hashable) -> None:
         """A trace keeps its model alive, so a model's traces go when it does."""
-        self._common_requests -= {each for each in self._common_requests.copy() if each.model_key == model_key}
+        keys = model_key, f"{model_key}{TEXT_TOWER}"
+        self._common_requests -= {each for each in self._common_requests.copy() if each.model_key in keys}
         for cache in (self.common, self.recent):
-            cache.discard(lambda key: key[0].model_key == model_key)
+            cache.discard(lambda key: key[0].model_key in keys)
 
     def clear(self) -> None:
         self.common.clear()
@@ -65,21 +78,26 @@ class Traces:
 
     def _of_the_same_text(self, request: Request) -> list[Trace]:
         """A change to a late layer, or to the number of layers, can resume from one of these."""
-        text = request.model, request.text, request.pair
-        alike = [each for each, what in self.stored() if what == TRACE and (each.model, each.text, each.pair) == text]
+        text = attrgetter("model", "text", "pair", "picture", "member", "entry")
+        alike = [each for each, what in self.stored() if what == TRACE and text(each) == text(request)]
         return [trace for each in alike if (trace := self._get(each, TRACE))]
 
     def _needs_every_layer(self, run: Runnable) -> bool:
         return not self._of_the_same_text(run.request)
 
     def _get(self, request: Request, what: Hashable) -> Any:
-        return self._cache_of(request).get((request, what))
+        cache, key = self._place(request, what)
+        return cache.get(key)
 
     def _put(self, request: Request, what: Hashable, value: object) -> None:
-        self._cache_of(request).put((request, what), value)
+        cache, key = self._place(request, what)
+        cache.put(key, value)
 
-    def _cache_of(self, request: Request) -> ByteCache:
-        return self.common if request in self._common_requests else self.recent
+    def _place(self, request: Request, what: Hashable) -> tuple[ByteCache, Hashable]:
+        if request.prompts and what in OF_ANY_PROMPTS:
+            request = request.change({"prompts": ()})
+        is_common = request in self._common_requests and what != ASCENT
+        return self.common if is_common else self.recent, (request, what)
 
 
 def lower_layers_in_common(run: Runnable) -> list[Trace]:

@@ -26,8 +26,13 @@ def shade_errors(model: Model, call: Call, scoring: Any, cases: list[analysis.Ca
     yield from one_step(model.shade_errors(scoring, cases, **options))
 
 
-def relevance(model: Model, request: Request, question: Question) -> Steps[Any]:
-    yield from one_step(analysis.relevance(model.plan(request.text, **request.options()), **question.keywords()))
+def relevance(model: Model, request: Request, question: Question, method: str = "lrp") -> Steps[Any]:
+    plan = model.plan(request.input, **request.options())
+    yield from one_step(analysis.relevance(plan, method=method, **question.keywords()))
+
+
+def attribute(model: Model, request: Request, question: Question, method: str) -> Steps[Any]:
+    yield from model.attribute_steps(request.input, method=method, **question.keywords(), **request.options())
 
 
 def document(model: Model, request: Request) -> Steps[Any]:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 import torch
+from PIL.Image import Image
 from torch import Tensor
 
 from encoder.catalogue import say
 from encoder.errors import quote, refuse
+from encoder.inputs.picture import Picture, written
 from encoder.tasks.output import BatchOutput, Wanted
 from encoder.tasks.readouts import Target
 
@@ -19,7 +22,7 @@ class Subject(Protocol):
     @property
     def batch_output(self) -> BatchOutput: ...
 
-    def plain_output(self, text: str | None = None, prompt: str | None = None) -> BatchOutput: ...
+    def plain_output(self, text: Any = None, prompt: str | None = None) -> BatchOutput: ...
 
 
 class Metric:
@@ -132,6 +135,21 @@ class Logit(OfOneTarget):
         return say("metric.logit.of", language, target=named(self.target, language))
 
 
+class Lead(OfOneTarget):
+    """The target's logit minus the mean of the others'. It leaves out what all of them share."""
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        logits = output.logits(self.position).float()
+        own = self.pick(output, logits)
+        rivals = torch.cat([logits, output.readout.further_rivals(output.states, output.counted).float()], dim=-1)
+        if rivals.size(-1) < 2:
+            raise refuse("two_targets")
+        return own - (rivals.sum(-1) - own) / (rivals.size(-1) - 1)
+
+    def describe(self, language: str = "en") -> str:
+        return say("metric.lead.of", language, target=named(self.target, language))
+
+
 @dataclass(frozen=True)
 class LogitDifference(OfTheHead):
     """The first logit minus the second. It goes on moving where a confident model's probability hardly does."""
@@ -164,7 +182,7 @@ class Similarity(Metric):
     With a position, that token's final state is used. `prompt` is for `text`, which otherwise takes the run's.
     """
 
-    text: str
+    text: Any  # or a picture, for a picture model
     _: KW_ONLY
     position: int | None = None
     prompt: str | None = None
@@ -180,7 +198,7 @@ class Similarity(Metric):
         return output.readout.similarity(ours, self.embedding)
 
     def prepared(self, run: Subject) -> Metric:
-        if not isinstance(self.text, str):
+        if not isinstance(self.text, str | Path | Image | Picture):
             raise refuse("not_text", value=quote(self.text))
         return replace(self, embedding=run.plain_output(self.text, self.prompt).embedding().float().cpu())
 
@@ -193,8 +211,8 @@ class Similarity(Metric):
         return self.only_token(output)
 
     def describe(self, language: str = "en") -> str:
-        shown = self.text if len(self.text) <= 40 else f"{self.text[:39]}…"
-        return say("metric.similarity.of", language, text=shown)
+        whole = written(self.text) or ""
+        return say("metric.similarity.of", language, text=whole if len(whole) <= 40 else f"{whole[:39]}…")
 
 
 def named(target: Wanted | None, language: str) -> str:

@@ -5,12 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from encoder import STUDIES, InputError, Model, TableShape, analysis, data
+from encoder import STUDIES, InputError, Limits, Model, TableShape, analysis, data
 from encoder.errors import one_of
 from encoder.service.host import Host
+from encoder.service.pictures import SAMPLE_SET
 from encoder.service.state import Sample, Source, View
+from encoder.service.uploads import uploaded
 from encoder.ui.state import PageState
-from encoder.ui.web.uploads import uploaded
 
 SAMPLES: tuple[str, ...] = get_args(Sample)
 
@@ -37,8 +38,18 @@ def preview(host: Host, visitor: str, state: PageState) -> data.Preview:
     keywords: dict[str, Any] = file_keywords(state.source) | {"header": state.source.header}
     read = partial(data.preview, path, limits=host.limits, **keywords)
     if data.is_collection(path):
-        read = partial(data.preview_collection, path, keywords["encoding"], host.limits)
+        read = partial(preview_zip, path, keywords["encoding"], host.limits)
     return host.read_once(visitor, "preview", (path, keywords), read)
+
+
+def preview_zip(path: Path, encoding: str | None, limits: Limits) -> data.Preview:
+    if data.holds_pictures(path, limits):
+        return data.preview_pictures(path, limits, encoding)
+    return data.preview_collection(path, encoding, limits)
+
+
+def samples_for(model: Model) -> list[str]:
+    return [f"sample:{name}" for name in SAMPLES if (name == SAMPLE_SET) == model.readout.reads_pictures]
 
 
 def given_labels(source: Source, model: Model) -> dict[str, str | None]:
@@ -85,7 +96,8 @@ def sliced_by(table: data.Preview, view: View) -> str:
 def shape_of(table: data.Preview) -> TableShape:
     """A column of any name can be chosen as the label or as the second text, so only their number rules one out."""
     if table.name.lower().endswith(".zip"):
-        return TableShape(is_collection=True)
+        of_pictures = table.usual.text == "picture"
+        return TableShape(is_collection=not of_pictures, of_pictures=of_pictures, may_have_label=of_pictures)
     is_treebank = table.name.lower().endswith(".conllu")
     return TableShape(
         may_have_label=len(table.columns) > 1,
@@ -105,6 +117,8 @@ def suited_study(table: data.Preview, model: Model, asked: str) -> str:
     shape = shape_of(table)
     if shape.is_contrasts:
         return "circuit"
+    if shape.of_pictures:
+        return "evaluate" if is_offered("evaluate", model, table) else "probe"
     is_search = str(table.usual.text).casefold() == "query" and is_offered("retrieve", model, table)
     if shape.is_collection or is_search:
         return "retrieve"

@@ -12,6 +12,7 @@ from encoder.service.state import Request
 
 PROBES = {"en": "The animal was too tired", "zh": "我喜欢猫很安静"}
 MOST_TOKENS = 10  # for a probe, with its special tokens; a model that spells it out in pieces takes more
+USUAL_PROMPTS = tuple(f"a photo of {each}" for each in ("a cat", "a cup of coffee", "a rocket", "an astronaut"))
 _languages: WeakKeyDictionary[Model, list[str]] = WeakKeyDictionary()
 
 
@@ -49,7 +50,7 @@ def languages_of(model: Model) -> list[str]:
 
 
 def reads_well(model: Model, text: str) -> bool:
-    with suppress(InputError):
+    with suppress(InputError):  # as from a picture model
         plan = model.plan(text)
         return len(plan.tokens) <= MOST_TOKENS and not plan.text.positions("unknown")
     return False

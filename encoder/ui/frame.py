@@ -13,8 +13,8 @@ from encoder.service.models import Loading
 from encoder.ui.events.controls import PickModel, Set, set_view
 from encoder.ui.panels import folding, inputs, lesson, model_map, outcome, run_controls, sharing, truncation
 from encoder.ui.panels.header import header
-from encoder.ui.rendering import parts, picture
-from encoder.ui.rendering.protocol import Node, Picture, unless_held
+from encoder.ui.rendering import parts, scene
+from encoder.ui.rendering.protocol import Node, Scene, unless_held
 from encoder.ui.rendering.tree import button, el, notice
 from encoder.ui.screen import Screen
 from encoder.ui.state import PageState
@@ -46,7 +46,7 @@ def compute(screen: Screen) -> None:
     if screen.view.auto_head and screen.view.tab == "attention":
         open_on_a_telling_head(screen, trace)
     contrast_the_answers(screen, trace)
-    for part in (picture, model_map, outcome, TABS[screen.view.tab]):
+    for part in (scene, model_map, outcome, TABS[screen.view.tab]):
         for compute_numbers in getattr(part, "NUMBERS", ()):
             with suppress(InputError):
                 compute_numbers(screen, trace)
@@ -77,7 +77,7 @@ def draw(screen: Screen, address: str) -> Node:
     problem = None
     try:
         trace = main_trace(screen)
-        picture.sent_heads(screen, trace)
+        scene.sent_heads(screen, trace)
     except InputError as error:
         refusal = notice(screen.state.explain(error), "error", truncation.offer(screen, error))
         problem = el("p.muted#prompt", screen.say("prompt")) if error.key == "empty" else refusal
@@ -143,14 +143,14 @@ def draw_document(screen: Screen, address: str) -> Node:
     )
 
 
-def draw_picture(screen: Screen, held: Collection[str]) -> Picture | None:
+def draw_scene(screen: Screen, held: Collection[str]) -> Scene | None:
     """After `draw`, which has shown any refusal."""
     with suppress(InputError), reporting_faults():
         trace = main_trace(screen)
-        return Picture(
-            sentence=unless_held(picture.sentence(screen, trace.plan, trace), held),
-            tiles=unless_held(picture.tiles(screen, trace), held),
-            maps=unless_held(picture.head_maps(screen, trace), held),
+        return Scene(
+            sentence=unless_held(scene.sentence(screen, trace.plan, trace), held),
+            tiles=unless_held(scene.tiles(screen, trace), held),
+            maps=unless_held(scene.head_maps(screen, trace), held),
         )
     return None
 
@@ -161,7 +161,13 @@ def loading(host: Host, state: PageState, load: Loading) -> Node:
     bar = el("progress", max=1, value=round(load.done / load.total, 3) if load.total else 0, aria_label=words)
     back = state.last_model and button(say("loading.back", state.language), PickModel(value=state.last_model))
     progress = el(".job#loading", el("span", words), bar, el("span.muted", sizes), back)
-    return layout(state, header(host, state, {}, None), typed=[inputs.sentences(state), progress], side=[], main=[])
+    return layout(
+        state,
+        header(host, state, {}, None),
+        typed=[not state.showed_picture and inputs.sentences(state), progress],
+        side=[],
+        main=[],
+    )
 
 
 def layout(

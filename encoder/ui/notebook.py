@@ -1,5 +1,6 @@
 """The whole page on a model that is in memory, inside a notebook. All of a notebook's pages share one server."""
 
+import io
 import secrets
 import sys
 import threading
@@ -7,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from starlette.requests import Request
@@ -16,6 +18,7 @@ from starlette.routing import Route
 from encoder import Model
 from encoder.catalogue import say
 from encoder.errors import quote, refuse, whole_number
+from encoder.service import uploads
 from encoder.service.host import Host
 from encoder.service.state import TUTORIAL
 from encoder.ui.events.controls import Set
@@ -123,12 +126,14 @@ def notebook_server() -> NotebookServer:
     return NotebookServer()
 
 
-def explore(model: Model, text: str | None = None, *, pair: str | None = None, height: int = HEIGHT) -> Explorer:
+def explore(model: Model, text: Any = None, *, pair: Any = None, height: int = HEIGHT) -> Explorer:
     """Shows the page on this very model under the cell, or else prints its address. Without a text, on an example."""
     if not isinstance(model, Model):
         raise refuse("explore_source", value=quote(model))
     height = whole_number("height", height, 200, 10_000)
-    page = notebook_server().open(model, opening_sentences(text, pair))
+    page = notebook_server().open(
+        model, opening_pictures(model, text, pair) if model.readout.reads_pictures else opening_sentences(text, pair)
+    )
     show(page, height)
     return page
 
@@ -145,6 +150,18 @@ def opening_sentences(text: str | None, pair: str | None) -> dict[str, Any]:
         if not isinstance(sentence, str):
             raise refuse("not_text", value=quote(sentence))
     return {"request.text": text, "request.pair": pair or ""}
+
+
+def opening_pictures(model: Model, picture: Any, pair: Any) -> dict[str, Any]:
+    """Each is handed to the page as an upload, as the model sees it."""
+    chosen: dict[str, Any] = {"picked": True}
+    for path, given in {"request.picture": picture, "request.second_picture": pair}.items():
+        if given is not None:
+            seen = model.plan(given).text.picture
+            assert seen
+            seen.image.save(file := io.BytesIO(), "PNG")
+            chosen[path] = str(uploads.keep(f"{Path(seen.name).stem}.png", file.getvalue(), model.limits))
+    return chosen
 
 
 def show(page: Explorer, height: int) -> None:

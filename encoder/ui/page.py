@@ -3,25 +3,25 @@
 from contextlib import suppress
 from typing import Any
 
-from encoder import Limits, Model, views
+from encoder import STUDIES, Limits, Model, views
 from encoder.catalogue import say
 from encoder.errors import InputError, refuse
+from encoder.service import pictures, uploads
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
 from encoder.service.runnable import fit
 from encoder.service.state import TRAINED, Request, View
-from encoder.ui import events, frame
+from encoder.ui import dataset_file, events, frame
 from encoder.ui.events.course import OpenStep, with_progress
 from encoder.ui.events.event import Context
-from encoder.ui.examples import EXAMPLES, examples_for, run_alone
+from encoder.ui.examples import EXAMPLES, USUAL_PROMPTS, examples_for, run_alone
 from encoder.ui.panels.sharing import seen_address
-from encoder.ui.rendering import picture
+from encoder.ui.rendering import scene
 from encoder.ui.rendering.protocol import Message, Node, Reply, Selection, Sentence, abridge
 from encoder.ui.screen import POLL_SECONDS, Screen
 from encoder.ui.state import PageState
 from encoder.ui.tabs import document
-from encoder.ui.web import uploads
 
 LOAD_WAIT_SECONDS = 1.5  # a model from the cache is ready within this, with no progress bar flashing by
 HEARTBEAT_SECONDS = 10
@@ -30,7 +30,7 @@ HEARTBEAT_SECONDS = 10
 def update(host: Host, message: Message) -> Reply:
     host.jobs.seen(message.owner)
     state, found = find_screen(host, message.owner, state_after_events(host, message))
-    for name in (state.corpus_file, state.training_file, *state.files):
+    for name in (state.corpus_file, state.training_file, *state.files, *state.pictures):
         uploads.note_use(name)
     if isinstance(found, Loading):
         return bare_reply(host, message, state, frame.loading(host, state, found), POLL_SECONDS)
@@ -49,6 +49,9 @@ def is_the_same_for_everybody(screen: Screen) -> bool:
     request = screen.state.request
     if screen.step and request in (screen.step.page.request, screen.step.ending.request):
         return True
+    if screen.is_of_picture:
+        usual = Request(model=request.model, picture=request.picture, prompts=screen.request.prompts and USUAL_PROMPTS)
+        return screen.request == usual and not pictures.is_upload(request.picture)
     is_example = any((request.text, request.pair) == (each.text, each.pair) for each in EXAMPLES)
     return is_example and request == Request(model=request.model, text=request.text, pair=request.pair)
 
@@ -61,7 +64,7 @@ def tokens(host: Host, message: Message) -> Sentence | None:
         state = first_state(host, message)
         if isinstance(model := host.fetch(state.request, message.owner, timeout=0), Model):
             screen = Screen.of(host, message.owner, state, model)
-            return None if screen.is_document else picture.sentence(screen, screen.run.plan)
+            return None if screen.is_document else scene.sentence(screen, screen.run.plan)
     return None
 
 
@@ -130,6 +133,8 @@ def state_after_events(host: Host, message: Message) -> PageState:
 def changed(state: PageState, changes: dict[str, Any]) -> PageState:
     """What was chosen about one text goes when another is shown, however that came about."""
     after = state.change(changes)
+    if "request.prompts" in changes:
+        return after.change(following_the_prompts(state, after.request.prompts))
     if text_shown(after) == text_shown(state):
         return after
     gone: dict[str, Any] = {"view.without": []}
@@ -138,8 +143,17 @@ def changed(state: PageState, changes: dict[str, Any]) -> PageState:
     return state.change(gone | changes)
 
 
-def text_shown(state: PageState) -> tuple[str, str, int]:
-    return state.request.text, state.request.pair, state.view.side
+def following_the_prompts(state: PageState, typed: tuple[str, ...]) -> dict[str, str]:
+    """A prompt that is being explained stays so while its line is edited."""
+    old, new = ([line.strip() for line in lines] for lines in (state.request.prompts, typed))
+    edited = dict(zip(old, new, strict=True)) if len(old) == len(new) else {}
+    chosen = {"view.target": state.view.target, "view.other": state.view.other}
+    return {path: edited.get(prompt, "") for path, prompt in chosen.items() if prompt and prompt not in new}
+
+
+def text_shown(state: PageState) -> tuple[object, ...]:
+    request = state.request
+    return request.text, request.pair, request.picture, request.member, state.view.side
 
 
 def kind_of(sent: object) -> object:
@@ -162,7 +176,9 @@ def find_screen(host: Host, visitor: str, state: PageState) -> tuple[PageState, 
         return state, model
     if state.picked and state.request.model != state.last_model:
         state = state.change(for_a_new_model(state, model))
-    screen = Screen.of(host, visitor, state.change({"last_model": state.request.model, "picked": False}), model)
+    state = state.change(samples_that_suit(state, model) | {"last_model": state.request.model, "picked": False})
+    state = state.change({"showed_picture": model.readout.reads_pictures})
+    screen = Screen.of(host, visitor, state, model)
     if dropped := screen.run.dropped:
         listed = "; ".join(views.describe(item, language=state.language) for item in dropped)
         all_dropped = f"{state.dropped}; {listed}".lstrip("; ")
@@ -205,14 +221,32 @@ def for_a_new_model(state: PageState, model: Model) -> dict[str, Any]:
     if (knock_outs := state.request.interventions.knock_outs) and state.last_model:
         changes["request.interventions"] = [item for item in state.request.interventions if item not in knock_outs]
         changes["dropped"] = say("dropped.knock_outs", state.language, count=len(knock_outs))
+    if model.readout.reads_pictures != state.showed_picture:  # nor has a word's place with a patch's
+        changes |= {"view.token": None, "view.to": None, "view.without": [], "view.method": "", "view.depth": None}
     typed = (state.request.text, state.request.pair)
     suited = examples_for(model, state.language)
     is_example = typed in [(each.text, each.pair) for each in EXAMPLES]
     kept = [(each.text, each.pair) for each in suited if each.pair or not suited[0].pair]  # a reranker needs a pair
-    if is_example and typed not in kept:
+    if is_example and typed not in kept and not model.readout.reads_pictures:
         changes |= {"request.text": suited[0].text, "request.pair": suited[0].pair}
     if not state.request.model.startswith(TRAINED):
         changes |= {"view.auto_head": True, "view.key": None}
+    return changes
+
+
+def samples_that_suit(state: PageState, model: Model) -> dict[str, Any]:
+    """A picture model begins on a sample picture, and the sample dataset is of the kind that the model reads."""
+    changes: dict[str, Any] = {}
+    if model.readout.reads_pictures and not state.request.picture:
+        changes["request.picture"] = pictures.FIRST
+    if model.takes_prompts and not state.request.prompts:
+        changes["request.prompts"] = USUAL_PROMPTS
+    suited = dataset_file.samples_for(model)
+    study = next(name for name in ("corpus", "evaluate", "probe") if STUDIES[name].applies(model.readout))
+    if state.corpus_file.startswith("sample:") and state.corpus_file not in suited:
+        changes |= {"corpus_file": suited[0], "source": {}, "view.study": study}
+    if model.readout.reads_pictures and not STUDIES[state.view.study].applies(model.readout):
+        changes["view.study"] = study
     return changes
 
 
@@ -220,7 +254,7 @@ def bare_reply(host: Host, message: Message, state: PageState, tree: Node, poll:
     return Reply(
         state=state.model_dump(),
         tree=abridge(tree, set(message.held)),
-        picture=None,
+        scene=None,
         selection=Selection(layer=0, head=0, token=0, mean=False),
         follows=[],
         poll=poll,
@@ -235,7 +269,7 @@ def full_reply(message: Message, screen: Screen) -> Reply:
     tree = frame.draw(screen, seen_address(message))
     poll = screen.poll or (HEARTBEAT_SECONDS if screen.host.jobs.of(screen.visitor) else None)
     reply = bare_reply(screen.host, message, screen.state, tree, poll)
-    reply["picture"] = frame.draw_picture(screen, set(message.held))
+    reply["scene"] = frame.draw_scene(screen, set(message.held))
     reply["selection"] = screen.selection()
     reply["follows"] = sorted(screen.follows)
     return reply

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from encoder import InputError, Model, Plan, Similarity, Trace
-from encoder.catalogue import say
+from encoder.catalogue import say, wording
+from encoder.service import pictures
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.lessons import Lesson, LessonStep
-from encoder.service.models import Loading
+from encoder.service.models import TEXT_TOWER, Loading
 from encoder.service.runnable import Runnable, fit
 from encoder.service.state import Call, Question, Request, View
 from encoder.service.work import Work
@@ -78,14 +79,47 @@ class Screen:
     @property
     def is_document(self) -> bool:
         """Whether the text is too long for a trace to keep its attention."""
-        return isinstance(plan := self.run.checked, Plan) and not plan.attention_fits()
+        return isinstance(plan := self.run.checked, Plan) and not (plan.attention_fits() or self.is_of_picture)
+
+    @property
+    def is_of_picture(self) -> bool:
+        return bool(self.request.picture)
+
+    @property
+    def is_of_text_tower(self) -> bool:
+        """Its embedding is read at the last token."""
+        return self.request.model.endswith(TEXT_TOWER)
+
+    @property
+    def second_picture(self) -> str:
+        return self.state.request.second_picture or pictures.SECOND
+
+    def second_run(self) -> Runnable:
+        """Of the source sentence or the second picture. Paint is left out, since it may be too short for that."""
+        other = {
+            "text": self.view.source,
+            "picture": self.second_picture,
+            "member": "",
+            "entry": 0,
+            "interventions": [],
+        }
+        return fit(self.model, self.request.change(other))
+
+    @property
+    def labels(self) -> list[str]:
+        """The model's, which may be the user's prompts."""
+        return list(self.run.checked.readout.labels) if isinstance(self.run.checked, Plan) else self.model.labels
+
+    @property
+    def brush(self) -> str:
+        return self.view.patch_brush if self.is_of_picture else self.view.brush
 
     @property
     def layers(self) -> int:
         return self.request.layers or self.model.config.layers
 
     def say(self, key: str, /, **values: object) -> str:
-        return say(key, self.state.language, **values)
+        return say(wording(key, self.is_of_picture), self.state.language, **values)
 
     # The selection. A part that reads it is noted, as the browser must then ask again when it changes.
 
@@ -109,7 +143,8 @@ class Screen:
         view = self.view
         token = view.token or 0
         if isinstance(plan := self.run.checked, Plan):
-            usual = plan.readout.position(plan.text) or min(plan.text.positions("text", "unknown"), default=1)
+            usual = plan.readout.position(plan.text) or plan.text.usual_token
+            usual = len(plan.text) - 1 if self.is_of_text_tower else usual
             token = min(usual if view.token is None else view.token, len(plan.text) - 1)
         return Selection(layer=view.layer, head=view.head, token=token, mean=view.mean and view.tab == "attention")
 
@@ -118,6 +153,8 @@ class Screen:
     def position(self) -> int | None:
         """Where the model's answer is read. None leaves it to the model."""
         if self.model.readout.reads_whole_text or not isinstance(plan := self.run.checked, Plan):
+            return None
+        if self.is_of_text_tower:
             return None
         masks = plan.text.positions("mask")
         labels_each_token = self.model.readout.labels_each_token
@@ -128,6 +165,8 @@ class Screen:
     def question(self) -> Question:
         if self.compares_sentences and self.other:
             return Question(metric=Similarity(self.other.request.text, prompt=self.other.request.prompt))
+        if self.is_of_picture and self.view.metric == "similarity":
+            return Question(metric=Similarity(pictures.picture_file(self.second_picture)))
         return self.view.question(self.model, self.position())
 
     @property

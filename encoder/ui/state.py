@@ -49,6 +49,7 @@ class PageState(Shared):
     course: Course = Course()
     unfolded: bool = False  # the reader asked for the whole page, in this step of a lesson
     last_model: Name = ""  # to go back to, if the chosen one fails to load
+    showed_picture: bool = False  # that last model did
     picked: bool = False  # a model was chosen, and has not loaded yet
     default_model: Name = ""  # the server's, when this state was made
     error: str = ""
@@ -68,6 +69,12 @@ class PageState(Shared):
     listing: Listing = Listing()
     relation: Name = ""
     example: Index = 0
+
+    @property
+    def pictures(self) -> list[str]:
+        """The names of all that it has chosen."""
+        requests = filter(None, (self.request, self.pinned))
+        return [name for each in requests for name in (each.picture, each.second_picture) if name]
 
     def recipe(self) -> Recipe:
         """What the Train tab would train, less any text."""

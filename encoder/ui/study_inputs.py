@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from encoder import STUDIES, InputError, Study
+from encoder.service import pictures
 from encoder.service.state import Call
 from encoder.ui import dataset_file
 from encoder.ui.screen import Screen
@@ -24,8 +25,10 @@ def call_of(screen: Screen, name: str) -> Call:
 def text_values(screen: Screen, study: Study) -> dict[str, Any]:
     view = screen.view
     masks = study.fixed.get("method") == "occlusion" and screen.model.has_mask_token
-    values = {"text": screen.request.text, "source": view.source, "by": "sentence" if screen.is_document else view.by}
+    values = {"text": screen.request.input, "source": view.source, "by": "sentence" if screen.is_document else view.by}
     values["baseline"] = view.baseline or ("mask" if masks else "pad")
+    if screen.is_of_picture:  # a patch is its own word, and grey its only baseline
+        values |= {"source": pictures.picture_file(screen.second_picture), "by": None, "baseline": None}
     return values | screen.question().keywords() | second_text(screen)
 
 
@@ -45,6 +48,7 @@ def table_values(screen: Screen) -> dict[str, Any]:
         "truncate": None if source.cut else False,  # None leaves it to the study, as a tagger's text cannot be cut
         "against": screen.host.models.listed_as(view.against.strip()) or None,
         "reranker": screen.host.models.listed_as(view.reranker.strip()) or None,
+        "prompts": view.class_prompt if screen.model.takes_prompts else None,
         "changes": view.changes,
         "example": request.text,
     }

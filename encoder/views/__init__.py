@@ -3,8 +3,9 @@
 Those that need an analysis run it, unless `result=` gives them what that function of `encoder.analysis` returned.
 """
 
-from encoder.views import dataset_tables as dataset_tables  # these two are for the page, and not part of the public API
-from encoder.views import picture as picture
+from encoder.views import dataset_tables as dataset_tables  # these three are for the page, and not in the public API
+from encoder.views import pictures as pictures
+from encoder.views import scene as scene
 from encoder.views.activations import layer_writes, norms, paths, similarity, value
 from encoder.views.attention import head, lines, link, overview, statistic
 from encoder.views.attributions import ShadedText, attribution, faithfulness, head_relevance, shade, shaded_text
@@ -18,6 +19,7 @@ from encoder.views.explain import cell_products, cell_values, lens
 from encoder.views.exports import corpus_csv, describe, head_csv, report
 from encoder.views.interactive_view import InteractiveView, interactive
 from encoder.views.model_parts import circuit, circuit_curve, importance, probing, pruning_curve
+from encoder.views.pictures import overlay, patch_colours, patch_cosines, seen
 from encoder.views.retrieval import match_links, matches, ranking
 from encoder.views.style import WEIGHT_COLOURS, without_validation
 from encoder.views.training import curves, snapshot
@@ -59,7 +61,10 @@ __all__ = [
     "match_links",
     "matches",
     "norms",
+    "overlay",
     "overview",
+    "patch_colours",
+    "patch_cosines",
     "patching",
     "paths",
     "predicted_numbers",
@@ -68,6 +73,7 @@ __all__ = [
     "queries",
     "ranking",
     "report",
+    "seen",
     "shade",
     "shaded_text",
     "similarity",

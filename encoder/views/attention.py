@@ -55,6 +55,9 @@ def overview(
     data[-1]["text"] = [ROLE_MARKS.get(roles.get(place, ""), "") for place in places]
     data[-1]["hovertext"] = [say(f"role.{roles[place]}", language) if place in roles else "" for place in places]
     note = say("note.pooled_tiles", language) if longest > TILE else ""
+    if isinstance(trace, Trace) and result.seen_from is not None:
+        data[1]["marker"]["colorbar"] = style.colour_bar(say("scale.of_strongest", language))
+        return chart("head_views", language, data, layout, count=count, token=trace.tokens[result.seen_from])
     return chart("overview", language, data, layout, note, count=count)
 
 

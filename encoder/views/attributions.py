@@ -19,6 +19,7 @@ from encoder.views.style import array, chart
 WARM = "#e67814"
 # A method keeps its colour from chart to chart.
 COLOURS = dict(zip(("lrp", "occlusion", "integrated_gradients", "alti", "norm", "rollout"), style.PALETTE, strict=True))
+COLOURS |= {"gamma_lrp": "#5e4fa2", "gradient_rollout": "#a6761d", "attention": "#e7298a"}
 
 
 def attribution(

@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
+from torch import Tensor
 
+from encoder.analysis.attribution.shading import stretches_of
 from encoder.analysis.causes.blame import Blame
 from encoder.analysis.causes.stress import Stress
 from encoder.analysis.causes.words import Words
@@ -19,9 +21,11 @@ from encoder.analysis.datasets.pruning import Importance, PruningCurve
 from encoder.analysis.results import Result, as_text, with_header
 from encoder.analysis.retrieval.measures import NAMES
 from encoder.analysis.retrieval.retrieval import Retrieval
-from encoder.catalogue import ASSETS, say
+from encoder.catalogue import ASSETS, say, wording
+from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import expect
-from encoder.views import causes, corpus, evaluation, model_parts
+from encoder.inputs.picture_files import StoredPicture
+from encoder.views import causes, corpus, evaluation, model_parts, pictures
 from encoder.views import dataset_tables as tables
 from encoder.views.attributions import shaded_lines
 from encoder.views.dataset_tables import Table
@@ -118,14 +122,22 @@ def _(result: Evaluation, language: str) -> Iterator[Part]:
         return
     shading = result.shade.value(worst) if result.shade.value else {}
     key = "report.unshaded" if not shading else "report.numbers" if result.accuracy is None else "report.errors"
-    yield heading(key, language)
+    yield heading(wording(key, isinstance(worst[0].text, StoredPicture)), language)
     for case in worst:
         label, predicted = (
             tables.answer(result.scoring, case, each, language) for each in (case.label, case.predicted)
         )
         facts = tag("small", say("report.case", language, row=case.row, label=label, predicted=predicted))
-        plain = "".join(tag("p", text) for text in (case.text, case.pair) if text)
-        yield f'<div class="case">{facts}{shaded_lines(shading[case.row]) if case.row in shading else plain}</div>'
+        shown = [shaded(*each) for each in shading.get(case.row, ())]
+        plain = [tag("p", text) for text in (case.text, case.pair) if text]
+        yield f'<div class="case">{facts}{"".join(shown or plain)}</div>'
+
+
+def shaded(text: Encoded, scores: Tensor) -> str:
+    if text.picture is None:
+        return shaded_lines(stretches_of(text, scores))
+    images = text.picture.image, pictures.tinted(text.picture, scores)
+    return tag("p", text.picture.name) + "".join(f'<img alt="" src="{pictures.data_address(each)}">' for each in images)
 
 
 @parts_of.register

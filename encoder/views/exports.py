@@ -14,7 +14,7 @@ from encoder.errors import expect
 from encoder.runs.interventions import describe as describe
 from encoder.runs.trace import Trace
 from encoder.tasks.readouts import Prediction
-from encoder.views import activations, attention
+from encoder.views import activations, attention, pictures
 
 
 def head_csv(
@@ -51,12 +51,10 @@ def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: s
             attention.head(trace, 0, 0, language=language),
             activations.norms(trace, language=language),
         ]
-    facts = {
-        "sentence": trace.basis.text,
-        "pair": trace.basis.pair,
-        "tokens": " · ".join(trace.tokens),
-        "predictions": "\n".join(named(each, language).describe(trace.tokens) for each in trace.predictions()),
-    }
+    facts = {"sentence": trace.basis.text, "pair": trace.basis.pair, "tokens": " · ".join(trace.tokens)}
+    if trace.picture:
+        facts, figures = {}, [pictures.seen(trace, language=language), *figures]
+    facts["predictions"] = "\n".join(named(each, language).describe(trace.tokens) for each in trace.predictions())
     rows = "".join(
         f"<dt>{say(name, language)}</dt><dd>{escape(str(fact))}</dd>" for name, fact in facts.items() if fact
     )

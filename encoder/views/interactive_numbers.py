@@ -1,4 +1,4 @@
-"""What the interactive view holds in place of a server: the picture of every head, compressed, and the predictions."""
+"""What the interactive view holds in place of a server: the scene of every head, compressed, and the predictions."""
 
 import json
 import zlib
@@ -18,7 +18,7 @@ from encoder.observing.observation import Observation
 from encoder.runs.options import Settings
 from encoder.runs.trace import Trace
 from encoder.tasks.readouts import Prediction
-from encoder.views import picture, style
+from encoder.views import scene, style
 from encoder.views.style import Spec
 
 DECIMALS = 3
@@ -48,17 +48,17 @@ def numbers(source: Trace | Observation, language: str) -> Spec:
             observed_tiles(source),
             replace(observed_map(source, 0, 0), weights=weights, blocked=weights == 0),
         )
-    heads = picture.Heads.of_every_place(trace, maps)
+    heads = scene.Heads.of_every_place(trace, maps)
     predictions = trace.predictions()
-    tags = picture.tags(predictions) if is_tagged(trace) else {}
+    tags = scene.tags(predictions) if is_tagged(trace) else {}
     link = telling_link(trace)
     with style.without_validation():
-        figure = picture.empty_head(trace, heads, language).to_dict()
+        figure = scene.empty_head(trace, heads, language).to_dict()
     return {
-        "picture": {
-            "sentence": picture.sentence(trace.text, predictions, tags, language),
-            "tiles": picture.tiles(trace, pooled, language),
-            "maps": picture.head_maps(trace, heads, language, pack=compressed, decimals=DECIMALS),
+        "scene": {
+            "sentence": scene.sentence(trace.text, predictions, tags, language),
+            "tiles": scene.tiles(trace, pooled, language),
+            "maps": scene.head_maps(trace, heads, language, pack=compressed, decimals=DECIMALS),
         },
         "opening": {"layer": link.layer, "head": link.head, "token": link.query},
         "answers": [answer(trace, each, language) for each in predictions],
@@ -92,7 +92,7 @@ def compressed(maps: AttentionMap) -> Iterator[tuple[bytes, float]]:
     """Each head as deflated 16-bit half steps. The high bytes go last and together, as nearly all of them are zero."""
     for weights, blocked in zip(maps.weights, maps.blocked, strict=True):
         steps = np.floor(style.array(weights).astype("f8") / STEP)
-        levels = np.where(blocked.cpu().numpy(), picture.BLOCKED_WEIGHT, 2 * steps + 1).astype("<u2")
+        levels = np.where(blocked.cpu().numpy(), scene.BLOCKED_WEIGHT, 2 * steps + 1).astype("<u2")
         low_then_high = levels.ravel().view("u1").reshape(-1, 2).T.tobytes()
         deflater = zlib.compressobj(strategy=zlib.Z_RLE)  # weights repeat only in runs, so a wider search gains nothing
         yield deflater.compress(low_then_high) + deflater.flush(), STEP / 2

@@ -39,7 +39,7 @@ def first_model(language):
 
 @cache
 def run(request):
-    return model_of(request).run(request.text, **request.options())
+    return model_of(request).run(request.input, **request.options())
 
 
 def paragraphs(step):
@@ -77,7 +77,7 @@ class Shown:
 
     @property
     def ids(self):
-        return [int(token["note"]) for token in self.evidence("tokens") and self.reader.picture["sentence"]["tokens"]]
+        return [int(token["note"]) for token in self.evidence("tokens") and self.reader.scene["sentence"]["tokens"]]
 
     def bars(self, place="predictions"):
         """Each bar's words and its number, as printed."""
@@ -408,3 +408,17 @@ def rows_of_chart(shown, place):
 def intervals_overlap(step):
     weakest, second, *_ = (each.scores["accuracy"] for each in step.shown.result.slices.values())
     return weakest.high > second.low
+
+
+def distances_of(trace):
+    """[layer, head], and how far apart two random patches lie."""
+    cells = torch.cartesian_prod(*map(torch.arange, trace.grid)).float()
+    return analysis.head_statistics(trace)["distance"], float(torch.cdist(cells, cells).mean())
+
+
+def share_within(shown, steps):
+    """Of what the chosen patch reads among the patches, on the page."""
+    token = shown.reader.selection["token"]
+    row, column = divmod(token - 1, 14)
+    weights = shown.reader.weights[token, 1:].view(14, 14)
+    return float(weights[row - steps : row + steps + 1, column - steps : column + steps + 1].sum() / weights.sum())

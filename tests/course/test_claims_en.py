@@ -258,3 +258,42 @@ def test_shortcut(guess, find, word, test):
     word.claim("most of the rows that hold it are praise", share > 0.5)
     test.claim("6 of the 16 answers flip", "6 of 16 answers flipped" in test.shown.text("flip-summary"))
     test.claim("all to POSITIVE", {each.predicted for each in removal.flipped} == {"POSITIVE"})
+
+
+@pytest.mark.thorough
+@lesson
+def test_patches(count, vector, read, hide):
+    picture = count.before.picture
+    count.says(f"{picture.image.width} by {picture.image.height} pixels")
+    count.says(f"{picture.patch} by {picture.patch}")
+    count.right("197", len(count.shown.tokens) == 197)
+    count.claim("15", len(count.shown.tokens) != 15)
+    for phrase in ("There are 14 rows", "14 rows of 14 patches"):
+        count.claim(phrase, picture.grid == (14, 14))
+    vector.claim("768 numbers", "768" in vector.shown_before.text("stage"))
+    vector.claim("One linear layer", "W + b" in vector.shown.text("stage"))
+    read.claim(
+        "most patches read the one just above",
+        (read.shown.reader.weights[15:].argmax(1) == torch.arange(1, 183)).float().mean() > 0.6,
+    )
+    hide.claim(
+        "the whole left half hidden, the cat stays a cat",
+        "cat" in hide.shown.answer and (hide.after.picture.pixels[:, :112] == 128).all(),
+    )
+
+
+@pytest.mark.thorough
+@lesson
+def test_distance(guess, colour, far, window):
+    distances, random = claims.distances_of(guess.before)
+    guess.claim("little but the patch itself", claims.share_within(guess.shown, 0) > 0.8)
+    guess.right("No, some look across the picture", distances[0].max() > 6)
+    guess.says(f"from {rounded(distances[0].min(), 0)} to about {rounded(distances[0].max(), 0)} patches")
+    shown = torch.tensor(colour.shown.reader.scene["tiles"]["values"]).view(12, 12)
+    colour.claim("mix near heads with far ones", (shown[:3].amin(1) < 2).all() and (shown[:3].amax(1) > 6).all())
+    colour.claim("more than 7 patches away", shown[-1].min() > 7 and abs(shown[-1].mean() - random) < 1)
+    far.says(f"head {far.view.head} of layer {far.view.layer}")
+    far.claim("far from it", claims.share_within(far.shown, 3) < 0.5)
+    far.says(f"about {rounded(distances[11, 4], 0)} patches")
+    window.claim("within 2 steps", window.after.settings.mask == "window:2")
+    window.claim("The cat is gone", "cat" in window.shown_before.answer and "cat" not in window.shown.answer)

@@ -255,3 +255,41 @@ def test_shortcut(guess, find, word, test):
     word.claim("多数是好评", share > 0.5)
     test.claim("16 个答案里有 6 个翻转", "16 个答案中有 6 个翻转" in test.shown.text("flip-summary"))
     test.claim("全都变成了正面", {each.predicted for each in removal.flipped} == {"POSITIVE"})
+
+
+@pytest.mark.thorough
+@lesson
+def test_patches(count, vector, read, hide):
+    picture = count.before.picture
+    count.says(f"{picture.image.width} × {picture.image.height} 像素")
+    count.says(f"{picture.patch} × {picture.patch}")
+    count.right("197 个", len(count.shown.tokens) == 197)
+    count.claim("15 个", len(count.shown.tokens) != 15)
+    for phrase in ("一共有 14 行", "14 行，每行 14 个图块"):
+        count.claim(phrase, picture.grid == (14, 14))
+    vector.claim("768 个数", "768" in vector.shown_before.text("stage"))
+    vector.claim("一个线性层", "W + b" in vector.shown.text("stage"))
+    read.claim(
+        "多数图块读的是正上方那一块",
+        (read.shown.reader.weights[15:].argmax(1) == torch.arange(1, 183)).float().mean() > 0.6,
+    )
+    hide.claim(
+        "遮住整个左半边，猫也仍然是猫", "cat" in hide.shown.answer and (hide.after.picture.pixels[:, :112] == 128).all()
+    )
+
+
+@pytest.mark.thorough
+@lesson
+def test_distance(guess, colour, far, window):
+    distances, random = claims.distances_of(guess.before)
+    guess.claim("几乎只读图块自己", claims.share_within(guess.shown, 0) > 0.8)
+    guess.right("不是，有的会看到图片另一头", distances[0].max() > 6)
+    guess.says(f"从 {rounded(distances[0].min(), 0)} 到约 {rounded(distances[0].max(), 0)} 个图块")
+    shown = torch.tensor(colour.shown.reader.scene["tiles"]["values"]).view(12, 12)
+    colour.claim("有看近的头，也有看远的头", (shown[:3].amin(1) < 2).all() and (shown[:3].amax(1) > 6).all())
+    colour.claim("7 个图块以外", shown[-1].min() > 7 and abs(shown[-1].mean() - random) < 1)
+    far.says(f"第 {far.view.layer} 层的第 {far.view.head} 头")
+    far.claim("离它很远", claims.share_within(far.shown, 3) < 0.5)
+    far.says(f"约为 {rounded(distances[11, 4], 0)} 个图块")
+    window.claim("2 步以内", window.after.settings.mask == "window:2")
+    window.claim("猫不见了", "cat" in window.shown_before.answer and "cat" not in window.shown.answer)

@@ -95,7 +95,7 @@ def test_a_late_knock_out_resumes_and_fewer_layers_run_nothing(tiny, layers_run)
     assert not visitor.set(request__layers=1).errors
     assert layers_run == []
     visitor.set(request__layers=None).send({"do": "knock_out", "part": "head", "layer": last, "index": 0})
-    assert visitor.picture["tiles"]["knocked_out"]
+    assert visitor.scene["tiles"]["knocked_out"]
     assert len(layers_run) == 1
 
 
@@ -148,8 +148,8 @@ def test_an_overtaken_keystroke_is_dropped_unrun_and_nothing_else_is(host, layer
         kept = [queue(page.update, host, each) for each in (typing("a", 1, 2), typing("a", 1, None), typing("b", 1, 1))]
         page.tokens(host, typing("a", 1, 2))
         assert overtaken.exception(30).key == "overtaken"
-    assert all(each.result()["picture"] for each in kept)
-    assert layers_run == 3 * [(1, len(kept[0].result()["picture"]["sentence"]["tokens"]))]
+    assert all(each.result()["scene"] for each in kept)
+    assert layers_run == 3 * [(1, len(kept[0].result()["scene"]["sentence"]["tokens"]))]
 
 
 def test_a_run_and_its_plain_run_share_the_layers_below_the_knock_out(host, layers_run):

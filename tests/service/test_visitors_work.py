@@ -13,11 +13,11 @@ import encoder
 from encoder.catalogue import say
 from encoder.limits import LOCAL, MB, PUBLIC
 from encoder.progress import Progress
+from encoder.service import uploads
 from encoder.service.cache import ENTRY_BYTES, ByteCache
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.state import Request
-from encoder.ui.web import uploads
 from tests.pages import Visitor, text_of
 from tests.service.test_host import endless, until
 

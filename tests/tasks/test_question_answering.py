@@ -89,10 +89,10 @@ def test_the_page_marks_the_answer_on_every_tab_and_offers_to_cut_the_passage(ti
     for tab in ("attention", "inside", "activations", "explain", "experiment"):
         assert not visitor.set(view__tab=tab).errors
         assert best.labels[0] in text_of(visitor.find("predictions"))
-    marked = [at for at, token in enumerate(visitor.picture["sentence"]["tokens"]) if token["answer"]]
+    marked = [at for at, token in enumerate(visitor.scene["sentence"]["tokens"]) if token["answer"]]
     assert (marked[0], marked[-1]) == best.span
     visitor.set(view__tab="attention", request__pair="cat " * 300 + "<b>dog")
     assert "takes 260" in visitor.errors[0]
     assert not visitor.click("cut").errors
-    assert len(visitor.picture["sentence"]["tokens"]) == 260
+    assert len(visitor.scene["sentence"]["tokens"]) == 260
     assert text_of(visitor.find("cut-text")).endswith("cat <b>dog")

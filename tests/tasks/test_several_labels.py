@@ -8,8 +8,8 @@ import transformers
 from sklearn.metrics import accuracy_score, f1_score
 
 import encoder
+from encoder.service import uploads
 from encoder.service.host import Host
-from encoder.ui.web import uploads
 from tests import oracle
 from tests.pages import Visitor, text_of
 

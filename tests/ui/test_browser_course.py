@@ -7,8 +7,10 @@ from playwright.sync_api import expect
 
 from encoder.service.lessons import course, plain_text
 from encoder.service.models import CHINESE_BERT
+from encoder.ui.panels.model_map import STATISTICS
 from encoder.ui.panels.run_controls import MASKS
 from tests import oracle
+from tests.pictures.oracle import VIT
 
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 844}
@@ -35,6 +37,10 @@ def control_for(step, path):
             return "#sentence textarea"
         case "token" | "key" if "view.key" in step.goal:
             return "#head .plot"
+        case "token":
+            return f"#token-{value}"
+        case "interventions" if step.page.request.picture:
+            return "#painter .plot"
         case "layer" | "head":
             return f"#head-{view.layer}-{view.head}"
         case "stage":
@@ -62,8 +68,12 @@ def do_by_hand(page, step):
                 page.fill(control, value).press("Enter")
             case "to":
                 page.tab.select_option(control, index=value + 1)
+            case "interventions" if step.page.request.picture:
+                page.drag("painter", (1, 1), (6, 12), 14)
+            case "colour":
+                page.tab.select_option(control, index=1 + STATISTICS.index(value))
             case "mask":
-                page.tab.select_option(control, index=MASKS.index(value))
+                page.tab.select_option(control, index=MASKS.index(value.partition(":")[0]))
             case "norm":
                 page.tab.select_option(control, index=["pre", "post"].index(value))
             case _:
@@ -106,7 +116,10 @@ def take(open_page, language, lessons):
     for lesson in lessons:
         for step in lesson.steps:
             assert (page.text("#lesson h2"), response.inner_text()) == (step.title, "")
-            assert page.tab.input_value("#sentence textarea") == step.page.request.text
+            if picture := step.page.request.picture:
+                assert picture == f"sample:{page.tab.get_attribute('#tokens img', 'alt')}"
+            else:
+                assert page.tab.input_value("#sentence textarea") == step.page.request.text
             missing += out_of_view(page, step, is_done=False)
             for index, choice in sorted(enumerate(step.choices), key=lambda each: each[1].is_right):
                 page.click(f"#lesson .choices button >> nth={index}")
@@ -134,6 +147,7 @@ def test_the_first_lessons_lead_from_one_to_the_next(open_page):
 @pytest.mark.thorough
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_the_whole_course(open_page, language):
+    oracle.load_or_skip(VIT)
     assert take(open_page, language, course(language).values()).tab.locator("#lesson").count() == 0
 
 

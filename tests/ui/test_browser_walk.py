@@ -15,7 +15,7 @@ CLICKS = [
     "#tiles [role=option]",
     "#tokens .token",
     ".layer button",
-    "#pair-toggle, #padding",
+    "#pair-toggle, #padding, .sample",
     "#panel :is(input[type=checkbox], .segments button, .stage, button.token, button.guess, button.word)"
     ":not(#choose-occlusion, #choose-integrated_gradients)",
     "#panel :is(button[id^=knock], #pin, #undo, #redo, #reset), #changes .chip",
@@ -33,6 +33,10 @@ SCREEN = """() => {
 }"""
 
 
+def seed():
+    return int(os.environ.get("WALK_SEED", 0))
+
+
 class Walker:
     def __init__(self, page, seed):
         self.page = page
@@ -44,7 +48,8 @@ class Walker:
         return found.nth(self.chance.randrange(found.count())) if found.count() else None
 
     def type(self):
-        box = self.any_of(".boxes textarea")
+        if not (box := self.any_of(".boxes textarea, #prompts")):
+            return self.any_of("#picture .sample").click()
         if self.chance.random() < 0.6:
             box.fill(" ".join(self.chance.choices(WORDS, k=self.chance.choice([0, 1, 4, 7, 7, 40]))))
         else:
@@ -55,7 +60,7 @@ class Walker:
             target.click()
 
     def click_a_chart(self):
-        if area := self.any_of(":is(#head, #painter, #tensor) .nsewdrag"):
+        if area := self.any_of(":is(#head, #painter, #tensor, .patches) .nsewdrag"):
             area.scroll_into_view_if_needed()
             box = area.bounding_box()
             self.tab.wait_for_timeout(320)  # two quick clicks would be a double click
@@ -73,7 +78,7 @@ class Walker:
         self.any_of("#model .items > button").click()
 
     def undo(self):
-        self.tab.focus("#sentence textarea")
+        self.tab.focus("#sentence textarea, #picture .sample")
         self.tab.keyboard.press(self.chance.choice(["Control+z", "Control+z", "Control+Shift+z"]))
 
     def reload(self):
@@ -81,16 +86,19 @@ class Walker:
 
 
 @pytest.mark.thorough
-def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny):
+def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny, tiny_picture_model):
     models = [
         tiny().folder,
         tiny("roberta", "TokenClassification").folder,
         tiny("modernbert", "SequenceClassification").folder,
+        tiny_picture_model("siglip").folder,
     ]
+    first = seed() % len(models)
+    models = models[first:] + models[:first]
     with serving("--public", "--device", "cpu", *(f"--model={folder}" for folder in models)) as server:
         page = open_page(server.url)
         fresh = open_page(server.url).leave()
-        walker = Walker(page, int(os.environ.get("WALK_SEED", 0)))
+        walker = Walker(page, seed())
         shares = {"type": 12, "click": 50, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
         shares |= {"change_model": 2, "reload": 2}
         actions = walker.chance.choices(list(shares), list(shares.values()), k=ACTIONS - len(shares)) + list(shares)

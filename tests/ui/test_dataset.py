@@ -10,9 +10,10 @@ import torch
 
 from encoder.catalogue import say
 from encoder.limits import LOCAL
+from encoder.service import uploads
 from encoder.service.host import Host
 from encoder.ui import page
-from encoder.ui.web import downloads, uploads
+from encoder.ui.web import downloads
 from tests import oracle
 from tests.pages import Visitor, text_of, walk
 
@@ -121,7 +122,7 @@ def test_a_point_of_the_pruning_curve_becomes_knock_outs(tiny, bring):
     model, _, folder = tiny("bert", "SequenceClassification")
     visitor = run(bring(folder, ROWS), "prune")
     *_, last = model.prune_steps(ROWS)
-    oracle.assert_close(torch.tensor(visitor.picture["tiles"]["values"]), last.result.scores.flatten(), 1e-5)
+    oracle.assert_close(torch.tensor(visitor.scene["tiles"]["values"]), last.result.scores.flatten(), 1e-5)
     applied = visitor.click("prune-4").state["request"]["interventions"]
     assert [(each["layer"], each["index"]) for each in applied] == last.result.order[:4]
     assert say("job.outdated") not in text_of(visitor.find("prune-inputs"))
@@ -133,7 +134,7 @@ def test_a_circuit_is_drawn_on_the_map(tiny, bring):
     visitor = bring(folder, PAIRS)
     assert visitor.state["view"]["study"] == "circuit"
     *_, last = model.circuit_steps(PAIRS)
-    values = run(visitor, "circuit").fill("kept", 3).picture["tiles"]["values"]
+    values = run(visitor, "circuit").fill("kept", 3).scene["tiles"]["values"]
     assert {divmod(at, 4) for at, value in enumerate(values) if value is not None} == set(last.result.heads(3))
     assert visitor.figure("circuit-curve")["data"][1]["y"] == pytest.approx(last.result.curve.restored, abs=1e-4)
 

@@ -37,7 +37,7 @@ def test_lrp_is_shown_at_once_and_colours_the_map(tiny):
     model, _, folder = tiny("bert", "SequenceClassification")
     visitor, expected = explain(folder), analysis.relevance(model.run(TEXT))
     oracle.assert_close(shades(visitor.find("shaded")), expected.scores[1:-1], 0.00051)
-    oracle.assert_close(torch.tensor(visitor.picture["tiles"]["values"]), expected.heads.flatten(), 1e-6)
+    oracle.assert_close(torch.tensor(visitor.scene["tiles"]["values"]), expected.heads.flatten(), 1e-6)
     neuron = expected.strongest_neurons(against=True)[0]
     view = visitor.click("neurons-against").state["view"]
     assert (view["tab"], view["layer"], view["neuron"]) == ("activations", neuron.layer, neuron.index)

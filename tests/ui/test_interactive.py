@@ -180,13 +180,13 @@ def test_an_answers_tokens_are_underlined(browser, tiny, saved):
 
 
 @pytest.mark.parametrize("head", ["MaskedLM", "TokenClassification", "QuestionAnswering"])
-def test_the_view_and_the_page_give_their_shared_scripts_the_same_picture(tiny, head):
+def test_the_view_and_the_page_give_their_shared_scripts_the_same_scene(tiny, head):
     pair = tiny(head=head)
     text = {"text": "who [MASK] there", "pair": "the zebras sat on the mat"}
     host = Host([str(pair.folder)], device="cpu")
-    page = Visitor(host, request__text=text["text"], request__pair=text["pair"], request__mask="causal").picture
+    page = Visitor(host, request__text=text["text"], request__pair=text["pair"], request__mask="causal").scene
     html = views.interactive(trace := pair.ours.run(**text, mask="causal")).html
-    view = json.loads(re.search(r'id="numbers">(.*?)</script>', html)[1])["picture"]
+    view = json.loads(re.search(r'id="numbers">(.*?)</script>', html)[1])["scene"]
     for part in ("sentence", "tiles"):
         assert view[part] | {"digest": page[part]["digest"]} == page[part]
     assert view["maps"].keys() | {"digest"} == page["maps"].keys()

@@ -63,19 +63,19 @@ def test_up_to_32_tokens_the_browser_has_every_head_and_needs_no_request(tiny):
         oracle.assert_close(visitor.weights.nan_to_num(), trace.attention[layer, head], 1e-5)
         assert torch.equal(visitor.weights.isnan(), ~trace.allowed(layer)[head])
     assert visitor.set(request__text=f"a {text}").follows == ["head", "layer"]
-    assert len(visitor.picture["maps"]["heads"]) == 1
+    assert len(visitor.scene["maps"]["heads"]) == 1
 
 
 def test_a_reply_leaves_out_what_the_browser_holds(tiny):
     visitor = visit(tiny)
-    held = [part["digest"] for part in (*walk(visitor.tree), *visitor.picture.values()) if "digest" in part]
+    held = [part["digest"] for part in (*walk(visitor.tree), *visitor.scene.values()) if "digest" in part]
 
     def reply_to(*events):
         return page.update(visitor.host, visitor.message(*events).change({"held": held}))
 
     assert len(json.dumps(reply_to())) < len(json.dumps(page.update(visitor.host, visitor.message()))) / 5
     changed = reply_to({"do": "bind", "field": "view.ids", "value": True})
-    assert [name for name, part in changed["picture"].items() if "same" not in part] == ["sentence"]
+    assert [name for name, part in changed["scene"].items() if "same" not in part] == ["sentence"]
     sent = json.dumps(changed["tree"])
     assert ('"switches"' in sent, '"map"' in sent, '"figure"' in sent) == (True, False, False)
 
@@ -93,7 +93,7 @@ def test_every_tab_has_the_map_and_a_reply_of_the_declared_type(tiny, tab):
     visitor = visit(tiny, view__tab=tab, view__key=1, view__to=2, view__lesson="masks", panel="link")
     reply = json.loads(json.dumps(page.update(visitor.host, visitor.message())))
     assert json.loads(TypeAdapter(Reply).dump_json(TypeAdapter(Reply).validate_python(reply))) == reply
-    assert (len(visitor.picture["tiles"]["names"]), visitor.errors) == (12, [])
+    assert (len(visitor.scene["tiles"]["names"]), visitor.errors) == (12, [])
     ids = [node["attributes"]["id"] for node in walk(visitor.tree) if "id" in node["attributes"]]
     assert len(ids) == len(set(ids))
     assert {"map", "tiles", "layers", "mask", "tokens"} <= set(ids)
@@ -105,7 +105,7 @@ def test_the_map_shows_the_answer_after_each_layer_and_what_is_knocked_out(tiny)
     runs = [tiny().ours.run(oracle.CAPITAL, layers=count, interventions=out) for count in (2, 2, 1)]
     guesses = [text_of(node) for node in walk(visitor.find("map")) if node["attributes"].get("class") == "layer-guess"]
     assert guesses[:-1] == [run.predictions()[0].labels[0] for run in runs]
-    assert visitor.picture["tiles"]["knocked_out"] == [1, 4, 5, 6, 7]
+    assert visitor.scene["tiles"]["knocked_out"] == [1, 4, 5, 6, 7]
     pressed = [node for node in walk(visitor.find("map")) if node["attributes"].get("aria-pressed") == "true"]
     assert [node["behaviour"]["on"]["layer"] for node in pressed] == [0]
 
@@ -127,7 +127,7 @@ def test_the_page_opens_on_a_telling_head_until_one_is_chosen(tiny):
 def test_heads_are_ranked_from_one_token_to_another_and_colour_the_map(tiny):
     visitor = visit(tiny, view__token=6).fill("to", 4)
     weights = tiny().ours.run(oracle.CAPITAL).attention[:, :, 6, 4].flatten()
-    assert visitor.picture["tiles"]["values"] == pytest.approx(weights.tolist())
+    assert visitor.scene["tiles"]["values"] == pytest.approx(weights.tolist())
     best = visitor.click("ranking").selection
     assert (best["layer"], best["head"]) == divmod(int(weights.argmax()), 4)
 
@@ -192,7 +192,7 @@ def test_a_link_with_an_impossible_architecture_keeps_the_rest():
     assert [error.partition(";")[0] for error in visitor.errors] == [
         "A width of 512 cannot be shared equally among 3 heads"
     ]
-    assert (visitor.state["request"]["text"], visitor.picture["tiles"]["layers"]) == ("mine", 2)
+    assert (visitor.state["request"]["text"], visitor.scene["tiles"]["layers"]) == ("mine", 2)
     assert not visitor.set(view__tab="train").errors
 
 
@@ -251,7 +251,7 @@ def test_a_stopped_jobs_result_is_marked_as_partial(tiny, monkeypatch):
 
     monkeypatch.setattr(work, "study", stopped_early)
     assert say("basis.partial") in text_of(visitor.click("sweep-job").wait().find("panel"))
-    assert [value is None for value in visitor.picture["tiles"]["values"]] == [head >= 4 for head in range(12)]
+    assert [value is None for value in visitor.scene["tiles"]["values"]] == [head >= 4 for head in range(12)]
 
 
 def test_after_a_sweeps_knock_out_the_copied_python_gives_the_map_on_the_screen(tiny):

@@ -22,8 +22,9 @@ from starlette.routing import Route
 
 from encoder import api
 from encoder.limits import MB, PUBLIC
+from encoder.service import uploads
 from encoder.service.host import Host
-from encoder.ui.web import api_calls, server, transfers, uploads
+from encoder.ui.web import api_calls, server, transfers
 from tests.archives import lying_archive
 from tests.live import running
 

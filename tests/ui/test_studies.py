@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import shutil
 import threading
 from contextlib import closing
 from itertools import product
@@ -18,17 +19,25 @@ import encoder
 from encoder.analysis.attribution import relevance
 from encoder.analysis.causes.training_index import TrainingIndexes
 from encoder.catalogue import say
+from encoder.runs.readers import PictureReader
+from encoder.service import uploads
 from encoder.service.host import Host
 from encoder.service.state import View
 from encoder.ui.tabs.explain import matches, methods
 from encoder.ui.web.server import Demo
 from tests.pages import Visitor, numbers, shades, text_of, walk
+from tests.pictures.test_picture_files import SHAPES_ZIP
 from tests.ui.test_dataset import PAIRS, ROWS
 
 TEXT = {"request__text": "the old cat sat on the big [MASK]", "view__source": "the old dog sat on the big [MASK]"}
 TOOLS = View.model_fields["experiment"].annotation.__args__
 JUDGED = [{"query": row["text"][:20], "passage": row["text"]} for row in ROWS]
 TABLES = {"labelled.csv": ROWS, "contrasts.csv": PAIRS, "judged.csv": JUDGED}
+CASES = [(name, False) for name in encoder.STUDIES] + [
+    (name, True)
+    for name, study in encoder.STUDIES.items()
+    if not study.needs_text and study.fixed.get("method") in (None, *PictureReader.explanations)
+]
 NUMBER = re.compile(r"-?\d+\.\d+")
 
 
@@ -53,11 +62,13 @@ class Gate:
 
 
 @pytest.fixture(scope="module")
-def hosted(tiny, tmp_path_factory):
+def hosted(tiny, tiny_picture_model, tmp_path_factory):
     """A server in this process, with a model of each kind, on which every study is a job of several steps."""
     folder = tmp_path_factory.mktemp("studies")
     SentenceTransformer(str(tiny().folder), device="cpu").save(str(folder / "embedder"), create_model_card=False)
     models = [tiny().folder, tiny("bert", "SequenceClassification").folder, folder / "embedder"]
+    models += [tiny_picture_model("siglip").folder]
+    shutil.copy(SHAPES_ZIP, folder / "pictures.zip")
     for name, rows in TABLES.items():
         with (folder / name).open("w", newline="") as file:
             csv.writer(file).writerows([rows[0].keys(), *(row.values() for row in rows)])
@@ -79,19 +90,20 @@ def hosted(tiny, tmp_path_factory):
 def places(study):
     """Pages on which it might be offered, each with a table to upload."""
     if study.reads_table:
-        return [({"view__tab": "corpus", "view__study": study.name}, table) for table in TABLES]
+        return [({"view__tab": "corpus", "view__study": study.name}, table) for table in (*TABLES, "pictures.zip")]
     views = [{"view__tab": "experiment", "view__experiment": tool} for tool in TOOLS]
     views += [{"view__tab": "explain", "view__method": study.fixed.get("method", "")}]
     return [(view | {"request__pair": pair}, None) for pair in ("", "a dog ran") for view in views]
 
 
-def first_that_works(host, folder, study):
+def first_that_works(host, folder, study, of_pictures):
     """A visitor without a browser who has run the study, and the table that they uploaded."""
     host.jobs.start.opened.set()
-    for model, (state, table) in product(host.models.offered, places(study)):
+    models = [name for name in host.models.offered if name.startswith("local:") and ("siglip" in name) == of_pictures]
+    for model, (state, table) in product(models, places(study)):
         visitor = Visitor(host, f"looking for {study.name}", request__model=model, **TEXT | state).wait()
         if table:
-            path = encoder.ui.web.uploads.keep(table, (folder / table).read_bytes(), host.limits)
+            path = uploads.keep(table, (folder / table).read_bytes(), host.limits)
             visitor.send({"do": "upload", "kind": "corpus", "value": str(path)})
             if not visitor.find(f"study-{study.name}"):
                 continue
@@ -144,10 +156,12 @@ def without_scripts(page):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", encoder.STUDIES)
-def test_a_study_can_be_stopped_reloaded_outdated_and_exported(name, hosted, open_page, capsys, monkeypatch):
+@pytest.mark.parametrize(("name", "of_pictures"), CASES)
+def test_a_study_can_be_stopped_reloaded_outdated_and_exported(
+    name, of_pictures, hosted, open_page, capsys, monkeypatch
+):
     host, url, folder = hosted
-    visitor, table = first_that_works(host, folder, encoder.STUDIES[name])
+    visitor, table = first_that_works(host, folder, encoder.STUDIES[name], of_pictures)
     link = visitor.set(panel="link").find("copied")["behaviour"]["value"]
     page = open_page(f"{url}#{link.partition('#')[2]}")
     if table:
@@ -172,7 +186,11 @@ def test_a_study_can_be_stopped_reloaded_outdated_and_exported(name, hosted, ope
     host.jobs.start.opened.set()
     expect(job).to_have_attribute("data-status", "done", timeout=60_000)
     basis = page.settle().text(f"#{name}-inputs")
-    assert basis.startswith("Computed on") and (table or TEXT["request__text"]) in basis and "mask: Full" in basis
+    assert (
+        basis.startswith("Computed on")
+        and (table or ("cat.jpg" if of_pictures else TEXT["request__text"])) in basis
+        and "mask: Full" in basis
+    )
     exported, charts = assert_every_export_names(page, name, basis)
     assert charts and exported["settings"]["complete"] and "Partial" not in page.text("#panel")
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from encoder.analysis.attribution.gradients import STEPS
 from encoder.analysis.attribution.methods import METHODS, attribution_steps
-from encoder.analysis.attribution.occlusion import baseline_vector, measure_without, removable
+from encoder.analysis.attribution.occlusion import measure_without, removable
 from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.choice import choose_metric
 from encoder.analysis.results import Result, Rows
@@ -28,7 +28,17 @@ ROUNDING = 1e-4  # a smaller lead over the random order is a tie
 REJECTED = 0.1  # of the best answer's probability
 RANDOM = "random"
 RANDOM_ORDERS = 5
-QUICKEST_FIRST = ("lrp", "rollout", "norm", "alti", "occlusion", "integrated_gradients")
+QUICKEST_FIRST = (
+    "lrp",
+    "gamma_lrp",
+    "attention",
+    "gradient_rollout",
+    "rollout",
+    "norm",
+    "alti",
+    "occlusion",
+    "integrated_gradients",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,18 +96,20 @@ def faithfulness_steps(
     Progress counts passes, roughly. A method that does not apply is skipped, unless it was asked for by name.
     """
     plan = trace.plan
-    names = QUICKEST_FIRST if methods is None else checked_methods(methods)
+    names = sorted(plan.reader.explanations, key=QUICKEST_FIRST.index) if methods is None else checked_methods(methods)
     explained = explained_metric(trace, metric, target, position)
     usual = Logit if by_logit or (metric is None and needs_logit(trace, target, position)) else Probability
-    judged = explained if metric is not None else choose_metric(trace, None, usual, target, position)
+    # Grey patches often raise SigLIP's probabilities, all of them together, so there the lead is what is judged.
+    is_judged_itself = metric is not None or plan.readout.explains_lead
+    judged = explained if is_judged_itself else choose_metric(trace, None, usual, target, position)
     if not (positions := removable(plan)):
         raise refuse("nothing_to_remove")
-    vector = baseline_vector(plan, None)
+    vector = plan.reader.baseline(None)
     known: dict[tuple[int, ...], float] = {}  # the metric, by the positions that are taken out
     with computing():
         known[()] = float(measure(judged, trace.batch_output))
     result = Faithfulness({}, judged, basis=replace(trace.basis, metric=judged))
-    passes = {"lrp": 3, "occlusion": len(positions), "integrated_gradients": 3 * STEPS, RANDOM: 0}
+    passes = {"lrp": 3, "gamma_lrp": 5, "occlusion": len(positions), "integrated_gradients": 3 * STEPS, RANDOM: 0}
     total = sum(passes.get(name, 1) + len(SHARES) for name in names) + RANDOM_ORDERS * len(SHARES)
     done = 0
     for name in (RANDOM, *names):

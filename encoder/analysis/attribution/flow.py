@@ -133,8 +133,7 @@ def read_flow(trace: Trace, flow: Tensor, position: int | None = None, *, metric
         token = prepare(metric, trace).attributed_token(output)
     if token is not None:
         return flow[token]
-    is_about_answer = metric is None or isinstance(metric, OfTheHead)
-    read = (
-        output.readout.tokens_read(output.states, output.counted, trace.text) if is_about_answer else output.counted[0]
-    )
-    return flow[read.to(flow.device)].mean(0)
+    shares = output.counted[0]
+    if metric is None or isinstance(metric, OfTheHead) or trace.plan.checkpoint.network.probe:
+        shares = output.readout.tokens_read(output.states, output.counted, trace.text)
+    return shares.to(flow) @ flow / shares.sum()

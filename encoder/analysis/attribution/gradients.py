@@ -6,7 +6,7 @@ import torch
 from numpy.polynomial.legendre import leggauss
 from torch import Tensor
 
-from encoder.analysis.attribution.occlusion import baseline_vector, removable
+from encoder.analysis.attribution.occlusion import removable
 from encoder.analysis.attribution.refusals import check_has_gradient, check_no_dropout, explained_metric
 from encoder.errors import whole_number
 from encoder.progress import Progress, Steps
@@ -41,7 +41,7 @@ def gradient_steps(
     position: int | None = None,
     metric: AnyMetric | None = None,
     steps: int = STEPS,
-    baseline: str = "pad",
+    baseline: str | None = None,
     batch_tokens: int | None = None,
 ) -> Steps[Gradients]:
     """Along the straight line from the baseline's word embeddings, at Gauss-Legendre points."""
@@ -53,7 +53,7 @@ def gradient_steps(
     shortcut = only_token_edits(plan, chosen.only_token(trace.batch_output), len(plan.text))
 
     def metric_at(embeddings: Tensor, gradients: bool) -> Tensor:
-        put_in = Edit("embeddings.tokens", lambda _: embeddings, Priority.INPUT)
+        put_in = Edit(plan.reader.entry, lambda _: embeddings, Priority.INPUT)
         batch = Batch.repeating(plan, len(embeddings))
         output = forward(batch, [put_in, *shortcut], gradients=gradients).output
         values = measure(chosen, output)
@@ -61,7 +61,7 @@ def gradient_steps(
         return values
 
     with computing():
-        start, end = path_ends(trace, baseline)
+        start, end = path_ends(trace, plan.reader.usual_baseline(for_gradients=True) if baseline is None else baseline)
         path = end - start
         change = float(measure(chosen, trace.batch_output) - metric_at(start[None], gradients=False))
         nodes, widths = (torch.tensor(values).to(path) for values in leggauss(steps))  # on the interval from -1 to 1
@@ -76,10 +76,9 @@ def gradient_steps(
 
 def path_ends(trace: Trace, baseline: str) -> tuple[Tensor, Tensor]:
     """Word embeddings [token, e]: with the baseline in place of each ordinary token, and the text's own."""
-    checkpoint = trace.plan.checkpoint
-    own = checkpoint.network.embeddings.table.weight.detach()[torch.tensor(trace.ids, device=checkpoint.device)]
+    own = trace.plan.reader.vectors(Batch([trace.plan]))[0]
     start = own.clone()
-    start[removable(trace.plan)] = baseline_vector(trace.plan, baseline)
+    start[removable(trace.plan)] = trace.plan.reader.baseline(baseline)
     return start, own
 
 

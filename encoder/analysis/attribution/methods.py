@@ -8,10 +8,11 @@ from torch import Tensor
 
 from encoder.analysis.attribution.flow import LAYER_MAPS, NEEDS, flow_steps, read_flow
 from encoder.analysis.attribution.gradients import STEPS, Gradients, gradient_steps
-from encoder.analysis.attribution.occlusion import occlusion_steps, usual_baseline
+from encoder.analysis.attribution.occlusion import occlusion_steps
 from encoder.analysis.attribution.refusals import explained_metric
-from encoder.analysis.attribution.relevance import relevance_steps
+from encoder.analysis.attribution.relevance import RULES, relevance_steps
 from encoder.analysis.attribution.shading import Stretch, joined, sentences_in, stretches_of
+from encoder.analysis.attribution.weighted_attention import gradient_rollout, last_attention
 from encoder.analysis.results import Result, Rows
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import one_of, refuse
@@ -22,7 +23,7 @@ from encoder.runs.tracing import run_plans
 from encoder.tasks.metrics import AnyMetric, Metric, check_not_both
 from encoder.tasks.output import Wanted
 
-METHODS = ("integrated_gradients", *LAYER_MAPS, "lrp", "occlusion")
+METHODS = ("integrated_gradients", *LAYER_MAPS, *RULES, "occlusion", "gradient_rollout", "attention")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,27 +90,35 @@ def explanation_steps(
     def explanation(scores: Tensor, explained: Metric | None, gradients: Gradients | None = None) -> Explanation:
         return Explanation(scores, run.text, gradients, basis=replace(run.basis, metric=explained, method=settings))
 
-    if method == "lrp":
+    if method in RULES:
         unknown = torch.zeros(len(run.text))
-        for part in relevance_steps(run, target, position, metric):
+        for part in relevance_steps(run, target, position, metric, method):
             scores, explained = (part.result.scores, part.result.metric) if part.result else (unknown, None)
             yield Progress(part.done, part.total, explanation(scores, explained))
         return
     trace = run if isinstance(run, Trace) else run_plans([run], NEEDS.get(method, ()))[0]
     if method == "occlusion":
         chosen = explained_metric(trace, metric, target, position)
-        settings |= {"by": by, "baseline": usual_baseline(trace.plan) if baseline is None else baseline}
+        settings |= {"by": by, "baseline": trace.plan.reader.usual_baseline() if baseline is None else baseline}
         for step in occlusion_steps(trace, chosen, by, settings["baseline"], batch_tokens):
             yield Progress(step.done, step.total, explanation(step.result, chosen))
     elif method == "integrated_gradients":
-        settings["baseline"] = start = "pad" if baseline is None else baseline
+        settings["baseline"] = start = (
+            trace.plan.reader.usual_baseline(for_gradients=True) if baseline is None else baseline
+        )
         for point in gradient_steps(
             trace, target, position=position, metric=metric, steps=steps, baseline=start, batch_tokens=batch_tokens
         ):
             yield Progress(point.done, point.total, explanation(point.result.scores, point.result.metric, point.result))
+    elif method == "gradient_rollout":
+        chosen = explained_metric(trace, metric, target, position)
+        yield Progress(1, 1, explanation(gradient_rollout(trace, chosen), chosen))
     else:
         if target is not None:
             trace.batch_output.target(target, position)  # a mistyped target is refused whatever the method
+        if method == "attention":
+            yield Progress(1, 1, explanation(last_attention(trace, position, metric), None))
+            return
         for flow in flow_steps(trace, method):
             is_last = flow.done == flow.total  # reading a row may take a pass, so until then it is the mean row
             row = read_flow(trace, flow.result, position, metric=metric) if is_last else flow.result.mean(0)

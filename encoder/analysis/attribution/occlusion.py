@@ -22,32 +22,12 @@ from encoder.runs.tracing import run_plans
 from encoder.tasks.metrics import AnyMetric, Metric, measure
 from encoder.tasks.output import Wanted
 
-BASELINES = ("pad", "mask", "zero")
 UNITS = ("token", "word", "sentence")
 
 
 def removable(plan: Plan) -> list[int]:
     """Special tokens and masks always stay."""
     return plan.text.positions("text", "unknown")
-
-
-def usual_baseline(plan: Plan) -> str:
-    return "mask" if plan.checkpoint.tokenizer.mask_token else "pad"
-
-
-def baseline_vector(plan: Plan, baseline: str | None) -> Tensor:
-    """[e]: the word embedding that stands for no word. None is the mask's, or the padding's if there is no mask."""
-    checkpoint = plan.checkpoint
-    tokenizer = checkpoint.tokenizer
-    table = checkpoint.network.embeddings.table.weight.detach()
-    match one_of("baseline", usual_baseline(plan) if baseline is None else baseline, BASELINES):
-        case "zero":
-            return torch.zeros_like(table[0])
-        case "pad":
-            return table[tokenizer.pad_id]
-    if tokenizer.mask_token is None:
-        raise refuse("no_mask_baseline", model=checkpoint.name)
-    return table[tokenizer.backend.token_to_id(tokenizer.mask_token)]
 
 
 def taking_out(removed: Sequence[Sequence[int]], vector: Tensor, words: Tensor) -> Tensor:
@@ -65,7 +45,7 @@ def measure_without(
     size = plan.batch_size(batch_tokens)
     for first in range(0, len(removals), size):
         removed = removals[first : first + size]
-        edit = Edit("embeddings.tokens", partial(taking_out, removed, vector), Priority.INPUT)
+        edit = Edit(plan.reader.entry, partial(taking_out, removed, vector), Priority.INPUT)
         with computing():
             values = measure(metric, forward(Batch.repeating(plan, len(removed)), [edit]).output)
         yield values
@@ -74,8 +54,10 @@ def measure_without(
 def occlusion_steps(trace: Trace, chosen: Metric, by: str, baseline: str, batch_tokens: int | None) -> Steps[Tensor]:
     """[token]: the metric with it, minus the metric without it. A word's fall is shared equally among its pieces."""
     plan = trace.plan
-    vector = baseline_vector(plan, baseline)
+    vector = plan.reader.baseline(baseline)
     allowed = set(removable(plan))
+    if by == "sentence" and not plan.text.sentences:
+        raise refuse("not_for_pictures", name='by="sentence"')
     groups = sentence_groups(plan.text) if one_of("by", by, UNITS) == "sentence" else plan.text.groups(by == "word")
     groups = [kept for group in groups if (kept := [at for at in group if at in allowed])]
     with computing():
@@ -113,8 +95,8 @@ def take_out(
     """One of occlusion's experiments in full: the same run, with these tokens taken out."""
     plan = trace.plan
     removed = [whole_number("position", at, 0, len(plan.text) - 1) for at in positions]
-    vector = baseline_vector(plan, baseline)
-    hook = {"embeddings.tokens": lambda words: taking_out([removed], vector, words[None])[0]}
+    vector = plan.reader.baseline(baseline)
+    hook = {plan.reader.entry: lambda words: taking_out([removed], vector, words[None])[0]}
     (changed,) = run_plans([replace(plan, hooks=(*hook_edits(hook, plan.named_values), *plan.hooks))])
     moved = float(measure(DistanceFrom(trace.output), changed.batch_output))
     if metric is None and target is None and not plan.readout.predicts(trace.text, position):

@@ -5,16 +5,16 @@ from torch import Tensor
 from encoder.analysis.choice import choose_metric
 from encoder.errors import InputError, refuse
 from encoder.runs.plan import Plan
-from encoder.tasks.metrics import AnyMetric, Logit, Metric, Subject
+from encoder.tasks.metrics import AnyMetric, Lead, Logit, Metric, Subject
 from encoder.tasks.output import BatchOutput, Wanted
 
 
 def explained_metric(
     run: Subject, metric: AnyMetric | None = None, target: Wanted | None = None, position: int | None = None
 ) -> Metric:
-    """The number that a method explains: the metric, or else the target's logit, with its target looked up."""
+    """The number that a method explains: the metric, or else the target's logit or lead, with its target looked up."""
     try:
-        return choose_metric(run, metric, Logit, target, position)
+        return choose_metric(run, metric, Lead if run.batch_output.readout.explains_lead else Logit, target, position)
     except InputError as error:
         if metric is None and error.key in ("no_head", "no_mask"):
             raise InputError(f"{error.key}.to_explain", error.values | {"offer": "alti"}) from None

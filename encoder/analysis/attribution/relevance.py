@@ -1,4 +1,4 @@
-"""AttnLRP: gradient times input, with the gradient changed by three rules. It takes one pass forward and one back."""
+"""LRP: gradient times input, with the gradient changed by a few rules. It takes one pass forward and one back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from encoder.analysis.attribution.gamma import gamma_edits
 from encoder.analysis.attribution.refusals import check_has_gradient, explained_metric
 from encoder.analysis.attribution.rules import RulesAfterTheEncoder, rule_edits
+from encoder.errors import one_of
 from encoder.progress import Progress, Steps, finish
 from encoder.runs.batch import Batch
 from encoder.runs.edits import Edit, Priority
@@ -19,6 +21,7 @@ from encoder.runs.tracing import trace_steps, with_listeners
 from encoder.tasks.metrics import AnyMetric, Metric, measure
 from encoder.tasks.output import Wanted
 
+RULES: dict[str, Callable[[Plan], list[Edit]]] = {"lrp": rule_edits, "gamma_lrp": gamma_edits}
 HELD_PER_VALUE = 4  # a pass with a gradient holds about this many times its named values
 
 
@@ -52,6 +55,18 @@ class Relevance:
 
 
 @dataclass(frozen=True)
+class Ascent:
+    """A pass forward under a method's rules, with all that the way back needs."""
+
+    entering: Tensor
+    heads: list[Tensor]  # by layer, their blends
+    neurons: list[Tensor]
+    leaving: Tensor  # the stream after the last of these layers
+    states: Tensor  # that, after any final norm
+    nbytes: int
+
+
+@dataclass(frozen=True)
 class Descent:
     """How far the gradient has come, from the metric down towards the tokens. Each list ends at the last layer."""
 
@@ -62,18 +77,40 @@ class Descent:
     neurons: list[Tensor]
     neuron_tokens: list[Tensor]
 
+    def relevance(self) -> Relevance:
+        heads, neurons, neuron_tokens = map(torch.stack, (self.heads, self.neurons, self.neuron_tokens))
+        return Relevance(self.by_token, heads, neurons, neuron_tokens, self.metric)
+
 
 def relevance(
-    run: Trace | Plan, target: Wanted | None = None, *, position: int | None = None, metric: AnyMetric | None = None
+    run: Trace | Plan,
+    target: Wanted | None = None,
+    *,
+    position: int | None = None,
+    metric: AnyMetric | None = None,
+    method: str = "lrp",
 ) -> Relevance:
     """Each token's, head's and neuron's part in the metric, which is the target's logit unless another is given."""
-    found = finish(relevance_steps(run, target, position, metric))
+    found = finish(relevance_steps(run, target, position, metric, one_of("method", method, RULES)))
     assert found
     return found
 
 
+def relevance_from(
+    ascent: Ascent,
+    run: Trace,
+    target: Wanted | None = None,
+    *,
+    position: int | None = None,
+    metric: AnyMetric | None = None,
+) -> Relevance:
+    """One ascent serves any number of questions about its run, and any prompts. Each takes only the pass back."""
+    choose_metric = partial(explained_metric, metric=metric, target=target, position=position)
+    return descend(run.plan, ascent, None, choose_metric, again=True).relevance()
+
+
 def relevance_steps(
-    run: Trace | Plan, target: Wanted | None, position: int | None, metric: AnyMetric | None
+    run: Trace | Plan, target: Wanted | None, position: int | None, metric: AnyMetric | None, method: str = "lrp"
 ) -> Steps[Relevance | None]:
     """Progress counts layers, up and then down. There is no result before the last step."""
     plan = run.plan if isinstance(run, Trace) else with_listeners([run])[0]
@@ -87,44 +124,54 @@ def relevance_steps(
     descent = None
     for stop in range(plan.layers, 0, -at_once):
         first = max(stop - at_once, 0)
-        descent = descend(plan, trace.start_at(first, 1) if trace and first else None, stop, descent, choose_metric)
+        start = trace.start_at(first, 1) if trace and first else None
+        descent = descend(plan, ascend(plan, method, start, stop), descent, choose_metric)
         if first:
             yield Progress(2 * plan.layers - first, 2 * plan.layers, None)
     assert descent
-    by_layer = (torch.stack(each) for each in (descent.heads, descent.neurons, descent.neuron_tokens))
-    heads, neurons, neuron_tokens = by_layer
-    found = Relevance(descent.by_token, heads, neurons, neuron_tokens, descent.metric)
-    yield Progress(2 * plan.layers, 2 * plan.layers, found)
+    yield Progress(2 * plan.layers, 2 * plan.layers, descent.relevance())
+
+
+@computing(gradients=True)
+def ascend(plan: Plan, method: str, start: Start | None = None, stop: int | None = None) -> Ascent:
+    """Through the layers from `start`, or from the embeddings, up to `stop`."""
+    batch = Batch([plan])
+    layers = range(start.layer if start else 0, stop or plan.layers)
+    heads = [f"layers.{layer}.attention.mixed" for layer in layers]
+    neurons = [f"layers.{layer}.feed_forward.activations" for layer in layers]
+    leaving = f"layers.{layers[-1]}.output"
+    entering = start.stream if start else plan.reader.vectors(batch)
+    edits = [Edit(plan.reader.entry, lambda _: entering, Priority.INPUT), *RULES[method](plan)]
+    entering.requires_grad_()
+    result = forward(batch, edits, keep={*heads, *neurons, leaving}, start=start, stop=stop, gradients=True)
+    kept = result.kept
+    values = [name for name, value in plan.named_values.items() if value.layer in layers and not value.pairwise]
+    held = plan.bytes_of(values, len(plan.text))
+    by_layer = [kept[name] for name in heads], [kept[name] for name in neurons]
+    return Ascent(entering, *by_layer, kept[leaving], result.output.states, held)
 
 
 @computing(gradients=True)
 def descend(
-    plan: Plan, start: Start | None, stop: int, above: Descent | None, choose_metric: Callable[[Outcome], Metric]
+    plan: Plan, ascent: Ascent, above: Descent | None, choose_metric: Callable[[Outcome], Metric], again: bool = False
 ) -> Descent:
-    """One pass forward and one back, through the layers from `start`, or from the embeddings, up to `stop`."""
-    batch = Batch([plan])
-    layers = range(start.layer if start else 0, stop)
-    heads = [f"layers.{layer}.attention.mixed" for layer in layers]
-    neurons = [f"layers.{layer}.feed_forward.activations" for layer in layers]
-    leaving = f"layers.{stop - 1}.output"
-    entering = start.stream if start else plan.checkpoint.network.embeddings.table.weight.detach()[batch.ids]
-    edits = [Edit("embeddings.tokens", lambda _: entering, Priority.INPUT), *rule_edits(plan)]
-    entering.requires_grad_()
-    result = forward(batch, edits, keep={*heads, *neurons, leaving}, start=start, stop=stop, gradients=True)
+    """Back through the ascent's layers. Unless it is to be used `again`, its memory is freed on the way."""
     if above is None:
-        metric = choose_metric(Outcome(plan, batch.output(result.output.states.detach())))
+        batch = Batch([plan])
+        metric = choose_metric(Outcome(plan, batch.output(ascent.states.detach())))
+        output = batch.output(ascent.states)
         with RulesAfterTheEncoder():
-            total = measure(metric, result.output)
-        check_has_gradient(metric, result.output, total)
+            total = measure(metric, output)
+        check_has_gradient(metric, output, total)
         above = Descent(metric, total, total, [], [], [])
     else:
-        total = (result.kept[leaving] * above.gradient).sum()
-    values = [entering, *(result.kept[name] for name in heads + neurons)]
-    gradients = gradients_of(total, values)
+        total = (ascent.leaving * above.gradient).sum()
+    values = [ascent.entering, *ascent.heads, *ascent.neurons]
+    gradients = gradients_of(total, values, again)
     by_unit, *parts = (
         value.detach()[0].float() * each[0].float() for value, each in zip(values, gradients, strict=True)
     )
-    by_head, by_neuron = parts[: len(layers)], parts[len(layers) :]
+    by_head, by_neuron = parts[: len(ascent.heads)], parts[len(ascent.heads) :]
     return Descent(
         above.metric,
         gradients[0],
@@ -146,9 +193,9 @@ def layers_at_once(plan: Plan) -> int:
     return max(1, plan.checkpoint.limits.trace_bytes // (HELD_PER_VALUE * plan.bytes_of(names, len(plan.text))))
 
 
-def gradients_of(total: Tensor, values: list[Tensor]) -> list[Tensor]:
+def gradients_of(total: Tensor, values: list[Tensor], again: bool = False) -> list[Tensor]:
     """It is zero where a hook has put in a constant, and so cut a value off."""
     followed = [value for value in values if value.requires_grad and total.requires_grad]
-    found = torch.autograd.grad(total, followed, materialize_grads=True) if followed else ()
+    found = torch.autograd.grad(total, followed, retain_graph=again, materialize_grads=True) if followed else ()
     gradients = dict(zip(map(id, followed), found, strict=True))
     return [gradients[id(value)] if id(value) in gradients else torch.zeros_like(value) for value in values]

@@ -61,7 +61,7 @@ def ratio(value: Tensor, x: Tensor) -> Tensor:
     return (value.detach() / x.detach()).nan_to_num_(0, 0, 0)
 
 
-def rule_edits(plan: Plan) -> list[Edit]:
+def rule_edits(plan: Plan, of_products: bool = True) -> list[Edit]:
     """For one pass. A rule needs the inputs of its step, so those are noted as they go by."""
     noted: dict[str, Tensor] = {}
     places = [*norms_of_the_embeddings(plan), *norms_of_the_stack(plan)]
@@ -87,7 +87,7 @@ def rule_edits(plan: Plan) -> list[Edit]:
         inputs = neuron_inputs(plan, layer)
         needed += inputs
         rules[f"layers.{layer}.feed_forward.activations"] = partial(through_neurons, inputs)
-        rules |= {f"layers.{layer}.{name}": partial(through_product, by) for name, by in factors.items()}
+        rules |= {f"layers.{layer}.{name}": partial(through_product, by) for name, by in factors.items() if of_products}
     notes = [reader(name, partial(noted.__setitem__, name)) for name in needed]
     return [*notes, *(Edit(name, rule, Priority.RULE) for name, rule in rules.items())]
 
@@ -103,11 +103,17 @@ class RulesAfterTheEncoder(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         keywords = keywords or {}
         value = function(*arguments, **keywords)
+        if not torch.is_grad_enabled():  # such as a prompt's pass through the text tower
+            return value
         if function in (functional.gelu, functional.silu, torch.tanh) and arguments:
             return with_gradient_of(arguments[0] * ratio(value, arguments[0]), value)
         if function in LINEAR_FORMS:
             return with_gradient_of(LINEAR_FORMS[function](*arguments, **keywords), value)
         return value
+
+
+def linear_blend(q: Tensor, k: Tensor, v: Tensor, *more: Any, **keywords: Any) -> Tensor:
+    return functional.scaled_dot_product_attention(q.detach(), k.detach(), v, *more, **keywords)
 
 
 def linear_layer_norm(x: Tensor, shape: Any, weight: Tensor | None = None, eps: float = 1e-5, **_: Any) -> Tensor:
@@ -126,6 +132,7 @@ def linear_cosine(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Te
 
 LINEAR_FORMS: dict[object, Callable[..., Tensor]] = {
     functional.layer_norm: linear_layer_norm,
+    functional.scaled_dot_product_attention: linear_blend,
     functional.normalize: linear_unit_length,
     torch.cosine_similarity: linear_cosine,
 }

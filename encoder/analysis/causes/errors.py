@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from encoder.analysis.attribution.shading import Stretch, stretches_of
 from encoder.analysis.causes.gradients import loss_direction, token_relevance
 from encoder.analysis.datasets.batching import Window, windows
 from encoder.analysis.datasets.evaluating import readings_of
 from encoder.analysis.datasets.setup import Setup
+from encoder.checkpoints.tokenizer import Encoded
 from encoder.data.examples import Example
 from encoder.tasks.scoring import Case, Scoring
 
-Shading = dict[int, list[list[Stretch]]]  # by row: stretches for each of its texts
+Shading = dict[int, list[tuple[Encoded, Tensor]]]  # by row: each of its inputs, with a score for each token
 
 
 def shade_errors(setup: Setup, scoring: Scoring, cases: Sequence[Case]) -> Shading:
@@ -21,6 +21,8 @@ def shade_errors(setup: Setup, scoring: Scoring, cases: Sequence[Case]) -> Shadi
     if scoring.masks_positions:  # such a row is judged by many masked passes, and no one of them explains it
         return {}
     setup = replace(setup.for_labels(scoring.labels_words), keeps_layers=True)
+    if setup.checkpoint.text_tower:
+        setup = replace(setup, settings=replace(setup.settings, prompts=scoring.labels))
     examples = [Example(each.row, each.text, each.pair, each.label, tuple(each.text.split(" "))) for each in cases]
     shading: Shading = {}
     for window in windows(setup, examples, scoring.items):
@@ -37,8 +39,5 @@ def shade_window(scoring: Scoring, window: Window, examples: Sequence[Example]) 
         own = [slopes[index][place] for index, place in places]
         _, scores = token_relevance(scoring, batch, items, lambda row, _, own=own: own[row])  # type: ignore[misc]
         for place, item, row in zip(places, items, scores, strict=True):
-            found[place] = stretches_of(item.plan.text, row[: len(item.plan.text)])
-    return {
-        index: [text for place in range(len(items)) for text in found[index, place]]
-        for index, items in window.items.items()
-    }
+            found[place] = item.plan.text, row[: len(item.plan.text)]
+    return {index: [found[index, place] for place in range(len(items))] for index, items in window.items.items()}

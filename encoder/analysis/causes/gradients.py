@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from encoder.analysis.attribution.relevance import gradients_of
-from encoder.analysis.attribution.rules import RulesAfterTheEncoder, rule_edits
+from encoder.analysis.attribution.relevance import RULES, gradients_of
+from encoder.analysis.attribution.rules import RulesAfterTheEncoder
 from encoder.analysis.datasets.batching import Items
 from encoder.analysis.datasets.evaluating import scoring_edits
 from encoder.data.examples import Example
@@ -42,9 +42,10 @@ def embedding_gradients(scoring: Scoring, batch: Batch, items: Items, slopes: Sl
 
 @computing(gradients=True)
 def token_relevance(scoring: Scoring, batch: Batch, items: Items, slopes: Slopes) -> tuple[list[Tensor], Tensor]:
-    """Each row's reading, and AttnLRP's scores [row, token]."""
+    """Each row's reading, and its relevance [row, token]."""
     embeddings, put_in = followed_embeddings(batch)
-    edits = [put_in, *rule_edits(batch.plans[0]), *scoring_edits(scoring, batch, items)]
+    method = batch.plans[0].reader.explanations[0]
+    edits = [put_in, *RULES[method](batch.plans[0]), *scoring_edits(scoring, batch, items)]
     output = forward(batch, edits, gradients=True).output
     with RulesAfterTheEncoder():
         readings = scoring.read(output, items)
@@ -53,8 +54,9 @@ def token_relevance(scoring: Scoring, batch: Batch, items: Items, slopes: Slopes
 
 
 def followed_embeddings(batch: Batch) -> tuple[Tensor, Edit]:
-    embeddings = batch.checkpoint.network.embeddings.table.weight.detach()[batch.ids].requires_grad_()
-    return embeddings, Edit("embeddings.tokens", lambda _: embeddings, Priority.INPUT)
+    reader = batch.plans[0].reader
+    embeddings = reader.vectors(batch).requires_grad_()
+    return embeddings, Edit(reader.entry, lambda _: embeddings, Priority.INPUT)
 
 
 def weighted_sum(readings: Sequence[Tensor], slopes: Slopes) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from encoder.analysis.attribution.gradients import only_token_edits
-from encoder.analysis.attribution.occlusion import baseline_vector, taking_out
+from encoder.analysis.attribution.occlusion import taking_out
 from encoder.analysis.datasets import slices
 from encoder.analysis.datasets.batching import Items, Window, windows
 from encoder.analysis.datasets.evaluation import Evaluation
@@ -30,7 +30,7 @@ from encoder.tasks.scoring import Scoring
 def scoring_edits(scoring: Scoring, batch: Batch, items: Items) -> Iterable[Edit]:
     plan = batch.plans[0]
     if scoring.masks_positions:
-        mask = partial(taking_out, [item.positions for item in items], baseline_vector(plan, "mask"))
+        mask = partial(taking_out, [item.positions for item in items], plan.reader.baseline("mask"))
         return [Edit("embeddings.tokens", mask, Priority.INPUT)]
     return only_token_edits(plan, plan.readout.only_token(0), batch.length) if scoring.reads_whole_text else []
 

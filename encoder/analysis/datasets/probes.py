@@ -19,6 +19,7 @@ from encoder.data import labels as table_labels
 from encoder.data.examples import Example
 from encoder.data.labels import Labelled
 from encoder.errors import quote, refuse
+from encoder.inputs.picture_files import StoredPicture
 from encoder.progress import Progress, Steps
 from encoder.runs.plan import Plan
 from encoder.tasks.estimates import Estimate, proportion
@@ -141,6 +142,8 @@ def held_out(examples: list[Example]) -> list[bool]:
 
 def deciding_words(example: Example, of_words: bool) -> list[str]:
     """What decides each control label: the word itself, or the text's first word. Chinese has no spaces."""
+    if isinstance(example.text, StoredPicture):  # its name begins with its label
+        return [example.text]
     first = example.text.split()[0] if " " in example.text else example.text[:1]
     return [word.casefold() for word in (example.words if of_words else [first])]
 

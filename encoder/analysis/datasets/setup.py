@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from encoder.analysis.datasets.class_prompts import prompts_for
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.data.examples import Dataset, read_dataset
+from encoder.data.examples import Dataset
 from encoder.data.label_rules import Given, checked
 from encoder.data.label_sets import with_label_columns
 from encoder.data.labels import Labelled
@@ -17,6 +18,7 @@ from encoder.runs.edits import Hooks
 from encoder.runs.interventions import Interventions
 from encoder.runs.options import Settings
 from encoder.runs.plan import Plan, make_plan
+from encoder.runs.readers import reader_for
 from encoder.tasks.readouts import readout_for
 from encoder.tasks.scoring import Scoring
 
@@ -39,11 +41,14 @@ class Setup:
     labels: Given | None = None  # from the table's values to the model's labels
     sheet: Column | None = None
     encoding: str | None = None
+    class_prompts: Any = None  # what the prompts are made from, once the classes are known
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, batch_tokens: int | None = None, **options: Any) -> "Setup":
         """From the keywords that every study of a table takes."""
         own = {name: options.pop(name, None) for name in ("hooks", "labels", "sheet", "encoding")}
+        if checkpoint.text_tower:
+            own["class_prompts"] = options.pop("prompts", None)
         for name in ("text", "pair"):
             if options.get(name) is not None:
                 raise refuse("corpus_option", name=name)
@@ -58,8 +63,13 @@ class Setup:
         for name, is_set in about_one_text.items():
             if is_set:
                 raise refuse("corpus_option", name=name)
-        knock_outs = Interventions(settings.interventions.knock_outs)
-        make_plan(self.checkpoint, replace(settings, text="a", interventions=knock_outs), self.hooks)
+        self.example_plan()
+
+    def example_plan(self) -> Plan:
+        """Making it checks the options, before any row is read."""
+        knock_outs = Interventions(self.settings.interventions.knock_outs)
+        settings = replace(self.settings, text=reader_for(self.checkpoint).example(), interventions=knock_outs)
+        return make_plan(self.checkpoint, settings, self.hooks)
 
     @property
     def layers(self) -> int:
@@ -90,7 +100,8 @@ class Setup:
     def plain(self, checkpoint: Checkpoint | None = None) -> "Setup":
         """This model, or another, with nothing changed."""
         prompt = self.settings.prompt if checkpoint in (None, self.checkpoint) else None
-        settings = Settings("", truncate=self.settings.truncate, prompt=prompt)
+        prompts = self.settings.prompts if (checkpoint or self.checkpoint).text_tower else ()
+        settings = Settings("", truncate=self.settings.truncate, prompt=prompt, prompts=prompts)
         return replace(self, checkpoint=checkpoint or self.checkpoint, settings=settings, hooks=None, listeners=())
 
     def for_labels(self, of_words: bool) -> "Setup":
@@ -106,18 +117,29 @@ class Setup:
         others: list[Column] = [] if by is None else [by]
         if (readout := readout_for(self.checkpoint)).independent:  # each label may have a column of its own
             others += [*readout.labels, *checked(self.labels)]
-        dataset = read_dataset(data, text, pair, label, self.checkpoint.limits, self.sheet, self.encoding, others)
+        dataset = reader_for(self.checkpoint).dataset(data, (text, pair, label), self.sheet, self.encoding, others)
         has_sets = readout.independent and len(readout.labels) > 1
         return with_label_columns(dataset, readout.labels, is_chosen=label is not None) if has_sets else dataset
 
     def scoring(self, dataset: Dataset) -> Scoring:
-        return readout_for(self.checkpoint).scoring(None not in (dataset.columns.pair, dataset.columns.label))
+        readout = self.example_plan().readout
+        return readout.scoring(None not in (dataset.columns.pair, dataset.columns.label))
+
+    def for_classes(self, dataset: Dataset) -> "Setup":
+        """With a prompt for each of the dataset's classes, if the model takes prompts."""
+        if not self.checkpoint.text_tower:
+            return self
+        given = checked(self.labels)
+        classes = sorted({each.label for each in dataset.examples if each.label and given.get(each.label, True)})
+        prompts, right = prompts_for(classes, self.class_prompts)
+        return replace(self, settings=replace(self.settings, prompts=prompts), labels=right | given)
 
     def scored(self, dataset: Dataset) -> tuple["Setup", Scoring, Labelled]:
         """All that is needed to judge the model on this dataset."""
-        scoring = self.scoring(dataset)
-        labelled = scoring.labelled(dataset, checked(self.labels))
-        return self.for_labels(scoring.labels_words), scoring.suited_to(labelled), labelled
+        setup = self.for_classes(dataset)
+        scoring = setup.scoring(dataset)
+        labelled = scoring.labelled(dataset, checked(setup.labels))
+        return setup.for_labels(scoring.labels_words), scoring.suited_to(labelled), labelled
 
     def scored_if_labelled(self, dataset: Dataset) -> tuple["Setup", Scoring, Labelled]:
         """As `scored`, for a study that can do without labels."""

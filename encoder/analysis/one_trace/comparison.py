@@ -38,6 +38,8 @@ class Comparison:
 def compare(a: Trace, b: Trace) -> Comparison:
     if a.heads != b.heads:
         raise refuse("compare_heads", a=a.heads, b=b.heads)
+    if a.grid != b.grid:
+        raise refuse("compare_grids")
     by_words = a.tokens != b.tokens
     rows = align(a, b) if by_words else (units(a.text), units(b.text))
     layers = min(a.layers, b.layers)

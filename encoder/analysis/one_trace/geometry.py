@@ -28,11 +28,11 @@ def token_paths(trace: Trace) -> tuple[Tensor, Tensor]:
     return paths, paths.square().sum((0, 1)) / points.square().sum().clamp(min=1e-30)
 
 
-def principal_axes(points: Tensor) -> Tensor:
-    """[d, 2], exactly, from whichever of the two Gram matrices is smaller."""
+def principal_axes(points: Tensor, count: int = 2) -> Tensor:
+    """[d, count], exactly, from whichever of the two Gram matrices is smaller."""
     wide = points.size(0) < points.size(1)
     gram = points @ points.T if wide else points.T @ points
-    vectors = torch.linalg.eigh(gram.cpu()).eigenvectors[:, [-1, -2]].to(points.device)
+    vectors = torch.linalg.eigh(gram.cpu()).eigenvectors[:, -count:].flip(1).to(points.device)
     return normalize(points.T @ vectors, dim=0) if wide else vectors
 
 

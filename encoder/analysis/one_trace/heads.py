@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from encoder.errors import expect
-from encoder.model.masks import offsets
 from encoder.runs.trace import Trace
 
 STATISTICS = ("entropy", "distance", "previous", "next", "same", "separator", "special", "punctuation")
@@ -29,11 +28,10 @@ def real_queries(trace: Trace) -> Tensor:
 
 def role_shares(trace: Trace, weights: Tensor) -> dict[str, Tensor]:
     """The shares of attention in ROLES, for [..., query, key] of this trace. They read only a few cells of each map."""
-    separators = [position for position in trace.text.positions("special") if position > 0]
     cells = {
         "previous": weights.diagonal(-1, -2, -1),
         "next": weights.diagonal(1, -2, -1),
-        "separator": weights[..., separators].flatten(-2),
+        "separator": weights[..., trace.text.separators].flatten(-2),
     }
     return {name: chosen.sum(-1, dtype=torch.float32) / weights.size(-2) for name, chosen in cells.items()}
 
@@ -55,23 +53,23 @@ def attention_shares(trace: Trace, weights: Tensor) -> dict[str, Tensor]:
 def head_statistics(trace: Trace) -> dict[str, Tensor]:
     """Each of STATISTICS as [layer, head], averaged over the queries that are not padding.
 
-    Entropy is in nats and distance in tokens; the others are shares of attention.
+    Entropy is in nats and distance in tokens, or in patches on the grid; the others are shares of attention.
     """
     expect("head_statistics", trace, Trace)
     weights = real_queries(trace)
-    entropy, distance = entropy_and_distance(weights.flatten(0, 1)).unflatten(1, weights.shape[:2])
+    entropy, distance = entropy_and_distance(trace, weights.flatten(0, 1)).unflatten(1, weights.shape[:2])
     return {"entropy": entropy, "distance": distance} | attention_shares(trace, weights)
 
 
-def entropy_and_distance(maps: Tensor) -> Tensor:
+def entropy_and_distance(trace: Trace, maps: Tensor) -> Tensor:
     """[2, map], from [map, query, key]."""
-    _, queries, keys = maps.shape
-    steps = offsets(keys, maps.device)[:queries].abs().float().flatten()
+    queries = maps.size(1)
+    steps, are_placed = (each[:queries].flatten().to(maps.device) for each in trace.text.distances())
     sums = []
     for chunk in maps.split(max(1, CHUNK_NUMBERS // len(steps))):  # small enough to stay in cache
         flat = chunk.float().flatten(1)
-        sums.append(torch.stack([-x_log_x(flat).sum(1), flat @ steps]))
-    return torch.cat(sums, dim=1) / queries
+        sums.append(torch.stack([-x_log_x(flat).sum(1) / queries, flat @ steps / (flat @ are_placed).clamp(min=1e-30)]))
+    return torch.cat(sums, dim=1)
 
 
 def head_roles(statistics: dict[str, Tensor]) -> dict[tuple[int, int], str]:

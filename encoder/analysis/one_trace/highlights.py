@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from torch.nn.functional import max_pool2d
 
 from encoder.analysis.one_trace.heads import ROLE_SHARE, attention_shares, entropy_and_distance, is_punctuation
 from encoder.errors import whole_number
+from encoder.inputs.picture import Picture
 from encoder.runs.trace import Trace
 
 HABITS = ("previous", "next", "same", "separator", "punctuation", "special")  # the earlier wins a tie
@@ -41,8 +43,20 @@ def rank_heads(trace: Trace, query: int, key: int) -> list[Link]:
     return sorted(links, key=lambda link: -link.weight)
 
 
+def link_to_a_region(trace: Trace, picture: Picture) -> Link:
+    """In the head that puts most weight on patches that lie together. Many rest on a few stray ones instead."""
+    query = trace.text.usual_token
+    views = picture.on_grid(trace.attention[:, :, query].float()).flatten(0, 1)
+    blocks = -max_pool2d(-views, min(2, *picture.grid), stride=1)  # the least in each square of four
+    layer, head = divmod(int(blocks.square().sum((1, 2)).argmax()), trace.heads)
+    weight, key = trace.attention[layer, head, query, picture.leading :].max(0)
+    return Link(layer, head, query, picture.leading + int(key), float(weight))
+
+
 def telling_link(trace: Trace) -> Link:
     """The strongest link from the first mask, or else from an early word, to another word that is no neighbour."""
+    if trace.picture:
+        return link_to_a_region(trace, trace.picture)
     tokens = trace.text.tokens
     words = [at for at in trace.text.positions("text") if not is_punctuation(tokens[at].label)]
     queries = trace.text.positions("mask")[:1] or words[:SEARCHED_QUERIES] or [0]
@@ -67,7 +81,7 @@ def head_summaries(trace: Trace, heads: Sequence[tuple[int, int]]) -> list[HeadS
     chosen = trace.attention.flatten(0, 1).index_select(0, trace.attention.new_tensor(places, dtype=torch.long))
     weights = chosen[:, : trace.text.unpadded_length]
     shares = attention_shares(trace, weights)
-    entropies, distances = entropy_and_distance(weights).tolist()
+    entropies, distances = entropy_and_distance(trace, weights).tolist()
     even = math.log(trace.text.unpadded_length)
     summaries = []
     rows = torch.stack([shares[name] for name in HABITS], dim=1).tolist()

@@ -91,7 +91,7 @@ def answers_by_depth(trace: Trace, position: int | None = None, *, beside: Seque
 
 
 def is_of_the_same_text(first: Trace, second: Trace) -> bool:
-    return first.plan.checkpoint is second.plan.checkpoint and first.text.tokens == second.text.tokens
+    return first.plan.checkpoint is second.plan.checkpoint and first.text.is_like(second.text)
 
 
 def at_each_depth(trace: Trace) -> BatchOutput:

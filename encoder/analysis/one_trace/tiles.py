@@ -5,9 +5,12 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from encoder.analysis.one_trace.heads import head_roles, real_queries, role_shares
+from encoder.analysis.one_trace.patches import picture_of
 from encoder.analysis.one_trace.words import layer_maps, units
+from encoder.errors import whole_number
 from encoder.runs.trace import Trace
 
 TILE = 24  # cells across one head
@@ -18,6 +21,7 @@ BLOCKED = -1
 class HeadTiles:
     weights: Tensor  # [layer, head, query, key], at most TILE each way; BLOCKED where the mask keeps them at zero
     roles: dict[tuple[int, int], str]
+    seen_from: int | None = None  # the token, where each tile is its view of a picture: [layer, head, row, column]
 
 
 def head_tiles(trace: Trace, *, words: bool = False, special: bool = True, weighted: bool = False) -> HeadTiles:
@@ -27,6 +31,20 @@ def head_tiles(trace: Trace, *, words: bool = False, special: bool = True, weigh
         weights, blocked = layer_maps(trace, layer, shown, weighted)
         layers.append(shrink_rows(weights if blocked is None else weights.masked_fill(blocked, BLOCKED)))
     return HeadTiles(shrink(torch.stack(layers)).cpu(), head_roles(role_shares(trace, real_queries(trace))))
+
+
+def head_views(trace: Trace, token: int, weighted: bool = False) -> HeadTiles:
+    """For a picture: what one token reads in every head, on the grid. Each head is scaled to its own largest weight."""
+    picture, token = picture_of(trace), whole_number("token", token, 0, len(trace.text) - 1)
+    shown = units(trace.text)
+    layers = []
+    for layer in range(trace.layers):
+        weights, blocked = layer_maps(trace, layer, shown, weighted)
+        view = picture.on_grid(weights[:, token])
+        view = view / view.amax((1, 2), keepdim=True).clamp(min=1e-30)
+        layers.append(view if blocked is None else view.masked_fill(picture.on_grid(blocked[:, token]), BLOCKED))
+    side = max(picture.grid)  # a tile is square
+    return HeadTiles(interpolate(torch.stack(layers), (side, side), mode="nearest-exact").cpu(), {}, token)
 
 
 def shrink(maps: Tensor) -> Tensor:

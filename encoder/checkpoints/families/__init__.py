@@ -3,7 +3,9 @@
 from encoder.checkpoints.families import (
     albert,
     bert,
+    clip,
     deberta,
+    dinov2,
     distilbert,
     electra,
     ernie,
@@ -11,9 +13,11 @@ from encoder.checkpoints.families import (
     mpnet,
     roberta,
     t5,
+    vit,
 )
+from encoder.checkpoints.families.family import Family
 
-FAMILIES = {
+FAMILIES: dict[str, Family] = {
     "bert": bert.FAMILY,
     "distilbert": distilbert.FAMILY,
     "roberta": roberta.FAMILY,
@@ -26,10 +30,16 @@ FAMILIES = {
     "electra": electra.FAMILY,
     "ernie": ernie.FAMILY,
     "t5": t5.FAMILY,
+    "vit": vit.VIT,
+    "deit": vit.DEIT,
+    "dinov2": dinov2.FAMILY,
+    "dinov2_with_registers": dinov2.WITH_REGISTERS,
+    "siglip": clip.SIGLIP,
+    "clip": clip.CLIP,
 }
 
 
 def type_of_class(name: str) -> str | None:
     """The `model_type` of one of the `transformers` classes, such as `XLMRobertaForMaskedLM`."""
     stem = name.partition("For")[0].removesuffix("Model").removesuffix("Encoder").lower()
-    return next((kind for kind in FAMILIES if kind.replace("-", "") == stem), None)
+    return next((kind for kind in FAMILIES if kind.replace("-", "").replace("_", "") == stem), None)

@@ -6,8 +6,9 @@ from encoder.tasks.readouts.fill_mask import FillMask
 from encoder.tasks.readouts.readout import Prediction, Readout, Target
 from encoder.tasks.readouts.spans import QuestionAnswering
 from encoder.tasks.readouts.tagger import Tagger
+from encoder.tasks.readouts.zero_shot import ZeroShot
 
-__all__ = ["READOUTS", "Prediction", "Readout", "Target", "readout_for"]
+__all__ = ["READOUTS", "Prediction", "Readout", "Target", "ZeroShot", "readout_for"]
 
 READOUTS: dict[str, type[Readout]] = {
     "fill-mask": FillMask,
@@ -16,6 +17,7 @@ READOUTS: dict[str, type[Readout]] = {
     "cross-encoder": Reranker,
     "regression": Regression,
     "question-answering": QuestionAnswering,
+    "zero-shot": ZeroShot,
 }
 
 

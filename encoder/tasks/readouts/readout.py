@@ -9,6 +9,7 @@ from torch.nn.functional import logsigmoid
 
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
+from encoder.data.label_rules import find_label
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.network import Head
 from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, pool
@@ -63,6 +64,7 @@ class Readout:
     reads_whole_text = False  # its one answer is about the whole input, and not about a position
     labels_each_token = False
     needs_passage = False
+    explains_lead = False  # its logits share so much that an explanation is about their difference
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
@@ -101,12 +103,21 @@ class Readout:
     @property
     def embeds_sentences(self) -> bool:
         """Whether its answer is an embedding, pooled as its checkpoint says."""
-        return self.checkpoint.pooling is not None and not self.reads_whole_text
+        return self.checkpoint.pooling is not None and not (self.reads_whole_text or self.reads_pictures)
+
+    @property
+    def reads_pictures(self) -> bool:
+        return self.checkpoint.processor is not None
+
+    @property
+    def has_logits(self) -> bool:
+        return self.task is not None
 
     def embedding(self, states: Tensor, counted: Tensor) -> Tensor:
         if self.checkpoint.no_embedding:
             raise self.checkpoint.no_embedding.without_traceback()
-        return self.checkpoint.network.after_pooling(pool(states, counted, self.pooling))
+        network = self.checkpoint.network
+        return network.after_pooling(network.probe(states) if network.probe else pool(states, counted, self.pooling))
 
     def similarity(self, first: Tensor, second: Tensor) -> Tensor:
         """Of two embeddings, or of two batches of them."""
@@ -124,9 +135,14 @@ class Readout:
         if self.checkpoint.sentences.is_cut and max(too_long, default=0) > limit:
             raise refuse("embedding_length", count=max(too_long), model=self.checkpoint.name, limit=limit)
 
+    def further_rivals(self, states: Tensor, counted: Tensor) -> Tensor:
+        """[row, rival]: logits that are no label's, and that `Lead` sets a label against too."""
+        return states.new_zeros(len(states), 0)
+
     def tokens_read(self, states: Tensor, counted: Tensor, text: Encoded) -> Tensor:
-        """Booleans [token]: what the first row's answer is read from, where that is no single token."""
-        return counted[0]
+        """[token]: how much of the first row's answer is read from each token, where that is no single one."""
+        probe = self.checkpoint.network.probe
+        return probe.weights(states[:1])[0].mean(0) if probe else counted[0]
 
     def head_input(self, states: Tensor, counted: Tensor, positions: Sequence[int]) -> Tensor:
         """[row, d], each row at its own position. A single row may be read at several."""
@@ -182,6 +198,8 @@ class Readout:
     # How it is judged on a dataset.
 
     def scoring(self, has_labelled_pairs: bool) -> Scoring:
+        if self.reads_pictures:  # a set of pictures has classes, and no pairs
+            raise refuse("no_classes", model=self.checkpoint.name)
         return SimilarityOfPairs(similarity=self.checkpoint.sentences.similarity)
 
     def cannot_evaluate(self) -> InputError:
@@ -209,6 +227,8 @@ class Readout:
         for index, label in enumerate(self.labels):
             if label.casefold() == name.strip().casefold():
                 return index
+        if found := find_label(name, self.labels):
+            return self.labels.index(found)
         raise refuse("choice", name="target", value=quote(name), choices=quote(", ".join(self.labels)))
 
     def target(self, wanted: str | int, text: Encoded, position: int | None = None) -> Target:

@@ -13,12 +13,16 @@ from encoder.ui.events.event import Event
 from encoder.ui.events.in_browser import Copy, Download, LogOut, SaveImage, SwitchTheme, Undo
 from encoder.ui.events.interventions import Paint, Remove, Toggle
 from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
+from encoder.ui.events.pictures import ChoosePicture, OpenPrompt
 
 Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin
+Pictures = ChoosePicture | OpenPrompt
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
 Datasets = ChooseFile | ReadAs | MapLabel | Filter | ChooseCell | OpenExample | ApplyPruning
 Causes = StressWord | BlameExample | BackToExamples | OpenQuery
-ServerEvent = Controls | Datasets | Causes | Toggle | Paint | Remove | Jobs | OpenStep | SolveStep | SetLanguage
+ServerEvent = (
+    Controls | Pictures | Datasets | Causes | Toggle | Paint | Remove | Jobs | OpenStep | SolveStep | SetLanguage
+)
 BrowserEvent = SwitchTheme | LogOut | Undo | SaveImage | Download | Copy
 _READER: TypeAdapter[ServerEvent] = TypeAdapter(Annotated[ServerEvent, Field(discriminator="do")])
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Literal
 
-from encoder import InputError, Interventions, KnockOut, Model, analysis
+from encoder import InputError, Interventions, KnockOut, Model, analysis, data
 from encoder.errors import refuse, whole_number
+from encoder.service import pictures
 from encoder.service.jobs import Job
 from encoder.service.state import Index, Name, Request, Source
 from encoder.ui import dataset_file
@@ -123,6 +124,15 @@ class OpenExample(Event):
     def changes(self, context: Context) -> Changes:
         job = finished(context, self.study)
         case = found_case(self.cases_in(job.result), self.row)
+        if isinstance(case.text, data.StoredPicture):
+            chosen = {
+                "picture": pictures.name_for(case.text.place),
+                "member": str(case.text)[-300:],
+                "entry": case.text.member,
+            }
+            kept = context.state.request.model_dump(include={"text", "pair", "second_picture"})
+            request = job.about.request.change(chosen | kept | {"prompts": job.result.basis.prompts})
+            return explaining(request, self.study, self.row)
         request = job.about.request.change({"text": case.text, "pair": case.pair or ""})
         model = context.host.model(request, context.visitor)
         request = request.change({"truncate": is_too_long(model, request)})
@@ -203,9 +213,6 @@ class ApplyPruning(Event):
         job = finished(context, "prune")
         items = pruned(job, self.count)
         items.check_count(context.host.limits)
-        texts = {
-            "text": context.state.request.text,
-            "pair": context.state.request.pair,
-            "truncate": context.state.request.truncate,
-        }
+        inputs = {"text", "pair", "truncate", "picture", "member", "entry", "second_picture", "prompts"}
+        texts = context.state.request.model_dump(include=inputs)
         return {"request": job.about.request.change(texts | {"interventions": items}), "dropped": ""}

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from encoder import Block, BlockToken, Interventions, KnockOut
+from encoder import Block, BlockToken, Hide, Interventions, KnockOut
 from encoder.service.state import Index
 from encoder.ui.events.event import Changes, Context, Event
 
-Intervention = KnockOut | Block | BlockToken
+Intervention = KnockOut | Block | BlockToken | Hide
 Cell = Annotated[list[Index], Field(min_length=2, max_length=2)]  # query, key
 
 
@@ -52,6 +52,8 @@ class Paint(Event):
     first: bool  # whether these cells begin the stroke
 
     def changes(self, context: Context) -> Changes:
+        if context.screen.brush in ("grey", "pair"):
+            return self.on_the_picture(context)
         state = context.state
         items = state.request.interventions
         layer = None if state.view.scope == "all" else context.screen.layer
@@ -60,7 +62,7 @@ class Paint(Event):
         # Erasing lifts any paint that shows here, also what was put on for all layers.
         here = context.screen.layer, context.screen.head
         shown = [item for item in items if isinstance(item, Block | BlockToken) and covers(item, *here)]
-        if state.view.brush == "token":
+        if context.screen.brush == "token":
             keys = [key for _, key in cells]
             old = [item for item in shown if isinstance(item, BlockToken) and item.token in keys]
             erasing = any(item.token == keys[0] for item in old) if self.first else state.erasing
@@ -77,6 +79,22 @@ class Paint(Event):
                 new = [Block(tuple({*cells, *(cell for item in blocks for cell in item.cells)}), layer, head)]
             changes = exchange(context, remove=blocks, add=new)
         return changes | {"erasing": erasing}
+
+    def on_the_picture(self, context: Context) -> Changes:
+        """The cells are then rows and columns of patches. New paint covers the other brush's."""
+        picture, fill = context.screen.run.plan.text.picture, context.screen.brush
+        assert picture
+        rows, columns = picture.grid
+        stroke = [
+            picture.leading + min(row, rows - 1) * columns + min(column, columns - 1) for row, column in self.cells
+        ]
+        old = [item for item in context.state.request.interventions if isinstance(item, Hide)]
+        fills = {token: item.fill for item in old for token in item.tokens}
+        erasing = fills.get(stroke[0]) == fill if self.first else context.state.erasing
+        fills |= dict.fromkeys(stroke, "" if erasing else fill)
+        painted = {each: tuple(token for token in fills if fills[token] == each) for each in ("grey", "pair")}
+        new = [Hide(tokens, each) for each, tokens in painted.items() if tokens]
+        return exchange(context, remove=old, add=new) | {"erasing": erasing}
 
 
 class Remove(Event):

@@ -11,14 +11,15 @@ from encoder.limits import MB
 from encoder.service import work
 from encoder.service.jobs import Job
 from encoder.service.state import TRAINED, Name
+from encoder.service.uploads import uploaded
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import PickModel
 from encoder.ui.events.datasets import ChooseFile
 from encoder.ui.events.event import Changes, Context, Event
+from encoder.ui.events.pictures import ChoosePicture
 from encoder.ui.screen import Screen
 from encoder.ui.state import Listing
 from encoder.ui.study_inputs import call_of
-from encoder.ui.web.uploads import uploaded
 
 DOCUMENT = "document"  # the job that runs a long text
 
@@ -97,7 +98,7 @@ class OpenTrained(Event):
 
 class Upload(Event):
     do: Literal["upload"] = "upload"
-    kind: Literal["corpus", "training", "model"]
+    kind: Literal["corpus", "training", "model", "picture", "second_picture"]
     value: str = ""  # where Gradio has put the file
 
     def changes(self, context: Context) -> Changes:
@@ -106,6 +107,9 @@ class Upload(Event):
         if self.kind == "corpus":
             uploaded(self.value)
             return ChooseFile(value=self.value).changes(context)
+        if self.kind != "model":
+            uploaded(self.value)
+            return ChoosePicture(value=self.value, is_second=self.kind == "second_picture").changes(context)
         name = f"{TRAINED}{secrets.token_hex(4)} {Path(self.value).name[:60]}"
         context.host.open_upload(context.visitor, name, uploaded(self.value))
         return OpenTrained(name=name).changes(context)

@@ -6,7 +6,7 @@ The whole page is drawn as usual, and those parts are then taken from its tree, 
 from collections.abc import Iterator
 from typing import Any
 
-from encoder import KnockOut
+from encoder import Hide, KnockOut
 from encoder.service.lessons import CONTROL_PLACES, LessonStep
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import card, el, find, walk
@@ -48,7 +48,8 @@ def point_at(step: LessonStep, page: Node) -> bool:
     for control in controls:
         control["attributes"]["data-pointed-at"] = "control"
     # A step that looks only at controls has not said where their effect shows, so it could be anywhere.
-    evidence = set(step.look_at) - set(CONTROL_PLACES) - {control["attributes"].get("id") for control in controls}
+    only_controls = set(CONTROL_PLACES) - ({"map"} if "view.colour" in step.goal else set())  # its colours are a result
+    evidence = set(step.look_at) - only_controls - {control["attributes"].get("id") for control in controls}
     return bool(evidence) and all(found)
 
 
@@ -60,11 +61,16 @@ def controls_for(step: LessonStep, path: str, page: Node) -> list[Node | None]:
             names = ["head" if view.tab == "attention" else "tensor"]
         case "view.token":
             names = ["tokens"]
+        case "request.picture":
+            names = ["first-picture"]
         case "view.layer" | "view.head":
             names = ["tiles"]
         case "request.interventions":
             names = []
             for item in set(step.goal[path]) ^ set(step.page.request.interventions):
+                if isinstance(item, Hide):
+                    names.append("painter")
+                    continue
                 names.append(f"knock-{item.part}" if isinstance(item, KnockOut) else "painter")
                 head = (item.index if item.part == "head" else None) if isinstance(item, KnockOut) else item.head
                 if item.layer not in (None, view.layer) or head not in (None, view.head):  # it must be selected first

@@ -5,7 +5,7 @@ from encoder.catalogue import say
 from encoder.service.models import BERT, CHINESE_BERT
 from encoder.ui.events.controls import Bind, PickModel, Set, ShowExample, set_view
 from encoder.ui.examples import EXAMPLES, examples_for, is_chinese, languages_of, needs_pair
-from encoder.ui.panels import truncation
+from encoder.ui.panels import picture, truncation
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, el, menu, notice
 from encoder.ui.screen import Screen
@@ -54,17 +54,25 @@ def examples_menu(screen: Screen) -> Node:
 
 
 def typed_and_tokens(screen: Screen, trace: Trace | None, problem: Node | None) -> list[Node | None]:
+    tokens = (
+        el("#tokens", widget="sentence", role="listbox", aria_label=screen.say("tokens.keys")) if trace else problem
+    )
+    head_line = el(
+        "p#head-line", el("b", shows="name"), " ", el("span", shows="line"), " ", el("span#reads", widget="reads")
+    )
+    unused = notice(screen.say("unused_head", head=screen.model.unused_head)) if screen.model.unused_head else None
+    if screen.is_of_picture:
+        return [picture.draw(screen, tokens, [head_line if trace else None]), unused]
     return [
         sentences(screen.state, examples_menu(screen), screen.model),
         sides(screen),
-        el("#tokens", widget="sentence", role="listbox", aria_label=screen.say("tokens.keys")) if trace else problem,
-        el("p#head-line", el("b", shows="name"), " ", el("span", shows="line"), " ", el("span#reads", widget="reads"))
-        if trace
-        else None,
+        tokens,
+        head_line if trace else None,
         unknown_hint(screen, trace) if trace else None,
         el("p.muted#prefix", screen.say("prefix", prefix=trace.text.prefix)) if trace and trace.text.prefix else None,
         truncation.note(screen, trace) if trace else None,
-        notice(screen.say("unused_head", head=screen.model.unused_head)) if screen.model.unused_head else None,
+        unused,
+        picture.way_back(screen),
     ]
 
 

@@ -2,6 +2,7 @@
 
 from encoder import STUDIES, Result
 from encoder.service.jobs import Job
+from encoder.service.state import Call
 from encoder.ui.events.in_browser import Download
 from encoder.ui.events.jobs import Start, Stop
 from encoder.ui.rendering.protocol import Node
@@ -16,7 +17,13 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
     on_cpu = job and job.no_gpu and el("span.muted.no-gpu", screen.say(f"job.no_gpu.{job.no_gpu}"), role="status")
     if job is None or not job.active:
         latest = job and (job.interrupted or job)
-        error = latest and latest.error and notice(screen.state.explain(latest.error), "error")
+        is_about_another_model = latest and isinstance(latest.about, Call) and not is_for_this_model(screen, latest)
+        error = (
+            latest
+            and latest.error
+            and not is_about_another_model
+            and notice(screen.state.explain(latest.error), "error")
+        )
         stopped = latest and latest.status == "stopped" and el("span.muted", screen.say("job.stopped"))
         kept = latest is not job and el("span.muted", screen.say("job.earlier_kept"))
         status = latest.status if latest else ""

@@ -1,5 +1,7 @@
 """The map of the whole model: a picture of the stack, and the control for its layers and heads."""
 
+from itertools import takewhile
+
 from encoder import Trace, analysis, views
 from encoder.ui.events.controls import Bind, Select
 from encoder.ui.events.interventions import Toggle
@@ -12,6 +14,7 @@ from encoder.ui.screen import Screen
 TILES_WIDTH = 276  # pixels, which the rows' height follows from
 ROW_HEIGHTS = range(14, 41)
 STATISTICS = ("entropy", "distance", "previous", "next", "same", "separator", "special", "punctuation")
+OF_WORDS = ("separator", "punctuation")
 
 
 def guesses(screen: Screen, trace: Trace) -> list[tuple[str, float]]:
@@ -43,7 +46,8 @@ def draw(screen: Screen, trace: Trace | None) -> Node:
     is_coloured_by_tab = screen.map_colours is not None
     if trace and not is_coloured_by_tab and (found := statistics(screen, trace)):
         parts.colour_map(screen, lambda: views.statistic(found, colour, language=screen.language))
-    options = {"": screen.say("map.attention")} | {name: screen.say(f"statistic.{name}") for name in STATISTICS}
+    offered = [name for name in STATISTICS if not (screen.is_of_picture and name in OF_WORDS)]
+    options = {"": screen.say("map.attention")} | {name: screen.say(f"statistic.{name}") for name in offered}
     chooser = select(screen.say("map.colour"), Bind(field="view.colour"), colour, options, "#colour")
     return el(
         "section.card#map",
@@ -53,6 +57,11 @@ def draw(screen: Screen, trace: Trace | None) -> Node:
         el("p.muted", screen.say("map.read.coloured" if screen.map_colours else "map.read")),
         run_controls.mask_and_padding(screen, trace),
     )
+
+
+def first_words_in_common(prompts: list[str]) -> str:
+    by_place = zip(*(prompt.split(" ")[:-1] for prompt in prompts), strict=False)
+    return "".join(f"{words[0]} " for words in takewhile(lambda words: len(set(words)) == 1, by_place))
 
 
 def stack(screen: Screen, trace: Trace | None) -> Node:
@@ -65,13 +74,16 @@ def stack(screen: Screen, trace: Trace | None) -> Node:
     out = {item.layer for item in screen.request.interventions.knock_outs if item.part == "feed_forward"}
     edited = {item.layer for item in screen.request.interventions.knock_outs if item.part == "neuron"}
 
+    # Prompts often begin alike, and there is room only for what tells them apart.
+    shared_start = first_words_in_common(screen.labels) if screen.model.takes_prompts else ""
+
     def guess(depth: int) -> Node:
         if depth >= len(answers):
             return el("span")
         label, value = answers[depth]
         if screen.model.gives_score:
             return el("span.layer-guess", f"{value:.2f}")
-        shown = f"{value:.0%}" if len(screen.model.labels) == 1 else label
+        shown = f"{value:.0%}" if len(screen.labels) == 1 else label.removeprefix(shared_start)
         return el("span.layer-guess", shown, title=f"{label} {value:.3f}", style=f"--share: {value:.0%}")
 
     def layer_row(layer: int) -> Node:

@@ -3,11 +3,13 @@
 from encoder import InputError, Prediction, Trace, analysis
 from encoder.ui.examples import embeds_sentences
 from encoder.ui.panels import truncation
+from encoder.ui.rendering import patches
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import el, notice, strip
+from encoder.ui.rendering.tree import el, notice
 from encoder.ui.screen import Screen
 
 MOST_MASKS = 6
+SMALLEST_SHOWN = 0.0005  # in three decimals; SigLIP's probabilities are often smaller
 NOTICEABLE_MOVE = 0.1  # of a state's length
 
 
@@ -60,7 +62,9 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
         title = screen.say("predictions.token", token=trace.tokens[shown[0].position or 0])
     if shown[0].span:
         title = screen.say("predictions.answers")
-    return [el(".heading", el("h2", title), before), *guess_lists(screen, shown)]
+    none_fits = screen.model.takes_prompts and shown[0].values[0] < SMALLEST_SHOWN
+    hint = [el("p.muted", screen.say("predictions.none_fits"))] if none_fits else []
+    return [el(".heading", el("h2", title), before), *guess_lists(screen, shown), *hint]
 
 
 def predictions_shown(screen: Screen, trace: Trace) -> list[Prediction]:
@@ -94,7 +98,7 @@ def effect(screen: Screen, trace: Trace) -> list[Node | None]:
     return [
         el(".answers", answers(screen, plain, "plain", "#plain"), answers(screen, trace, "changed", "#changed")),
         el("h3", screen.say("moved")),
-        strip(trace.tokens, shifts, "#moved", ".1%", NOTICEABLE_MOVE),
+        patches.by_token(screen, trace, shifts, "#moved", ".1%", NOTICEABLE_MOVE),
     ]
 
 
@@ -118,8 +122,12 @@ def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:
     entries = [
         el(
             "span.guess",
-            el("span", label_of(screen, prediction, place), title=prediction.span and prediction.labels[place]),
-            el("b", f"{value:.3f}"),
+            el(
+                "span",
+                label_of(screen, prediction, place),
+                title=prediction.labels[place] if prediction.span or screen.is_of_picture else None,
+            ),
+            el("b", f"{value:.0e}" if screen.model.takes_prompts and value < SMALLEST_SHOWN else f"{value:.3f}"),
             style=f"--share: {0 if prediction.is_score else value:.1%}",
         )
         for place, value in enumerate(prediction.values)

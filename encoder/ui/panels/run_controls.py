@@ -26,10 +26,12 @@ def mask_and_padding(screen: Screen, trace: Trace | None) -> Node:
     request = screen.state.request
     kind, _, reach = request.mask.partition(":")
     usual = {name: "window:2" if name == "window" else name for name in MASKS} | {kind: request.mask}
-    names = {usual[name]: screen.say(f"mask.{name}") for name in MASKS}
+    names = {
+        usual[name]: screen.say(f"mask.{name}") for name in MASKS if not (screen.is_of_picture and name == "segments")
+    }
     longest = min(screen.model.config.max_tokens, screen.host.limits.tokens)
     set_reach = SetNumber(field="request.mask", label=screen.say("mask.reach"), low=0, high=longest, if_blank=0)
-    is_padding_open = screen.view.padding_open or request.pad_to is not None
+    is_padding_open = (screen.view.padding_open or request.pad_to is not None) and not screen.is_of_picture
     if is_padding_open:
         toggle = Set(values={"view.padding_open": False, "request.pad_to": None})
     else:
@@ -40,7 +42,8 @@ def mask_and_padding(screen: Screen, trace: Trace | None) -> Node:
             ".row.mask",
             trace and mask_picture(screen, trace),
             select(screen.say("mask"), Bind(field="request.mask"), request.mask, names, "#mask"),
-            button(screen.say("padding"), toggle, "#padding", aria_pressed=is_padding_open),
+            not screen.is_of_picture
+            and button(screen.say("padding"), toggle, "#padding", aria_pressed=is_padding_open),
         ),
         reach.isdecimal() and parts.number(screen, set_reach, int(reach), "#reach"),
         is_padding_open and padding(screen, trace, longest),

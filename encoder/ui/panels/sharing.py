@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from encoder import InputError, Trace
 from encoder.errors import refuse
-from encoder.service import links
+from encoder.service import links, pictures
 from encoder.service.runnable import Runnable
 from encoder.service.script import document_script, python_script
-from encoder.service.state import TRAINED, Shared
+from encoder.service.state import TRAINED, Request, Shared
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.in_browser import Copy, Download
 from encoder.ui.rendering import parts
@@ -43,7 +43,10 @@ def copied(screen: Screen, address: str) -> Node | None:
         text = f"{address}#{share_fragment(screen)}" if panel == "link" else if_stopped(screen) + script(screen)
         area = el("textarea#copied", readonly="", rows=min(text.count("\n") + 2, 9), value=text)
         lacks_result = panel == "link" and screen.view.tab in ("explain", "experiment", "corpus", "train")
-        return field(screen.say("copied.link.no_result" if lacks_result else f"copied.{panel}"), area, ".grow")
+        words = screen.say("copied.link.no_result" if lacks_result else f"copied.{panel}")
+        if panel == "link" and screen.is_of_picture and any(map(pictures.is_upload, screen.state.pictures)):
+            words = f"{words} {screen.say('copied.link.no_upload')}"
+        return field(words, area, ".grow")
 
     close = button("×", Bind(field="panel", value=""), ".quiet#close-copied", aria_label=screen.say("dismiss"))
     return el("section.card#copied-panel", parts.attempt(screen, box), close)
@@ -59,10 +62,20 @@ def share_fragment(screen: Screen) -> str:
     state = screen.state
     if any(request and request.model.startswith(TRAINED) for request in (state.request, state.pinned)):
         raise refuse("link_trained")
-    shared = Shared(request=state.request, view=state.view, pinned=state.pinned)
+    shared = Shared(
+        request=without_uploads(state.request), view=state.view, pinned=state.pinned and without_uploads(state.pinned)
+    )
+    shared = shared.change({"lacks_upload": screen.is_of_picture and any(map(pictures.is_upload, state.pictures))})
     if state.corpus_file.startswith("sample:"):
         shared = shared.change({"sample": state.corpus_file.removeprefix("sample:"), "sample_source": state.source})
     return links.to_fragment(shared, screen.host.limits)
+
+
+def without_uploads(request: Request) -> Request:
+    """Whoever knew an upload's name could open it, so a sample takes its place."""
+    if pictures.is_upload(request.picture):
+        request = request.change({"picture": "", "member": "", "entry": 0})
+    return request.change({"second_picture": ""}) if pictures.is_upload(request.second_picture) else request
 
 
 def if_stopped(screen: Screen) -> str:
@@ -71,7 +84,9 @@ def if_stopped(screen: Screen) -> str:
 
 
 def script(screen: Screen) -> str:
-    view = screen.view.change({"layer": screen.layer, "head": screen.head, "stage": inside.chosen(screen)})
+    view = screen.view.change(
+        {"layer": screen.layer, "head": screen.head, "token": screen.token, "stage": inside.chosen(screen)}
+    )
     asked = None if question.what_is_missing(screen) else screen.question()
     query = None
     if screen.is_document:

@@ -16,8 +16,8 @@ SentEvent = Annotated[dict[str, Any], WithJsonSchema({"tsType": "ServerEvent"})]
 State = Annotated[dict[str, Any], WithJsonSchema({"tsType": "PageState"})]
 Selected = Literal["layer", "head", "token"]
 Part = TypeVar("Part")
-Sentence = views.picture.Sentence
-Scale = views.picture.Scale
+Sentence = views.scene.Sentence
+Scale = views.scene.Scale
 
 
 class Message(Frozen):
@@ -55,12 +55,13 @@ class Same(TypedDict):
 class Pick(TypedDict):
     """What a click on a chart's cell does."""
 
-    action: Literal["head", "knock_out", "cell", "paint", "take_out", "confusion", "example", "prune"]
+    action: Literal["head", "knock_out", "cell", "token", "paint", "take_out", "confusion", "example", "prune"]
     columns: int
     rows: int
     tokens: NotRequired[list[int]]  # that each row and column stands for
     at: NotRequired[list[int]]  # the marked cell's column and row
     crossed: NotRequired[list[list[int]]]
+    first_patch: NotRequired[int]  # where the cells are a picture's patches, the token of the first
     by_points: NotRequired[bool]  # each point carries its column and row
 
 
@@ -85,12 +86,12 @@ class Node(TypedDict):
     digest: NotRequired[str]
 
 
-class Picture(TypedDict):
+class Scene(TypedDict):
     """The numbers from which the browser draws the sentence, the map and the selected head by itself."""
 
     sentence: Sentence | Same
-    tiles: views.picture.Tiles | Same
-    maps: views.picture.HeadMaps | Same  # every head of a short text, and otherwise the selected one
+    tiles: views.scene.Tiles | Same
+    maps: views.scene.HeadMaps | Same  # every head of a short text, and otherwise the selected one
 
 
 class Selection(TypedDict):
@@ -103,7 +104,7 @@ class Selection(TypedDict):
 class Reply(TypedDict):
     state: State
     tree: Node | Same
-    picture: Picture | None
+    scene: Scene | None
     selection: Selection
     follows: list[Selected]  # the tree shows these, so choosing another takes a request
     poll: float | None  # seconds until the browser should ask again

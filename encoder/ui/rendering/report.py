@@ -13,7 +13,7 @@ from encoder.catalogue import ASSETS
 
 CONTROLS = ("label", "select", "input", "textarea", "progress", "form", "summary")
 BUTTONS_THAT_ARE_RESULTS = {"word", "guess", "example", "token"}
-KEPT_ATTRIBUTES = ("class", "style", "dir")
+KEPT_ATTRIBUTES = ("class", "style", "dir", "src", "alt")
 
 
 def as_html(node: Any) -> str:

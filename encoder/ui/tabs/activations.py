@@ -5,10 +5,11 @@ from torch import Tensor
 from encoder import Trace, analysis, views
 from encoder.ui.events.controls import Bind, set_view
 from encoder.ui.events.interventions import Toggle
-from encoder.ui.rendering import parts
+from encoder.ui.rendering import parts, patches
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import button, card, el, slider, strip
+from encoder.ui.rendering.tree import button, card, el, slider
 from encoder.ui.screen import Screen
+from encoder.ui.tabs import patch_states
 
 
 def neurons_name(screen: Screen) -> str:
@@ -37,7 +38,13 @@ def writes(screen: Screen, trace: Trace) -> dict[str, Tensor]:
     return screen.computed("writes", lambda: analysis.residual_writes(trace))
 
 
-NUMBERS = (cosines, paths, writes)
+def of_patches(screen: Screen, trace: Trace) -> None:
+    if trace.picture:
+        patch_states.colours(screen, trace)
+        patch_states.second_trace(screen)
+
+
+NUMBERS = (cosines, paths, writes, of_patches)
 
 
 def draw(screen: Screen, trace: Trace) -> Node:
@@ -55,6 +62,7 @@ def draw(screen: Screen, trace: Trace) -> Node:
     )
     return el(
         ".grid",
+        patch_states.draw(screen, trace) if trace.picture else [],
         parts.chart(screen, "hidden", lambda: views.value(trace, hidden, language=language), hidden, ".wide"),
         parts.chart(
             screen,
@@ -63,7 +71,7 @@ def draw(screen: Screen, trace: Trace) -> Node:
             screen.layer,
             ".wide",
         ),
-        similarity,
+        not trace.picture and similarity,
         parts.chart(
             screen,
             "paths",
@@ -99,7 +107,7 @@ def neurons(screen: Screen, trace: Trace, token: int) -> Node:
         el("p.muted", screen.say("neurons.read")),
         el(".strip", choices),
         el("h3", screen.say("neurons.sentence", neuron=chosen)),
-        strip(trace.tokens, trace[neurons_name(screen)][:, chosen].tolist(), "#neuron-sentence"),
+        patches.by_token(screen, trace, trace[neurons_name(screen)][:, chosen].tolist(), "#neuron-sentence"),
         el(".row", button(screen.say("knock.neuron", index=chosen), knock)),
         marks=".wide#neurons",
     )

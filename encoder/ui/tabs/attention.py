@@ -5,7 +5,7 @@ from functools import partial
 from encoder import Trace, analysis, views
 from encoder.ui.events.controls import Bind, Select, set_view
 from encoder.ui.events.interventions import Toggle
-from encoder.ui.rendering import parts, picture
+from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import button, card, checkbox, el, select
 from encoder.ui.screen import Screen
@@ -31,7 +31,7 @@ NUMBERS = (chosen_cell,)
 
 def draw(screen: Screen, trace: Trace) -> list[Node | None]:
     has_cell = screen.view.key is not None
-    pick = cell.picker(picture.sent_heads(screen, trace).maps.members, cell.chosen(screen, trace) if has_cell else None)
+    pick = cell.picker(scene.sent_heads(screen, trace).maps.members, cell.chosen(screen, trace) if has_cell else None)
     test_it = button(screen.say("caution.test"), set_view(tab="experiment"), ".link")
     beside = el(
         ".stack",
@@ -47,10 +47,8 @@ def draw(screen: Screen, trace: Trace) -> list[Node | None]:
 
 def head_chart(screen: Screen, trace: Trace, name: str, pick: Pick | None) -> Node:
     """Its numbers and its words are the selected head's, which the browser fills in."""
-    how = picture.switches(screen)
-    build = partial(
-        views.picture.empty_head, trace, picture.sent_heads(screen, trace), screen.language, how["weighted"]
-    )
+    how = scene.switches(screen)
+    build = partial(views.scene.empty_head, trace, scene.sent_heads(screen, trace), screen.language, how["weighted"])
     knock_out = name == "head" and knock_out_button(screen)
     facts = el(".row.facts", el("p.muted#facts", shows="facts"), knock_out)
     return parts.chart(screen, name, build, tuple(how.values()), ".fill", pick=pick, of_head=True, below=facts)
@@ -66,6 +64,7 @@ def switches(screen: Screen) -> Node:
     boxes = [
         checkbox(screen.say(f"switch.{name}"), Bind(field=f"view.{name}"), getattr(screen.view, name), f"#{name}")
         for name in ("mean", "words", "hide_special", "weighted", "ids")
+        if not (screen.is_of_picture and name in ("words", "ids"))
     ]
     return el("section.card#switches", el(".checks", boxes))
 

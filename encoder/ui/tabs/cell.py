@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import Any
 
 from encoder import Trace, analysis, views
-from encoder.ui.rendering import parts, picture
+from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import card, el, table
 from encoder.ui.screen import Screen
@@ -61,7 +61,7 @@ def steps_of(screen: Screen, cell: analysis.Cell, key: int) -> dict[str, str]:
 
 def switched(screen: Screen, trace: Trace) -> dict[str, float]:
     """What each switch that is on makes of the weight, one after another. The last is the number in the chart."""
-    wanted = picture.switches(screen) | {"mean": screen.selection()["mean"]}
+    wanted = scene.switches(screen) | {"mean": screen.selection()["mean"]}
     how: dict[str, Any] = {"weighted": False, "special": True, "words": False, "mean": False}
     layer, head, place = screen.layer, screen.head, chosen(screen, trace)
 

@@ -66,7 +66,8 @@ def summary(screen: Screen, name: str, trace: Trace, likeness: tuple[str, float]
             " ",
             el("b", f"{likeness[1]:.4f}"),
         )
-    return card(name, el("p", text, dir="auto"), el("p.muted", trace.basis.describe(screen.language)), answer)
+    seen = trace.picture and el("img.thumbnail", src=views.pictures.data_address(trace.picture.image), alt=text)
+    return card(name, seen or el("p", text, dir="auto"), el("p.muted", trace.basis.describe(screen.language)), answer)
 
 
 def results(screen: Screen, a: Trace, b: Trace) -> list[Node | bool]:

@@ -1,16 +1,17 @@
 """Change the computation, and see what that does."""
 
+from functools import partial
+
 from plotly.graph_objects import Figure
 
 from encoder import Trace, analysis, views
 from encoder.service.jobs import Job
-from encoder.service.runnable import fit
 from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Undo
 from encoder.ui.events.interventions import Toggle
 from encoder.ui.events.jobs import Start
-from encoder.ui.panels import jobs, outcome
-from encoder.ui.rendering import parts
+from encoder.ui.panels import jobs, outcome, picture
+from encoder.ui.rendering import parts, patches
 from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import button, card, el, field, select, strip
 from encoder.ui.screen import Screen
@@ -19,9 +20,7 @@ from encoder.ui.tabs import attention, compare, question
 
 
 def source_trace(screen: Screen, trace: Trace) -> Trace:
-    """The patching source. Its painted cells are left out, since it may be too short for them."""
-    request = screen.request.change({"text": screen.view.source, "interventions": []})
-    return screen.once("source", lambda: screen.trace(run=fit(screen.model, request)))
+    return screen.once("source", lambda: screen.trace(run=screen.second_run()))
 
 
 def open_tools_numbers(screen: Screen, trace: Trace) -> None:
@@ -58,15 +57,19 @@ def draw(screen: Screen, trace: Trace) -> list[Node]:
 
 
 def paint(screen: Screen, trace: Trace) -> tuple[list, list]:
-    view = screen.view
+    names = ("grey", "pair", "cells", "token") if trace.picture else ("cells", "token")
+    choose = Bind(field="view.patch_brush" if trace.picture else "view.brush")
+    brush = select(
+        screen.say("brush"), choose, screen.brush, {name: screen.say(f"brush.{name}") for name in names}, "#brush"
+    )
+    if trace.picture and screen.brush in ("grey", "pair"):
+        seen = partial(views.seen, trace, language=screen.language)
+        painter = parts.chart(screen, "painter", seen, (), ".patches", pick=patches.picker(trace.picture, "paint"))
+        return [brush, screen.brush == "pair" and picture.chooser(screen, is_second=True)], [painter]
     scopes = {name: screen.say(f"scope.{name}") for name in ("all", "layer", "head")}
-    brushes = {name: screen.say(f"brush.{name}") for name in ("cells", "token")}
-    controls = [
-        select(screen.say("brush"), Bind(field="view.brush"), view.brush, brushes, "#brush"),
-        select(screen.say("scope"), Bind(field="view.scope"), view.scope, scopes, "#scope"),
-    ]
+    scope = select(screen.say("scope"), Bind(field="view.scope"), screen.view.scope, scopes, "#scope")
     pick = Pick(action="paint", columns=len(trace.tokens), rows=len(trace.tokens))
-    return controls, [attention.head_chart(screen, trace, "painter", pick)]
+    return [brush, scope], [attention.head_chart(screen, trace, "painter", pick)]
 
 
 def knock_out(screen: Screen, trace: Trace) -> tuple[list, list]:
@@ -127,9 +130,13 @@ def patch(screen: Screen, trace: Trace) -> tuple[list, list]:
         placeholder=screen.say("patch.example"),
     )
     job = screen.job("patch")
-    controls = [field(screen.say("patch.source"), box, ".grow"), *question.controls(screen, patching=True)]
-    problem = parts.attempt(screen, lambda: length_mismatch(screen, trace)) if source.strip() else None
-    if (source.strip() and not problem) or (job and job.active):
+    chooser = (
+        picture.chooser(screen, is_second=True) if trace.picture else field(screen.say("patch.source"), box, ".grow")
+    )
+    controls = [chooser, *question.controls(screen, patching=True)]
+    has_source = trace.picture or source.strip()
+    problem = parts.attempt(screen, lambda: length_mismatch(screen, trace)) if has_source else None
+    if (has_source and not problem) or (job and job.active):
         controls.append(job_controls(screen, job, Start(job="patch")))
     return controls, [problem and el(".wide", problem), *(patching_charts(screen, job) if job and job.result else [])]
 

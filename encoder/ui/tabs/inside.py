@@ -19,6 +19,8 @@ from encoder.ui.tabs import cell
 
 FORMULAS = {
     "embeddings.tokens": "E[id]",
+    "embeddings.pixels": "(pixels / 255 − mean) / std",
+    "embeddings.patches": "pixels · W + b",
     "embeddings.scaled": "E[id] · √d",
     "embeddings.positions": "P[position]",
     "embeddings.waves": "sin, cos(position / 10000^(2i / d))",

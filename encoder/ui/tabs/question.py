@@ -1,6 +1,7 @@
 """The controls that say which number is measured. The Explain and Experiment tabs share them."""
 
 from encoder.ui.events.controls import Bind
+from encoder.ui.panels import picture
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import el, field, notice, select
 from encoder.ui.screen import Screen
@@ -14,7 +15,7 @@ def metric_names(screen: Screen) -> dict[str, str]:
         offered["logit"] = "score"
     elif model.task:
         offered |= {name: name for name in ("probability", "log_probability", "logit")}
-    if model.task and len(model.labels) != 1:
+    if model.task and len(screen.labels) != 1:
         offered["logit_difference"] = "logit_difference"
     offered["similarity"] = "similarity"
     offered.setdefault(screen.view.metric, screen.view.metric)  # a share link may name any
@@ -25,12 +26,14 @@ def controls(screen: Screen, patching: bool = False) -> list[Node]:
     """Patching finds its own two answers, unless a metric is chosen."""
     view = screen.view
     shown = [select(screen.say("metric"), Bind(field="view.metric"), view.metric, metric_names(screen), "#metric")]
-    if view.metric == "similarity":
+    if view.metric == "similarity" and screen.is_of_picture:
+        shown += [] if patching else [picture.chooser(screen, is_second=True)]
+    elif view.metric == "similarity":
         box = el("input#similar-to", type="text", dir="auto", on=Bind(field="view.similar_to"), value=view.similar_to)
         shown.append(field(screen.say("metric.text"), box, ".grow"))
     elif view.metric == "logit_difference":
         shown += [answer_control(screen, "target", "metric.choose"), answer_control(screen, "other", "metric.choose")]
-    elif screen.model.task and len(screen.model.labels) != 1 and (view.metric or not patching):
+    elif screen.model.task and len(screen.labels) != 1 and (view.metric or not patching):
         shown.append(answer_control(screen, "target", "target.source" if patching else "target.own"))
     return shown
 
@@ -39,8 +42,8 @@ def answer_control(screen: Screen, name: str, blank: str) -> Node:
     """A list of the model's labels, or a box for a word."""
     title = screen.say("target" if name == "target" else "metric.other")
     value = getattr(screen.view, name)
-    if screen.model.labels:
-        options = {"": screen.say(blank)} | {label: label for label in screen.model.labels}
+    if screen.labels:
+        options = {"": screen.say(blank)} | {label: label for label in screen.labels}
         return select(title, Bind(field=f"view.{name}"), value, options, f"#{name}")
     wanted = "metric.span" if screen.model.readout.needs_passage else "metric.word"
     placeholder = screen.say(wanted if blank == "metric.choose" else blank)
@@ -52,8 +55,10 @@ def answer_control(screen: Screen, name: str, blank: str) -> Node:
 def what_is_missing(screen: Screen) -> Node | None:
     """A metric that is only half filled in is no error yet."""
     view = screen.view
+    if screen.model.takes_prompts and not screen.labels and view.metric != "similarity":
+        return notice(screen.say("predictions.no_prompts"))
     if view.metric == "logit_difference" and not (view.target.strip() and view.other.strip()):
         return notice(screen.say("metric.needs_two"))
-    if view.metric == "similarity" and not view.similar_to.strip():
+    if view.metric == "similarity" and not (view.similar_to.strip() or screen.is_of_picture):
         return notice(screen.say("metric.needs_text"))
     return None

@@ -14,7 +14,7 @@ from encoder.service import work
 from encoder.service.jobs import Job
 from encoder.service.state import TABLE_STUDIES
 from encoder.ui import frame
-from encoder.ui.rendering import parts, picture
+from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.report import as_html, without_sentence
 from encoder.ui.rendering.tree import find
 from encoder.ui.screen import Screen
@@ -36,7 +36,7 @@ def make(screen: Screen, kind: str) -> bytes:
     match one_of("kind", kind, NAMES):
         case "head":
             head = None if screen.selection()["mean"] else screen.head
-            how = picture.switches(screen)
+            how = scene.switches(screen)
             return screen.once(kind, lambda: views.head_csv(screen.trace(), screen.layer, head, **how))
         case "overview":  # the browser makes an image of it
             figure = json.loads(parts.serialise(lambda: overview(screen))[1])
@@ -89,8 +89,8 @@ def with_shading(screen: Screen, job: Job) -> Evaluation:
 
 def overview(screen: Screen) -> Figure:
     trace = screen.trace()
-    pooled = picture.pooled_heads(screen, trace)
-    return views.overview(trace, result=pooled, language=screen.language, **picture.switches(screen))
+    pooled = scene.pooled_heads(screen, trace)
+    return views.overview(trace, result=pooled, language=screen.language, **scene.switches(screen))
 
 
 def report(screen: Screen) -> bytes:
@@ -101,7 +101,7 @@ def report(screen: Screen) -> bytes:
         return without_sentence(as_html(find(tree, "panel")), screen.language).encode()
     trace = screen.trace()
     place = (screen.layer, None if screen.selection()["mean"] else screen.head)
-    how: dict[str, Any] = picture.switches(screen)
+    how: dict[str, Any] = scene.switches(screen)
     shown = screen.once("reported head", lambda: analysis.attention_map(trace, *place, **how))
     figures = [overview(screen)]
     figures += [

@@ -14,10 +14,11 @@ from starlette.types import Receive, Scope, Send
 
 from encoder.catalogue import ASSETS
 from encoder.errors import InputError, refuse
+from encoder.service import uploads
 from encoder.service.host import Host
 from encoder.ui import page
 from encoder.ui.rendering.protocol import Message
-from encoder.ui.web import downloads, uploads
+from encoder.ui.web import downloads
 from encoder.ui.web.exchange import Exchange, as_json
 from encoder.ui.web.transfers import refusal
 

@@ -14,9 +14,9 @@ from starlette.routing import BaseRoute
 from encoder import api
 from encoder.catalogue import ASSETS
 from encoder.errors import InputError, refuse
+from encoder.service import uploads
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
-from encoder.ui.web import uploads
 from encoder.ui.web.api_calls import ApiCalls
 from encoder.ui.web.icon import ICON, OwnIcon
 from encoder.ui.web.logins import Logins

@@ -16,7 +16,7 @@ from encoder.ui.events.jobs import Start
 from encoder.ui.panels import jobs
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import button, checkbox, el, notice
+from encoder.ui.rendering.tree import button, checkbox, el, field, notice
 from encoder.ui.screen import Screen
 from encoder.ui.study_inputs import call_of
 from encoder.ui.tabs.dataset import source
@@ -37,11 +37,19 @@ def draw(screen: Screen) -> list[Node | None]:
     cut = checkbox(screen.say("study.truncate"), Bind(field="source.cut"), screen.state.source.cut, "#truncate")
     settings = STUDIES[study].settings
     can_be_cut = "truncate" in settings and not ("labels" in settings and readout.labels_each_token)
+    prompt = el(
+        "input#class-prompt",
+        type="text",
+        dir="auto",
+        on=Bind(field="view.class_prompt"),
+        value=screen.view.class_prompt,
+    )
     controls = el(
         ".row",
         jobs.controls(screen, screen.job(study), screen.say(f"study.{study}.start"), Start(job=study)),
         hasattr(panel, "controls") and panel.controls(screen),
-        can_be_cut and cut,
+        can_be_cut and not screen.is_of_picture and cut,
+        "prompts" in settings and screen.model.takes_prompts and field(screen.say("class_prompt"), prompt),
     )
     return [
         el("section.card#data", source.controls(screen), table),

@@ -19,6 +19,8 @@ from encoder.ui.tabs.dataset.pieces import baseline_name, interval, model_box, s
 def controls(screen: Screen) -> list[Node]:
     """A column to slice by, and a second model to compare with."""
     options = {"": screen.say("source.none"), "length": screen.say("slices.length")}
+    if screen.is_of_picture:  # all have one length
+        del options["length"]
     chosen = ""
     with suppress(InputError):  # the tab says why
         found = dataset_file.preview(screen.host, screen.visitor, screen.state)

@@ -2,10 +2,11 @@
 
 from typing import Any, TypeVar
 
-from encoder import STUDIES, Evaluation, analysis, views
+from encoder import STUDIES, Evaluation, analysis, data, views
 from encoder.ui.events.causes import BlameExample
 from encoder.ui.events.controls import Set
 from encoder.ui.events.datasets import Filter, OpenExample
+from encoder.ui.panels import picture
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, card, el, field, select
 from encoder.ui.screen import Screen
@@ -121,7 +122,11 @@ def sorting_header(screen: Screen, name: str) -> Node:
 
 
 def row_of(screen: Screen, result: Evaluation, case: analysis.Case) -> Node:
-    texts = [el("span", views.dataset_tables.shortened(text), dir="auto") for text in (case.text, case.pair) if text]
+    texts: list[Node | None] = [
+        el("span", views.dataset_tables.shortened(text), dir="auto") for text in (case.text, case.pair) if text
+    ]
+    if isinstance(case.text, data.StoredPicture):
+        texts.insert(0, picture.thumbnail(screen, case.text))
     mark = {True: "✓", False: "✗", None: ""}[case.is_right]
     cells: list[Any] = [
         case.row,

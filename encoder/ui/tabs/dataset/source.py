@@ -24,7 +24,7 @@ HEADED_ENDINGS = (".csv", ".tsv", ".xlsx", ".txt")
 
 def controls(screen: Screen) -> Node:
     name = screen.state.corpus_file
-    files = {f"sample:{each}": screen.say(f"corpus.{each}") for each in dataset_file.SAMPLES}
+    files = {each: screen.say(each.replace("sample:", "corpus.")) for each in dataset_file.samples_for(screen.model)}
     files |= {each: Path(each).name for each in sorted({*screen.state.files, name}) if each not in files}
     is_for_training = STUDIES[screen.view.study].about == "example"
     may_lack_header = not name.startswith("sample:") and name.lower().endswith(HEADED_ENDINGS)
@@ -38,14 +38,13 @@ def controls(screen: Screen) -> Node:
         encodings,
         "#encoding",
     )
+    endings = ".zip" if screen.is_of_picture else ",".join([*data.FILE_ENDINGS, ".zip"])
     return el(
         ".row",
         select(
             screen.say("blame.table" if is_for_training else "corpus.file"), ChooseFile(), name, files, "#corpus-file"
         ),
-        upload(
-            screen.say("corpus.upload"), Upload(kind="corpus"), ",".join([*data.FILE_ENDINGS, ".zip"]), "#corpus-upload"
-        ),
+        upload(screen.say("corpus.upload"), Upload(kind="corpus"), endings, "#corpus-upload"),
         sheet_menu(screen),
         is_text and encoding,
         may_lack_header and header,
@@ -90,7 +89,7 @@ def preview(screen: Screen, found: data.Preview) -> Node:
 
 
 def column_menus(screen: Screen, found: data.Preview) -> list[Node]:
-    if len(found.columns) < 2:
+    if len(found.columns) < 2 or dataset_file.shape_of(found).of_pictures:
         return []
     menus = []
     for role, chosen in zip(ROLES, dataset_file.chosen_columns(found, screen.state.source, screen.model), strict=True):

@@ -10,7 +10,7 @@ from encoder.ui.screen import Screen
 
 
 def lens(screen: Screen, trace: Trace) -> analysis.Lens | None:
-    if not screen.model.task:
+    if not trace.plan.readout.has_logits:
         return None
     asked = screen.question()
     keywords: dict[str, Any] = asked.keywords() | {"position": asked.position}

@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from torch import Tensor
 
-from encoder import STUDIES, InputError, Metric, Trace, analysis
+from encoder import STUDIES, InputError, Metric, Picture, Trace, analysis
 from encoder.progress import finish
 from encoder.service import work
 from encoder.ui.events.controls import set_view
@@ -14,8 +15,8 @@ from encoder.ui.events.jobs import Start
 from encoder.ui.panels import jobs
 from encoder.ui.screen import Screen
 
-METHODS = ("lrp", "occlusion", "integrated_gradients", "alti", "norm", "rollout")
-FOLLOW_ATTENTION = ("alti", "norm", "rollout")  # the same for every target
+RELEVANCES = ("lrp", "gamma_lrp")
+FOLLOW_ATTENTION = ("alti", "norm", "rollout", "attention")  # the same for every target
 NEEDS = {"norm": ["layers.*.attention.v"], "alti": ["layers.*.attention.v", "layers.*.attention.residual"]}
 AT_ONCE = {"alti": 64, "lrp": 1_024}  # tokens; on a longer text the method takes long enough to be a job
 
@@ -23,9 +24,21 @@ AT_ONCE = {"alti": 64, "lrp": 1_024}  # tokens; on a longer text the method take
 @dataclass(frozen=True)
 class Scores:
     by_token: Tensor
-    words: list[list[analysis.Stretch]]
+    of: Trace | analysis.Explanation  # which holds the text or the picture that they are about
     metric: Metric | None = None
     is_current: bool = True  # and whole
+
+    @cached_property
+    def words(self) -> list[list[analysis.Stretch]]:
+        return analysis.stretches_of(self.of.text, self.by_token)
+
+    @property
+    def picture(self) -> Picture | None:
+        return self.of.text.picture
+
+
+def offered(screen: Screen) -> tuple[str, ...]:
+    return screen.model.reader.explanations
 
 
 def has_answer(screen: Screen) -> bool:
@@ -34,9 +47,11 @@ def has_answer(screen: Screen) -> bool:
 
 def chosen(screen: Screen) -> str:
     """Until the user chooses, it is the most faithful method that needs no job."""
-    if screen.view.method:
+    if screen.view.method in offered(screen):
         return screen.view.method
-    return "lrp" if has_answer(screen) else "norm" if job_of(screen, "alti") else "alti"
+    if has_answer(screen):
+        return offered(screen)[0]
+    return "attention" if "attention" in offered(screen) else "norm" if job_of(screen, "alti") else "alti"
 
 
 def job_of(screen: Screen, method: str) -> Start | None:
@@ -59,7 +74,9 @@ def relevance(screen: Screen, trace: Trace) -> analysis.Relevance:
 
     def compute() -> analysis.Relevance:
         if screen.host.on_gpu:  # the other process has no trace, and starts from the text
-            return screen.with_gradient(work.relevance, screen.request, asked)
+            return screen.with_gradient(work.relevance, screen.request, asked, offered(screen)[0])
+        if trace.picture:  # it stays while the question and the prompts change
+            return analysis.relevance_from(screen.host.traces.ascent(screen.run), trace, **asked.keywords())
         return analysis.relevance(trace, **asked.keywords())
 
     return screen.computed(("relevance", asked), compute)
@@ -72,27 +89,37 @@ def chosen_scores(screen: Screen, trace: Trace) -> Scores | None:
 def scores_of(screen: Screen, trace: Trace, method: str) -> Scores | None:
     if start := job_of(screen, method):
         return from_job(screen, start.job)
-    if method == "lrp":
+    if method in RELEVANCES:
         result = relevance(screen, trace)
-        return Scores(result.scores, analysis.shaded_words(trace, result.scores), result.metric)
+        return Scores(result.scores, trace, result.metric)
+    if method == "gradient_rollout":
+        asked = screen.question()
+        found = screen.computed(
+            (method, asked), lambda: screen.with_gradient(work.attribute, screen.request, asked, method)
+        )
+        return Scores(found.scores, found, found.basis.metric)
     where = replace(screen.question(), target=None).keywords()
+    if method == "attention":
+        return Scores(screen.once(method, lambda: analysis.last_attention(trace, **where)), trace)
     flow = screen.computed(method, lambda: finish(analysis.flow_steps(trace, method)))
     row = screen.once(("row", method), lambda: analysis.read_flow(trace, flow, **where))
-    return Scores(row, analysis.shaded_words(trace, row))
+    return Scores(row, trace)
 
 
 def from_job(screen: Screen, slot: str) -> Scores | None:
     job = screen.job(slot)
     if job is None or job.active or (result := job.result) is None or not result.has_scores:
         return None
+    if bool(result.text.picture) != screen.is_of_picture:  # it is from the last model, and cannot be drawn here
+        return None
     is_current = job.status == "done" and jobs.is_current(screen, job)
-    return Scores(result.scores, result.words, result.basis.metric, is_current)
+    return Scores(result.scores, result, result.basis.metric, is_current)
 
 
 def side_by_side(screen: Screen, trace: Trace) -> dict[str, Scores]:
     """The chosen method, and every job that has finished on these inputs."""
     found = {}
-    for method in METHODS:
+    for method in offered(screen):
         if method == chosen(screen) or job_of(screen, method):
             with suppress(InputError):  # the card above the chart has said why
                 found[method] = scores_of(screen, trace, method)

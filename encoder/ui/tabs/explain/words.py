@@ -12,7 +12,7 @@ from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import button, card, el, notice, select
 from encoder.ui.screen import Screen
 from encoder.ui.study_inputs import call_of
-from encoder.ui.tabs.explain import methods, neurons
+from encoder.ui.tabs.explain import methods, neurons, overlay
 from encoder.ui.tabs.explain.methods import Scores
 
 CHOICES = {"by": ("word", "token", "sentence"), "baseline": ("mask", "pad", "zero")}
@@ -29,7 +29,7 @@ def without(screen: Screen, trace: Trace) -> analysis.Removal | None:
         return None
     asked = screen.question()
     keywords = asked.keywords() if methods.has_answer(screen) else {}
-    baseline = screen.view.baseline or None if methods.chosen(screen) == "occlusion" else None
+    baseline = call_of(screen, "occlusion").settings.get("baseline") if methods.chosen(screen) == "occlusion" else None
     return screen.once("without", lambda: analysis.take_out(trace, positions, **keywords, baseline=baseline))
 
 
@@ -39,7 +39,7 @@ def draw(screen: Screen, trace: Trace) -> Node:
         button(
             screen.say(f"method.{each}"), methods.choosing(screen, each), f"#choose-{each}", aria_pressed=each == method
         )
-        for each in methods.METHODS
+        for each in methods.offered(screen)
     ]
     try:
         scores = methods.chosen_scores(screen, trace)
@@ -47,27 +47,35 @@ def draw(screen: Screen, trace: Trace) -> Node:
     except InputError as error:
         scores = None
         refusal = notice(screen.state.explain(error), "error", offer(screen, error.values.get("offer")))
+        if error.key == "no_head.to_explain" and trace.picture:
+            refusal = notice(screen.say("method.needs_similarity"), "info", offer(screen, "attention"))
     explanation = el(
         f".method#method-{method}",
         el("p.muted", screen.say(f"method.{method}.about")),
         refusal or blind_to_the_contrast(screen, method),
         job_controls(screen, method),
-        scores and shaded(screen, trace, scores),
+        scores and not trace.picture and shaded(screen, trace, scores),
         scores and scores.is_current and parts.attempt(screen, lambda: experiment(screen, trace)),
+        scores and scores.is_current and trace.picture and el(".row", overlay.strongest_button(screen, trace, scores)),
     )
+    chooser = card(screen.say("attributions"), el(".segments", choices), explanation, marks="#attributions")
+    has_neurons = method in methods.RELEVANCES and scores and not methods.job_of(screen, method)
+    if trace.picture:
+        shown = scores and overlay.chart(screen, scores, taken_out(screen, trace))
+        return el(".grid", shown, chooser, has_neurons and neurons.draw(screen, trace))
     return el(
         ".stack",
-        card(screen.say("attributions"), el(".segments", choices), explanation, marks="#attributions"),
+        chooser,
         el(
             ".grid",
             not refusal and bars(screen, trace),
-            method == "lrp" and scores and not methods.job_of(screen, method) and neurons.draw(screen, trace),
+            has_neurons and neurons.draw(screen, trace),
         ),
     )
 
 
 def offer(screen: Screen, method: object) -> Node | None:
-    if not isinstance(method, str):
+    if not isinstance(method, str) or method not in methods.offered(screen):
         return None
     label = screen.say("method.offer", method=screen.say(f"method.{method}"))
     return button(label, methods.choosing(screen, method), ".primary#offer")
@@ -76,7 +84,11 @@ def offer(screen: Screen, method: object) -> Node | None:
 def blind_to_the_contrast(screen: Screen, method: str) -> Node | None:
     if method not in methods.FOLLOW_ATTENTION or not (screen.view.target.strip() and methods.has_answer(screen)):
         return None
-    return notice(screen.say("method.blind", method=screen.say(f"method.{method}")), "info", offer(screen, "lrp"))
+    return notice(
+        screen.say("method.blind", method=screen.say(f"method.{method}")),
+        "info",
+        offer(screen, methods.offered(screen)[0]),
+    )
 
 
 def job_controls(screen: Screen, method: str) -> Node | None:
@@ -175,8 +187,9 @@ def experiment(screen: Screen, trace: Trace) -> Node:
         lists = outcome.guess_lists(screen, [each.first(3) for each in outcome.predictions_shown(screen, run)])
         return el(f"#{title}-word", el("h3", screen.say(f"without.{title}", word=word)), lists)
 
+    greyed = trace.picture and overlay.greyed(screen, trace, taken_out(screen, trace))
     sides = bool(trace.predictions()) and el(".answers", answers("with", trace), answers("without", result.trace))
-    return el("#without", el("p", what_changed(screen, trace, result), " ", put_back), sides, role="status")
+    return el("#without", el("p", what_changed(screen, trace, result), " ", put_back), sides, greyed, role="status")
 
 
 def what_changed(screen: Screen, trace: Trace, result: analysis.Removal) -> str:
@@ -188,6 +201,8 @@ def what_changed(screen: Screen, trace: Trace, result: analysis.Removal) -> str:
 
 
 def joined(trace: Trace, positions: list[int]) -> str:
+    if trace.picture:
+        return str(len(positions))
     tokens = [trace.text.tokens[at] for at in positions]
     word = tokens[0].word
     is_whole_word = [token for token in trace.text.tokens if token.word == word] == tokens

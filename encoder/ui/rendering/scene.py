@@ -13,27 +13,36 @@ def switches(screen: Screen) -> dict[str, bool]:
     view = screen.view
     if view.tab != "attention":
         return {"words": False, "special": True, "weighted": False}
-    return {"words": view.words, "special": not view.hide_special, "weighted": view.weighted}
+    return {
+        "words": view.words and not screen.is_of_picture,
+        "special": not view.hide_special,
+        "weighted": view.weighted,
+    }
 
 
 def pooled_heads(screen: Screen, trace: Trace) -> analysis.HeadTiles:
     how = switches(screen)
+    if trace.picture:
+        token = screen.token
+        return screen.computed(
+            ("views", token, how["weighted"]), lambda: analysis.head_views(trace, token, how["weighted"])
+        )
     return screen.computed(("tiles", *how.values()), lambda: analysis.head_tiles(trace, **how))
 
 
-def sent_heads(screen: Screen, trace: Trace) -> views.picture.Heads:
+def sent_heads(screen: Screen, trace: Trace) -> views.scene.Heads:
     """All of them for a short text, and otherwise the selected one."""
     how = switches(screen)
     is_mean = screen.selection()["mean"]
 
-    def every_head() -> views.picture.Heads:
-        return views.picture.Heads.of_every_place(trace, analysis.attention_maps(trace, **how))
+    def every_head() -> views.scene.Heads:
+        return views.scene.Heads.of_every_place(trace, analysis.attention_maps(trace, **how))
 
-    def one_head(layer: int, head: int | None) -> views.picture.Heads:
+    def one_head(layer: int, head: int | None) -> views.scene.Heads:
         one = analysis.attention_map(trace, layer, head, **how)
         maps = analysis.AttentionMap(one.labels, one.weights[None], one.blocked[None], one.members)
         summary = None if head is None else analysis.head_summaries(trace, [(layer, head)])[0]
-        return views.picture.Heads([(layer, head)], maps, [summary])
+        return views.scene.Heads([(layer, head)], maps, [summary])
 
     if len(trace.text) <= ALL_HEADS_UP_TO and not is_mean:
         return screen.computed(("heads", *how.values()), every_head)
@@ -44,28 +53,28 @@ def sent_heads(screen: Screen, trace: Trace) -> views.picture.Heads:
 NUMBERS = (pooled_heads, sent_heads)
 
 
-def sentence(screen: Screen, plan: Plan, trace: Trace | None = None) -> views.picture.Sentence:
+def sentence(screen: Screen, plan: Plan, trace: Trace | None = None) -> views.scene.Sentence:
     """Without a trace, it is what can be shown before the model has run."""
     predictions = trace.predictions() if trace else []
-    notes = views.picture.tags(predictions) if screen.model.readout.labels_each_token else {}
+    notes = views.scene.tags(predictions) if screen.model.readout.labels_each_token else {}
     if screen.view.ids:
         notes = {position: str(token.id) for position, token in enumerate(plan.text.tokens)}
-    return views.picture.sentence(plan.text, predictions, notes, screen.language)
+    return views.scene.sentence(plan.text, predictions, notes, screen.language)
 
 
-def tiles(screen: Screen, trace: Trace) -> views.picture.Tiles:
-    found = views.picture.tiles(trace, pooled_heads(screen, trace), screen.language, switches(screen)["weighted"])
+def tiles(screen: Screen, trace: Trace) -> views.scene.Tiles:
+    found = views.scene.tiles(trace, pooled_heads(screen, trace), screen.language, switches(screen)["weighted"])
     found["click_knocks_out"] = screen.view.tool == "knock_out"
     if screen.map_colours:
         rows, found["scale"] = screen.map_colours
         known = {(layer, head): value for layer, row in enumerate(rows) for head, value in enumerate(row)}
-        values = [known.get(place, math.nan) for place in views.picture.places(trace)]
+        values = [known.get(place, math.nan) for place in views.scene.places(trace)]
         found["values"] = [None if math.isnan(value) else value for value in values]
         found["marks"] = [""] * len(values)
     return found
 
 
-def head_maps(screen: Screen, trace: Trace) -> views.picture.HeadMaps:
+def head_maps(screen: Screen, trace: Trace) -> views.scene.HeadMaps:
     how = switches(screen)
     heads = sent_heads(screen, trace)
-    return views.picture.head_maps(trace, heads, screen.language, special=how["special"], weighted=how["weighted"])
+    return views.scene.head_maps(trace, heads, screen.language, special=how["special"], weighted=how["weighted"])

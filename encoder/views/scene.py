@@ -13,11 +13,11 @@ from typing_extensions import NotRequired, TypedDict  # pydantic needs these bef
 from encoder.analysis.one_trace.highlights import HeadSummary, head_summaries
 from encoder.analysis.one_trace.tiles import HeadTiles
 from encoder.analysis.one_trace.words import AttentionMap, special_share
-from encoder.catalogue import say
+from encoder.catalogue import say, wording
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.runs.trace import Trace
 from encoder.tasks.readouts import Prediction
-from encoder.views import attention, style
+from encoder.views import attention, pictures, style
 
 ONE_SCALE_UP_TO = 32  # tokens; in a longer text the weights are small, and each head gets a scale of its own
 BLOCKED_WEIGHT = 65_535
@@ -33,10 +33,21 @@ class Token(TypedDict):
     answer: bool  # within the span that the model gives as its answer
 
 
+class Grid(TypedDict):
+    """The picture, where the tokens are its patches."""
+
+    image: str
+    name: str
+    rows: int
+    columns: int
+    leading: int  # tokens before the first patch
+
+
 class Sentence(TypedDict):
     tokens: list[Token]
     reads: str  # with {query}, {key} and {weight} left for the browser
     answer: str  # what a token of the answer is called
+    grid: NotRequired[Grid]
     digest: NotRequired[str]
 
 
@@ -120,7 +131,12 @@ def sentence(text: Encoded, predictions: Sequence[Prediction], notes: Mapping[in
     reads = say("head.reads", language, query="{query}", key="{key}", weight="{weight}")
     if span:
         reads += " " + say("answer.marked", language)
-    return Sentence(tokens=tokens, reads=reads, answer=say("answer.part", language))
+    found = Sentence(tokens=tokens, reads=reads, answer=say("answer.part", language))
+    if picture := text.picture:
+        rows, columns = picture.grid
+        image = pictures.data_address(picture.image)
+        found["grid"] = Grid(image=image, name=picture.name, rows=rows, columns=columns, leading=picture.leading)
+    return found
 
 
 def tags(predictions: Sequence[Prediction]) -> dict[int, str]:
@@ -133,6 +149,9 @@ def tags(predictions: Sequence[Prediction]) -> dict[int, str]:
 
 def tiles(trace: Trace, pooled: HeadTiles, language: str, weighted: bool = False) -> Tiles:
     top = max(float(pooled.weights.max()), 1e-30) if weighted else 1.0
+    scale = (
+        attention.scale_name(weighted, language) if pooled.seen_from is None else say("scale.of_strongest", language)
+    )
     shares = (pooled.weights / top).clamp(max=1)
     levels = (shares * (BLOCKED_LEVEL - 1)).round().masked_fill(shares < 0, BLOCKED_LEVEL)
     knock_outs = trace.settings.interventions.knock_outs
@@ -143,7 +162,7 @@ def tiles(trace: Trace, pooled: HeadTiles, language: str, weighted: bool = False
         size=levels.size(-1),
         levels=base64.b64encode(style.array(levels).astype("u1").tobytes()).decode(),
         values=None,
-        scale=Scale(title=attention.scale_name(weighted, language), low=0, high=top, stops=style.WEIGHT_COLOURS),
+        scale=Scale(title=scale, low=0, high=top, stops=style.WEIGHT_COLOURS),
         names=[attention.head_name(layer, head, language) for layer, head in places(trace)],
         marks=[attention.ROLE_MARKS.get(pooled.roles.get(place, ""), "") for place in places(trace)],
         knocked_out=[at for at, (layer, head) in enumerate(places(trace)) if {(layer, head), (layer, None)} & out],
@@ -172,6 +191,10 @@ def head_maps(
     maps = heads.maps
     has_one_scale = len(trace.text) <= ONE_SCALE_UP_TO and not weighted  # so that heads can be compared
     found = {}
+
+    def words(key: str, **values: float) -> str:
+        return say(wording(key, trace.picture is not None), language, **values)
+
     rows = zip(heads.places, heads.summaries, maps.blocked.flatten(1).any(1).tolist(), pack(maps), strict=True)
     for index, ((layer, head), summary, is_blocked, (weights, unit)) in enumerate(rows):
         top, is_clipped = 1.0, False
@@ -180,14 +203,14 @@ def head_maps(
         name = attention.head_name(layer, head, language)
         note = attention.head_note(is_blocked, top if is_clipped else None, language)
         title, caption = style.title_and_caption("weighted" if weighted else "head", language, note, name=name)
-        facts = [say("facts", language, entropy=summary.entropy, distance=summary.distance)] if summary else []
+        facts = [words("facts", entropy=summary.entropy, distance=summary.distance)] if summary else []
         if not special:
             facts.append(say("facts.special", language, share=special_share(trace, layer, head)))
         found[f"{layer}.{'mean' if head is None else head}"] = HeadMap(
             name=name,
             title=title,
             caption=caption,
-            line=say(f"habit.{summary.habit}", language, share=summary.share) if summary else "",
+            line=words(f"habit.{summary.habit}", share=summary.share) if summary else "",
             facts=" · ".join(facts),
             weights=base64.b64encode(weights).decode(),
             unit=unit,

@@ -2,27 +2,27 @@
 /** @import { HeadMap, HeadMaps, Selection, Sentence, Tiles } from "./protocol" */
 import { clamp } from "./dom.js";
 
-/** @typedef {{ sentence: Sentence, tiles: Tiles, maps: HeadMaps }} WholePicture */
+/** @typedef {{ sentence: Sentence, tiles: Tiles, maps: HeadMaps }} WholeScene */
 /**
- * A picture and a selection within it. It lacks its `head` while that is on its way from the server.
- * @typedef {WholePicture & { selection: Selection, head: HeadMap | undefined }} Look
+ * A scene and a selection within it. It lacks its `head` while that is on its way from the server.
+ * @typedef {WholeScene & { selection: Selection, head: HeadMap | undefined }} Look
  */
 
 const BLOCKED = 65535;
 /** @type {WeakMap<HeadMap, Float32Array[]>} */
 const unpacked = new WeakMap();
 
-/** @param {WholePicture | null} picture @param {Selection} chosen @returns {Look | null} */
-export function lookAt(picture, chosen) {
-  if (!picture) return null;
+/** @param {WholeScene | null} scene @param {Selection} chosen @returns {Look | null} */
+export function lookAt(scene, chosen) {
+  if (!scene) return null;
   const selection = {
-    layer: clamp(chosen.layer, picture.tiles.layers),
-    head: clamp(chosen.head, picture.tiles.heads),
-    token: clamp(chosen.token, picture.sentence.tokens.length),
+    layer: clamp(chosen.layer, scene.tiles.layers),
+    head: clamp(chosen.head, scene.tiles.heads),
+    token: clamp(chosen.token, scene.sentence.tokens.length),
     mean: chosen.mean,
   };
-  const head = picture.maps.heads[`${selection.layer}.${selection.mean ? "mean" : selection.head}`];
-  return { ...picture, selection, head };
+  const head = scene.maps.heads[`${selection.layer}.${selection.mean ? "mean" : selection.head}`];
+  return { ...scene, selection, head };
 }
 
 /** @param {string} base64 */

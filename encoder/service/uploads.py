@@ -10,8 +10,6 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from gradio.utils import get_upload_folder
-
 from encoder.errors import InputError, refuse
 from encoder.limits import MB, SHARES, Limits
 from encoder.storage import digest, write_errors
@@ -20,6 +18,8 @@ _one_at_a_time = threading.RLock()
 
 
 def folder() -> Path:
+    from gradio.utils import get_upload_folder  # Gradio takes seconds to import, which the commands need not pay
+
     return Path(get_upload_folder(), "encoder-explorer")
 
 

@@ -1,0 +1,41 @@
+"""Two explanations that are made of attention weights: the last layer's alone, and all weighted by their gradients."""
+
+import torch
+from torch import Tensor
+
+from encoder.analysis.attribution.flow import effective_weights, read_flow
+from encoder.analysis.attribution.refusals import check_has_gradient
+from encoder.analysis.attribution.relevance import gradients_of
+from encoder.runs.batch import Batch
+from encoder.runs.edits import Edit, Priority
+from encoder.runs.forward import computing, forward
+from encoder.runs.trace import Trace
+from encoder.tasks.metrics import AnyMetric, Metric, measure
+
+
+@computing()
+def last_attention(trace: Trace, position: int | None = None, metric: AnyMetric | None = None) -> Tensor:
+    """[token]: where the token that gives the answer looks, over all heads. A probe is itself the last attention."""
+    weights = effective_weights(trace, trace.layers - 1).mean(0)
+    if trace.plan.checkpoint.network.probe:
+        weights = torch.eye(len(weights), device=weights.device)
+    return read_flow(trace, weights, position, metric=metric)
+
+
+@computing(gradients=True)
+def gradient_rollout(trace: Trace, metric: Metric) -> Tensor:
+    """[token]: rollout of each weight times its gradient, with what is negative dropped (Chefer et al. 2021)."""
+    plan, batch = trace.plan, Batch([trace.plan])
+    names = [f"layers.{layer}.attention.weights" for layer in range(plan.layers)]
+    vectors = plan.reader.vectors(batch).requires_grad_()
+    result = forward(
+        batch, [Edit(plan.reader.entry, lambda _: vectors, Priority.INPUT)], keep=set(names), gradients=True
+    )
+    check_has_gradient(metric, result.output, total := measure(metric, result.output))
+    weights = [result.kept[name] for name in names]
+    itself = torch.eye(len(plan.text), device=vectors.device)
+    flow = itself
+    for weight, gradient in zip(weights, gradients_of(total, weights), strict=True):
+        flow = flow + (weight.detach() * gradient)[0].float().clamp(min=0).mean(0) @ flow
+    with computing():
+        return read_flow(trace, flow - itself, metric=metric)

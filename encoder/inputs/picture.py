@@ -1,0 +1,82 @@
+"""A picture as a model sees it: at the model's size, and cut into a grid of patches."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+GREY = 128  # what stands for no picture
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """Its tokens are the `leading` ones that the model adds, such as a class token, and then the patches row by row."""
+
+    name: str
+    pixels: Tensor = field(repr=False)  # bytes [height, width, colour]
+    patch: int  # pixels along a patch's side
+    leading: int
+    original: "Picture | None" = field(default=None, repr=False)  # before any patches were hidden
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.pixels.numpy().tobytes()).digest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Picture) and (self.digest, self.grid) == (other.digest, other.grid)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """Rows and columns of patches."""
+        return self.pixels.size(0) // self.patch, self.pixels.size(1) // self.patch
+
+    @property
+    def image(self) -> Image.Image:
+        return Image.fromarray(np.ascontiguousarray(self.pixels.numpy()))
+
+    def patches(self) -> Tensor:
+        """[patch, colour, y, x]."""
+        return self.pixels.unfold(0, self.patch, self.patch).unfold(1, self.patch, self.patch).flatten(0, 1)
+
+    def on_grid(self, values: Tensor) -> Tensor:
+        """[..., token] to [..., row, column], without the leading tokens."""
+        return values[..., self.leading :].unflatten(-1, self.grid)
+
+    def offsets(self) -> Tensor:
+        """[query, key, 2]: how many rows and columns lie between two tokens. NaN for one that has no place."""
+        rows, columns = self.grid
+        cells = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).float()
+        places = torch.cat([torch.full((self.leading, 2), torch.nan), cells])
+        return places[None] - places[:, None]
+
+    def with_patches(self, tokens: Sequence[int], source: "Picture | None") -> "Picture":
+        """These tokens' patches are the source's, or grey."""
+        pixels = self.pixels.clone()
+        for token in tokens:
+            region = tuple(
+                slice(at * self.patch, (at + 1) * self.patch) for at in divmod(token - self.leading, self.grid[1])
+            )
+            pixels[region] = GREY if source is None else source.pixels[region]
+        return Picture(self.name, pixels, self.patch, self.leading, self.original or self)
+
+
+def written(given: Any) -> str | None:
+    """A text as it is, ids with spaces between, and a picture by its name."""
+    if isinstance(given, tuple):
+        return " ".join(map(str, given))
+    if isinstance(given, Image.Image):
+        return Path(str(getattr(given, "filename", "") or "picture")).name
+    return (given.name if isinstance(given, Path) else str(given or "")) or None

@@ -1,0 +1,127 @@
+"""Picture files, which Pillow reads. What is left to us is to make each the upright colour picture that people see."""
+
+import os
+import threading
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from encoder.errors import InputError, quote, refuse
+from encoder.limits import LOCAL, MB, Limits
+
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # Pillow has others, and one of them runs a program
+PICTURE_ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif")
+OTHER_KINDS = {".heic": "picture_heic", ".heif": "picture_heic", ".zip": "picture_zip"}  # and their refusals
+MEGAPIXEL = 1_000_000
+THUMBNAIL = 128  # pixels along its longer side
+KEPT_THUMBNAILS = 256
+DECODING = threading.Lock()  # a photograph takes hundreds of megabytes until it is resized, so they take turns
+
+
+class StoredPicture(str):
+    """A picture's name within a folder or a zip, which knows that place too. To a table it is the row's text."""
+
+    place: Path
+    member: int  # which of a zip's entries it is, as their names may be in any encoding
+
+    @classmethod
+    def at(cls, place: str | Path, name: str, member: int = 0) -> "StoredPicture":
+        stored = cls(name)
+        stored.place, stored.member = Path(place), member
+        return stored
+
+
+PictureFile = Path | StoredPicture
+
+
+def name_of(file: PictureFile) -> str:
+    return file.name if isinstance(file, Path) else str(file)
+
+
+def on_disk(file: PictureFile) -> Path | None:
+    """None for a member of a zip."""
+    return file if isinstance(file, Path) else file.place / file if file.place.is_dir() else None
+
+
+def stamp_of(file: PictureFile) -> tuple[object, ...]:
+    """It changes when the file does."""
+    path = on_disk(file) or file.place  # type: ignore[union-attr]
+    try:
+        facts = os.stat(path)
+    except (OSError, ValueError) as error:
+        raise refuse("read", file=quote(name_of(file)), cause=getattr(error, "strerror", error)) from None
+    return str(path), getattr(file, "member", 0), facts.st_ino, facts.st_mtime_ns, facts.st_size
+
+
+@lru_cache(1)
+def _archive(path: Path, _stamp: object, _process: int) -> zipfile.ZipFile:
+    """Kept open, since opening reads the whole list of its entries. A forked process must not share the handle."""
+    return zipfile.ZipFile(path)
+
+
+def opened(file: PictureFile, limits: Limits) -> IO[bytes]:
+    if path := on_disk(file):
+        return path.open("rb")
+    assert isinstance(file, StoredPicture)
+    archive = _archive(file.place, stamp_of(file.place), os.getpid())
+    if (entry := archive.infolist()[file.member]).file_size > limits.archive_bytes:
+        raise refuse("archive_size", file=quote(file.place.name), limit=limits.archive_bytes // MB)
+    return archive.open(entry)
+
+
+@lru_cache(KEPT_THUMBNAILS)
+def _thumbnail(file: PictureFile, _stamp: object, limits: Limits) -> Image.Image:
+    with DECODING:
+        return ImageOps.contain(read_picture(file, limits, least_side=THUMBNAIL), (THUMBNAIL, THUMBNAIL))
+
+
+def thumbnail(file: PictureFile, limits: Limits = LOCAL) -> Image.Image:
+    return _thumbnail(file, stamp_of(file), limits)
+
+
+@contextmanager
+def undecoded(file: PictureFile, limits: Limits) -> Iterator[Image.Image]:
+    """With only its header read, and its size checked. Any fault, here or in the block, is refused by its name."""
+    name = name_of(file)
+    try:
+        with opened(file, limits) as content:
+            image = Image.open(content, formats=FORMATS)
+            check_size(image, name, limits)
+            yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise refuse("picture_pixels", file=quote(name), limit=limits.picture_pixels // MEGAPIXEL) from None
+    except Exception as error:  # a damaged file can raise almost anything
+        key = OTHER_KINDS.get(Path(name).suffix.lower(), "picture_damaged")
+        raise refuse(key, file=quote(name), kinds=", ".join(FORMATS)) from error
+
+
+def read_picture(file: PictureFile, limits: Limits, least_side: int | None = None) -> Image.Image:
+    """With a `least_side`, a JPEG may be decoded at a fraction of its size, which is much quicker."""
+    with undecoded(file, limits) as image:
+        if least_side:
+            image.draft(None, (least_side, least_side))
+        return as_seen(image, name_of(file), limits)
+
+
+def check_size(image: Image.Image, name: str, limits: Limits) -> None:
+    if not 0 < image.width * image.height <= limits.picture_pixels:
+        raise refuse("picture_pixels", file=quote(name), limit=limits.picture_pixels // MEGAPIXEL)
+
+
+def as_seen(image: Image.Image, name: str, limits: Limits) -> Image.Image:
+    """Turned as its EXIF says, in RGB, and on white where it is transparent."""
+    check_size(image, name, limits)
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16 bits of grey, which `convert` would clip to white
+        image = Image.fromarray((np.asarray(image).clip(0, 65_535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,277 @@
+"""A model's reader makes its input from what the user gave. This is where a text and a picture part ways.
+
+Both become an `Encoded`: a label for each token, and where it lies, as a span of the text or a cell of the grid.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.checkpoints.processor import PictureProcessor
+from encoder.checkpoints.tokenizer import Encoded, Token
+from encoder.checkpoints.tokens.pieces import Split
+from encoder.data import picture_sets
+from encoder.data.examples import Dataset, read_dataset
+from encoder.data.table import Column
+from encoder.errors import one_of, quote, refuse, whole_number
+from encoder.inputs.picture import Picture
+from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture
+from encoder.runs.interventions import Hide
+from encoder.runs.options import Settings
+from encoder.tasks.readouts import readout_for
+
+if TYPE_CHECKING:
+    from encoder.runs.batch import Batch
+
+Columns = tuple[Column | None, Column | None, Column | None]  # of the text, a second text and the label
+PICTURES = (Picture, Image.Image, Path, StoredPicture)
+
+
+@dataclass(frozen=True)
+class Reader(ABC):
+    entry: ClassVar[str]  # the first named value, which explanations are about
+    baselines: ClassVar[tuple[str, ...]]  # what can stand for a token that is taken out
+    explanations: ClassVar[tuple[str, ...]]  # the methods that suit it, the most faithful quick one first
+    usual_explanation: ClassVar[str]
+    checkpoint: Checkpoint
+
+    def is_one(self, given: Any) -> bool:
+        """Whether it is one input, and no list of them."""
+        return isinstance(given, (str, *PICTURES))
+
+    def accepted(self, given: Any) -> Any:
+        """What a caller of `Model` passed, in the form that `read` takes."""
+        return given
+
+    @abstractmethod
+    def read(self, settings: Settings) -> Encoded: ...
+
+    def edited(self, text: Encoded, settings: Settings) -> Encoded:
+        """With the interventions that change the input itself."""
+        return text
+
+    def padded(self, text: Encoded, length: int) -> Encoded:
+        raise refuse("not_for_pictures", name="pad_to")
+
+    @abstractmethod
+    def dataset(
+        self, data: Any, columns: Columns, sheet: Column | None, encoding: str | None, others: list[Column]
+    ) -> Dataset:
+        """Many inputs, with their labels. Those of the `others` that are columns are kept too."""
+
+    @abstractmethod
+    def example(self) -> Any:
+        """Any input that the model takes."""
+
+    @abstractmethod
+    def inputs(self, batch: "Batch") -> Tensor:
+        """What the network is called with."""
+
+    @abstractmethod
+    def vectors(self, batch: "Batch") -> Tensor:
+        """[row, token, e]: the value `entry`, as a new tensor."""
+
+    @abstractmethod
+    def usual_baseline(self, for_gradients: bool = False) -> str: ...
+
+    @abstractmethod
+    def baseline(self, name: str | None) -> Tensor:
+        """[e]: what `entry` holds for a token that is taken out. None is the usual one."""
+
+
+class TextReader(Reader):
+    entry = "embeddings.tokens"
+    baselines = ("pad", "mask", "zero")
+    explanations = ("lrp", "occlusion", "integrated_gradients", "alti", "norm", "rollout")
+    usual_explanation = "integrated_gradients"
+
+    def read(self, settings: Settings) -> Encoded:
+        """Tokens for a text, or for token ids, within the limits."""
+        checkpoint = self.checkpoint
+        if isinstance(settings.text, PICTURES) or isinstance(settings.pair, PICTURES):
+            raise refuse("takes_text", model=checkpoint.name)
+        prefix = ""
+        if isinstance(settings.text, tuple):
+            if settings.prompt:
+                raise refuse("ids_with_prompt")
+            split = self._split_ids(settings.text, settings.pair)
+        else:
+            prefix = checkpoint.sentences.prefix(settings.prompt)
+            split = self._split_text(settings.text, settings.pair, prefix)
+        limit = checkpoint.max_tokens
+        if settings.truncate:
+            is_question = readout_for(checkpoint).needs_passage
+            split = checkpoint.tokenizer.truncate(split, checkpoint.cut_tokens, only_second=is_question)
+        if len(split) > limit:
+            key = "tokens_here" if limit == checkpoint.limits.tokens < checkpoint.config.max_tokens else "tokens"
+            raise refuse(key, count=len(split), model=checkpoint.name, limit=limit)
+        if max(split.ids) >= checkpoint.config.vocab_size:
+            raise refuse("vocabulary", id=max(split.ids), size=checkpoint.config.vocab_size)
+        text = replace(checkpoint.tokenizer.describe(split), prefix=prefix)
+        if getattr(checkpoint.config, "fixed_length", False):  # it was trained to read its padding
+            return checkpoint.tokenizer.pad(text, checkpoint.config.max_tokens, role="special")
+        return text
+
+    def _split_text(self, text: str, pair: str | None, prefix: str) -> Split:
+        limit = self.checkpoint.limits.characters
+        for sentence in (text, "" if pair is None else pair):
+            if not isinstance(sentence, str):
+                raise refuse("not_text", value=quote(sentence))
+        if (characters := len(prefix) + len(text) + len(pair or "")) > limit:
+            raise refuse("characters", count=characters, limit=limit, tokens=self.checkpoint.max_tokens)
+        split = self.checkpoint.tokenizer.split(prefix + text, pair if pair and pair.strip() else None)
+        if not text.strip() or not len(split):
+            raise refuse("empty")
+        return split
+
+    def _split_ids(self, ids: tuple[int, ...], pair: str | None) -> Split:
+        checkpoint = self.checkpoint
+        if pair is not None:
+            raise refuse("ids_with_pair")
+        if not ids:
+            raise refuse("empty")
+        if len(ids) > checkpoint.limits.characters:  # the bound on what is read, even where most of it would be cut
+            raise refuse("tokens_here", count=len(ids), model=checkpoint.name, limit=checkpoint.limits.characters)
+        for id_ in (min(ids), max(ids)):
+            if not 0 <= id_ < checkpoint.config.vocab_size:
+                raise refuse("token_id", id=quote(id_), last=checkpoint.config.vocab_size - 1)
+        return checkpoint.tokenizer.split_ids(ids)
+
+    def dataset(
+        self, data: Any, columns: Columns, sheet: Column | None, encoding: str | None, others: list[Column]
+    ) -> Dataset:
+        if picture_sets.holds_pictures(data, self.checkpoint.limits):
+            raise refuse("takes_text", model=self.checkpoint.name)
+        return read_dataset(data, *columns, self.checkpoint.limits, sheet, encoding, others)
+
+    def padded(self, text: Encoded, length: int) -> Encoded:
+        return self.checkpoint.tokenizer.pad(
+            text, whole_number("pad_to", length, len(text), self.checkpoint.max_tokens)
+        )
+
+    def example(self) -> str:
+        return "a"
+
+    def inputs(self, batch: "Batch") -> Tensor:
+        return batch.ids
+
+    @property
+    def _table(self) -> Tensor:
+        return self.checkpoint.network.get_parameter("embeddings.table.weight").detach()
+
+    def vectors(self, batch: "Batch") -> Tensor:
+        return self._table[batch.ids]
+
+    def usual_baseline(self, for_gradients: bool = False) -> str:
+        return "mask" if self.checkpoint.tokenizer.mask_token and not for_gradients else "pad"
+
+    def baseline(self, name: str | None) -> Tensor:
+        tokenizer = self.checkpoint.tokenizer
+        match one_of("baseline", self.usual_baseline() if name is None else name, self.baselines):
+            case "zero":
+                return torch.zeros_like(self._table[0])
+            case "pad":
+                return self._table[tokenizer.pad_id]
+        if tokenizer.mask_token is None:
+            raise refuse("no_mask_baseline", model=self.checkpoint.name)
+        return self._table[tokenizer.backend.token_to_id(tokenizer.mask_token)]
+
+
+class PictureReader(Reader):
+    entry = "embeddings.pixels"
+    baselines = ("grey",)
+    explanations = ("gamma_lrp", "gradient_rollout", "occlusion", "integrated_gradients", "rollout", "attention")
+    usual_explanation = "gamma_lrp"
+
+    @property
+    def _processor(self) -> PictureProcessor:
+        assert self.checkpoint.processor
+        return self.checkpoint.processor
+
+    def is_one(self, given: Any) -> bool:
+        return not isinstance(given, Iterable) or isinstance(given, str | bytes) or getattr(given, "ndim", 4) < 4
+
+    def accepted(self, given: Any) -> Any:
+        """Only here does a string become a path, so no text in a table or a metric can name a file."""
+        if given is None or isinstance(given, PICTURES):
+            return given.expanduser() if isinstance(given, Path) else given
+        if isinstance(given, np.ndarray) and given.dtype == np.uint8 and given.shape[2:] in ((), (3,), (4,)):
+            return Image.fromarray(np.atleast_2d(given))
+        path = os.path.expanduser(given) if isinstance(given, str | os.PathLike) else ""
+        if "://" not in path and (os.path.isfile(path) or path.lower().endswith(PICTURE_ENDINGS)):
+            return Path(path)
+        raise refuse("takes_pictures", model=self.checkpoint.name)
+
+    def _picture(self, given: Any) -> Picture:
+        if not isinstance(given, PICTURES):
+            raise refuse("takes_pictures", model=self.checkpoint.name)
+        return self._processor.read(given)
+
+    def read(self, settings: Settings) -> Encoded:
+        if settings.prompt:
+            raise refuse("prompt_for_picture")
+        picture = self._picture(settings.text)
+        rows, columns = picture.grid
+        if (count := picture.leading + rows * columns) > (limit := self.checkpoint.limits.patches):
+            raise refuse("patches", count=count, model=self.checkpoint.name, limit=limit)
+        return encoded(picture, self._processor.leading)
+
+    def edited(self, text: Encoded, settings: Settings) -> Encoded:
+        assert text.picture
+        picture = text.picture.original or text.picture
+        hidden = [item for item in settings.interventions if isinstance(item, Hide)]
+        if settings.pair is not None:
+            self._picture(settings.pair)
+        for item in hidden:
+            if item.fill == "pair" and settings.pair is None:
+                raise refuse("no_second_picture")
+            picture = picture.with_patches(item.tokens, self._picture(settings.pair) if item.fill == "pair" else None)
+        return text if picture is text.picture else replace(text, picture=picture)
+
+    def dataset(
+        self, data: Any, columns: Columns, sheet: Column | None, encoding: str | None, others: list[Column]
+    ) -> Dataset:
+        for name, given in dict(zip(("text", "pair", "label"), columns, strict=True), sheet=sheet).items():
+            if given not in (None, getattr(picture_sets.COLUMNS, name, None)):
+                raise refuse("not_for_pictures", name=name)
+        dataset = picture_sets.read_pictures(data, self.checkpoint.limits, encoding)
+        picture_sets.check_headers(dataset, self.checkpoint.limits)
+        return dataset
+
+    def example(self) -> Picture:
+        return self._processor.grey
+
+    def inputs(self, batch: "Batch") -> Tensor:
+        pictures = [plan.text.picture for plan in batch.plans if plan.text.picture]
+        patches = {picture: self._processor.normalised(picture) for picture in dict.fromkeys(pictures)}
+        return torch.stack([patches[picture] for picture in pictures]).to(self.checkpoint.device, self.checkpoint.dtype)
+
+    def vectors(self, batch: "Batch") -> Tensor:
+        return self.inputs(batch)
+
+    def usual_baseline(self, for_gradients: bool = False) -> str:
+        return "grey"
+
+    def baseline(self, name: str | None) -> Tensor:
+        one_of("baseline", "grey" if name is None else name, self.baselines)
+        return self._processor.normalised(self._processor.grey)[-1].to(self.checkpoint.device, self.checkpoint.dtype)
+
+
+def encoded(picture: Picture, leading: tuple[str, ...]) -> Encoded:
+    """A patch is labelled with its row and column. It has no id in any vocabulary, so its place stands for one."""
+    labels = [*leading, *(f"{row},{column}" for row in range(picture.grid[0]) for column in range(picture.grid[1]))]
+    tokens = (Token(at, label, "special" if at < len(leading) else "text", word=at) for at, label in enumerate(labels))
+    return Encoded(tuple(tokens), tuple(labels), picture=picture)
+
+
+def reader_for(checkpoint: Checkpoint) -> Reader:
+    return PictureReader(checkpoint) if checkpoint.processor else TextReader(checkpoint)
