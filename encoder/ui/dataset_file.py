@@ -43,9 +43,13 @@ def preview(host: Host, visitor: str, state: PageState) -> data.Preview:
 
 
 def preview_zip(path: Path, encoding: str | None, limits: Limits) -> data.Preview:
-    if data.holds_pictures(path, limits):
-        return data.preview_pictures(path, limits, encoding)
-    return data.preview_collection(path, encoding, limits)
+    """A collection for search comes first, as it may have a logo among its files."""
+    try:
+        return data.preview_collection(path, encoding, limits)
+    except InputError:
+        if not data.holds_pictures(path, limits):
+            raise
+    return data.preview_pictures(path, limits, encoding)
 
 
 def samples_for(model: Model) -> list[str]:

@@ -25,7 +25,7 @@ HEADED_ENDINGS = (".csv", ".tsv", ".xlsx", ".txt")
 def controls(screen: Screen) -> Node:
     name = screen.state.corpus_file
     files = {each: screen.say(each.replace("sample:", "corpus.")) for each in dataset_file.samples_for(screen.model)}
-    files |= {each: Path(each).name for each in sorted({*screen.state.files, name}) if each not in files}
+    files |= {each: Path(each).name for each in sorted({*screen.state.files, name}) if not each.startswith("sample:")}
     is_for_training = STUDIES[screen.view.study].about == "example"
     may_lack_header = not name.startswith("sample:") and name.lower().endswith(HEADED_ENDINGS)
     header = checkbox(screen.say("source.header"), ReadAs(field="header"), screen.state.source.header, "#has-header")
