@@ -56,7 +56,7 @@ export async function saveFigure(figure, format, filename, basis = "") {
     width,
     height: layout.height,
     scale: format === "svg" ? 1 : scale,
-    filename,
+    filename: format === "slide" ? `${filename}-slide` : filename,
   };
   return Plotly.downloadImage({ data, layout }, options);
 }

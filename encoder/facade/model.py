@@ -297,9 +297,8 @@ class Model(OnErrors, OnDatasets):
             raise refuse("needs_text_model", model=self.name)
         if metric is not None or self.readout.reads_whole_text:
             plans = self._plans([(query, text) for text in texts], **options)
-            return Ranking(
-                texts, torch.stack([score_by_depth(each, metric) for each in in_parts(plans, attention=False)], 1), None
-            )
+            by_depth = torch.stack([score_by_depth(each, metric) for each in in_parts(plans, attention=False)], 1)
+            return Ranking.of_pairs(texts, by_depth, plans, metric)
         prompt = options.pop("prompt", None)
         for_query, for_passage = self.ranking_prompts
         plans = self._plans(texts, prompt=for_passage if passage_prompt is None else passage_prompt, **options)
@@ -308,7 +307,7 @@ class Model(OnErrors, OnDatasets):
         wanted = embeddings_by_depth(run_plans([asked], attention=False)[0])
         passages_by_depth = self._passages.by_depth(with_listeners(plans))
         by_depth = torch.stack([self.readout.similarity(wanted, each) for each in passages_by_depth], 1)
-        return Ranking(texts, by_depth, self.similarity_function)
+        return Ranking.of_embeddings(texts, by_depth, asked, plans)
 
     def score(self, text: str, metric: AnyMetric, **options: Any) -> float:
         """The metric's number for one run."""

@@ -99,9 +99,29 @@ def test_a_rejected_answer_is_tested_by_its_logit():
 
 
 def test_ranks_need_no_table_of_all_pairs_and_equal_scores_share_one():
-    assert Ranking(list("abcd"), torch.tensor([[1.0, 3, 3, 0]]), None).ranks.tolist() == [[3, 1, 1, 4]]
-    many = Ranking([], torch.arange(300_000.0)[None], None)  # whose pairs would take 90 GB
+    basis = encoder.Basis(model="any")
+    assert Ranking(list("abcd"), torch.tensor([[1.0, 3, 3, 0]]), None, basis=basis).ranks.tolist() == [[3, 1, 1, 4]]
+    many = Ranking([], torch.arange(300_000.0)[None], None, basis=basis)  # whose pairs would take 90 GB
     assert many.ranks[0, [0, -1]].tolist() == [300_000, 1]
+
+
+@pytest.mark.parametrize("metric", [None, encoder.Logit(target=1)])
+def test_a_ranking_says_what_it_was_computed_on_in_every_export(tiny, tmp_path, metric):
+    model, _, _ = tiny(head="SequenceClassification" if metric else "MaskedLM")
+    passages = ["the dog", "cat " * (model.config.max_tokens + 5), "the cat saw a dog"]
+    ranking = model.rank("the cat", passages, metric=metric, layers=2, knock_out=[(1, 0)], truncate=True)
+    basis = ranking.basis
+    assert (basis.text, basis.pair, basis.layers, len(basis.interventions)) == ("the cat", None, 2, 1)
+    assert basis.cut_tokens == (10 if metric else 7)  # the five, the special tokens, and the query of a pair
+    assert (basis.metric is None) == (metric is None)
+    rows = list(csv.DictReader(io.StringIO(ranking.to_csv().decode("utf-8-sig"))))
+    assert [(row["rank"], row["passage"]) for row in rows] == [
+        (str(rank), passages[index]) for rank, index in enumerate(ranking.scores.argsort(descending=True), 1)
+    ]
+    ranking.write_html(tmp_path / "ranking.html")
+    drawn = views.ranking(ranking).layout.meta["basis"]
+    for export in (rows[0]["settings"], ranking.report(), drawn, (tmp_path / "ranking.html").read_text("utf-8")):
+        assert basis.describe() in export
 
 
 def test_a_report_of_many_labels_lists_the_commonest_confusions(tmp_path):

@@ -88,6 +88,8 @@ def test_the_page_shows_the_models_numbers_on_the_picture(visit):
     visitor.set(view__tab="activations").click("second-rocket")
     cosines = analysis.cosines_from(trace, 6, 3, model.run(ROCKET))
     oracle.assert_close(visitor.drawn("second-cosines"), cosines[1:].view(4, 4), 1e-6)
+    basis = visitor.find("second-cosines")["attributes"]["data-basis"]
+    assert "cat.jpg" in basis and "rocket.jpg" in basis
 
 
 def test_paint_hides_patches_or_brings_them_from_the_second_picture(visit):

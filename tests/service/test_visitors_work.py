@@ -67,6 +67,8 @@ def test_a_mistyped_second_model_leaves_the_evaluation_on_the_page(host):
     assert "not offered" in visitor.errors[0]
     assert text_of(visitor.find("score-accuracy")) == score
     assert say("job.earlier_kept") in text_of(visitor.find("evaluate-job"))
+    visitor.set(request__model=host.models.offered[1])
+    assert (visitor.errors, say("job.earlier_kept") in text_of(visitor.find("evaluate-job"))) == ([], False)
 
 
 def test_a_second_job_leaves_the_first_running_up_to_a_limit(host):

@@ -120,6 +120,15 @@ def test_an_embedding_model_ranks_passages_and_a_click_says_why(embedder, monkey
     oracle.assert_close(visitor.click("matching-job").wait().drawn("matches"), expected, 1e-6)
 
 
+def test_the_chart_of_ranks_names_only_the_settings_that_acted_on_it(embedder):
+    visitor = explain(embedder, TEXT, PASSAGES[0], passages="\n".join(PASSAGES)).set(request__pad_to=20)
+    visitor.set(
+        request__interventions=encoder.Interventions([encoder.KnockOut("head", 1, 0), encoder.BlockToken(1)]).to_json()
+    )
+    expected = encoder.load(embedder, "cpu").rank(TEXT, PASSAGES, knock_out=[(1, 0)])
+    assert visitor.find("passage-ranks")["attributes"]["data-basis"] == expected.basis.describe()
+
+
 def test_a_reranker_ranks_passages_and_a_click_shades_the_pair(tmp_path):
     theirs = oracle.save_tiny(tmp_path, "bert", "SequenceClassification", id2label={0: "LABEL_0"})
     model = encoder.load(tmp_path, "cpu")

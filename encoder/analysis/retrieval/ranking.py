@@ -1,12 +1,13 @@
 """Passages in the order in which they suit a query, after each layer."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from encoder.analysis.one_trace.lens import at_each_depth
+from encoder.analysis.results import Result, Rows
 from encoder.errors import refuse
 from encoder.limits import MB
 from encoder.runs.forward import computing
@@ -14,16 +15,33 @@ from encoder.runs.plan import Plan
 from encoder.runs.resuming import is_repeatable
 from encoder.runs.trace import Trace
 from encoder.runs.tracing import in_parts
-from encoder.tasks.metrics import AnyMetric, Logit, measure, prepare
+from encoder.tasks.metrics import AnyMetric, Logit, as_metric, measure, prepare
 
 MOST_KEPT_BYTES = 400 * MB
 
 
-@dataclass(frozen=True)
-class Ranking:
+@dataclass(frozen=True, eq=False)
+class Ranking(Result):
     passages: list[str]
     by_depth: Tensor  # [layer + 1, passage]; row n is the scores after n layers
     similarity: str | None  # how the embeddings were compared, or None if each passage was read with the query
+
+    @classmethod
+    def of_embeddings(cls, passages: list[str], by_depth: Tensor, query: Plan, plans: list[Plan]) -> "Ranking":
+        """There is a plan for each passage."""
+        cut = sum(plan.text.truncated for plan in (query, *plans))
+        basis = replace(query.basis, passage_prompt=plans[0].text.prefix, cut_tokens=cut)
+        return cls(passages, by_depth, query.checkpoint.sentences.similarity, basis=basis)
+
+    @classmethod
+    def of_pairs(
+        cls, passages: list[str], by_depth: Tensor, pairs: list[Plan], metric: AnyMetric | None = None
+    ) -> "Ranking":
+        """Each plan has the query, and then one passage."""
+        cut = sum(plan.text.truncated for plan in pairs)
+        measured = None if metric is None else as_metric(metric)
+        basis = replace(pairs[0].basis, pair=None, cut_tokens=cut, metric=measured)
+        return cls(passages, by_depth, None, basis=basis)
 
     @property
     def is_cosine(self) -> bool:
@@ -43,6 +61,10 @@ class Ranking:
         """[layer + 1, passage], where 1 is first."""
         worse = -self.by_depth.contiguous()
         return torch.searchsorted(worse.sort(-1).values, worse) + 1  # equal scores share a rank
+
+    def table(self) -> Rows:
+        ranks, scores = self.ranks[-1].tolist(), self.scores.tolist()
+        return [{"rank": ranks[at], "passage": self.passages[at], "score": scores[at]} for at in self.order]
 
 
 @computing()

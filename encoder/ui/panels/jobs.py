@@ -17,17 +17,10 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
     on_cpu = job and job.no_gpu and el("span.muted.no-gpu", screen.say(f"job.no_gpu.{job.no_gpu}"), role="status")
     if job is None or not job.active:
         latest = job and (job.interrupted or job)
-        is_about_another_model = latest and isinstance(latest.about, Call) and not is_for_this_model(screen, latest)
-        error = (
-            latest
-            and latest.error
-            and not is_about_another_model
-            and notice(screen.state.explain(latest.error), "error")
-        )
-        stopped = latest and latest.status == "stopped" and el("span.muted", screen.say("job.stopped"))
-        kept = latest is not job and el("span.muted", screen.say("job.earlier_kept"))
         status = latest.status if latest else ""
-        return el(place, button(label, start, ".primary"), error or stopped, kept, on_cpu, data_status=status)
+        return el(
+            place, button(label, start, ".primary"), job and why_unfinished(screen, job), on_cpu, data_status=status
+        )
     screen.poll = POLL_SECONDS
     if job.status == "waiting":
         words = screen.say("job.waiting", count=screen.host.jobs.ahead_of(screen.visitor))
@@ -39,6 +32,19 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
     bar = el("progress", max=1, value=round(done, 3), aria_label=label)
     stop = button(screen.say("job.stop"), Stop(job=job.slot))
     return el(place, stop, bar, el("span.muted", words), on_cpu, data_status=job.status)
+
+
+def why_unfinished(screen: Screen, job: Job) -> list[Node | bool]:
+    """About the last attempt, until another model is chosen."""
+    latest = job.interrupted or job
+    if latest.status == "done" or (isinstance(latest.about, Call) and not is_for_this_model(screen, latest)):
+        return []
+    cause = (
+        notice(screen.state.explain(latest.error), "error")
+        if latest.error
+        else el("span.muted", screen.say("job.stopped"))
+    )
+    return [cause, latest is not job and el("span.muted", screen.say("job.earlier_kept"))]
 
 
 def is_current(screen: Screen, job: Job) -> bool:

@@ -36,7 +36,8 @@ def draw(screen: Screen, trace: Trace) -> list[Node]:
 
     def in_the_second() -> Node:
         other, key = second_trace(screen), (token, depth, screen.second_picture)
-        return parts.chart(screen, "second-cosines", partial(cosines, other), key, ".patches")
+        both = " ".join(each.basis.describe(language) for each in (trace, other))
+        return parts.chart(screen, "second-cosines", partial(cosines, other), key, ".patches", basis=both)
 
     by_depth = slider(screen.say("axis.depth"), Bind(field="view.depth"), depth, 0, trace.layers, "#depth")
     return [

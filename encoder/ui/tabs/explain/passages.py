@@ -37,22 +37,24 @@ def ranking(screen: Screen, _: Trace | None = None) -> analysis.Ranking | None:
     is_embedded = embeds_sentences(screen.model)
     first, second = prompts_of(screen.model, screen.state)
 
-    def by_depth(number: int, text: str) -> torch.Tensor:
+    def trace_of(number: int, text: str) -> Trace:
         try:
             run = run_of(screen, text, prompt=second) if is_embedded else run_of(screen, query, text, first)
             run.plan.readout.check_lengths([run.plan.text])
-            trace = screen.trace(run=run)
+            return screen.trace(run=run)
         except InputError as error:
             raise refuse("passage", number=number, cause=screen.state.explain(error)) from None
-        if is_embedded:
-            return analysis.cosine_by_depth(screen.trace(run=run_of(screen, query, prompt=first)), trace)
-        return analysis.score_by_depth(trace)
 
     def rank() -> analysis.Ranking:
-        columns = [by_depth(number, text) for number, text in enumerate(texts, 1)]
-        return analysis.Ranking(
-            texts, torch.stack(columns, 1), screen.model.similarity_function if is_embedded else None
-        )
+        asked = screen.trace(run=run_of(screen, query, prompt=first)) if is_embedded else None
+        plans, columns = [], []
+        for number, text in enumerate(texts, 1):  # one trace at a time, as they can be large
+            trace = trace_of(number, text)
+            plans.append(trace.plan)
+            columns.append(analysis.cosine_by_depth(asked, trace) if asked else analysis.score_by_depth(trace))
+        if asked:
+            return analysis.Ranking.of_embeddings(texts, torch.stack(columns, 1), asked.plan, plans)
+        return analysis.Ranking.of_pairs(texts, torch.stack(columns, 1), plans)
 
     return screen.computed(("ranking", query, *texts), rank)
 
