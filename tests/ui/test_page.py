@@ -27,6 +27,12 @@ def visit(tiny, family="bert", head="MaskedLM", **state):
     return Visitor(Host([str(tiny(family, head).folder)], device="cpu"), **state)
 
 
+def test_the_second_box_stays_when_it_is_emptied_and_goes_when_it_is_removed(tiny):
+    visitor = visit(tiny).send({"do": "example", "text": "a cat", "pair": "a dog"})
+    assert visitor.send({"do": "bind", "field": "request.pair", "value": ""}).find("pair")
+    assert visitor.click("pair-toggle").find("pair") is None
+
+
 @pytest.mark.parametrize("text", ["a cat [MASK]", "a cat " * 40 + "[MASK]"], ids=["short", "long"])
 @pytest.mark.parametrize(
     "view",

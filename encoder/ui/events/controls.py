@@ -29,6 +29,8 @@ class Bind(Event):
     def changes(self, context: Context) -> Changes:
         if self.field in ("view.target", "view.other", "view.metric"):
             return {self.field: self.value, "view.follows_answer": False}
+        if self.field == "request.pair" and not self.value:  # or its box would go from under the cursor
+            return {self.field: self.value, "view.pair_open": True}
         if self.field == "source.label":
             return {self.field: self.value, "source.labels": {}}
         return {self.field: self.value}
