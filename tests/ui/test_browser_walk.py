@@ -55,6 +55,9 @@ class Walker:
         else:
             box.press_sequentially(f" {self.chance.choice(WORDS)}")
 
+    def type_at_the_cursor(self):
+        self.tab.keyboard.type(f" {self.chance.choice(WORDS)}")
+
     def click(self):
         if target := self.any_of(self.chance.choice(CLICKS)):
             target.click()
@@ -106,7 +109,8 @@ def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(op
         for count, action in enumerate(actions, 1):
             getattr(walker, action)()
             if action in ("type", "undo") and walker.chance.random() < 0.5:
-                walker.type()  # while the last reply is still on its way
+                # While the last reply is still on its way. That of an undo may take any box away.
+                (walker.type if action == "type" else walker.type_at_the_cursor)()
             assert "failed inside" not in page.settle().text("#page")
             assert page.text("#trouble") == ""
             if count % 60 == 0:
