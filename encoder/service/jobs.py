@@ -36,6 +36,10 @@ class Job:
         return self.status in ("waiting", "running")
 
     @property
+    def last_attempt(self) -> "Job":
+        return self.interrupted or self
+
+    @property
     def result(self) -> Any:
         return self.progress.result if self.progress else None
 

@@ -14,13 +14,12 @@ from encoder.ui.study_inputs import call_of
 def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
     """One button that starts or stops a job, and its progress."""
     place = f".job#{start.job}-job"
-    on_cpu = job and job.no_gpu and el("span.muted.no-gpu", screen.say(f"job.no_gpu.{job.no_gpu}"), role="status")
-    if job is None or not job.active:
-        latest = job and (job.interrupted or job)
-        status = latest.status if latest else ""
-        return el(
-            place, button(label, start, ".primary"), job and why_unfinished(screen, job), on_cpu, data_status=status
-        )
+    begin = button(label, start, ".primary")
+    if job is None:
+        return el(place, begin, data_status="")
+    on_cpu = job.no_gpu and el("span.muted.no-gpu", screen.say(f"job.no_gpu.{job.no_gpu}"), role="status")
+    if not job.active:
+        return el(place, begin, why_unfinished(screen, job), on_cpu, data_status=job.last_attempt.status)
     screen.poll = POLL_SECONDS
     if job.status == "waiting":
         words = screen.say("job.waiting", count=screen.host.jobs.ahead_of(screen.visitor))
@@ -36,7 +35,7 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
 
 def why_unfinished(screen: Screen, job: Job) -> list[Node | bool]:
     """About the last attempt, until another model is chosen."""
-    latest = job.interrupted or job
+    latest = job.last_attempt
     if latest.status == "done" or (isinstance(latest.about, Call) and not is_for_this_model(screen, latest)):
         return []
     cause = (

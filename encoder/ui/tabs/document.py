@@ -26,7 +26,7 @@ METHODS = ("lrp", "occlusion")  # those that take any length
 def start_unless_run(screen: Screen) -> None:
     """A new document starts by itself. An edit leaves its start or its end as it was, and waits for the button."""
     job = screen.host.jobs.find(screen.visitor, DOCUMENT)
-    last, text = (job.interrupted or job).about if job else None, screen.request.text
+    last, text = job.last_attempt.about if job else None, screen.request.text
     is_edit = last and (last.text[:END] == text[:END] or last.text[-END:] == text[-END:])
     if not (last and is_edit and last.model_key == screen.request.model_key):
         start_document(screen)
