@@ -108,6 +108,7 @@ class PictureConfig(CheckpointConfig):
     leading: tuple[str, ...]  # the learned tokens before the patches
     qkv_bias: bool = True
     stretches_positions: bool = False  # so it takes pictures of another size than it was trained on
+    trained_grid: tuple[int, int] | None = None  # the grid that the positions were trained on, if they were stretched
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vocab_size", 3 * self.patch**2)
