@@ -36,6 +36,7 @@ class Limits:
     patches: int = 2_048
     prompts: int = 5_000
     archive_bytes: int = 50_000 * MB
+    archive_entries: int = 3_000_000
     training_steps: int = 100_000
     training_parameters: int = 50_000_000
     training_characters: int = 20_000_000
@@ -82,6 +83,7 @@ PUBLIC = Limits(
     patches=300,
     prompts=50,
     archive_bytes=100 * MB,
+    archive_entries=10_000,
     training_steps=3_000,
     training_parameters=1_000_000,
     training_characters=1_000_000,

@@ -19,7 +19,7 @@ CALLERS = ("service", "ui", "api", "cli")
 MAY_USE_TORCH_PRIVATES = {PACKAGE / "model" / "linear.py", PACKAGE / "model" / "fast" / "packing.py"}
 # Each row may import from itself and from the rows above it, and may use its own libraries and theirs.
 ROWS = [
-    ("catalogue ctrl_c errors limits progress storage", "filelock"),
+    ("archives catalogue ctrl_c errors limits progress storage", "filelock"),
     ("model", "torch"),
     ("inputs", "PIL numpy"),
     ("checkpoints", "transformers tokenizers rjieba safetensors huggingface_hub tqdm"),

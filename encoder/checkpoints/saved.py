@@ -15,13 +15,14 @@ import safetensors.torch
 import tokenizers
 import torch
 
+from encoder.archives import open_zip
 from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, make_ready
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.files import WEIGHTS
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.weights import Weights, is_finite
 from encoder.errors import InputError, one_of, refuse
-from encoder.limits import MB
+from encoder.limits import LOCAL, MB
 from encoder.model.assembly import tutorial_network
 from encoder.model.config import CheckpointConfig, Config, Task
 from encoder.storage import FileDestination, FilePath, FolderDestination, check_version, latest_file
@@ -30,7 +31,6 @@ FORMAT = "encoder-explorer-model"
 VERSION = 1
 FILES = ("config.json", "tokenizer.json", WEIGHTS)
 LARGEST = {"config.json": MB // 10, "tokenizer.json": 4 * MB}  # in a zip; ours are 1 kB and at most about 100 kB
-METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # Python unpacks the others whole, however little is asked for
 TOKENIZER_STEPS = ["BertNormalizer", "BertPreTokenizer", "Digits", "BPE", "BertProcessing"]
 MOST_ADDED_CHARACTERS = 10_000
 TOKENIZER_GROWTH = 20  # a tokenizer's memory, as a multiple of its file
@@ -74,14 +74,14 @@ def zipped(checkpoint: Checkpoint) -> bytes:
 def is_saved_zip(path: Path) -> bool:
     """With nothing else in it, since a new save would not keep that."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_zip(path, LOCAL) as archive:
             entries = [info for info in archive.infolist() if not info.is_dir()]
             if sorted(Path(info.filename).name for info in entries) != sorted(FILES):
                 return False
             config = next(info for info in entries if Path(info.filename).name == "config.json")
             with archive.open(config) as file:
-                return config.compress_type in METHODS and is_our_config(file.read(LARGEST["config.json"]))
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+                return is_our_config(file.read(LARGEST["config.json"]))
+    except (InputError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
         return False
 
 
@@ -117,17 +117,14 @@ def read_zip(source: Path | BinaryIO, place: Placement) -> Checkpoint:
     name = source.stem if isinstance(source, Path) else "trained"
 
     def member(file: str) -> bytes:
-        with zipfile.ZipFile(source) as archive:
+        with open_zip(source, limits, limits.model_bytes + sum(LARGEST.values())) as archive:
             # By its last part, since zipping a folder puts the files one level down.
             entry = {Path(info.filename).name: info for info in archive.infolist()}[file]
             if entry.file_size > limits.model_bytes:
                 raise refuse("model_size", model=name, size=entry.file_size // MB, limit=limits.model_bytes // MB)
             if entry.file_size > LARGEST.get(file, limits.model_bytes):
                 raise refuse("not_saved_model", model=name, cause=file)
-            if entry.compress_type not in METHODS:
-                raise refuse("zip_method", model=name)
-            with archive.open(entry) as opened:
-                content = opened.read(entry.file_size)  # without a size it unpacks all, whatever the entry claims
+            content = archive.read(entry)
         return plain_tokenizer(name, content) if file == "tokenizer.json" else content
 
     return read(name, member, place)

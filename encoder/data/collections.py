@@ -2,7 +2,6 @@
 
 import math
 import os
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from encoder.archives import open_zip
 from encoder.data.examples import Example, Preview, cell_of, counted, preview, read_dataset, text_of
 from encoder.data.label_rules import as_number, spelt
 from encoder.data.opening import FILE_ENDINGS, open_table
@@ -91,7 +91,7 @@ def unpacked(path: Path, split: str | None, limits: Limits) -> Iterator[tuple[st
         yield name, [path / each for each in chosen_files(name, listed, split)]
         return
     with TemporaryDirectory() as folder:
-        with damage_named(path), zipfile.ZipFile(path) as archive:
+        with damage_named(path), open_zip(path, limits) as archive:
             members = [archive.getinfo(each) for each in chosen_files(name, archive.namelist(), split)]
             check_size(name, sum(each.file_size for each in members), limits)
             files = [Path(archive.extract(each, folder)) for each in members]

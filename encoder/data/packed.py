@@ -2,15 +2,15 @@
 
 import json
 import re
-import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from encoder.archives import open_zip
 from encoder.data.table import (
     HEADER_ROWS,
     LABEL_COLUMNS,
@@ -52,19 +52,24 @@ def check_size(name: str, size: int, limits: Limits) -> None:
         raise refuse("table_size", file=quote(name), limit=limits.table_bytes // MB)
 
 
-def grid_of(path: Path, title: str) -> Grid:
-    with opened_book(path) as book:
+def grid_of(path: Path, title: str, limits: Limits) -> Grid:
+    with opened_book(path, limits) as book:
         book[title].reset_dimensions()  # some programs write them wrongly, and rows would be lost
         for row, cells in enumerate(book[title].iter_rows(), 1):
             yield row, [as_typed(cell) for cell in cells[: MOST_COLUMNS + 1]]
 
 
 @contextmanager
-def opened_book(path: Path) -> Iterator[Any]:
-    import openpyxl
+def opened_book(path: Path, limits: Limits) -> Iterator[Any]:
+    """A workbook is a zip. This is openpyxl's `load_workbook`, with the parts read through `open_zip`."""
+    from openpyxl.reader.excel import ExcelReader
 
-    with damage_named(path), closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-        yield book
+    with damage_named(path), open_zip(path, limits, limits.table_bytes) as archive:
+        reader = ExcelReader(path, read_only=True, data_only=True)
+        reader.archive.close()
+        reader.archive = archive
+        reader.read()
+        yield reader.wb
 
 
 def as_typed(cell: Any) -> str | None:
@@ -78,26 +83,22 @@ def sheets(path: FilePath, limits: Limits = LOCAL, *, hidden: bool = False) -> l
     """The names of a workbook's visible sheets. Any other file has none."""
     if (path := Path(path)).suffix.lower() != ".xlsx":
         return []
-    with damage_named(path), zipfile.ZipFile(path) as archive:
-        check_size(path.name, sum(each.file_size for each in archive.infolist()), limits)
-        if {each.compress_type for each in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
-            raise zipfile.BadZipFile  # the other kinds are unpacked without regard to the declared size
-    with opened_book(path) as book:
+    with opened_book(path, limits) as book:
         return [each.title for each in book.worksheets if hidden or each.sheet_state == "visible"]
 
 
 def workbook(path: Path, wanted: Sequence[Column], sheet: Column | None, limits: Limits) -> Table:
     titles = sheets(path, limits, hidden=sheet is not None)
-    title = only_sheet(path, titles, wanted) if sheet is None else find_column(titles, str(sheet))
+    title = only_sheet(path, titles, wanted, limits) if sheet is None else find_column(titles, str(sheet))
     if title is None:
         raise refuse("choice", name="sheet", value=quote(sheet), choices=quote(", ".join(titles)))
     name = f"{path.name}, {title}" if len(titles) > 1 else path.name
-    return replace(from_grid(name, partial(grid_of, path, title), wanted, has_notes=True), sheet=title)
+    return replace(from_grid(name, partial(grid_of, path, title, limits), wanted, has_notes=True), sheet=title)
 
 
-def only_sheet(path: Path, titles: list[str], wanted: Sequence[Column]) -> str:
+def only_sheet(path: Path, titles: list[str], wanted: Sequence[Column], limits: Limits) -> str:
     """The one whose header names the text's column, or else the one that holds anything."""
-    with opened_book(path) as book:
+    with opened_book(path, limits) as book:
         tops = {title: list(islice(book[title].iter_rows(values_only=True), HEADER_ROWS)) for title in titles}
     filled = {title: [row for row in enumerate(top) if width_of(row[1])] for title, top in tops.items()}
     headers = {title: find_header(top, wanted)[1] for title, top in filled.items() if top}

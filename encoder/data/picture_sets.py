@@ -5,12 +5,13 @@ import zipfile
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
+from encoder.archives import open_zip
 from encoder.data.examples import Columns, Dataset, Example, Preview
 from encoder.data.label_rules import listed
 from encoder.data.packed import damage_named
 from encoder.errors import InputError, quote, refuse
 from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture, undecoded
-from encoder.limits import LOCAL, MB, Limits
+from encoder.limits import LOCAL, Limits
 
 COLUMNS = Columns("picture", None, "folder")
 UTF_8_FLAG = 0x800
@@ -76,10 +77,8 @@ def in_folder(folder: Path) -> dict[str, int]:
 
 def in_zip(path: Path, limits: Limits, encoding: str | None) -> dict[str, int]:
     """Each picture's place among the entries, by its name."""
-    with damage_named(path), zipfile.ZipFile(path) as archive:
+    with damage_named(path), open_zip(path, limits) as archive:
         entries = {at: each for at, each in enumerate(archive.infolist()) if is_picture(each.filename)}
-    if sum(each.file_size for each in entries.values()) > limits.archive_bytes:
-        raise refuse("archive_size", file=quote(path.name), limit=limits.archive_bytes // MB)
     try:
         return {name_of_entry(each, encoding or "utf-8"): at for at, each in entries.items()}
     except UnicodeError:

@@ -1,5 +1,6 @@
 """Picture files, which Pillow reads. What is left to us is to make each the upright colour picture that people see."""
 
+import io
 import os
 import threading
 import zipfile
@@ -12,8 +13,9 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps
 
+from encoder.archives import open_zip
 from encoder.errors import InputError, quote, refuse
-from encoder.limits import LOCAL, MB, Limits
+from encoder.limits import LOCAL, Limits
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # Pillow has others, and one of them runs a program
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif")
@@ -60,19 +62,17 @@ def stamp_of(file: PictureFile) -> tuple[object, ...]:
 
 
 @lru_cache(1)
-def _archive(path: Path, _stamp: object, _process: int) -> zipfile.ZipFile:
+def _archive(path: Path, limits: Limits, _stamp: object, _process: int) -> zipfile.ZipFile:
     """Kept open, since opening reads the whole list of its entries. A forked process must not share the handle."""
-    return zipfile.ZipFile(path)
+    return open_zip(path, limits)
 
 
 def opened(file: PictureFile, limits: Limits) -> IO[bytes]:
     if path := on_disk(file):
         return path.open("rb")
     assert isinstance(file, StoredPicture)
-    archive = _archive(file.place, stamp_of(file.place), os.getpid())
-    if (entry := archive.infolist()[file.member]).file_size > limits.archive_bytes:
-        raise refuse("archive_size", file=quote(file.place.name), limit=limits.archive_bytes // MB)
-    return archive.open(entry)
+    archive = _archive(file.place, limits, stamp_of(file.place), os.getpid())
+    return io.BytesIO(archive.read(archive.infolist()[file.member]))  # in a zip, each seek backwards unpacks it again
 
 
 @lru_cache(KEPT_THUMBNAILS)
