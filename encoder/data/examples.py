@@ -57,6 +57,8 @@ class Dataset:
     encoding: str | None = None
     others: dict[str, dict[int, Any]] = field(default_factory=dict)  # further columns: cells by an example's index
     column_names: Sequence[str] = ()  # all that the table has
+    counts: dict[str, int] = field(default_factory=dict)  # what else was passed over, as a basis names it
+    unread_columns: tuple[str, ...] = ()  # those with a usual name that another column won over
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a result was computed on. The page, the exports and the charts all print this one record."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -46,6 +47,9 @@ class Basis:
     documents: int = 0  # in the corpus that was searched, where each row is a query
     unjudged: int = 0  # queries
     absent: int = 0  # relevant documents that the corpus lacks
+    counts: dict[str, int] = field(default_factory=dict)  # whatever else bears on the scores, by `basis.<name>`
+    unread_columns: tuple[str, ...] = ()  # those whose names would have suited too
+    unread_files: tuple[str, ...] = ()  # likewise
 
     # The options of the run.
     mask: str = "full"
@@ -95,6 +99,10 @@ class Basis:
             too_long=self.too_long + len(rows) - len(self.too_long_rows),
             too_long_rows=tuple(sorted(rows)[:LISTED]),
         )
+
+    def noting(self, names: Iterable[str]) -> "Basis":
+        """With one more in `counts` for each of these names."""
+        return replace(self, counts=dict(Counter(self.counts) + Counter(names)))
 
     def to_json(self) -> dict[str, Any]:
         lists = {name: list(value) for name, value in vars(self).items() if isinstance(value, tuple)}
@@ -148,6 +156,9 @@ class Basis:
             not self.complete and say(partial, language, measured=self.measured, rows=self.rows),
             self.label_reading(language),
             *(say(f"basis.{name}", language, count=n, rows=rows) for name in counted if (n := getattr(self, name))),
+            *(say(f"basis.{name}", language, count=count) for name, count in self.counts.items() if count),
+            self.unread_columns and say("basis.unread_columns", language, names=listed(self.unread_columns)),
+            self.unread_files and say("basis.unread_files", language, names=listed(self.unread_files)),
             self.halves and say("basis.halves", language),
         ]
         return [each for each in sentences if each]

@@ -303,6 +303,12 @@ class Source(Frozen):
     text: Name | None = None
     pair: Name | None = None
     label: Name | None = None
+    title: Name | None = None  # with the next five, of a test collection
+    query_id: Name | None = None
+    document_id: Name | None = None
+    judged_query: Name | None = None
+    judged_document: Name | None = None
+    split: Name = ""
     sheet: Name = ""
     encoding: Literal["utf-8", "gb18030", "big5", "shift_jis", "euc_kr", "cp1252", "cp1251", "utf-16"] = "utf-8"
     labels: Annotated[dict[Name, Name | None], Field(max_length=MOST_MAPPED)] = {}  # pydantic copies it

@@ -55,6 +55,7 @@ class Item(Generic[Planned]):
     plan: Planned
     positions: tuple[int, ...] = ()  # where it is read
     sign: int = 1
+    notes: tuple[str, ...] = ()  # names under which the basis counts its example
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,9 @@ class Window:
 
     def counted(self, basis: Basis, measured: Iterable[int]) -> Basis:
         """The basis, once these examples have been measured too."""
-        cut = [self.is_cut(index) for index in measured]
-        return basis.counting(measured=len(cut), cut=sum(cut))
+        indices = list(measured)
+        notes = (note for index in indices for item in self.items[index] for note in item.notes)
+        return basis.counting(measured=len(indices), cut=sum(map(self.is_cut, indices))).noting(notes)
 
 
 def windows(setup: Setup, examples: Sequence[Any], items_of: Callable[..., Items]) -> Iterator[Window]:

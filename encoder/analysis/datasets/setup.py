@@ -172,6 +172,8 @@ class Setup:
             unlabelled=labelled.unlabelled,
             skipped_by_label=labelled.skipped,
             with_none=labelled.with_none,
+            counts=dataset.counts,
+            unread_columns=dataset.unread_columns,
         )
 
     def check_any_measured(self, basis: Basis) -> None:
