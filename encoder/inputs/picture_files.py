@@ -24,6 +24,9 @@ MEGAPIXEL = 1_000_000
 THUMBNAIL = 128  # pixels along its longer side
 KEPT_THUMBNAILS = 256
 DECODING = threading.Lock()  # a photograph takes hundreds of megabytes until it is resized, so they take turns
+# A fork has none of the other threads, so one that held the lock would never give it back.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: DECODING.locked() and DECODING.release())
 
 
 class StoredPicture(str):

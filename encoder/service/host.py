@@ -1,5 +1,6 @@
 """One running server: its models, its caches, its threads and its jobs."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -59,6 +60,7 @@ class Host:
         model_cache = ByteCache(limits.model_cache_bytes, self.traces.forget_model)
         self.models = ModelStore(list(models), public, device, dtype, limits, model_cache)
         self.jobs = Jobs(limits, self.results)
+        self._reading = threading.Semaphore(limits.loads_at_once)  # a file takes many times its size in memory
 
     def _served(self, _: object) -> str:
         return self.compute_thread.serving() or self.drawing.serving()
@@ -100,12 +102,17 @@ class Host:
 
     def read_once(self, visitor: str, slot: str, asked: object, read: Callable[[], Value]) -> Value:
         """For what takes a read of a whole file. A visitor's last answer is kept, or its refusal."""
+
+        def answer() -> Value | InputError:
+            try:
+                with self._reading:
+                    return read()
+            except InputError as error:
+                return error.without_traceback()
+
         last_asked, found = self.results.get((visitor, slot)) or (None, refuse("result_gone"))
         if last_asked != asked:
-            try:
-                found = read()
-            except InputError as error:
-                found = error.without_traceback()
+            found = self.drawing.elsewhere((slot, asked), answer)
             self.results.put((visitor, slot), (asked, found))
         if isinstance(found, InputError):
             raise found.without_traceback()

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import copy_context
@@ -56,6 +57,7 @@ class Jobs:
         self.results = results
         self._active: list[Job] = []  # in order of arrival; the first few run
         self._changed = threading.Condition()
+        self._waiting: Counter[str] = Counter()  # open requests, by visitor
         self._used: dict[Job, float] = {}  # seconds of the processor, for the jobs that are taking turns at it
         self._stepping: Job | None = None
         self._clock = 0.0  # the most time that any job had used when its turn came
@@ -93,6 +95,18 @@ class Jobs:
     def seen(self, visitor: str) -> None:
         for job in self.of(visitor):
             job.seen = time.monotonic()
+
+    @contextmanager
+    def present(self, visitor: str) -> Iterator[None]:
+        """Around an open request. A visitor who waits for a reply can send nothing else, but has not gone."""
+        with self._changed:
+            self._waiting += Counter([visitor])
+        try:
+            yield
+        finally:
+            with self._changed:
+                self.seen(visitor)
+                self._waiting -= Counter([visitor])
 
     def stop(self, visitor: str, slot: str | None = None) -> None:
         """The job in this slot, or else all of theirs."""
@@ -142,7 +156,9 @@ class Jobs:
                 self._changed.notify_all()
 
     def _unwanted(self, job: Job) -> bool:
-        return job.stop_asked or time.monotonic() - job.seen > self.limits.visitor_seconds
+        with self._changed:
+            is_silent = time.monotonic() - job.seen > self.limits.visitor_seconds
+            return job.stop_asked or (is_silent and not self._waiting[job.visitor])
 
     def _run(self, job: Job, steps: Steps[Any]) -> None:
         with self._changed:

@@ -9,12 +9,19 @@ import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from encoder.errors import InputError, refuse
 from encoder.limits import MB, SHARES, Limits
 from encoder.storage import digest, write_errors
 
 _one_at_a_time = threading.RLock()
+
+
+class Stored(NamedTuple):
+    path: Path
+    size: int
+    last_used: float
 
 
 def folder() -> Path:
@@ -31,9 +38,12 @@ def uploaded(name: str) -> Path:
 
 
 def note_use(name: str) -> None:
-    """An upload expires only once no page has named it for a while."""
+    """An upload expires only once no page has named it for a while.
+
+    The time is kept on its folder, since a cache takes a file with a new time for a new file.
+    """
     with suppress(InputError, OSError):
-        os.utime(uploaded(name))
+        os.utime(uploaded(name).parent)
 
 
 def keep(name: str, content: bytes, limits: Limits, visitor: str = "") -> Path:
@@ -60,26 +70,26 @@ def tidy(limits: Limits) -> None:
         found = []
         for path in folder().glob("*/*"):
             with suppress(FileNotFoundError):  # another server may share the folder
-                found.append((path.stat(), path))
-        found.sort(key=lambda each: -each[0].st_mtime_ns)
+                found.append(Stored(path, path.stat().st_size, path.parent.stat().st_mtime))
+        found.sort(key=lambda each: -each.last_used)
         surplus = past_their_share(found, limits)
         total = 0
-        for count, (facts, path) in enumerate(sorted(found, key=lambda each: each[1] in surplus), 1):
-            total += facts.st_size
-            has_expired = time.time() - facts.st_mtime > limits.upload_seconds
+        for count, (path, size, last_used) in enumerate(sorted(found, key=lambda each: each.path in surplus), 1):
+            total += size
+            has_expired = time.time() - last_used > limits.upload_seconds
             if has_expired or count > limits.uploads_kept or total > limits.uploads_kept_bytes:
                 shutil.rmtree(path.parent, ignore_errors=True)
 
 
-def past_their_share(newest_first: list[tuple[os.stat_result, Path]], limits: Limits) -> set[Path]:
+def past_their_share(newest_first: list[Stored], limits: Limits) -> set[Path]:
     """The files that take their owners past their share. A visitor's newest file is never among them."""
     counts: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
     surplus = set()
-    for facts, path in newest_first:
+    for path, size, _ in newest_first:
         owner = path.parent.name.partition("-")[0]
         counts[owner] += 1
-        sizes[owner] += facts.st_size
+        sizes[owner] += size
         share = max(counts[owner] / limits.uploads_kept, sizes[owner] / limits.uploads_kept_bytes)
         if counts[owner] > 1 and share > 1 / SHARES:
             surplus.add(path)

@@ -22,17 +22,28 @@ TYPING_SHARE = 1 / 3  # of the thread's time, which one visitor's requests can k
 NEXT_STEP_SECONDS = 0.02  # a job asks for its next step within this time after the last one ends
 
 
+class Errand(BaseException):
+    """Ends a task that needs slow work done first. It is no `Exception`, so that no part of the page catches it."""
+
+    def __init__(self, key: object, work: Callable[[], Any]) -> None:
+        self.key, self.work = key, work
+
+
 @dataclass(eq=False)
 class Task:
     function: Callable[[], Any]
     keystroke: int | None  # its number, if it only answers a keystroke
     visitor: str = ""
     background: bool = False  # a step of a long job
+    fetched: list[tuple[object, Any]] = field(default_factory=list)  # its errands' keys and results
     arrival: float = field(default_factory=time.monotonic)
     future: Future[Any] = field(default_factory=Future)
 
     def run(self) -> None:
-        run_into(self.future, self.function)
+        try:
+            run_into(self.future, self.function)
+        except Errand as errand:
+            self.future.set_exception(errand.with_traceback(None))
 
 
 class Worker:
@@ -42,6 +53,7 @@ class Worker:
         self._due: dict[str, float] = {}  # for visitors who are past their share, when they will be within it again
         self._changed = threading.Condition()
         self._visitor = ""
+        self._fetched: list[tuple[object, Any]] = []
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
 
@@ -56,12 +68,29 @@ class Worker:
         """Callers that name no visitor, such as the HTTP API, all count as one visitor."""
         if threading.current_thread() is self._thread:
             return function()
-        task = Task(function, keystroke, visitor, background)
-        with self._changed:
-            queue = self._background if background else self._by_visitor.setdefault(visitor, deque())
-            queue.append(task)
-            self._changed.notify()
-        return task.future.result()
+        fetched: list[tuple[object, Any]] = []
+        while True:
+            task = Task(function, keystroke, visitor, background, fetched)
+            with self._changed:
+                queue = self._background if background else self._by_visitor.setdefault(visitor, deque())
+                queue.append(task)
+                self._changed.notify()
+            try:
+                return task.future.result()
+            except Errand as errand:
+                fetched.append((errand.key, errand.work()))
+
+    def elsewhere(self, key: object, work: Callable[[], Result]) -> Result:
+        """Does slow work, such as reading a file, on any thread but this one, which every visitor needs.
+
+        A task that calls this is given up. Its caller does the work, and the task then starts again and finds it done.
+        """
+        if threading.current_thread() is not self._thread:
+            return work()
+        for known, result in self._fetched:
+            if known == key:
+                return result
+        raise Errand(key, work)
 
     def overtake(self, visitor: str, keystroke: int) -> None:
         """Drops the answers to this visitor's earlier keystrokes, unless they have begun."""
@@ -92,11 +121,12 @@ class Worker:
     def _work(self) -> None:
         while True:
             if task := self._next():
-                self._visitor = task.visitor
+                self._visitor, self._fetched = task.visitor, task.fetched
                 start = time.monotonic()
                 task.run()
                 if not task.background:
                     self._charge(task.visitor, start)
+                self._fetched = []
                 del task  # or its result would stay in memory until the next one comes
 
     def _charge(self, visitor: str, start: float) -> None:

@@ -134,7 +134,7 @@ def test_many_uploads_push_out_only_their_own_and_use_keeps_one(host):
     theirs = [uploads.keep("big.txt", bytes(10), limits, "greedy") for _ in range(31)]
     assert mine.exists() and theirs[-1].exists() and not theirs[0].exists()
     for path in (mine, theirs[-1]):
-        os.utime(path, (old := time.time() - limits.upload_seconds - 1, old))
+        os.utime(path.parent, (old := time.time() - limits.upload_seconds - 1, old))
     Visitor(host, "modest", corpus_file=str(mine))
     uploads.tidy(limits)
     assert mine.exists() and not theirs[-1].exists()

@@ -271,7 +271,7 @@ def test_uploads_are_bounded_in_size_and_number_and_expire(site, monkeypatch):
     newest = upload(1)
     assert set(uploads.folder().glob("*/*")) == {large[-1], newest}
     for path in (large[-1], newest):
-        os.utime(path, (time.time() - LIMITS.upload_seconds - 1,) * 2)
+        os.utime(path.parent, (time.time() - LIMITS.upload_seconds - 1,) * 2)
     assert eventually(lambda: not os.listdir(uploads.folder()))  # with no further request
     event = {"do": "upload", "kind": "corpus", "value": str(newest)}
     assert "expired" in site.http.post("/explorer/update", json={"visitor": "v", "events": [event]}).text

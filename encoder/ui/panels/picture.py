@@ -1,5 +1,6 @@
 """For a picture model, the picture takes the sentence's place: what to choose it with, and any prompts."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -33,17 +34,22 @@ def sample_image(name: str) -> str:
     return views.pictures.data_address(data.thumbnail(data.PICTURES / name))
 
 
-def thumbnail(screen: Screen, file: data.StoredPicture | Path) -> Node | None:
-    try:
-        image = data.thumbnail(file, screen.host.limits)
-    except InputError:  # the upload has expired, and its name is enough
+def thumbnails(screen: Screen, slot: str, files: Sequence[data.StoredPicture | Path]) -> list[Node | None]:
+    """A large picture takes a second to decode, so those of one place on the page are read together, and kept."""
+
+    def address(file: data.StoredPicture | Path) -> str | None:
+        with suppress(InputError):  # the upload has expired, and its name is enough
+            return views.pictures.data_address(data.thumbnail(file, screen.host.limits))
         return None
-    return el("img.thumbnail", src=views.pictures.data_address(image), alt="")
+
+    asked = [(file, getattr(file, "place", None)) for file in files]  # two zips may use the same names
+    addresses = screen.host.read_once(screen.visitor, slot, asked, lambda: list(map(address, files)))
+    return [el("img.thumbnail", src=each, alt="") if each else None for each in addresses]
 
 
 def own_thumbnail(screen: Screen, name: str) -> Node | None:
     with suppress(InputError):
-        return thumbnail(screen, pictures.picture_file(name))
+        return thumbnails(screen, "thumbnail", [pictures.picture_file(name)])[0]
     return None
 
 

@@ -61,7 +61,8 @@ class Exchange:
                 raise refuse("event", value="JSON") from None
             with reporting_faults():
                 message = Message.parse(content).of_account(await account_of(request))
-                with self.place_in_queue(message.owner), on_behalf_of(request.headers):
+                visitor = message.owner
+                with self.host.jobs.present(visitor), self.place_in_queue(visitor), on_behalf_of(request.headers):
                     return await run_in_threadpool(answer, message)
         except InputError as error:
             return as_json(refusal(error, content))

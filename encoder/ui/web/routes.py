@@ -19,7 +19,7 @@ from encoder.service.host import Host
 from encoder.ui import page
 from encoder.ui.rendering.protocol import Message
 from encoder.ui.web import downloads
-from encoder.ui.web.exchange import Exchange, as_json
+from encoder.ui.web.exchange import Exchange, account_of, as_json
 from encoder.ui.web.transfers import refusal
 
 CHOSEN = "explorer.route"  # where a request's scope holds the route that matched
@@ -42,8 +42,10 @@ def page_routes(host: Host) -> list[BaseRoute]:
 
     async def upload(request: Request) -> Response:
         name, visitor = (request.query_params.get(each, "") for each in ("name", "visitor"))
+        owner = Message(visitor=visitor[:300], account=await account_of(request)).owner
         try:
-            path = await run_in_threadpool(uploads.keep, name, await request.body(), host.limits, visitor)
+            with host.jobs.present(owner):  # a slow connection may take minutes
+                path = await run_in_threadpool(uploads.keep, name, await request.body(), host.limits, visitor)
         except InputError as error:
             return refusal(request, error)
         return as_json({"path": str(path)})

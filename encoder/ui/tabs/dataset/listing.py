@@ -55,7 +55,12 @@ def draw(screen: Screen, result: Evaluation, cases: list[analysis.Case]) -> Node
         header.append(el("th", screen.say("listing.baseline"), scope="col"))
     if can_be_blamed(screen, result):
         header.append(el("th", el("span.cause", screen.say("listing.cause")), scope="col"))
-    rows = el("table", el("thead", el("tr", header)), el("tbody", [row_of(screen, result, case) for case in shown]))
+    files = [case.text for case in shown if isinstance(case.text, data.StoredPicture)]
+    images: dict[str, Node | None] = (
+        dict(zip(files, picture.thumbnails(screen, "thumbnails", files), strict=True)) if files else {}
+    )
+    body = [row_of(screen, result, case, images.get(case.text)) for case in shown]
+    rows = el("table", el("thead", el("tr", header)), el("tbody", body))
     return card(
         screen.say("listing"),
         el("p.muted", screen.say("listing.read" if listing.sort == "error" else "listing.read.sorted")),
@@ -121,12 +126,12 @@ def sorting_header(screen: Screen, name: str) -> Node:
     return el("th", control, scope="col", aria_sort=direction)
 
 
-def row_of(screen: Screen, result: Evaluation, case: analysis.Case) -> Node:
+def row_of(screen: Screen, result: Evaluation, case: analysis.Case, thumbnail: Node | None) -> Node:
     texts: list[Node | None] = [
         el("span", views.dataset_tables.shortened(text), dir="auto") for text in (case.text, case.pair) if text
     ]
-    if isinstance(case.text, data.StoredPicture):
-        texts.insert(0, picture.thumbnail(screen, case.text))
+    if thumbnail:
+        texts.insert(0, thumbnail)
     mark = {True: "✓", False: "✗", None: ""}[case.is_right]
     cells: list[Any] = [
         case.row,
