@@ -44,6 +44,13 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
     return int(value)
 
 
+def true_or_false(name: str, value: object) -> bool:
+    """Refuses what only counts as true, such as `"false"` or `64`. NumPy's booleans, 0 and 1 are taken."""
+    if getattr(value, "ndim", 0) or value not in (True, False):
+        raise refuse("choice", name=name, value=quote(value), choices="True, False")
+    return bool(value)
+
+
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise refuse("choice", name=name, value=quote(value), choices=", ".join(choices))

@@ -164,6 +164,12 @@ def test_a_version_4_trace_of_a_picture_opens_whole():
     assert trace.predictions()[0].scores[0] == float(trace.logits.max())
 
 
+def test_a_version_5_trace_keeps_the_length_that_it_was_cut_to():
+    trace = encoder.load_trace(FROZEN / "trace-5.safetensors")
+    assert (trace.settings.truncate, trace.truncated, trace.tokens) == (4, 2, ["[CLS]", "3", "1", "[SEP]"])
+    assert "at most 4 tokens" in trace.basis.describe()
+
+
 def test_a_version_1_link_to_a_picture_opens_whole():
     shared = from_fragment((FROZEN / "link-1-picture.txt").read_text().strip(), LOCAL)
     request = shared.request

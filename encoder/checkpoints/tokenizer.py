@@ -51,6 +51,7 @@ class Encoded:
     cut_text: tuple[str, ...] = ()  # if any were, what each sentence lost
     prefix: str = ""  # the prompt that was put before the first sentence
     picture: Picture | None = None  # where the tokens are a picture's patches, and there are no sentences
+    most_tokens: int | None = field(default=None, compare=False)  # if the user named a length to cut it to
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -176,10 +177,14 @@ class Tokenizer:
         columns = found.ids, found.tokens, found.sequence_ids, found.type_ids, found.word_ids, found.offsets
         return list(map(Piece, *columns))
 
+    def padding_of(self, ids: Sequence[int]) -> tuple[int, int]:
+        """How many of these ids are padding: before the text, and after it."""
+        has_padding = self.pad_id in self.roles and self.pad_id in (ids[0], ids[-1])
+        return from_ids.find_padding(ids, self.split("a"), self.pad_id) if has_padding else (0, 0)
+
     def split_ids(self, ids: Sequence[int]) -> Split:
-        """Ids that were made elsewhere, with the sentences that they spell."""
-        pad_id = self.pad_id if self.pad_id in self.roles else None
-        placed = Split(from_ids.find_sentences(ids, self.split("a", "b"), pad_id), [])
+        """Ids that were made elsewhere and end in no padding, with the sentences that they spell."""
+        placed = Split(from_ids.find_sentences(ids, self.split("a", "b")), [])
         pieces, sentences = list(placed.pieces), []
         for sentence in (0, 1) if placed.positions_in(1) else (0,):
             positions = placed.positions_in(sentence)

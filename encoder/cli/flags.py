@@ -3,10 +3,12 @@
 import argparse
 import ast
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
+from itertools import pairwise
 from typing import Any, NoReturn
 
 from tqdm import tqdm
@@ -26,6 +28,14 @@ ENCODING_HELP = "a text file's, such as gbk, cp1252 or utf-16 (default: utf-8)"
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise refuse("usage", cause=message, command=self.prog)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """`--truncate` takes the next word only if that is a number, so that it may stand before a text or a file."""
+        words = list(sys.argv[1:] if args is None else args)
+        for at, (word, following) in enumerate(pairwise([*words, ""])):
+            if word == "--truncate" and not re.fullmatch(r"-?\d+", following):
+                words[at] = "--truncate="
+        return super().parse_known_args(words, namespace)
 
 
 def add_model_flags(command: Parser) -> None:
@@ -49,9 +59,17 @@ def add_options(command: Parser, names: Iterable[str]) -> None:
         reading = ways_to_read.get(option.metadata["kind"], {})
         if name == "prompts":
             reading = {"nargs": "+", "metavar": "TEXT"}
+        if name == "truncate":
+            reading = {"nargs": "?", "const": True, "type": tokens_to_keep, "metavar": "TOKENS"}
         command.add_argument(
             f"--{name.replace('_', '-')}", default=option.default, help=option.metadata["about"], **reading
         )
+        if name == "truncate":
+            command.add_argument("--no-truncate", dest=name, action="store_false", default=False, help="cut no text")
+
+
+def tokens_to_keep(text: str) -> bool | int:
+    return int(text) if text else True
 
 
 def run_options(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:

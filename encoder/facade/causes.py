@@ -175,7 +175,7 @@ class OnErrors:
         other = Embedder.of(setup.plain(another)) if another else None
         if not (another or scorer or setup.is_plain):
             other = Embedder.of(setup.plain(), passage_prompt)
-        rescoring = Setup.of(scorer, setup.batch_tokens, truncate=True) if scorer else None
+        rescoring = Setup.of(scorer, setup.batch_tokens, truncate=setup.settings.truncate or True) if scorer else None
         return retrieve_steps(Embedder.of(setup, passage_prompt), collection, other, rescoring, count)
 
     retrieve = to_the_end(retrieve_steps, itself, batch_tokens=LARGE_BATCH_TOKENS)

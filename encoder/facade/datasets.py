@@ -22,7 +22,7 @@ from encoder.data.examples import read_texts
 from encoder.data.label_rules import LabelReading, check_no_labels, checked
 from encoder.data.labels import as_the_user_says, has_a_label_for_each_word
 from encoder.data.table import Column
-from encoder.errors import InputError, quote, refuse, whole_number
+from encoder.errors import InputError, quote, refuse, true_or_false, whole_number
 from encoder.facade.studies import TABLE_KEYWORDS, TableShape, itself, listing, study, to_the_end
 from encoder.progress import OnProgress, Steps, finish
 from encoder.tasks.readouts import Readout
@@ -147,6 +147,7 @@ class OnDatasets:
     ) -> Steps[Importance]:
         """Each head's importance. With `halves` it is from a random half of the rows, and the rest give its `curve`."""
         setup = Setup.of(self._checkpoint, **options)
+        halves = true_or_false("halves", halves)
         return pruning.prune_steps(*setup.scored(setup.dataset(data, text, pair, label)), halves)
 
     def prune(
@@ -179,7 +180,7 @@ class OnDatasets:
         With `halves` the scores are from a random half, the top ones are verified, and the rest give the `curve`.
         """
         setup = Setup.of(self._checkpoint, **options)
-        return circuits.circuit_steps(setup, circuits.read_contrasts(setup, pairs), halves)
+        return circuits.circuit_steps(setup, circuits.read_contrasts(setup, pairs), true_or_false("halves", halves))
 
     def circuit(
         self, pairs: Any, *, halves: bool = False, on_progress: OnProgress | None = None, **options: Any
@@ -187,7 +188,7 @@ class OnDatasets:
         """The last result of `circuit_steps`, by default from every pair. It can go on to `verify` and `measure`."""
         setup = Setup.of(self._checkpoint, **{"batch_tokens": LARGE_BATCH_TOKENS} | options)
         contrasts = circuits.read_contrasts(setup, pairs)
-        found = finish(circuits.circuit_steps(setup, contrasts, halves), on_progress)
+        found = finish(circuits.circuit_steps(setup, contrasts, true_or_false("halves", halves)), on_progress)
         scored = replace(contrasts, rows=in_halves(contrasts.rows)[0]) if halves else contrasts
         return Circuit(**vars(found), _setup=setup, _contrasts=scored)
 

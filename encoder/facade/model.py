@@ -1,5 +1,6 @@
 """A model, and all that can be asked of it about one text."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -23,6 +24,7 @@ from encoder.analysis.experiments.patching import HEAD_OUTPUTS, Patching, patch_
 from encoder.analysis.experiments.sweep import Sweep, sweep_steps
 from encoder.analysis.retrieval.matching import Matching, matching_steps
 from encoder.analysis.retrieval.ranking import PassageEmbeddings, Ranking, embeddings_by_depth, score_by_depth
+from encoder.catalogue import say
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import InputError, quote, refuse
@@ -71,6 +73,7 @@ class Model(OnErrors, OnDatasets):
         self._checkpoint = checkpoint
         self._passages = PassageEmbeddings()
         self._training_indexes = TrainingIndexes()
+        self._has_logged_guess = False
 
     @property
     def name(self) -> str:
@@ -232,6 +235,7 @@ class Model(OnErrors, OnDatasets):
 
     def embed(self, text: TextOrIds | Iterable[Any], **options: Any) -> Tensor:
         """The checkpoint's own sentence embedding, or else the mean of its output. A list of texts gives [text, d]."""
+        self._log_guessed_pooling()
         is_list = is_list_of_texts(text) and not (isinstance(text, Tensor) or self.reader.is_one(text))
         texts = list(cast(Iterable[Any], text)) if is_list else []
         if not any(map(self.reader.is_one, texts)):  # one input, or its ids
@@ -313,7 +317,10 @@ class Model(OnErrors, OnDatasets):
         """The metric's number for one run."""
         outcome = outcome_of(self._plan_for_output(text, **options))
         with computing():
-            return float(measure(prepare(metric, outcome), outcome.batch_output))
+            prepared = prepare(metric, outcome)
+            if prepared.reads_embedding:
+                self._log_guessed_pooling()
+            return float(measure(prepared, outcome.batch_output))
 
     @study("lrp", inputs=("text",), settings=QUESTION, fixed={"method": "lrp"}, passes=lambda size: BACKWARD + 1)
     @study("alti", inputs=("text",), settings=("position", "metric"), fixed={"method": "alti"})
@@ -434,6 +441,12 @@ class Model(OnErrors, OnDatasets):
             path.write(saved.zipped(self._checkpoint))
         else:
             raise refuse("not_place", value=quote(path))
+
+    def _log_guessed_pooling(self) -> None:
+        """A bare tensor or number has no basis that could say that its pooling is a guess, so that is logged once."""
+        if self.readout.guessed_pooling and not (self._has_logged_guess or self._checkpoint.no_embedding):
+            self._has_logged_guess = True
+            logging.getLogger("encoder").warning(say("basis.guessed_pooling.caveat", model=self.name))
 
     def _plan_for_output(self, text: Any, capture: Patterns = (), **options: Any) -> Plan:
         """For a method that returns no trace, and so has no use for `capture`."""

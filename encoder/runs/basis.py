@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from encoder.catalogue import catalogue, say
+from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.checkpoints.tokenizer import Encoded
 from encoder.inputs.picture import written
 from encoder.runs.interventions import Interventions, describe
-from encoder.runs.options import Settings
+from encoder.runs.options import Settings, named_length
 from encoder.tasks.metrics import Metric
+from encoder.tasks.readouts import readout_for, scale_name
 
 LISTED = 20  # rows, or pairs of a label mapping; any more are only counted
 LISTED_INTERVENTIONS = 3
@@ -21,6 +24,8 @@ SHOWN_CHARACTERS = 80
 class Basis:
     model: str
     dtype: str = "float32"
+    trained_grid: tuple[int, int] | None = None  # the grid that a picture model's positions were stretched from
+    fallback_pooling: str | None = None  # how we pool a model that names no pooling of its own
 
     # The input, where it is typed.
     text: str | None = None
@@ -56,7 +61,7 @@ class Basis:
     layers: int = 0
     interventions: Interventions = field(default_factory=Interventions)
     hooks: tuple[str, ...] = ()
-    truncate: bool = False
+    truncate: bool | int = False
     prompt: str = ""
     prompts: tuple[str, ...] = ()
     pad_to: int | None = None
@@ -65,6 +70,8 @@ class Basis:
 
     # The study's own settings.
     metric: Metric | None = None
+    of_embeddings: bool = False  # whether the result compares embeddings, whatever its metric
+    scale: str | None = None  # of a head's scores: "logit", or the activation that they went through
     method: dict[str, str] = field(default_factory=dict)  # of an attribution: its name, and its settings
     against: str | None = None
     by: str | None = None  # the column that the slices are made by
@@ -89,6 +96,33 @@ class Basis:
             **{name: getattr(settings, name) for name in same} | more,
         )
 
+    @classmethod
+    def of_model(cls, checkpoint: Checkpoint, settings: Settings, **more: Any) -> "Basis":
+        """As `of`, with what only the loaded model can say about itself."""
+        facts = {
+            "trained_grid": getattr(checkpoint.config, "trained_grid", None),
+            "fallback_pooling": readout_for(checkpoint).guessed_pooling,
+        }
+        return cls.of(checkpoint.name, checkpoint.dtype, settings, **facts | more)
+
+    def on_text(self, text: Encoded) -> "Basis":
+        """With the prompt, the cut and the padding that this text ended up with. Token ids may bring their own."""
+        pad_to = len(text) if text.unpadded_length < len(text) else self.pad_to
+        return replace(self, prompt=text.prefix, cut_tokens=text.truncated, pad_to=pad_to)
+
+    @property
+    def most_tokens(self) -> int | None:
+        return named_length(self.truncate)
+
+    @property
+    def guessed_pooling(self) -> str | None:
+        """The pooling that the numbers rest on, where it is our guess and not the model's own."""
+        return self.fallback_pooling if self.of_embeddings or (self.metric and self.metric.reads_embedding) else None
+
+    def scale_name(self, language: str = "en") -> str:
+        """Such as "raw logit", or blank where the result shows no head's score."""
+        return scale_name(self.scale, language) if self.scale else ""
+
     def counting(self, measured: int = 0, cut: int = 0, too_long: Iterable[int] = ()) -> "Basis":
         """With further rows of the table accounted for. `too_long` has their numbers."""
         rows = [*self.too_long_rows, *too_long]
@@ -107,7 +141,8 @@ class Basis:
     def to_json(self) -> dict[str, Any]:
         lists = {name: list(value) for name, value in vars(self).items() if isinstance(value, tuple)}
         described = {"interventions": self.interventions.to_json(), "metric": self.metric and self.metric.describe()}
-        return vars(self) | lists | described
+        stated = {name: value for name, value in vars(self).items() if name != "fallback_pooling"}
+        return stated | lists | described | {"guessed_pooling": self.guessed_pooling}
 
     def describe(self, language: str = "en") -> str:
         """One line: "Computed on" the input, the model, and each setting that is in force."""
@@ -128,8 +163,11 @@ class Basis:
             self.data and say("basis.queries" if self.documents else "basis.rows", language, **vars(self)),
             fact("sliced_by" if self.slice is None else "slice", self.by if self.slice is None else self.slice or "–"),
             self.model if self.dtype == "float32" else f"{self.model} ({self.dtype})",
+            fact("stretched", self.trained_grid and " × ".join(map(str, self.trained_grid))),
+            fact("guessed_pooling", self.guessed_pooling and say(f"pooling.{self.guessed_pooling}", language)),
             fact("against", self.against),
             self.reranker and say("basis.reranker", language, model=self.reranker, count=self.rerank),
+            fact("reranker_scale" if self.reranker else "scale", self.scale_name(language)),
             fact("changes", listed(map(shortened, self.changes))),
             fact("seed", None if self.seed is None else str(self.seed)),
             fact("mask", f"{mask_name} {reach}".strip()),
@@ -141,6 +179,7 @@ class Basis:
             fact("passage_prompt", self.passage_prompt),
             fact("padded" if self.mask_padding else "padded_unmasked", self.pad_to),
             fact("dropout_seed", None if self.dropout_seed is None else str(self.dropout_seed)),
+            fact("most_tokens", self.most_tokens),
             fact("cut_tokens", self.cut_tokens),
             *(fact(name, say(f"{name}.{value}", language)) for name, value in self.method.items()),
             fact("metric", self.metric and self.metric.describe(language)),
@@ -152,13 +191,15 @@ class Basis:
         partial = "basis.partial.rows" if 0 < self.measured < self.rows and not self.halves else "basis.partial"
         rows = ", ".join(map(str, self.too_long_rows)) + (", …" if self.too_long > LISTED else "")
         counted = ("unlabelled", "skipped_by_label", "with_none", "unjudged", "absent", "empty", "cut", "too_long")
+        keys = {name: f"basis.{name}" for name in counted} | ({"cut": "basis.cut.as_asked"} if self.most_tokens else {})
         sentences = [
             not self.complete and say(partial, language, measured=self.measured, rows=self.rows),
             self.label_reading(language),
-            *(say(f"basis.{name}", language, count=n, rows=rows) for name in counted if (n := getattr(self, name))),
+            *(say(key, language, count=n, rows=rows) for name, key in keys.items() if (n := getattr(self, name))),
             *(say(f"basis.{name}", language, count=count) for name, count in self.counts.items() if count),
             self.unread_columns and say("basis.unread_columns", language, names=listed(self.unread_columns)),
             self.unread_files and say("basis.unread_files", language, names=listed(self.unread_files)),
+            self.guessed_pooling and say("basis.guessed_pooling.caveat", language, model=self.model),
             self.halves and say("basis.halves", language),
         ]
         return [each for each in sentences if each]

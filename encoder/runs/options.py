@@ -6,15 +6,16 @@ from numbers import Integral
 from os import PathLike
 from typing import Any
 
-from numpy import ndarray
+from numpy import bool_, ndarray
 from PIL.Image import Image
 from torch import Tensor
 
-from encoder.errors import one_of, quote, refuse
+from encoder.errors import one_of, quote, refuse, true_or_false
 from encoder.inputs.picture import Picture
 from encoder.runs.interventions import Intervention, Interventions, KnockOut
 
 NO_INTERVENTIONS = Interventions()
+FEWEST_KEPT = 2  # tokens. In Python 1 equals True and 0 equals False, so neither could be told from the switch
 AnyPicture = PathLike[str] | Image | Picture
 TextOrIds = str | Sequence[int] | ndarray | Tensor | AnyPicture
 
@@ -39,11 +40,22 @@ class Options:
     pad_to: int | None = field(default=None, metadata=described(int, "append padding, up to this many tokens"))
     mask_padding: bool = field(default=True, metadata=described(bool, "keep attention and pooling off the padding"))
     dropout_seed: int | None = field(default=None, metadata=described(int, "switch dropout on, with this seed"))
-    truncate: bool = field(default=False, metadata=described(bool, "cut a text that is too long for the model"))
+    truncate: bool | int = field(
+        default=False, metadata=described(bool | int, "cut a text to what the model takes, or to this many tokens")
+    )
     prompt: str | None = field(
         default=None, metadata=described(str, "the name of one of the model's prompts, or a prefix for the text")
     )
     prompts: tuple[str, ...] = field(default=(), metadata=described(list, "texts to compare a picture with"))
+
+    @staticmethod
+    def checked_truncate(value: object) -> bool | int:
+        """True, False, or the most tokens to keep."""
+        if isinstance(value, bool | bool_):
+            return bool(value)
+        if not isinstance(value, Integral) or int(value) < FEWEST_KEPT:
+            raise refuse("truncate", value=quote(value), fewest=FEWEST_KEPT)
+        return int(value)
 
 
 OPTION_NAMES = tuple(each.name for each in fields(Options))
@@ -61,8 +73,14 @@ class Settings(Options):
         if not all(isinstance(each, str) for each in prompts):
             raise refuse("not_list", value=quote(self.prompts))
         object.__setattr__(self, "prompts", tuple(dict.fromkeys(prompts)))
+        object.__setattr__(self, "truncate", self.checked_truncate(self.truncate))
+        object.__setattr__(self, "mask_padding", true_or_false("mask_padding", self.mask_padding))
         if isinstance(self.text, list | tuple | range | ndarray | Tensor):
             object.__setattr__(self, "text", token_ids(self.text))
+
+    @property
+    def most_tokens(self) -> int | None:
+        return named_length(self.truncate)
 
     @classmethod
     def of(
@@ -83,6 +101,11 @@ class Settings(Options):
         heads = [KnockOut("head", layer, head) for layer, head in pairs]
         given: Any = text  # `__post_init__` makes a tuple of any ids
         return cls(given, interventions=Interventions([*Interventions(interventions or ()), *heads]), **options)
+
+
+def named_length(truncate: bool | int) -> int | None:
+    """The most tokens to keep, or None where `truncate` is only a switch."""
+    return None if isinstance(truncate, bool) else truncate
 
 
 def token_ids(given: object) -> tuple[int, ...]:

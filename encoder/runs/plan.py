@@ -10,7 +10,7 @@ from torch import Tensor
 
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.errors import InputError, quote, refuse, whole_number
+from encoder.errors import InputError, refuse, whole_number
 from encoder.limits import MAX_SEED, MB
 from encoder.model.fast.frozen import Edits
 from encoder.model.hooks import Listener, NamedValue
@@ -45,8 +45,7 @@ class Plan:
     @property
     def basis(self) -> Basis:
         hooks = (*(self.hook_patterns or ()), *(["listen"] if self.listeners else []))
-        facts = {"layers": self.layers, "hooks": hooks, "prompt": self.text.prefix, "cut_tokens": self.text.truncated}
-        return Basis.of(self.checkpoint.name, self.checkpoint.dtype, self.settings, **facts)
+        return Basis.of_model(self.checkpoint, self.settings, layers=self.layers, hooks=hooks).on_text(self.text)
 
     @cached_property
     def readout(self) -> Readout:
@@ -122,7 +121,8 @@ class Plan:
         """With these keywords of `run` changed; `knock_out` adds to the interventions. Only a new text is tokenised."""
         settings = Settings.of(**vars(self.settings) | options)
         same_text = all(getattr(settings, name) == getattr(self.settings, name) for name in TOKENISED)
-        tokenised = self.text.without_padding() if same_text else None
+        is_ids = isinstance(settings.text, tuple)  # which may bring padding of their own
+        tokenised = self.text.without_padding() if same_text and not is_ids else None
         plan = make_plan(self.checkpoint, settings, self.hook_patterns, tokenised)
         return replace(plan, listeners=self.listeners, weights=self.weights)
 
@@ -175,9 +175,6 @@ def make_plan(
     checkpoint: Checkpoint, settings: Settings, hooks: Hooks | None = None, tokenised: Encoded | None = None
 ) -> Plan:
     config = checkpoint.config
-    for name in ("mask_padding", "truncate"):
-        if isinstance(value := getattr(settings, name), str):  # "false" would count as true
-            raise refuse("choice", name=name, value=quote(value), choices="True, False")
     if isinstance(settings.mask, str) and settings.mask == "full" and getattr(config, "causal", False):
         settings = replace(settings, mask="causal")
     reader = reader_for(checkpoint)

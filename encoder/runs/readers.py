@@ -99,27 +99,29 @@ class TextReader(Reader):
         checkpoint = self.checkpoint
         if isinstance(settings.text, PICTURES) or isinstance(settings.pair, PICTURES):
             raise refuse("takes_text", model=checkpoint.name)
-        prefix = ""
+        prefix, padding = "", 0
         if isinstance(settings.text, tuple):
-            if settings.prompt:
-                raise refuse("ids_with_prompt")
-            split = self._split_ids(settings.text, settings.pair)
+            split = self._split_ids(settings)
+            padding = len(settings.text) - len(split)
         else:
             prefix = checkpoint.sentences.prefix(settings.prompt)
             split = self._split_text(settings.text, settings.pair, prefix)
         limit = checkpoint.max_tokens
         if settings.truncate:
-            is_question = readout_for(checkpoint).needs_passage
-            split = checkpoint.tokenizer.truncate(split, checkpoint.cut_tokens, only_second=is_question)
-        if len(split) > limit:
+            most = min(settings.most_tokens or checkpoint.cut_tokens, limit)
+            split = checkpoint.tokenizer.truncate(split, most, only_second=readout_for(checkpoint).needs_passage)
+            if settings.most_tokens and len(split) > settings.most_tokens:
+                raise refuse("truncate_room", count=settings.most_tokens)
+            padding = max(0, min(padding, most - len(split)))  # the padding goes before any of the text does
+        if (count := len(split) + padding) > limit:
             key = "tokens_here" if limit == checkpoint.limits.tokens < checkpoint.config.max_tokens else "tokens"
-            raise refuse(key, count=len(split), model=checkpoint.name, limit=limit)
+            raise refuse(key, count=count, model=checkpoint.name, limit=limit)
         if max(split.ids) >= checkpoint.config.vocab_size:
             raise refuse("vocabulary", id=max(split.ids), size=checkpoint.config.vocab_size)
-        text = replace(checkpoint.tokenizer.describe(split), prefix=prefix)
+        text = replace(checkpoint.tokenizer.describe(split), prefix=prefix, most_tokens=settings.most_tokens)
         if getattr(checkpoint.config, "fixed_length", False):  # it was trained to read its padding
             return checkpoint.tokenizer.pad(text, checkpoint.config.max_tokens, role="special")
-        return text
+        return checkpoint.tokenizer.pad(text, count) if padding else text
 
     def _split_text(self, text: str, pair: str | None, prefix: str) -> Split:
         limit = self.checkpoint.limits.characters
@@ -133,9 +135,12 @@ class TextReader(Reader):
             raise refuse("empty")
         return split
 
-    def _split_ids(self, ids: tuple[int, ...], pair: str | None) -> Split:
-        checkpoint = self.checkpoint
-        if pair is not None:
+    def _split_ids(self, settings: Settings) -> Split:
+        """The pieces of the ids, without the padding at their end."""
+        checkpoint, ids = self.checkpoint, settings.text
+        if settings.prompt:
+            raise refuse("ids_with_prompt")
+        if settings.pair is not None:
             raise refuse("ids_with_pair")
         if not ids:
             raise refuse("empty")
@@ -144,7 +149,10 @@ class TextReader(Reader):
         for id_ in (min(ids), max(ids)):
             if not 0 <= id_ < checkpoint.config.vocab_size:
                 raise refuse("token_id", id=quote(id_), last=checkpoint.config.vocab_size - 1)
-        return checkpoint.tokenizer.split_ids(ids)
+        before, after = checkpoint.tokenizer.padding_of(ids)
+        if before and settings.mask_padding:
+            raise refuse("left_padding", count=before)
+        return checkpoint.tokenizer.split_ids(ids[: len(ids) - after])
 
     def dataset(
         self, data: Any, columns: Columns, sheet: Column | None, encoding: str | None, others: list[Column]
@@ -219,6 +227,8 @@ class PictureReader(Reader):
     def read(self, settings: Settings) -> Encoded:
         if settings.prompt:
             raise refuse("prompt_for_picture")
+        if settings.most_tokens:
+            raise refuse("not_for_pictures", name="truncate")
         picture = self._picture(settings.text)
         rows, columns = picture.grid
         if (count := picture.leading + rows * columns) > (limit := self.checkpoint.limits.patches):

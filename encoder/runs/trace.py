@@ -48,6 +48,7 @@ class Trace:
     stored_axes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of a file's values
     stored_scale: float | None = None  # what a file's q · k was divided by, if not by √d_head
     stored_heads: int = 0
+    stored_trained_grid: tuple[int, int] | None = None  # from which a file's picture had its positions stretched
 
     @property
     def tokens(self) -> list[str]:
@@ -69,7 +70,7 @@ class Trace:
 
     @property
     def truncated(self) -> int:
-        """How many tokens `truncate=True` cut off."""
+        """How many tokens `truncate` cut off."""
         return self.text.truncated
 
     @property
@@ -97,8 +98,8 @@ class Trace:
     def basis(self) -> Basis:
         if self.plan_if_any:
             return self.plan.basis
-        facts = {"layers": self.layers, "hooks": tuple(self.replaced), "cut_tokens": self.truncated}
-        return Basis.of(self.model_name, self.output.dtype, self.settings, prompt=self.text.prefix, **facts)
+        facts = {"layers": self.layers, "hooks": tuple(self.replaced), "trained_grid": self.stored_trained_grid}
+        return Basis.of(self.model_name, self.output.dtype, self.settings, **facts).on_text(self.text)
 
     @property
     def nbytes(self) -> int:
@@ -319,6 +320,7 @@ class Trace:
                 "probabilities": list(each.probabilities),
                 "scores": list(each.scores),
             }
+            | ({"scale": each.scale} if each.scale else {})
             for each in self.predictions()
         ]
         return {

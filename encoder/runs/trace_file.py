@@ -22,7 +22,7 @@ from encoder.storage import FileDestination, FilePath, check_version
 from encoder.tasks.readouts import Prediction
 
 FORMAT = "encoder-explorer-trace"
-VERSION = 4
+VERSION = 5
 
 
 def save_trace(trace: Trace, path: FilePath | BinaryIO) -> None:
@@ -78,6 +78,7 @@ def trace_bytes(trace: Trace) -> bytes:
         "axes": {name: trace.axes(name) for name in standard | further if name != "logits"},
         "replaced": list(trace.replaced),
         "score_scale": trace.score_scale,
+        "trained_grid": trace.basis.trained_grid,
     }
     # Copies, since safetensors refuses views and tensors that share memory.
     copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
@@ -114,6 +115,7 @@ def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
     trace = Trace(header["model"], settings, text, attention, hidden, output, tuple(header["windows"]), kept=tensors)
     trace.stored_heads = header["heads"]
     trace.stored_scale = header["score_scale"]
+    trace.stored_trained_grid = with_tuples(header)["trained_grid"]
     trace.replaced = {name: trace[name] for name in header["replaced"]}
     trace.stored_axes = {name: tuple(header["axes"][name]) for name in trace.names}
     trace.kept_predictions[USUAL_TOP] = [Prediction(**with_tuples(each)) for each in header["predictions"]]
@@ -168,4 +170,10 @@ def from_version_3(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[s
     return header | {"picture": None}
 
 
-MIGRATIONS = [from_version_1, from_version_2, from_version_3]  # each brings a header to the next version
+def from_version_4(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """Version 4 kept its two switches as they were given, and any value that counts as true meant True."""
+    switches = {name: bool(header["request"][name]) for name in ("truncate", "mask_padding")}
+    return header | {"request": header["request"] | switches, "trained_grid": None}
+
+
+MIGRATIONS = [from_version_1, from_version_2, from_version_3, from_version_4]  # each leads to the next version

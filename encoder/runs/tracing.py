@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from encoder.errors import true_or_false
 from encoder.model.hooks import NamedValue, current_listeners, expand
 from encoder.progress import Progress, Steps
 from encoder.runs.batch import Batch, batches_by_length
@@ -31,6 +32,7 @@ def run_plans(
     A plan takes from the `known` traces as many of its lowest layers as one of them computed in the same way.
     Without `attention`, a trace keeps none, and computes any that is read.
     """
+    attention = true_or_false("attention", attention)
     patterns, plans, known = as_list(capture), with_listeners(plans), list(known)
     plans = [replace(plan, weights=None) if plan.checkpoint.watch.is_on else plan for plan in plans]  # run on today's
     known = [trace for trace in known if trace.plan_if_any and trace.plan.has_its_weights()]

@@ -111,6 +111,7 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     pair: str = ""
     mask: Name = "full"
     prompt: Name | None = None
+    truncate: Annotated[bool | int, BeforeValidator(Options.checked_truncate)] = False
     interventions: Annotated[Interventions, PlainValidator(Interventions), PlainSerializer(Interventions.to_json)] = (
         Interventions()
     )

@@ -28,6 +28,8 @@ class Subject(Protocol):
 class Metric:
     """Subclass this and write `__call__`, or pass a plain function of the output wherever a metric is taken."""
 
+    reads_embedding = False  # if so, a result's basis says when the pooling is a guess
+
     def __call__(self, output: BatchOutput) -> Tensor:
         """[row]. For gradient methods, it must be differentiable."""
         raise NotImplementedError
@@ -182,6 +184,7 @@ class Similarity(Metric):
     With a position, that token's final state is used. `prompt` is for `text`, which otherwise takes the run's.
     """
 
+    reads_embedding = True
     text: Any  # or a picture, for a picture model
     _: KW_ONLY
     position: int | None = None

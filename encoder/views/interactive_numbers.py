@@ -79,11 +79,9 @@ def answer(trace: Trace, prediction: Prediction, language: str) -> Spec:
     if prediction.position is not None and len(trace.predictions()) > 1:
         title = say("view.predictions", language, token=trace.tokens[prediction.position], position=prediction.position)
         hint = say("view.other_tags" if is_tagged(trace) else "view.other_masks", language)
-    is_unnamed = prediction.is_score and prediction.labels == ("LABEL_0",)
-    labels = [say("metric.score", language)] if is_unnamed else prediction.labels
     guesses = [
         {"label": label, "value": f"{value:.3f}", "share": 0 if prediction.is_score else round(value, 3)}
-        for label, value in zip(labels, prediction.values, strict=True)
+        for label, value in zip(prediction.shown_labels(language), prediction.values, strict=True)
     ]
     return {"position": prediction.position, "title": title, "hint": hint, "guesses": guesses}
 

@@ -40,7 +40,7 @@ def test_ids_run_as_their_text_does(model, form):
 
 
 def test_ids_are_used_as_they_are(tiny, tokenizer):
-    pair = tokenizer("the cat", "sat", padding="max_length", max_length=8)
+    pair = tokenizer("the cat", "sat")
     for ids, segments in [(pair.input_ids, pair.token_type_ids), (pair.input_ids[1:3], [0, 0])]:
         trace = tiny().ours.run(ids)
         assert (trace.ids, [token.segment for token in trace.text.tokens]) == (ids, segments)
@@ -69,7 +69,7 @@ def test_a_target_is_spelt_for_its_place_among_ids(tiny, family):
         ([7] * 100_001, {"truncate": True}, "tokens_here"),
         (LONG, {}, "tokens"),
         ("a " * 50_001, {"truncate": True}, "characters"),
-        ("a", {"truncate": "false"}, "choice"),
+        ("a", {"truncate": "false"}, "truncate"),
     ],
     ids=lambda value: str(value)[:20],
 )

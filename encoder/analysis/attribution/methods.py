@@ -88,7 +88,9 @@ def explanation_steps(
     settings = {"method": method}
 
     def explanation(scores: Tensor, explained: Metric | None, gradients: Gradients | None = None) -> Explanation:
-        return Explanation(scores, run.text, gradients, basis=replace(run.basis, metric=explained, method=settings))
+        pools = isinstance(metric, Metric) and metric.reads_embedding  # a method that follows attention names no metric
+        basis = replace(run.basis, metric=explained, method=settings, of_embeddings=pools)
+        return Explanation(scores, run.text, gradients, basis=basis)
 
     if method in RULES:
         unknown = torch.zeros(len(run.text))

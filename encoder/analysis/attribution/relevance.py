@@ -10,7 +10,7 @@ from torch import Tensor
 from encoder.analysis.attribution.gamma import gamma_edits
 from encoder.analysis.attribution.refusals import check_has_gradient, explained_metric
 from encoder.analysis.attribution.rules import RulesAfterTheEncoder, rule_edits
-from encoder.errors import one_of
+from encoder.errors import one_of, true_or_false
 from encoder.progress import Progress, Steps, finish
 from encoder.runs.batch import Batch
 from encoder.runs.edits import Edit, Priority
@@ -45,7 +45,7 @@ class Relevance:
 
     def strongest_neurons(self, count: int = 5, against: bool = False) -> list[Neuron]:
         """Those that argue most for the metric, or most against it."""
-        sizes = (-self.neurons if against else self.neurons).flatten()
+        sizes = (-self.neurons if true_or_false("against", against) else self.neurons).flatten()
         best = sizes.topk(min(count, len(sizes)))
         places = [divmod(index, self.neurons.size(1)) for index in best.indices[best.values > 0].tolist()]
         return [

@@ -96,7 +96,7 @@ def with_baseline_steps(
         if its_scoring.name != scoring.name:
             raise refuse("other_task", model=other.checkpoint.name)
         its_own = labelled if its_scoring.labels == scoring.labels else relabelled(labelled, its_scoring)
-        for step in evaluation_steps(other, its_scoring.suited_to(its_own), its_own):
+        for step in evaluation_steps(other.for_scoring(its_scoring), its_scoring.suited_to(its_own), its_own):
             if step.done < step.total:
                 yield in_stage(step, 1, stages, count, result)
         result = replace(result, baseline=step.result)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from encoder.analysis.datasets.class_prompts import prompts_for
 from encoder.checkpoints.checkpoint import Checkpoint
@@ -20,9 +20,9 @@ from encoder.runs.options import Settings
 from encoder.runs.plan import Plan, make_plan
 from encoder.runs.readers import reader_for
 from encoder.tasks.readouts import readout_for
-from encoder.tasks.scoring import Scoring
+from encoder.tasks.scoring import OfNumbers, Scoring, SimilarityOfPairs
 
-TOO_LONG = ("tokens", "tokens_here", "characters", "trace_size")
+TOO_LONG = ("tokens", "tokens_here", "characters", "trace_size", "truncate_room")
 
 
 class TooLong(Exception):
@@ -37,7 +37,8 @@ class Setup:
     batch_tokens: int | None = None
     listeners: tuple[Listener, ...] = field(default_factory=current_listeners)
     keeps_layers: bool = False  # a pass keeps its attention, or all that a gradient needs, so a document is too long
-    wants_truncation: bool | None = None  # None leaves it to the study
+    wants_truncation: bool | int | None = None  # None leaves it to the study
+    reads: Literal["embeddings", "scores"] | None = None  # what the study's numbers are made of, for its basis
     labels: Given | None = None  # from the table's values to the model's labels
     sheet: Column | None = None
     encoding: str | None = None
@@ -84,7 +85,8 @@ class Setup:
             if error.key in TOO_LONG:
                 raise TooLong from None
             raise refuse("in_row", row=row, cause=error) from None
-        if self.checkpoint.sentences.is_cut and len(plan.text) > self.checkpoint.cut_tokens:
+        is_cut = self.checkpoint.sentences.is_cut and not self.settings.truncate
+        if is_cut and len(plan.text) > self.checkpoint.cut_tokens:
             raise TooLong  # its own library would read only the start of it
         return replace(plan, listeners=self.listeners)
 
@@ -110,6 +112,13 @@ class Setup:
             raise refuse("tags_truncated")
         truncate = not of_words if self.wants_truncation is None else self.wants_truncation
         return replace(self, settings=replace(self.settings, truncate=truncate))
+
+    def for_scoring(self, scoring: Scoring) -> "Setup":
+        """As `for_labels`, and its basis then says what any numbers that are scored are made of."""
+        setup = self.for_labels(scoring.labels_words)
+        if isinstance(scoring, SimilarityOfPairs):
+            return replace(setup, reads="embeddings")
+        return replace(setup, reads="scores" if isinstance(scoring, OfNumbers) else None)
 
     def dataset(
         self, data: Any, text: Column | None, pair: Column | None, label: Column | None, by: Column | None = None
@@ -139,7 +148,7 @@ class Setup:
         setup = self.for_classes(dataset)
         scoring = setup.scoring(dataset)
         labelled = scoring.labelled(dataset, checked(setup.labels))
-        return setup.for_labels(scoring.labels_words), scoring.suited_to(labelled), labelled
+        return setup.for_scoring(scoring), scoring.suited_to(labelled), labelled
 
     def scored_if_labelled(self, dataset: Dataset) -> tuple["Setup", Scoring, Labelled]:
         """As `scored`, for a study that can do without labels."""
@@ -148,7 +157,7 @@ class Setup:
             return self.scored(dataset)
         scoring.check_columns(dataset)
         examples = list(map(scoring.with_stand_in, dataset.examples))
-        return self.for_labels(scoring.labels_words), scoring, Labelled(dataset, examples, has_labels=False)
+        return self.for_scoring(scoring), scoring, Labelled(dataset, examples, has_labels=False)
 
     def basis(self, **facts: Any) -> Basis:
         """Of a study of a table that has not measured a row yet."""
@@ -157,8 +166,10 @@ class Setup:
             "layers": self.layers,
             "hooks": hooks,
             "prompt": self.checkpoint.sentences.prefix(self.settings.prompt),
+            "of_embeddings": self.reads == "embeddings",
+            "scale": readout_for(self.checkpoint).scale if self.reads == "scores" else None,
         }
-        return Basis.of(self.checkpoint.name, self.checkpoint.dtype, self.settings, encoding=self.encoding, **facts)
+        return Basis.of_model(self.checkpoint, self.settings, encoding=self.encoding, **facts)
 
     def basis_on(self, labelled: Labelled) -> Basis:
         dataset, reading = labelled.dataset, labelled.reading

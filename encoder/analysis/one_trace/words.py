@@ -8,7 +8,7 @@ from torch import Tensor
 
 from encoder.analysis.attribution.flow import value_weighted
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.errors import refuse, whole_number
+from encoder.errors import refuse, true_or_false, whole_number
 from encoder.runs.trace import Trace
 
 
@@ -38,7 +38,7 @@ class Units:
 
 
 def units(text: Encoded, words: bool = False, special: bool = True) -> Units:
-    groups = text.groups(words, special)
+    groups = text.groups(true_or_false("words", words), true_or_false("special", special))
     firsts = [text.tokens[group[0]] for group in groups]
     return Units([text.words[token.word] if words else token.label for token in firsts], groups)
 
@@ -56,6 +56,7 @@ def layer_maps(trace: Trace, layer: int, shown: Units, weighted: bool) -> tuple[
     allowed = trace.layer_mask(layer)
     if not shown.members:
         raise refuse("only_special")
+    weighted = true_or_false("weighted", weighted)
     weights = shown.merge(value_weighted(trace, layer) if weighted else trace.attention[layer].float())
     if allowed.all():
         return weights, None

@@ -57,7 +57,8 @@ def matching_steps(first: Trace, second: Trace, *, batch_tokens: int | None = No
     with computing():
         cosine = float(first.batch_output.similarity(second.batch_output.embedding()))
     counts = len(first.text), len(second.text)
-    basis = replace(first.basis, pair=second.basis.text, cut_tokens=first.truncated + second.truncated)
+    cut = first.truncated + second.truncated
+    basis = replace(first.basis, pair=second.basis.text, cut_tokens=cut, of_embeddings=True)
     scores = torch.zeros(counts, device=first.output.device)
     result = Matching(scores, cosine, first.tokens, second.tokens, similarity, basis=basis)
     parts: list[list[Tensor]] = [[], []]

@@ -30,7 +30,7 @@ class Ranking(Result):
     def of_embeddings(cls, passages: list[str], by_depth: Tensor, query: Plan, plans: list[Plan]) -> "Ranking":
         """There is a plan for each passage."""
         cut = sum(plan.text.truncated for plan in (query, *plans))
-        basis = replace(query.basis, passage_prompt=plans[0].text.prefix, cut_tokens=cut)
+        basis = replace(query.basis, passage_prompt=plans[0].text.prefix, cut_tokens=cut, of_embeddings=True)
         return cls(passages, by_depth, query.checkpoint.sentences.similarity, basis=basis)
 
     @classmethod
@@ -40,7 +40,8 @@ class Ranking(Result):
         """Each plan has the query, and then one passage."""
         cut = sum(plan.text.truncated for plan in pairs)
         measured = None if metric is None else as_metric(metric)
-        basis = replace(pairs[0].basis, pair=None, cut_tokens=cut, metric=measured)
+        scale = pairs[0].readout.scale if metric is None else None
+        basis = replace(pairs[0].basis, pair=None, cut_tokens=cut, metric=measured, scale=scale)
         return cls(passages, by_depth, None, basis=basis)
 
     @property

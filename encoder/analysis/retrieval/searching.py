@@ -19,6 +19,7 @@ from encoder.runs.basis import Basis
 from encoder.runs.forward import computing, forward
 from encoder.runs.plan import Plan
 from encoder.tasks.output import BatchOutput
+from encoder.tasks.readouts import RAW
 from encoder.tasks.scoring import Item
 
 RERANKED = 30
@@ -33,7 +34,7 @@ class Embedder:
 
     @classmethod
     def of(cls, setup: Setup, passage_prompt: str | None = None) -> "Embedder":
-        setup = setup.for_labels(of_words=False)
+        setup = replace(setup.for_labels(of_words=False), reads="embeddings")
         usual = setup.checkpoint.sentences.ranking_prompts
         given = setup.settings.prompt, passage_prompt
         prompts = [own if each is None else each for each, own in zip(given, usual, strict=True)]
@@ -118,7 +119,8 @@ def rerank_steps(reranker: Setup, count: int, first: Retrieval, collection: Coll
     """Each query's first `count` documents are put in the reranker's order, and the rest stay below them."""
     texts = {each.label: each.text for each in collection.documents}
     reranked: list[Query] = []
-    result = Retrieval([], basis=replace(first.basis, measured=0, reranker=reranker.checkpoint.name, rerank=count))
+    basis = replace(first.basis, measured=0, reranker=reranker.checkpoint.name, rerank=count, scale=RAW)
+    result = Retrieval([], basis=basis)
     for query in shuffled(first.queries):
         pairs = [Example(query.row, query.text, texts[id_]) for id_ in query.ranking[:count]]
         scores: dict[int, float] = {}

@@ -12,7 +12,21 @@ INCOMPLETE = "\ufffd"  # what a decoder writes for some of a character's bytes
 MOST_BYTES = 4  # in one character
 
 
-def find_sentences(ids: Sequence[int], example: Split, pad_id: int | None) -> list[Piece]:
+def find_padding(ids: Sequence[int], example: Split, pad_id: int) -> tuple[int, int]:
+    """How many ids are padding, before the text and after it. `example` shows what is added around one sentence."""
+    others = [at for at, id_ in enumerate(ids) if id_ != pad_id]
+    if not others:
+        return 0, 0
+    added = [piece.id if piece.sentence is None else None for piece in example.pieces] or [None]
+    first, last = others[0], others[-1]
+    if added[-1] == pad_id:  # CLIP pads with its end token, of which the first belongs to the text
+        last = min(last + 1, len(ids) - 1)
+    # Ids such as `range(10)` may begin with the padding's by chance, so what follows must be a tokenizer's text.
+    is_tokenised = ids[last] == added[-1] if added[0] is None else ids[first] == added[0]
+    return first if is_tokenised else 0, len(ids) - 1 - last
+
+
+def find_sentences(ids: Sequence[int], example: Split) -> list[Piece]:
     """Gives each id its sentence and segment, by looking for the tokens that were added around an example pair."""
     first, second = example.positions_in(0), example.positions_in(1)
     if not first or not second:
@@ -30,17 +44,14 @@ def find_sentences(ids: Sequence[int], example: Split, pad_id: int | None) -> li
 
     opening = found(opening, 0, len(opening))
     start, end = len(opening), len(ids)
-    while end > start and ids[end - 1] == pad_id:
-        end -= 1
-    padding = [Piece(id_, "") for id_ in ids[end:]]
     closing = found(closing, max(start, end - len(closing)), end)
     end -= len(closing)
     for at in range(start, end - len(between) + 1):
         if found(between, at, at + len(between)):
             pair = [*sentence(0, start, at), *between, *sentence(1, at + len(between), end)]
-            return [*opening, *pair, *closing, *padding]
+            return [*opening, *pair, *closing]
     closing = [Piece(piece.id, piece.name) for piece in closing]  # after one sentence, these are in segment 0
-    return [*opening, *sentence(0, start, end), *closing, *padding]
+    return [*opening, *sentence(0, start, end), *closing]
 
 
 def spell(backend: tokenizers.Tokenizer, ids: Sequence[int], whole: Collection[int]) -> tuple[str, list[Piece]]:

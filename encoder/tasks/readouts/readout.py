@@ -7,6 +7,7 @@ from numbers import Integral
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.data.label_rules import find_label
@@ -14,6 +15,12 @@ from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.network import Head
 from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, pool
 from encoder.tasks.scoring import Scoring, SimilarityOfPairs
+
+RAW = "logit"  # the scale of a score that has been through no activation
+
+
+def scale_name(scale: str, language: str = "en") -> str:
+    return say("score_scale.raw", language) if scale == RAW else say("score_scale.activated", language, name=scale)
 
 
 @dataclass(frozen=True)
@@ -25,11 +32,19 @@ class Prediction:
     scores: tuple[float, ...] = ()  # the raw logits
     is_score: bool = False  # the head was trained to give a score, so that is the answer
     span: tuple[int, int] | None = None  # the first and last token of the best answer to a question
+    scale: str | None = None  # of `values`, where they are a score: "logit", or an activation such as "sigmoid"
 
     @property
     def values(self) -> tuple[float, ...]:
         """The numbers to show beside the labels."""
         return self.scores if self.is_score else self.probabilities
+
+    def shown_labels(self, language: str = "en") -> list[str]:
+        """The labels as a reader sees them. A score is named with its scale."""
+        if not self.scale:
+            return list(self.labels)
+        names = [say("metric.score", language)] if self.labels == ("LABEL_0",) else self.labels
+        return [say("score_scale.named", language, name=name, scale=scale_name(self.scale, language)) for name in names]
 
     def first(self, count: int) -> "Prediction":
         """With only its likeliest labels."""
@@ -43,6 +58,7 @@ class Prediction:
 
     def describe(self, tokens: list[str]) -> str:
         guesses = ", ".join(f"{label} {value:.3f}" for label, value in zip(self.labels, self.values, strict=True))
+        guesses += f" ({scale_name(self.scale)})" if self.scale else ""
         return f"→ {guesses}" if self.position is None else f"{tokens[self.position]} → {guesses}"
 
 
@@ -101,6 +117,11 @@ class Readout:
         return self.checkpoint.pooling or "mean"
 
     @property
+    def guessed_pooling(self) -> str | None:
+        """The pooling, if it is our guess because the checkpoint names none."""
+        return self.pooling if self.checkpoint.pooling is None else None
+
+    @property
     def embeds_sentences(self) -> bool:
         """Whether its answer is an embedding, pooled as its checkpoint says."""
         return self.checkpoint.pooling is not None and not (self.reads_whole_text or self.reads_pictures)
@@ -129,9 +150,12 @@ class Readout:
         return self.checkpoint.sentences.similarity in ("cosine", "dot")
 
     def check_lengths(self, texts: Sequence[Encoded]) -> None:
-        """A score from tokens that the model's own library would cut off is one that its users never see."""
+        """A score from tokens that the model's own library would cut off is one that its users never see.
+
+        A user who names a length with `truncate` has chosen it, as they would with the library's `max_seq_length`.
+        """
         limit = self.checkpoint.cut_tokens
-        too_long = [text.unpadded_length for text in texts if len(text) > limit]
+        too_long = [text.unpadded_length for text in texts if len(text) > limit and text.most_tokens is None]
         if self.checkpoint.sentences.is_cut and max(too_long, default=0) > limit:
             raise refuse("embedding_length", count=max(too_long), model=self.checkpoint.name, limit=limit)
 
@@ -170,6 +194,11 @@ class Readout:
         has_sigmoid = self.checkpoint.sentences.activation == "Sigmoid"
         return has_sigmoid or (self.checkpoint.task is not None and self.checkpoint.task.independent)
 
+    @property
+    def scale(self) -> str:
+        """What `activated` gives: `"logit"`, or the name of the activation, such as `"sigmoid"`."""
+        return (self.checkpoint.sentences.activation or RAW).lower()
+
     def activated(self, logits: Tensor) -> Tensor:
         """The head's output, through a `CrossEncoder`'s activation if it has one."""
         activation = self.checkpoint.sentences.activation
@@ -189,10 +218,11 @@ class Readout:
         chances = self.probabilities(logits).gather(-1, best.indices)
         rows = zip(positions, best.indices.tolist(), chances.tolist(), best.values.tolist(), strict=True)
         is_score = self.is_score and not self.checkpoint.sentences.activation
+        scale = self.scale if self.is_score or self.checkpoint.sentences.activation else None
         found = []
         for at, indices, chance, scores in rows:
             labels = tuple(self.label(index, text) for index in indices)
-            found.append(Prediction(at, labels, tuple(chance), tuple(indices), tuple(scores), is_score))
+            found.append(Prediction(at, labels, tuple(chance), tuple(indices), tuple(scores), is_score, scale=scale))
         return found
 
     # How it is judged on a dataset.

@@ -114,8 +114,7 @@ def tag(trace: Trace, prediction: Prediction) -> Node:
 
 
 def label_of(screen: Screen, prediction: Prediction, place: int = 0) -> str:
-    is_unnamed = prediction.labels == ("LABEL_0",)
-    return screen.say("metric.score") if is_unnamed and prediction.is_score else prediction.labels[place]
+    return prediction.shown_labels(screen.language)[place]
 
 
 def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:

@@ -14,8 +14,14 @@ def cut_button(screen: Screen) -> Node:
     return button(words, Set(values={"request.truncate": True}), ".primary#cut")
 
 
+def undo_button(screen: Screen) -> Node:
+    return button(screen.say("cut.undo"), Set(values={"request.truncate": False}), "#uncut")
+
+
 def offer(screen: Screen, error: InputError) -> Node | None:
-    """Beside a refusal, if cutting would answer it."""
+    """Beside a refusal, if cutting would answer it, or cutting no longer would."""
+    if error.key == "truncate_room":
+        return undo_button(screen)
     return cut_button(screen) if error.key in TOO_LONG and not screen.request.truncate else None
 
 
@@ -23,7 +29,7 @@ def note(screen: Screen, trace: Trace) -> Node | None:
     if trace.truncated:
         words = screen.say("cut.done", count=trace.truncated)
         lost = el("q#cut-text", " … ".join(filter(None, trace.text.cut_text)), dir="auto", tabindex=0)
-        return notice(words, "info", button(screen.say("cut.undo"), Set(values={"request.truncate": False})), lost)
+        return notice(words, "info", undo_button(screen), lost)
     if trace.text.unpadded_length > screen.model.cut_tokens:
         return notice(screen.say("cut.usual", count=screen.model.cut_tokens), "info", cut_button(screen))
     return None

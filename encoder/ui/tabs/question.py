@@ -31,6 +31,8 @@ def controls(screen: Screen, patching: bool = False) -> list[Node]:
     elif view.metric == "similarity":
         box = el("input#similar-to", type="text", dir="auto", on=Bind(field="view.similar_to"), value=view.similar_to)
         shown.append(field(screen.say("metric.text"), box, ".grow"))
+        if guess := screen.model.readout.guessed_pooling:
+            shown.append(el("span.muted", screen.say("basis.guessed_pooling", value=screen.say(f"pooling.{guess}"))))
     elif view.metric == "logit_difference":
         shown += [answer_control(screen, "target", "metric.choose"), answer_control(screen, "other", "metric.choose")]
     elif screen.model.task and len(screen.labels) != 1 and (view.metric or not patching):

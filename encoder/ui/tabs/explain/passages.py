@@ -119,7 +119,10 @@ def ranked(screen: Screen) -> Node | None:
     ]
     request = screen.state.request
     is_partly_applied = request.pad_to or len(request.interventions) > len(request.interventions.knock_outs)
-    words = screen.say("passages.read", measure=screen.say(f"measure.{result.similarity or 'score'}"))
+    measure = screen.say(f"measure.{result.similarity or 'score'}")
+    if scale := result.basis.scale_name(screen.language):
+        measure = screen.say("score_scale.named", name=measure, scale=scale)
+    words = screen.say("passages.read", measure=measure)
     if result.similarity and (prefix := screen.model.prompts.get("document")):
         words += " " + screen.say("passages.prefix", prefix=prefix)
     return el(
