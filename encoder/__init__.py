@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from encoder import ctrl_c  # noqa: F401  (it must come before torch)
+from encoder.model.modes import export_in_usual_modes
 
 # isort: split
 from encoder import analysis, data
@@ -119,3 +120,6 @@ def __getattr__(name: str) -> ModuleType:
     if name in ("views", "ui"):  # on first use, so that `import encoder` loads neither Plotly nor Gradio
         return import_module(f"encoder.{name}")
     raise AttributeError(f"module 'encoder' has no attribute {name!r}")
+
+
+export_in_usual_modes(globals(), ["build", "load", "load_trace", "run_plans", "save_trace", "train", "training_steps"])

@@ -36,6 +36,7 @@ from encoder.analysis.retrieval.matching import Matching, matching_steps
 from encoder.analysis.retrieval.ranking import Ranking, cosine_by_depth, score_by_depth
 from encoder.analysis.retrieval.retrieval import Document, Query
 from encoder.data.label_rules import LabelReading
+from encoder.model.modes import export_in_usual_modes
 from encoder.tasks.estimates import Estimate
 from encoder.tasks.scoring import Case
 
@@ -114,3 +115,5 @@ __all__ = [
     "token_paths",
     "top_neurons",
 ]
+
+export_in_usual_modes(globals(), __all__)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from encoder.data.spreadsheet import spreadsheet
 from encoder.errors import quote, refuse
+from encoder.model.modes import methods_in_usual_modes
 from encoder.runs.basis import Basis
 from encoder.storage import FileDestination, FilePath
 
@@ -37,6 +38,9 @@ class Attachment(Generic[Value]):
 class Result(ABC):
     basis: Basis = field(kw_only=True, repr=False, compare=False)
     table_name: ClassVar[str] = "rows"  # in the JSON
+
+    def __init_subclass__(cls) -> None:
+        methods_in_usual_modes(cls, with_properties=True)  # a result may go on computing after its study has ended
 
     @abstractmethod
     def table(self) -> Rows: ...

@@ -21,6 +21,7 @@ from encoder.errors import quote, refuse, whole_number
 from encoder.facade.datasets import COLUMNS, Chosen, can_be_scored, checkpoint_of, has_its_texts
 from encoder.facade.studies import BACKWARD, itself, study, to_the_end
 from encoder.limits import MAX_SEED
+from encoder.model.modes import methods_in_usual_modes
 from encoder.progress import Steps
 from encoder.tasks.readouts import Readout, readout_for
 from encoder.tasks.scoring import Case, OfTheWholeText, Scoring
@@ -38,6 +39,7 @@ def check_labels_whole_texts(checkpoint: Checkpoint, name: str) -> None:
         raise refuse("needs_classifier", study=name, model=checkpoint.name)
 
 
+@methods_in_usual_modes
 class OnErrors:
     """Methods of `Model`. They read a table as `evaluate` does."""
 

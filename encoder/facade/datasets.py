@@ -24,6 +24,7 @@ from encoder.data.labels import as_the_user_says, has_a_label_for_each_word
 from encoder.data.table import Column
 from encoder.errors import InputError, quote, refuse, true_or_false, whole_number
 from encoder.facade.studies import TABLE_KEYWORDS, TableShape, itself, listing, study, to_the_end
+from encoder.model.modes import methods_in_usual_modes
 from encoder.progress import OnProgress, Steps, finish
 from encoder.tasks.readouts import Readout
 
@@ -59,6 +60,7 @@ def checkpoint_of(model: "Model | None") -> Checkpoint | None:
     return model.plan(model.reader.example()).checkpoint if model else None
 
 
+@methods_in_usual_modes
 class OnDatasets:
     """The methods of `Model` that take `data`: a path, a pandas or Hugging Face table, or any iterable of mappings.
 

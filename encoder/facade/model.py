@@ -35,6 +35,7 @@ from encoder.limits import Limits
 from encoder.model.config import Config
 from encoder.model.fast.frozen import thaw
 from encoder.model.hooks import NamedValue
+from encoder.model.modes import in_usual_modes, methods_in_usual_modes
 from encoder.model.network import Network
 from encoder.progress import Steps
 from encoder.runs.edits import Hooks
@@ -63,6 +64,7 @@ def gradient_passes(size: Size) -> float:
     return BACKWARD * STEPS
 
 
+@methods_in_usual_modes
 class Model(OnErrors, OnDatasets):
     """An encoder with its tokenizer. Threads may share it.
 
@@ -181,10 +183,12 @@ class Model(OnErrors, OnDatasets):
         return dict(self._checkpoint.training)
 
     @property
+    @in_usual_modes
     def hook_names(self) -> list[str]:
         return list(self._checkpoint.named_values)
 
     @property
+    @in_usual_modes
     def named_values(self) -> dict[str, NamedValue]:
         """What each name's part declares about it, in the order computed."""
         return dict(self._checkpoint.named_values)

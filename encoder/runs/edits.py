@@ -10,6 +10,7 @@ from torch import Tensor
 
 from encoder.errors import quote, refuse
 from encoder.model.hooks import Listener, expand, listen_alone
+from encoder.model.modes import on_callers_device
 from encoder.runs.interventions import KnockOut
 
 Hook = Callable[[Tensor], Tensor | None]
@@ -96,7 +97,7 @@ def call_listener(name: str, listener: Listener, value: Tensor) -> Tensor:
 
 def call_on_copy(function: Hook, value: Tensor) -> Tensor:
     copy = value.clone()  # the function may edit in place, and an earlier name may hold the same tensor
-    with listen_alone():  # it may run a model of its own
+    with listen_alone(), on_callers_device():  # it may run a model of its own
         result = function(copy)
     return copy if result is None else result
 

@@ -1,7 +1,7 @@
 """The one call of the network. Every run and every analysis goes through `forward`."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from encoder.model.dropout import dropping
 from encoder.model.hooks import listen_alone
+from encoder.model.modes import usual_modes
 from encoder.runs.batch import Batch
 from encoder.runs.edits import Edit
 from encoder.tasks.output import BatchOutput
@@ -32,9 +33,7 @@ class Pass:
 @contextmanager
 def computing(gradients: bool = False) -> Iterator[None]:
     """The same numbers and the same kind of tensors, whichever of torch's modes the caller is in."""
-    with torch.inference_mode(False), torch.set_grad_enabled(gradients), ExitStack() as modes:
-        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
-            modes.enter_context(torch.autocast(kind, enabled=False))
+    with torch.inference_mode(False), torch.set_grad_enabled(gradients), usual_modes():
         yield
 
 

@@ -15,6 +15,7 @@ from encoder.limits import MAX_SEED, MB
 from encoder.model.fast.frozen import Edits
 from encoder.model.hooks import Listener, NamedValue
 from encoder.model.masks import NamedMask, custom_mask
+from encoder.model.modes import in_usual_modes
 from encoder.runs.basis import Basis
 from encoder.runs.edits import Edit, Hooks, hook_edits, knock_out_edits
 from encoder.runs.layer_masks import is_square_window, layer_masks
@@ -171,6 +172,7 @@ class Plan:
             raise refuse(key, count=count, size=needed // MB, limit=limit // MB, fits=fits, **values)
 
 
+@in_usual_modes
 def make_plan(
     checkpoint: Checkpoint, settings: Settings, hooks: Hooks | None = None, tokenised: Encoded | None = None
 ) -> Plan:

@@ -15,6 +15,7 @@ from encoder.errors import quote, refuse, whole_number
 from encoder.inputs.picture import Picture
 from encoder.model.hooks import expand
 from encoder.model.masks import NamedMask, block, offsets
+from encoder.model.modes import in_usual_modes, methods_in_usual_modes
 from encoder.runs.basis import Basis
 from encoder.runs.batch import Batch
 from encoder.runs.edits import replacement
@@ -30,6 +31,7 @@ USUAL_TOP = 5  # labels in a prediction
 AFTER_THE_ENCODER = ("head", "after_pooling", "probe", "cosine_scale")
 
 
+@methods_in_usual_modes
 @dataclass(eq=False, repr=False)
 class Trace:
     """It keeps its plan, and so its edits: whatever is read from it later comes from the same computation."""
@@ -221,6 +223,7 @@ class Trace:
     # What an analysis starts from.
 
     @property
+    @in_usual_modes
     def batch_output(self) -> BatchOutput:
         """The output as a batch of one row, which is what a metric takes."""
         self.plan.check_weights(AFTER_THE_ENCODER)
@@ -246,6 +249,7 @@ class Trace:
     # The model's answer.
 
     @property
+    @in_usual_modes
     def logits(self) -> Tensor | None:
         """[token, vocab] fill-mask; [token, label] tagger; [label] classifier; [token, 2] for a question; or None."""
         if "logits" in self.kept or self.plan_if_any is None or not self.plan.readout.has_logits:

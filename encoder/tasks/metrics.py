@@ -12,6 +12,7 @@ from torch import Tensor
 from encoder.catalogue import say
 from encoder.errors import quote, refuse
 from encoder.inputs.picture import Picture, written
+from encoder.model.modes import on_callers_device
 from encoder.tasks.output import BatchOutput, Wanted
 from encoder.tasks.readouts import Target
 
@@ -238,7 +239,8 @@ def prepare(metric: AnyMetric, run: Subject) -> Metric:
 
 def measure(metric: Metric, output: BatchOutput) -> Tensor:
     """[row], as float32. A user's metric that gives anything else is refused."""
-    values = metric(output)
+    with on_callers_device():
+        values = metric(output)
     if not isinstance(values, Tensor) or values.shape != (len(output.states),):
         found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
         raise refuse("metric_result", metric=metric.describe(), rows=len(output.states), found=found)

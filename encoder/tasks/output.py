@@ -8,11 +8,13 @@ from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import refuse
+from encoder.model.modes import methods_in_usual_modes
 from encoder.tasks.readouts import Readout, Target
 
 Wanted = str | int | Target  # a word or a label, an index into the logits, or one of those already looked up
 
 
+@methods_in_usual_modes
 @dataclass(frozen=True, eq=False)
 class BatchOutput:
     """Without a `position`, each row is read where its task usually reads: at the first mask, say."""

@@ -20,6 +20,7 @@ from encoder.model.assembly import tutorial_network
 from encoder.model.config import Config, Task
 from encoder.model.dropout import dropping
 from encoder.model.masks import NamedMask
+from encoder.model.modes import methods_in_usual_modes
 from encoder.model.network import Network
 from encoder.progress import Progress, Steps
 from encoder.training.tasks import PIECE_TOKENS, UNSCORED, Digits, Examples, MaskedWords, TrainingTask
@@ -54,6 +55,7 @@ class Snapshot:
     attention: Tensor  # [layer, head, query, key], on the probe
 
 
+@methods_in_usual_modes
 @dataclass(frozen=True)
 class TrainingRun:
     """Everything up to the latest snapshot."""

@@ -3,6 +3,7 @@
 Those that need an analysis run it, unless `result=` gives them what that function of `encoder.analysis` returned.
 """
 
+from encoder.model.modes import export_in_usual_modes
 from encoder.views import dataset_tables as dataset_tables  # these three are for the page, and not in the public API
 from encoder.views import pictures as pictures
 from encoder.views import scene as scene
@@ -86,3 +87,5 @@ __all__ = [
     "without_validation",
     "words",
 ]
+
+export_in_usual_modes(globals(), __all__)

@@ -10,9 +10,10 @@ from plotly.graph_objects import Figure
 from pydantic import WithJsonSchema
 from typing_extensions import NotRequired, TypedDict  # pydantic needs these before Python 3.12
 
-from encoder.analysis.one_trace.highlights import HeadSummary, head_summaries
+from encoder.analysis import head_summaries, special_share
+from encoder.analysis.one_trace.highlights import HeadSummary
 from encoder.analysis.one_trace.tiles import HeadTiles
-from encoder.analysis.one_trace.words import AttentionMap, special_share
+from encoder.analysis.one_trace.words import AttentionMap
 from encoder.catalogue import say, wording
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.runs.trace import Trace

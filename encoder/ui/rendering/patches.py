@@ -16,7 +16,7 @@ def by_token(
 ) -> Node:
     if trace.picture is None:
         return strip(trace.tokens, values, marks, digits, least_top)
-    scores = torch.tensor(values)
+    scores = torch.tensor(values, dtype=torch.float32)
     top = max(least_top, views.pictures.scale_end(trace.picture.on_grid(scores)))
     words = screen.say("tinted.read" if scores.min() < 0 else "tinted.read.sizes", top=format(top, digits))
     image = views.pictures.data_address(views.pictures.tinted(trace.picture, scores, top))
