@@ -155,12 +155,14 @@ def test_heads_are_grouped_by_their_average_distance():
 @pytest.mark.parametrize("family", ["bert", "roberta"])
 def test_syntax_heads_equal_a_plain_loop(tiny, family):
     model, hits, counts = tiny(family).ours, Counter(), Counter()
+    in_fold = [Counter() for _ in range(10)]
     for sentence in conllu.parse(TREEBANK.read_text()):
         words = [word["form"] for word in sentence]
         attention = model.run(" ".join(words)).attention
         ends = [1] + [len(model.run(" ".join(words[: n + 1]), layers=1).ids) - 1 for n in range(len(words))]
         spans = [slice(*pair) for pair in itertools.pairwise(ends)]
         counts.update(word["deprel"] for word in sentence if word["head"])
+        before = hits.copy()
         for layer, head in itertools.product(range(3), range(4)):
             weights = attention[layer, head]
             choice, chosen_by = [], []
@@ -172,11 +174,20 @@ def test_syntax_heads_equal_a_plain_loop(tiny, family):
                 if word["head"]:
                     hits[word["deprel"], layer, head, "dependent_to_head"] += choice[dependent] == word["head"] - 1
                     hits[word["deprel"], layer, head, "head_to_dependent"] += chosen_by[dependent] == word["head"] - 1
+        in_fold[zlib.crc32(" ".join(words).encode()) % 10] += hits - before
     relations = model.corpus(TREEBANK).relations
     assert {name: best.count for name, best in relations.items()} == counts
     for name, best in relations.items():
         most = max(count for key, count in hits.items() if key[0] == name)
         assert (hits[name, best.layer, best.head, best.direction], best.accuracy) == (most, most / best.count)
+        held_out = 0
+        for own in in_fold:
+            elsewhere = {key: count - own[key] for key, count in hits.items() if key[0] == name}
+            chosen = [key for key, count in elsewhere.items() if count == max(elsewhere.values())]
+            held_out += sum(own[key] for key in chosen) / len(chosen)
+        assert best.held_out in (None, pytest.approx(held_out / best.count))
+    assert all(best.held_out is None for best in relations.values() if best.count == 1)
+    assert relations["det"].held_out_baseline == 17 / 24 and relations["det"].held_out < relations["det"].accuracy
     assert (relations["det"].offset, relations["det"].baseline) == (1, 17 / 24)
 
 
@@ -198,5 +209,6 @@ def test_berts_syntax_heads_on_the_english_web_treebank(bert):
             head,
             pytest.approx(accuracy, abs=0.01),
         )
+    assert (found["det"].held_out, found["aux:pass"].held_out) == pytest.approx((0.939, 0.889), abs=0.01)
     assert (report.sentences, found["det"].count, found["obj"].count) == (2001, 1817, 1211)
     assert_close(torch.tensor([found["det"].baseline, found["obj"].baseline]), torch.tensor([0.596, 0.358]), 0.001)

@@ -1,5 +1,6 @@
 """Heads as dependency parsers, as in Clark et al. (2019): attention picks a governor for each word."""
 
+import zlib
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
@@ -15,11 +16,16 @@ from encoder.runs.trace import Trace
 DIRECTIONS = ("dependent_to_head", "head_to_dependent")
 EXAMPLES = 5
 FEWEST_WORDS = 4
+FOLDS = 10
 
 
 @dataclass(frozen=True)
 class Relation:
-    """A relation's best head, beside the best guess that ignores the words."""
+    """A relation's best head, beside the best guess that ignores the words.
+
+    `accuracy` and `baseline` are scored on the sentences that chose them, which flatters a rare relation. The two
+    held-out scores are not; they are None if no other sentence is left to choose by.
+    """
 
     layer: int
     head: int
@@ -28,6 +34,8 @@ class Relation:
     baseline: float
     offset: int  # the baseline: the head stands this many words to the right of its dependent
     count: int
+    held_out: float | None = None
+    held_out_baseline: float | None = None
 
 
 def most_attended(trace: Trace, sentence: Example) -> Tensor:
@@ -54,8 +62,10 @@ def shortest_that_shows_something(sentence: Example) -> tuple[bool, int, int]:
 
 @dataclass
 class SyntaxCounts:
-    correct: dict[str, Tensor] = field(default_factory=dict)  # [direction, layer, head]
-    offsets: dict[str, Counter[int]] = field(default_factory=dict)
+    """Counts for each relation, kept apart in folds of the sentences."""
+
+    correct: dict[str, Tensor] = field(default_factory=dict)  # [fold, direction, layer, head]
+    offsets: dict[str, Counter[tuple[int, int]]] = field(default_factory=dict)  # by fold and offset
     examples: dict[str, list[Example]] = field(default_factory=dict)
 
     def add(self, trace: Trace, sentence: Example) -> None:
@@ -65,22 +75,46 @@ class SyntaxCounts:
         choice = most_attended(trace, sentence)
         dependents, heads = torch.tensor(arcs).T
         hits = (choice[..., dependents] == heads).long()
+        fold = zlib.crc32(sentence.text.encode()) % FOLDS  # so two copies of a sentence are never on different sides
         for (dependent, head), hit in zip(arcs, hits.unbind(-1), strict=True):
             relation = sentence.relations[dependent]
-            self.correct[relation] = self.correct.get(relation, 0) + hit
-            self.offsets.setdefault(relation, Counter())[head - dependent] += 1
+            before = self.correct.get(relation, hit.new_zeros(FOLDS, *hit.shape))
+            self.correct[relation] = before.index_add(0, torch.tensor([fold]), hit[None])
+            self.offsets.setdefault(relation, Counter())[fold, head - dependent] += 1
             shown = {*self.examples.get(relation, ()), sentence}
             self.examples[relation] = sorted(shown, key=shortest_that_shows_something)[:EXAMPLES]
 
     def relations(self) -> dict[str, Relation]:
         """The commonest first."""
-        found = {}
-        for name, offsets in sorted(self.offsets.items(), key=lambda item: (-item[1].total(), item[0])):
-            correct = self.correct[name]
-            count = offsets.total()
-            direction, layer, head = (correct == correct.max()).nonzero()[0].tolist()
-            offset, hits = offsets.most_common(1)[0]
-            found[name] = Relation(
-                layer, head, DIRECTIONS[direction], int(correct.max()) / count, hits / count, offset, count
-            )
-        return found
+        names = sorted(self.offsets, key=lambda name: (-self.offsets[name].total(), name))
+        return {name: best_for(self.correct[name], self.offsets[name]) for name in names}
+
+
+def best_for(correct: Tensor, offsets: Counter[tuple[int, int]]) -> Relation:
+    count, overall = offsets.total(), correct.sum(0)
+    direction, layer, head = (overall == overall.max()).nonzero()[0].tolist()
+    guesses = list(dict.fromkeys(offset for _, offset in offsets))
+    guessed = torch.tensor([[offsets[fold, offset] for offset in guesses] for fold in range(FOLDS)])  # [fold, guess]
+    hits, best_guess = guessed.sum(0).max(0)
+    has_others = len({fold for fold, _ in offsets}) > 1
+    return Relation(
+        layer,
+        head,
+        DIRECTIONS[direction],
+        accuracy=int(overall.max()) / count,
+        baseline=int(hits) / count,
+        offset=guesses[best_guess],
+        count=count,
+        held_out=held_out_hits(correct.flatten(1)) / count if has_others else None,
+        held_out_baseline=held_out_hits(guessed) / count if has_others else None,
+    )
+
+
+def held_out_hits(hits: Tensor) -> float:
+    """From [fold, candidate]: the hits in each fold of the candidate that does best in all the other folds.
+
+    Where several do equally well there, it is the mean of theirs.
+    """
+    elsewhere = hits.sum(0) - hits
+    is_best = elsewhere == elsewhere.amax(1, keepdim=True)
+    return float(((hits * is_best).sum(1).double() / is_best.sum(1)).sum())

@@ -112,8 +112,8 @@ def syntax(screen: Screen, report: CorpusReport, request: Request) -> list[Node]
             ),
             f"{best.layer}, {best.head}",
             screen.say(f"direction.{best.direction}"),
-            f"{best.accuracy:.3f}",
-            f"{best.baseline:.3f} ({best.offset:+d})",
+            "–" if best.held_out is None else f"{best.held_out:.3f}",
+            "–" if best.held_out_baseline is None else f"{best.held_out_baseline:.3f} ({best.offset:+d})",
             f"{best.count:,}",
         ]
         for each, best in relations.items()
