@@ -117,10 +117,10 @@ def check_writable(folder: Path) -> None:
 
 
 def check_not_an_input(targets: Iterable[Path], inputs: Iterable[FilePath]) -> None:
-    existing = [path for path in inputs if os.path.exists(path)]
+    existing = [path for path in inputs if os.path.exists(os.path.expanduser(path))]
     for target in targets:
         for path in existing:
-            if target.exists() and target.samefile(path):
+            if target.exists() and target.samefile(os.path.expanduser(path)):
                 raise refuse("is_input", path=path)
 
 

@@ -1,6 +1,7 @@
 """The `encoder-explorer` command."""
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -158,6 +159,8 @@ COMMANDS = {"serve": serve, "run": run, **datasets.COMMANDS, "train": train}
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         ctrl_c.restore()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name or a text that the terminal cannot show ends no command
+            sys.stdout.reconfigure(errors="backslashreplace")
         arguments = parser().parse_args(argv)
         COMMANDS[arguments.command](arguments)
         sys.stdout.flush()

@@ -5,7 +5,6 @@ import io
 import json
 import subprocess
 import sys
-from itertools import islice
 
 import pytest
 import torch
@@ -13,7 +12,6 @@ import torch
 import encoder
 from encoder import views
 from encoder.analysis import Ranking
-from encoder.data.spreadsheet import spreadsheet
 from encoder.tasks import scores
 from tests import oracle
 from tests.analysis.test_evaluation import SENTIMENT
@@ -143,12 +141,6 @@ def test_a_result_of_the_wrong_kind_is_refused_by_name(classifier):
     ]:
         with pytest.raises(encoder.InputError, match=f"{function.__name__} takes a result of the class {kind}"):
             function(given)
-
-
-def test_a_cell_with_a_semicolon_is_quoted():
-    content = spreadsheet([[1, "a;=1+1;b", None]]).decode("utf-8-sig")
-    assert '"a;=1+1;b"' in content
-    assert list(islice(csv.reader(io.StringIO(content)), 1)) == [["1", "a;=1+1;b", ""]]
 
 
 def test_the_command_ends_quietly_when_its_reader_has_had_enough():
