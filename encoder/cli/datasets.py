@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import encoder
@@ -12,10 +11,21 @@ from encoder import Result
 from encoder.catalogue import LANGUAGES, say
 from encoder.cli.flags import ENCODING_HELP, Parser, add_options, label_mapping, load_model, progress_bar, run_options
 from encoder.errors import refuse
+from encoder.storage import resolved
 
 TABLE_OPTIONS = ("mask", "layers", "interventions", "truncate", "prompt")
 FILE_HELP = "plain text, CSV, TSV, JSON, Excel, Parquet, CoNLL or CoNLL-U; or a folder or zip of class folders"
 CHANGES_HELP = "typos, case, punctuation, names, add:PHRASE or remove:WORD; repeat it (default: the first four)"
+COLLECTION_HELP = {
+    "text": "the queries' texts: its name or number",
+    "pair": "the documents' texts",
+    "label": "the grades; '' if every row is relevant",
+    "title": "what goes before each document's text; '' for none",
+    "query_id": "the ids, in the queries' table",
+    "document_id": "the ids, in the corpus",
+    "judged_query": "the queries' ids, in the judgments",
+    "judged_document": "the documents' ids, in the judgments",
+}
 
 
 def add_flags(commands: Mapping[str, Parser]) -> None:
@@ -31,6 +41,8 @@ def add_flags(commands: Mapping[str, Parser]) -> None:
     retrieve.add_argument("--reranker", metavar="MODEL", help="rescores each query's first documents")
     retrieve.add_argument("--rerank", type=int, default=30, metavar="COUNT", help="how many of them (default: 30)")
     retrieve.add_argument("--passage-prompt", help="the documents' prefix, where --prompt is the queries'")
+    for name, content in COLLECTION_HELP.items():
+        retrieve.add_argument(f"--{name.replace('_', '-')}", metavar="COLUMN", help=f"the column of {content}")
     corpus.add_argument("--column", help="the column or field that holds the sentences")
     for command in (evaluate, words, stress, blame):
         for name, content in (("text", "the text"), ("pair", "a second text"), ("label", "the label")):
@@ -66,7 +78,7 @@ def measured(arguments: argparse.Namespace, study: str, *inputs: Any, models: tu
     for path, kind in ((arguments.csv, "results"), (arguments.html, "report")):
         if path:
             encoder.check_save(path, kind, inputs=files)
-    if arguments.csv and arguments.html and Path(arguments.csv).resolve() == Path(arguments.html).resolve():
+    if arguments.csv and arguments.html and resolved(arguments.csv) == resolved(arguments.html):
         raise refuse("same_file", path=arguments.csv)
     model = load_model(arguments)
     for name in filter(vars(arguments).get, models):
@@ -113,9 +125,12 @@ def corpus(arguments: argparse.Namespace) -> None:
     print(say("corpus.size", arguments.language, sentences=report.sentences, tokens=report.tokens))
     print_heads(report.statistics)
     if report.relations:
-        print(f"\n{say('cli.relations')}")
+        print(f"\n{say('syntax.read', arguments.language)}\n{say('cli.relations', arguments.language)}")
     for name, best in report.relations.items():
-        print(f"{name:14} {best.layer:5} {best.head:5} {best.accuracy:9.3f} {best.baseline:9.3f} {best.count:6}")
+        accuracy, baseline = (
+            "–" if each is None else f"{each:.3f}" for each in (best.held_out, best.held_out_baseline)
+        )
+        print(f"{name:14} {best.layer:5} {best.head:5} {accuracy:>9} {baseline:>9} {best.count:6}")
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
@@ -144,7 +159,7 @@ def blame(arguments: argparse.Namespace) -> None:
 
 def retrieve(arguments: argparse.Namespace) -> None:
     """Score an embedding model's search, and list its worst queries."""
-    own = {name: getattr(arguments, name) for name in ("split", "rerank", "passage_prompt")}
+    own = {name: getattr(arguments, name) for name in ("split", "rerank", "passage_prompt", *COLLECTION_HELP)}
     inputs = arguments.file, arguments.corpus, arguments.judgments
     show(measured(arguments, "retrieve", *inputs, models=("against", "reranker"), **own), arguments)
 

@@ -1,11 +1,12 @@
 """The files that users bring, and the tables that they take away."""
 
 from encoder.catalogue import ASSETS
-from encoder.data.collections import is_collection, preview_collection
+from encoder.data.collection_columns import COLLECTION_COLUMNS, Choice
+from encoder.data.collections import collection_choices, preview_collection
 from encoder.data.examples import Preview, preview
 from encoder.data.label_sets import has_every_label
 from encoder.data.lines import read_text
-from encoder.data.opening import FILE_ENDINGS
+from encoder.data.opening import FILE_ENDINGS, is_collection
 from encoder.data.packed import sheets
 from encoder.data.picture_sets import holds_pictures, preview_pictures, read_pictures
 from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture, thumbnail
@@ -14,12 +15,15 @@ SAMPLES = ASSETS / "samples"  # the folder of the tables that the page offers
 PICTURES = ASSETS / "pictures"  # and of its pictures
 
 __all__ = [
+    "COLLECTION_COLUMNS",
     "FILE_ENDINGS",
     "PICTURES",
     "PICTURE_ENDINGS",
     "SAMPLES",
+    "Choice",
     "Preview",
     "StoredPicture",
+    "collection_choices",
     "has_every_label",
     "holds_pictures",
     "is_collection",

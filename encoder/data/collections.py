@@ -1,32 +1,37 @@
 """A test collection for retrieval: queries, a corpus, and judgments of which documents answer which query."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import islice
-from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from encoder.archives import open_zip
-from encoder.data.examples import Example, Preview, cell_of, counted, preview, read_dataset, text_of
-from encoder.data.label_rules import as_number, spelt
-from encoder.data.opening import FILE_ENDINGS, open_table
-from encoder.data.packed import check_size, damage_named
-from encoder.data.table import TEXT_COLUMNS, Column, Table, is_blank
-from encoder.errors import quote, refuse
+from encoder.data.cells import as_written
+from encoder.data.collection_columns import (
+    BODIES,
+    COLLECTION_COLUMNS,
+    GRADES,
+    IDS,
+    Choice,
+    Reading,
+    is_workbook,
+    names_in,
+    pair_choices,
+    text_choices,
+    usual_title,
+)
+from encoder.data.collection_files import layout_of, unpacked
+from encoder.data.examples import Columns, Example, Preview, cell_of, counted, examples_in, preview_of, text_of
+from encoder.data.judgments import Judgments, judgment_choices, judgments_table, read_judgments
+from encoder.data.label_rules import spelt
+from encoder.data.opening import PLAIN, check_column, is_collection, is_path, open_table
+from encoder.data.table import Column, Table, find_name, has_any, is_blank
+from encoder.errors import InputError, quote, refuse
 from encoder.limits import LOCAL, Limits
 
-ID_COLUMNS = ("_id", "id", "qid", "query_id", "query-id", "docid", "doc_id", "pid", "corpus-id", "docno")
-BODY_COLUMNS = (*TEXT_COLUMNS, "query", "question", "passage", "contents", "document", "body")
-JUDGMENT_COLUMNS = (
-    ("query-id", "query_id", "qid", "query"),
-    ("corpus-id", "corpus_id", "doc_id", "docid", "document_id", "pid", "docno", "document"),
-    ("score", "relevance", "grade", "label", "rel"),
-)
-Judgments = dict[str, dict[str, float]]  # each query's grades, by the document's id
+Grades = dict[str, dict[str, float]]  # each query's, by the document's id
 
 
 @dataclass(frozen=True)
@@ -36,107 +41,132 @@ class Collection:
     name: str
     queries: list[Example]  # those that have judgments
     documents: list[Example]
-    judgments: Judgments
+    judgments: Grades
+    columns: dict[str, str | None]  # those that the basis names, by their keywords
+    itself: dict[str, str] = field(default_factory=dict)  # for a query that is in the corpus too, that document's id
     unjudged: int = 0  # queries that were left out
     empty: int = 0  # queries and documents that have no text
     absent: int = 0  # judgments that call a document relevant which the corpus lacks
+    counts: Counter[str] = field(default_factory=Counter)  # all else that was passed over, as a basis names it
     part: str | None = None  # the split, or the sheet
-
-
-@dataclass(frozen=True)
-class Reading:
-    limits: Limits = LOCAL
-    sheet: Column | None = None
-    encoding: str | None = None
-
-    def table(self, data: Any, wanted: Sequence[Column] = ()) -> Table:
-        is_workbook = is_path(data) and str(data).lower().endswith(".xlsx")
-        return open_table(data, wanted, self.limits, self.sheet if is_workbook else None, self.encoding)
-
-
-def is_path(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike)
-
-
-def is_collection(data: Any) -> bool:
-    """Whether it is a folder or a zip, and so no single table."""
-    return is_path(data) and (os.path.isdir(os.path.expanduser(data)) or str(data).lower().endswith(".zip"))
+    unread_files: tuple[str, ...] = ()
 
 
 def read_collection(data: Any, corpus: Any, judgments: Any, split: str | None, reading: Reading) -> Collection:
     """From a folder or a zip in BEIR's layout, from three parts, or from one table of queries and passages."""
     if (corpus is None) != (judgments is None):
         raise refuse("collection_parts")
+    for column in reading.given(*COLLECTION_COLUMNS):
+        check_column(column)
     if corpus is None and is_collection(data):
-        with unpacked(Path(os.path.expanduser(data)), split, reading.limits) as (name, files):
-            queries, documents, judged = files
-            return replace(from_parts(queries, documents, judged, reading), name=name, part=judged.stem)
+        layout = layout_of(path := Path(os.path.expanduser(data)), reading.limits)
+        with unpacked(path, [layout.queries, layout.corpus, layout.judgments(split)], reading.limits) as files:
+            found = from_parts(files[0], files[1], files[2], reading)
+        return replace(found, name=layout.name, part=layout.split(split), unread_files=layout.unread)
     if split is not None:
         raise refuse("no_splits")
     return from_pairs(data, reading) if corpus is None else from_parts(data, corpus, judgments, reading)
 
 
 def preview_collection(path: Path, encoding: str | None = None, limits: Limits = LOCAL) -> Preview:
-    """Of its queries."""
-    with unpacked(path, None, limits) as (name, (queries, _, _)):
-        return replace(preview(queries, encoding=encoding, limits=limits), name=name)
+    """A preview of a collection's queries."""
+    layout = layout_of(path := Path(os.path.expanduser(path)), limits)
+    with unpacked(path, [layout.queries], limits) as (queries,):
+        table = texts_table(queries, Reading(limits, None, encoding), of_queries=True)
+        return replace(preview_of(table, limits), name=layout.name, sheet=None)
 
 
-@contextmanager
-def unpacked(path: Path, split: str | None, limits: Limits) -> Iterator[tuple[str, list[Path]]]:
-    """Its name, and the files of its queries, its corpus and its judgments."""
-    name = path.resolve().name
-    if path.is_dir():
-        listed = [file.relative_to(path).as_posix() for file in (*path.glob("*"), *path.glob("*/*"))]
-        yield name, [path / each for each in chosen_files(name, listed, split)]
-        return
-    with TemporaryDirectory() as folder:
-        with damage_named(path), open_zip(path, limits) as archive:
-            members = [archive.getinfo(each) for each in chosen_files(name, archive.namelist(), split)]
-            check_size(name, sum(each.file_size for each in members), limits)
-            files = [Path(archive.extract(each, folder)) for each in members]
-        yield name, files
+def collection_choices(
+    data: Any,
+    *,
+    split: str | None = None,
+    sheet: Column | None = None,
+    encoding: str | None = None,
+    limits: Limits = LOCAL,
+    **columns: Column | None,
+) -> list[Choice]:
+    """What can be chosen when `retrieve` reads a folder, a zip or a table of pairs, given what has been chosen.
 
-
-def chosen_files(name: str, listed: Iterable[str], split: str | None) -> list[str]:
-    files = {each: PurePosixPath(each.lower()) for each in sorted(listed)}
-    files = {each: file for each, file in files.items() if file.suffix in FILE_ENDINGS and file.name[0] != "."}
-    queries, corpus = ([each for each, file in files.items() if file.stem == stem] for stem in ("queries", "corpus"))
-    splits = {file.stem: each for each, file in files.items() if "qrels" in (file.parent.name, file.stem)}
-    if len(queries) != 1 or len(corpus) != 1 or not splits:
-        raise refuse("not_collection", file=quote(name))
-    wanted = (next(iter(splits)) if len(splits) == 1 else "test") if split is None else str(split).lower()
-    if wanted not in splits:
-        raise refuse("choice", name="split", value=quote(wanted), choices=", ".join(splits))
-    return [*queries, *corpus, splits[wanted]]
+    A part that cannot be read has no choices, and `retrieve` says why.
+    """
+    reading = Reading(limits, sheet, encoding, columns)
+    if not is_collection(data):
+        return pair_choices(pairs_table(data, reading), reading)
+    layout = layout_of(path := Path(os.path.expanduser(data)), limits)
+    choices = [layout.choice]
+    for name, of_queries in ((layout.queries, True), (layout.corpus, False)):
+        with suppress(InputError), unpacked(path, [name], limits) as (file,):
+            choices += text_choices(texts_table(file, reading, of_queries), reading, of_queries)
+    with suppress(InputError), unpacked(path, [layout.judgments(split)], limits) as (file,):
+        choices += judgment_choices(judgments_table(file, reading), reading)
+    return choices
 
 
 def from_parts(queries: Any, corpus: Any, judgments: Any, reading: Reading) -> Collection:
-    asked, documents = (texts_by_id(each, reading) for each in (queries, corpus))
-    grades = grades_of(judgments, reading)
+    if reading.sheet is not None and not any(map(is_workbook, (queries, corpus, judgments))):
+        raise refuse("no_sheets")
+    counts: Counter[str] = Counter()
+    with faults_in(queries, "queries"):
+        asked, query_columns = texts_by_id(queries, reading, counts, of_queries=True)
+    with faults_in(corpus, "corpus"):
+        documents, document_columns = texts_by_id(corpus, reading, counts, of_queries=False)
+    with faults_in(judgments, "judgments"):
+        table = judgments_table(judgments, reading, any(" " in each.label for each in (*asked, *documents)))
+        check_has_rows(table)
+        judged_columns = reading.settled(table, judgment_choices(table, reading))
+        judged = read_judgments(table, judged_columns, reading)
     name = ", ".join(Path(each).name for each in (queries, corpus, judgments) if is_path(each)) or "collection"
-    return joined(name, asked, documents, grades)
+    grades = in_the_spelling_of(asked, documents, judged.grades)
+    columns = query_columns | document_columns | judged_columns
+    noted = {
+        keyword: column for keyword, column in columns.items() if reading.given(keyword) or has_any([column], GRADES)
+    }
+    found = joined(name, asked, documents, grades, noted)
+    texts = {each.label: each.text for each in found.documents}
+    # BEIR leaves out any document that has the query's id. Where only the ids coincide, that would lose an answer.
+    copies = {
+        each.label: each.label for each in found.queries if f" {texts.get(each.label, '')}".endswith(f" {each.text}")
+    }
+    return without_copies(replace(found, counts=found.counts + counts + judged.counts), copies)
 
 
 def from_pairs(data: Any, reading: Reading) -> Collection:
-    """Every passage of the table is a document for every query. Without a label, a row says that it is relevant."""
-    dataset = read_dataset(data, None, None, None, reading.limits, reading.sheet, reading.encoding)
-    if dataset.columns.pair is None:
-        raise refuse("not_collection", file=quote(dataset.name))
+    """Every passage of the table is a document for every query. Without grades, a row says that it is relevant."""
+    try:
+        check_has_rows(table := pairs_table(data, reading))
+    except InputError as error:
+        raise (refuse("no_rows", **error.values) if error.key == "corpus_empty" else error) from None
+    if len(table.columns) < 2:
+        raise refuse("not_collection", file=quote(table.name))
+    columns = reading.settled(table, pair_choices(table, reading))
+    for keyword in COLLECTION_COLUMNS:
+        if keyword not in columns and reading.given(keyword):
+            raise refuse("not_for_pairs", keyword=keyword)
+    dataset = examples_in(
+        table, Columns(*(each or None for each in columns.values())), reading.limits, reading.encoding
+    )
     queries: dict[str, Example] = {}
     documents: dict[str, Example] = {}
-    grades: Judgments = {}
-    is_graded = dataset.columns.label is not None and not str(dataset.columns.label).lower().startswith("answer")
+    judged = Judgments(counts=Counter(dataset.counts))
     for each in dataset.examples:
         query = queries.setdefault(each.text, Example(each.row, each.text, label=str(each.row)))
         document = documents.setdefault(each.pair or "", Example(each.row, each.pair or "", label=str(each.row)))
-        if not is_graded or each.label is not None:
-            grades.setdefault(query.label, {})[document.label] = grade_in(each.label, each.row) if is_graded else 1
-    found = joined(dataset.name, list(queries.values()), list(documents.values()), grades)
-    return replace(found, empty=dataset.empty, part=dataset.sheet)
+        if columns["label"] and each.label is None:
+            judged.counts["ungraded"] += 1
+        else:
+            judged.add(query.label, document.label, each.label if columns["label"] else 1, table.name, each.row)
+    found = joined(table.name, list(queries.values()), list(documents.values()), judged.grades, columns)
+    copies = {each.label: documents[each.text].label for each in found.queries if each.text in documents}
+    return without_copies(replace(found, empty=dataset.empty, counts=judged.counts, part=table.sheet), copies)
 
 
-def joined(name: str, queries: list[Example], documents: list[Example], grades: Judgments) -> Collection:
+def pairs_table(data: Any, reading: Reading) -> Table:
+    return open_table(data, reading.given("text", "pair", "label"), reading.limits, reading.sheet, reading.encoding)
+
+
+def joined(
+    name: str, queries: list[Example], documents: list[Example], grades: Grades, columns: Mapping[str, str]
+) -> Collection:
     judged = [each for each in queries if each.text and each.label in grades]
     filled = [each for each in documents if each.text]
     ids = {each.label for each in filled}
@@ -144,66 +174,101 @@ def joined(name: str, queries: list[Example], documents: list[Example], grades: 
     absent = sum(document not in ids for document in relevant)
     if absent == len(relevant):
         raise refuse("ids_differ", file=quote(name))
-    empty = sum(not each.text for each in (*queries, *documents))
-    unjudged = sum(bool(each.text) for each in queries) - len(judged)
     return Collection(
-        name, judged, filled, {each.label: grades[each.label] for each in judged}, unjudged, empty, absent
+        name,
+        judged,
+        filled,
+        {each.label: grades[each.label] for each in judged},
+        {keyword: column or None for keyword, column in columns.items()},
+        unjudged=sum(bool(each.text) for each in queries) - len(judged),
+        empty=sum(not each.text for each in (*queries, *documents)),
+        absent=absent,
+        counts=Counter(missing_queries=len(grades.keys() - {each.label for each in queries})),
     )
 
 
-def texts_by_id(data: Any, reading: Reading) -> list[Example]:
-    """As in BEIR, a title goes before its text."""
-    if isinstance(data, Mapping):
-        data = [{"id": key, **(each if isinstance(each, Mapping) else {"text": each})} for key, each in data.items()]
-    table = reading.table(data)
-    id_column, body = table.find(*ID_COLUMNS), table.find(*BODY_COLUMNS)
-    if is_path(data) and len(table.columns) == 2 and id_column is None and body is None:  # MS MARCO's has no header
-        table = reading.table(data, [0, 1])
-        id_column, body = table.columns
-    id_column, body = id_column or table.require("id"), body or table.require("text")
-    title = table.find("title")
+def without_copies(collection: Collection, copies: Mapping[str, str]) -> Collection:
+    """A query that is also a document is no answer to itself, unless a judgment says that it is."""
+    itself = {query: id_ for query, id_ in copies.items() if collection.judgments[query].get(id_, 0) <= 0}
+    return replace(collection, itself=itself, counts=collection.counts + Counter(itself=len(itself)))
+
+
+def in_the_spelling_of(queries: list[Example], documents: list[Example], grades: Grades) -> Grades:
+    """pandas writes a column of whole numbers as `3.0` once it has had a gap, so one table may spell all its ids so."""
+    query_ids = respelt(grades.keys(), {each.label for each in queries})
+    document_ids = respelt({id_ for each in grades.values() for id_ in each}, {each.label for each in documents})
+    return {
+        query_ids.get(query, query): {document_ids.get(id_, id_): grade for id_, grade in each.items()}
+        for query, each in grades.items()
+    }
+
+
+def respelt(judged: Set[str], known: Set[str]) -> dict[str, str]:
+    """The known id for each judged one. It is empty if any matches as written, or if two would become one."""
+    if not judged.isdisjoint(known) or len(set(map(spelt, judged))) < len(judged):
+        return {}
+    by_number = {spelt(id_): id_ for id_ in known}
+    return {id_: by_number.get(spelt(id_), id_) for id_ in judged} if len(by_number) == len(known) else {}
+
+
+def texts_table(data: Any, reading: Reading, of_queries: bool) -> Table:
+    """The queries or the corpus: a table, or a dictionary from each id to its text, or to its title and text."""
+    given = reading.given(*(("text", "query_id") if of_queries else ("pair", "document_id", "title")))
+    name = Path(data).name if is_path(data) else "queries" if of_queries else "corpus"
+    data = reading.from_json(data, [*names_in(given), *IDS, *BODIES], given)
+    if isinstance(data, Table):
+        return data
+    if not is_path(data):
+        return replace(reading.table(records_by_key(data) if isinstance(data, Mapping) else data), name=name)
+    is_plain = Path(data).suffix.lower() in PLAIN  # whose reader would otherwise call two columns text and label
+    table = reading.table(data, names_in(given) or (["text"] if is_plain else []))
+    has_header = names_in(given) or table.named(*IDS, *BODIES)
+    return table if has_header or not (given or len(table.columns) == 2) else reading.table(data, [0, 1])
+
+
+def records_by_key(texts: Mapping[Any, Any]) -> Iterable[dict[str, Any]]:
+    """The key is the id, whatever id the value holds."""
+    for key, each in texts.items():
+        cells = each if isinstance(each, Mapping) else {"text": each}
+        yield {"id": key} | {name: cell for name, cell in cells.items() if str(name).casefold() not in IDS}
+
+
+def texts_by_id(
+    data: Any, reading: Reading, counts: Counter[str], of_queries: bool
+) -> tuple[list[Example], dict[str, str]]:
+    """The texts, and the columns that they are from. As in BEIR, a title goes before its text."""
+    table = texts_table(data, reading, of_queries)
+    check_has_rows(table)
+    choices = text_choices(table, reading, of_queries)
+    columns = reading.settled(table, choices)
+    id_column, body, title, *_ = *columns.values(), usual_title(table, reading, choices)
     examples: dict[str, Example] = {}
-    for index, row, record in counted(table, reading.limits):
-        id_ = cell_of(record, id_column, row)
-        if id_ is None or spelt(id_) in examples:
-            raise refuse("id_twice", file=quote(table.name), row=row, id=quote(id_ or ""))
-        heading = record.get(title or "")
-        text = f"{'' if is_blank(heading) else heading} {text_of(cell_of(record, body, row), row)}".strip()
-        examples[spelt(id_)] = Example(row, text, label=spelt(id_), index=index)
-    return list(examples.values())
+    for index, row, record in counted(table, reading.limits, counts):
+        cell = cell_of(record, id_column, row)
+        if cell is None or (id_ := as_written(cell)) in examples:
+            raise refuse("id_twice", file=quote(table.name), row=row, id=quote("" if cell is None else cell))
+        heading = record.get(find_name(record, title)) if title else None
+        text = f"{'' if is_blank(heading) else as_written(heading)} {text_of(cell_of(record, body, row), row)}"
+        examples[id_] = Example(row, text.strip(), label=id_, index=index)
+    if not any(each.text for each in examples.values()):
+        raise refuse("no_texts", file=quote(table.name), columns=quote(body))
+    return list(examples.values()), columns
 
 
-def grades_of(data: Any, reading: Reading) -> Judgments:
-    grades: Judgments = {}
-    for row, cells in judgment_rows(data, reading):
-        if len(cells) == 4:  # TREC's second column is unused
-            cells = [cells[0], *cells[2:]]
-        if len(cells) not in (2, 3):
-            raise refuse("not_judgment", row=row, value=quote(cells))
-        grades.setdefault(spelt(cells[0]), {})[spelt(cells[1])] = grade_in(cells[2], row) if cells[2:] else 1
-    return grades
+def check_has_rows(table: Table) -> None:
+    if not any(record for _, record in table.records()):
+        raise refuse("no_rows", file=quote(table.name))
 
 
-def judgment_rows(data: Any, reading: Reading) -> Iterator[tuple[int, Sequence[Any]]]:
-    if isinstance(data, Mapping) and all(isinstance(each, Mapping) for each in data.values()):
-        data = [(query, *judged) for query, grades in data.items() for judged in grades.items()]
-    if isinstance(data, Iterable) and not (is_path(data) or hasattr(data, "columns") or hasattr(data, "features")):
-        data = list(islice(data, reading.limits.corpus_sentences + 1))
-        if all(isinstance(each, list | tuple) for each in data):
-            data = [dict(enumerate(each)) for each in data]
-    table = reading.table(data, [name for names in JUDGMENT_COLUMNS for name in names])
-    named = [table.find(*names) for names in JUDGMENT_COLUMNS]
-    if is_path(data) and None in named[:2]:
-        table = reading.table(data, [0])
-    # There may be many judgments for each document.
-    for _, row, record in counted(
-        table, replace(reading.limits, corpus_sentences=10 * reading.limits.corpus_sentences)
-    ):
-        cells = list(record.values()) if None in named[:2] else [cell_of(record, each, row) for each in named if each]
-        yield row, str(cells[0]).split() if len(cells) == 1 else cells
-
-
-def grade_in(cell: Any, row: int) -> float:
-    if not math.isfinite(grade := as_number(cell)):
-        raise refuse("label_not_number", row=row, value=quote(cell))
-    return grade
+@contextmanager
+def faults_in(data: Any, part: str) -> Iterator[None]:
+    """Makes a refusal say which of the three parts it is about."""
+    file = quote(Path(data).name if is_path(data) else part)
+    try:
+        yield
+    except InputError as error:
+        if error.key == "corpus_empty":
+            raise refuse("no_rows", file=file) from None
+        if "file" not in error.values:
+            raise refuse("in_file", file=file, cause=error) from None
+        raise (error if is_path(data) else InputError(error.key, error.values | {"file": file})) from None

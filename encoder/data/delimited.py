@@ -1,24 +1,38 @@
 """CSV and TSV, which the `csv` module reads. What is left to us is the separator, and whether quotes mean anything."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from encoder.data.lines import FENCE, TextFile
-from encoder.data.table import HEADER_ROWS, Column, Grid, Table, find_header, from_grid, names_the_text, width_of
+from encoder.data.lines import TextFile
+from encoder.data.table import (
+    HEADER_ROWS,
+    Column,
+    Grid,
+    Table,
+    find_header,
+    from_grid,
+    is_fence,
+    names_the_text,
+    width_of,
+)
 from encoder.errors import InputError, refuse
 
 SEPARATORS = "\t,;|"  # a tab comes first, so that in a file of one column a comma is only a comma
+NEEDLESSLY_QUOTED = re.compile(r'"[^",;]+"')
 
 
 def delimited(file: TextFile, wanted: Sequence[Column], separators: str = SEPARATORS) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), file.longest))  # a long cell is only a text that is too long
     separator = max(separators, key=partial(fit_of, file, wanted))
     is_quoted = separator != "\t" or has_quoted_cells(file)
-    return from_grid(file.path.name, partial(rows, file, separator, is_quoted), wanted)
+    return from_grid(
+        file.path.name, partial(rows, file, separator, True) if is_quoted else partial(plain_rows, file), wanted
+    )
 
 
 def rows(file: TextFile, separator: str, is_quoted: bool, strict: bool = True) -> Grid:
@@ -34,15 +48,24 @@ def rows(file: TextFile, separator: str, is_quoted: bool, strict: bool = True) -
     line = 1
     try:
         for cells in reader:
-            if len(cells) > 1 or (cells and cells[0].strip() and not FENCE.fullmatch(cells[0])):
-                yield line, cells if is_quoted else list(map(unquoted, cells))
+            if len(cells) > 1 or (cells and cells[0].strip()):
+                yield line, cells
             line = reader.line_num + 1
     except csv.Error:
         raise refuse("stray_quote", line=line) from None
 
 
+def plain_rows(file: TextFile) -> Grid:
+    """The rows of a TSV file whose quotation marks are text.
+
+    One that was added to by hand may have a program's rows too. Those show by a doubled mark, or by quoting every cell.
+    """
+    for line, cells in rows(file, "\t", is_quoted=False):
+        quotes_all = len(cells) > 1 and all(cell.startswith('"') for cell in cells)
+        yield line, [unquoted(cell) if quotes_all or '""' in cell else cell for cell in cells]
+
+
 def unquoted(cell: str) -> str:
-    """In a file that is otherwise unquoted, such as one that was added to by hand."""
     with suppress(csv.Error):
         return next(csv.reader([cell], delimiter="\t", strict=True))[0] if cell.startswith('"') else cell
     return cell
@@ -50,9 +73,8 @@ def unquoted(cell: str) -> str:
 
 def fit_of(file: TextFile, wanted: Sequence[Column], separator: str) -> tuple[int, ...]:
     """Best is a separator under which a header names the text's column, and then one that splits most rows alike."""
-    top = [
-        row for row in islice(rows(file, separator, separator != "\t", strict=False), HEADER_ROWS) if width_of(row[1])
-    ]
+    grid = plain_rows(file) if separator == "\t" else rows(file, separator, is_quoted=True, strict=False)
+    top = [(line, cells) for line, cells in islice(grid, HEADER_ROWS) if width_of(cells) and not is_fence(cells)]
     if not top:
         return 0, 0
     line, header = find_header(top, wanted)
@@ -66,12 +88,28 @@ def fit_of(file: TextFile, wanted: Sequence[Column], separator: str) -> tuple[in
 def has_quoted_cells(file: TextFile) -> bool:
     """Most TSV in this field never quotes. There a text may begin with a quotation mark that a later row closes.
 
-    So quotes count only if all of them are in order, and they join no lines that are each a whole row already.
+    So quotes count only if all of them are in order, they join no lines that are each a whole row already, and a
+    program could have written them.
     """
     try:
-        quoted = Counter(len(cells) for _, cells in rows(file, "\t", is_quoted=True))
+        quoted = Counter(len(cells) for _, cells in rows(file, "\t", is_quoted=True) if not is_fence(cells))
     except InputError:
         return False
-    plain = Counter(len(cells) for _, cells in rows(file, "\t", is_quoted=False))
-    joins_whole_rows = plain.total() > quoted.total() and set(plain - quoted) == {max(plain)} != {1}
-    return not (joins_whole_rows and max(plain) == max(quoted))
+    plain = Counter(len(cells) for _, cells in rows(file, "\t", is_quoted=False) if not is_fence(cells))
+    if plain.total() > quoted.total():
+        joins_whole_rows = set(plain - quoted) == {max(plain)} != {1}
+        return not (joins_whole_rows and max(plain) == max(quoted))
+    return plain != quoted or not has_quotations(file)
+
+
+def has_quotations(file: TextFile) -> bool:
+    """Whether a column has a text in needless quotes, and bare texts too. A program would quote all or none."""
+    needless: set[int] = set()
+    bare: Counter[int] = Counter()
+    for _, cells in rows(file, "\t", is_quoted=False):
+        for index, cell in enumerate(cells if not is_fence(cells) else ()):
+            if NEEDLESSLY_QUOTED.fullmatch(cell):
+                needless.add(index)
+            elif not cell.startswith('"') and any(map(str.isalpha, cell)):
+                bare[index] += 1
+    return any(bare[index] > 1 for index in needless)  # one may be the header, or a title

@@ -1,30 +1,32 @@
 """A table's rows as texts, pairs and labels."""
 
-import ast
-import re
-from collections import deque
+import itertools
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from encoder.data.cells import written_list
 from encoder.data.opening import open_table
 from encoder.data.packed import check_size
 from encoder.data.table import (
     LABEL_COLUMNS,
+    NOT_A_ROW,
     OTHER_TEXT_COLUMNS,
     PAIR_COLUMNS,
     TAG_COLUMNS,
     TEXT_COLUMNS,
     Column,
     Table,
+    check_count,
     find_name,
+    has_any,
     is_blank,
 )
 from encoder.errors import quote, refuse
 from encoder.limits import LOCAL, Limits
 
 PREVIEWED_CHARACTERS = 120
-LIST_ITEM = re.compile(r"""(?<=[\[\s,])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+)""")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Preview:
     rows: list[tuple[int, list[str]]]  # the first and the last few, each with its number
     count: int
     sheet: str | None = None
+    usual_labels: Sequence[str] = ()  # every column that has a usual name for a label
 
 
 def usual_columns(table: Table) -> Columns:
@@ -81,23 +84,25 @@ def usual_columns(table: Table) -> Columns:
     return Columns(table.find(*TEXT_COLUMNS, *OTHER_TEXT_COLUMNS), None, label)
 
 
+def also_usual(table: Table, columns: Columns, of_texts: bool, of_labels: bool) -> tuple[str, ...]:
+    """The columns that are not read, although their names would have suited the texts or the label too."""
+    pairs = [name for pair in PAIR_COLUMNS if all(map(table.find, pair)) for name in pair]
+    has_words = has_any([columns.text], OTHER_TEXT_COLUMNS)  # the whole text beside them is only a copy
+    names = [*([*TEXT_COLUMNS, *pairs] if of_texts and not has_words else ()), *(LABEL_COLUMNS if of_labels else ())]
+    return tuple(column for column in table.named(*names) if column not in vars(columns).values())
+
+
 def cell_of(record: Mapping[str, Any], column: str, row: int) -> Any:
     """None if it is blank. Records of JSON need not agree on their fields, or on how they are spelt."""
     if (key := column if column in record else find_name(record, column)) is None:
         raise refuse("field", line=row, wanted=quote(column), fields=quote(", ".join(map(str, record))))
-    cell = record[key]
-    cell = cell.tolist() if hasattr(cell, "tolist") else cell  # NumPy's arrays and numbers
-    return None if is_blank(cell) else tuple(cell) if isinstance(cell, list) else cell
+    cell = without_numpy(record[key])
+    return None if is_blank(cell) else tuple(map(without_numpy, cell)) if isinstance(cell, list | tuple) else cell
 
 
-def written_list(cell: Any) -> tuple[Any, ...]:
-    """Saved as CSV, a list becomes `['a', 'b']`, and an array `['a' 'b']`. Any other cell gives nothing."""
-    if not isinstance(cell, str) or not re.fullmatch(r"\[[\s,]*\]", LIST_ITEM.sub("", cell.strip())):
-        return ()
-    try:
-        return tuple(map(ast.literal_eval, LIST_ITEM.findall(cell)))
-    except (ValueError, SyntaxError):
-        return ()
+def without_numpy(value: Any) -> Any:
+    """An array or a number of NumPy's as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def text_of(cell: Any, row: int) -> str:
@@ -108,17 +113,23 @@ def text_of(cell: Any, row: int) -> str:
     return (cell or "").strip()
 
 
-def counted(table: Table, limits: Limits) -> Iterator[tuple[int, int, Mapping[str, Any]]]:
-    """Each row that is not empty, with its position and its number."""
-    size = 0
-    rows = ((index, row, record) for index, (row, record) in enumerate(table.records()) if record)
-    for count, (index, row, record) in enumerate(rows, 1):
-        if count > limits.corpus_sentences:
-            raise refuse("corpus_size", limit=limits.corpus_sentences)
-        check_size(
-            table.name, size := size + sum(len(cell) for cell in record.values() if isinstance(cell, str)), limits
-        )
-        yield index, row, record
+def counted(
+    table: Table, limits: Limits, counts: Counter[str] | None = None
+) -> Iterator[tuple[int, int, Mapping[str, Any]]]:
+    """Each row that is not empty, with its position and its number. Lines that are no rows are added to `counts`."""
+    size = count = 0
+    positions = itertools.count()
+    for row, record in table.records():
+        if record is NOT_A_ROW:
+            if counts is not None:
+                counts["not_rows"] += 1
+            continue
+        index = next(positions)
+        if record:
+            check_count(table.name, count := count + 1, limits)
+            size += sum(len(cell) for cell in record.values() if isinstance(cell, str))
+            check_size(table.name, size, limits)
+            yield index, row, record
 
 
 def read_dataset(
@@ -147,16 +158,18 @@ def read_dataset(
     chosen = [column for column in vars(columns).values() if column is not None]
     if len(set(chosen)) < len(chosen):
         raise refuse("same_column", column=quote(max(chosen, key=chosen.count)))
-    return examples_in(table, columns, limits, encoding, list(filter(None, map(table.find, others))))
+    dataset = examples_in(table, columns, limits, encoding, list(filter(None, map(table.find, others))))
+    return replace(dataset, unread_columns=also_usual(table, columns, text is None, label is None))
 
 
 def read_texts(data: Any, column: Column | None, limits: Limits, sheet: Column | None, encoding: str | None) -> Dataset:
     """For a study that reads one text from each row, and no label."""
     table = open_table(data, [column], limits, sheet, encoding)
-    if column is None or column == "" or not table.has_own_names:
+    if is_usual := column is None or column == "" or not table.has_own_names:
         column = table.find(*TEXT_COLUMNS) or usual_columns(table).text or "text"
     name = (table.find(column) or str(column)) if table.has_loose_fields else table.require(column)
-    return examples_in(table, Columns(name), limits, encoding)
+    dataset = examples_in(table, Columns(name), limits, encoding)
+    return replace(dataset, unread_columns=also_usual(table, dataset.columns, is_usual, of_labels=False))
 
 
 def examples_in(
@@ -165,13 +178,15 @@ def examples_in(
     examples = []
     others: dict[str, dict[int, Any]] = {name: {} for name in further}
     empty = 0
-    for index, row, record in counted(table, limits):
+    counts: Counter[str] = Counter()
+    holds_words = has_any([columns.text], OTHER_TEXT_COLUMNS)
+    for index, row, record in counted(table, limits, counts):
         is_bare_text = record.keys() == {"text"}  # JSON Lines may mix strings with objects
         cell = cell_of(record, "text" if is_bare_text else columns.text or "", row)
         has_label = columns.label is not None and find_name(record, columns.label) is not None
         its_label = cell_of(record, columns.label or "", row) if has_label else None
-        if (tags := written_list(its_label)) and (words := written_list(cell)):
-            cell, its_label = words, tags
+        if columns.pair is None:
+            cell, its_label = with_lists_read(cell, its_label, holds_words)
         second = None if columns.pair is None else text_of(cell_of(record, columns.pair, row), row)
         if not (first := text_of(cell, row)) or second == "":
             empty += 1
@@ -183,9 +198,26 @@ def examples_in(
             if name in record or find_name(record, name) is not None:
                 cells[index] = cell_of(record, name, row)
     if not examples:
-        raise refuse("corpus_empty", file=quote(table.name))
+        read = " + ".join(map(quote, filter(None, (columns.text, columns.pair))))
+        raise refuse("no_texts" if empty else "corpus_empty", file=quote(table.name), columns=read)
     class_names = table.class_names.get(columns.label or "", ())
-    return Dataset(table.name, columns, examples, empty, class_names, table.sheet, encoding, others, table.columns)
+    return Dataset(
+        table.name, columns, examples, empty, class_names, table.sheet, encoding, others, table.columns, dict(counts)
+    )
+
+
+def with_lists_read(text: Any, label: Any, holds_words: bool) -> tuple[Any, Any]:
+    """Saved as CSV, lists of words and of tags become text such as `['a', 'b']`.
+
+    A text is taken for a list only in a column of words, or if it has as many as the label has tags.
+    """
+    tags = written_list(label) or ()
+    words = written_list(text) if tags or holds_words else None
+    if words is not None and (
+        holds_words or (len(words) == len(tags) and all(isinstance(each, str) for each in words))
+    ):
+        return words, tags or label
+    return text, tags if tags and isinstance(text, str) and len(text.split()) == len(tags) > 1 else label
 
 
 def preview(
@@ -199,14 +231,25 @@ def preview(
     limits: Limits = LOCAL,
 ) -> Preview:
     """How a table is read. Its last rows are shown too, since a total or a note often stands there."""
-    table = open_table(data, [] if header else [0], limits, sheet, encoding)
+    return preview_of(open_table(data, [] if header else [0], limits, sheet, encoding), limits, first, last)
+
+
+def preview_of(table: Table, limits: Limits, first: int = 3, last: int = 2) -> Preview:
     top = []
     bottom: deque[tuple[int, int, Mapping[str, Any]]] = deque(maxlen=last)
     count = 0
     for count, each in enumerate(counted(table, limits), 1):
         top.append(each) if count <= first else bottom.append(each)
-    rows = [(row, [shown(record.get(column)) for column in table.columns]) for _, row, record in [*top, *bottom]]
-    return Preview(table.name, table.columns, usual_columns(table), rows, count, table.sheet)
+    rows = [
+        (
+            row,
+            [shown(record.get(column if column in record else find_name(record, column))) for column in table.columns],
+        )
+        for _, row, record in [*top, *bottom]
+    ]
+    return Preview(
+        table.name, table.columns, usual_columns(table), rows, count, table.sheet, table.named(*LABEL_COLUMNS)
+    )
 
 
 def shown(cell: Any) -> str:

@@ -1,16 +1,16 @@
 """A text file, a line at a time."""
 
-import re
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from encoder.data.table import FENCE
 from encoder.errors import quote, refuse
 from encoder.limits import LOCAL
 from encoder.storage import FilePath
 
 Lines = Iterator[tuple[int, str]]
-FENCE = re.compile(r"\s*```[\w-]*\s*")  # what is pasted from a chat often comes between two of these
 
 
 @dataclass(frozen=True)
@@ -47,4 +47,4 @@ class TextFile:
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """UTF-8, with or without a byte-order mark, unless another encoding is named."""
-    return "".join(line for _, line in TextFile(Path(path), encoding).lines())
+    return "".join(line for _, line in TextFile(Path(os.path.expanduser(path)), encoding).lines())

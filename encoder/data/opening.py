@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,14 +14,17 @@ from encoder.data.json_tables import from_json
 from encoder.data.lines import TextFile
 from encoder.data.table import (
     HEADER_ROWS,
+    NOT_A_ROW,
     USUAL_NAMES,
     Column,
     Records,
     Table,
     class_names_in,
+    distinct,
     from_mappings,
     has_any,
     is_blank,
+    is_fence,
     is_number,
 )
 from encoder.data.tagged import looks_tagged, tagged, treebank
@@ -35,6 +38,20 @@ FILE_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet", *JSON, ".conllu", *TAGGED, 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
 
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def is_collection(data: Any) -> bool:
+    """Whether it is a folder or a zip, and so no single table."""
+    return is_path(data) and (os.path.isdir(os.path.expanduser(data)) or str(data).lower().endswith(".zip"))
+
+
+def check_column(column: object) -> None:
+    if isinstance(column, bool) or not (isinstance(column, str) or is_number(column)):
+        raise refuse("not_column", value=quote(column))
+
+
 def open_table(
     data: Any,
     wanted: Iterable[Column | None] = (),
@@ -45,9 +62,10 @@ def open_table(
     """From a path, a pandas or Hugging Face table, or any iterable of mappings. `wanted` helps to find the header."""
     columns = [column for column in wanted if column is not None and not is_blank(column)]
     for column in columns:
-        if isinstance(column, bool) or not (isinstance(column, str) or is_number(column)):
-            raise refuse("not_column", value=quote(column))
-    path = Path(os.path.expanduser(data)) if isinstance(data, str | os.PathLike) else None
+        check_column(column)
+    path = Path(os.path.expanduser(data)) if is_path(data) else None
+    if path and is_collection(path):
+        raise refuse("not_one_table", file=quote(path.absolute().name))
     if path and path.suffix.lower() == ".xlsx":
         return packed.workbook(path, columns, sheet, limits)
     if sheet is not None:
@@ -79,13 +97,13 @@ def from_text(file: TextFile, wanted: Sequence[Column]) -> Table:
     name = file.path.name
     top = [line.strip() for _, line in islice(file.unfenced(), HEADER_ROWS) if line.strip()]
     if 2 * sum(bool(FASTTEXT_LABEL.search(line)) for line in top) > len(top):
-        return Table(name, ["text", "label"], lambda: ((n, fasttext(line)) for n, line in file.filled()))
+        return Table(name, ["text", "label"], lambda: line_by_line(file, fasttext))
     rows = [line.split("\t") for line in top]
     width = max(map(len, rows), default=0)
     alike = [row for row in rows if len(row) == width]
-    is_headed = bool(alike) and has_any(alike[0], USUAL_NAMES)
+    is_headed = any(len(row) > 1 and has_any(row, USUAL_NAMES) for row in (*rows[:1], *alike[:1]))
     if width < 2 or (not is_headed and len(alike) < max(len(rows) - 2, len(rows) // 2 + 1)):
-        return Table(name, ["text"], lambda: ((n, {"text": line}) for n, line in file.filled()), False)
+        return Table(name, ["text"], lambda: line_by_line(file, lambda line: {"text": line}), False)
     if wanted or width > 2 or is_headed:
         return delimited(file, wanted, "\t")
     lengths = [sum(len(row[index]) for row in alike) for index in (0, 1)]
@@ -93,9 +111,14 @@ def from_text(file: TextFile, wanted: Sequence[Column]) -> Table:
     numbered = delimited(file, [0, 1], "\t")
 
     def records() -> Records:
-        return ((row, dict(zip(names, cells.values(), strict=False))) for row, cells in numbered.records())
+        for row, cells in numbered.records():
+            yield row, dict(zip(names, cells.values(), strict=False)) if cells else cells
 
     return Table(name, names, records)
+
+
+def line_by_line(file: TextFile, record_of: Callable[[str], Mapping[str, Any]]) -> Records:
+    return ((n, NOT_A_ROW if is_fence([line]) else record_of(line)) for n, line in file.lines() if line.strip())
 
 
 def fasttext(line: str) -> dict[str, Any]:
@@ -103,22 +126,24 @@ def fasttext(line: str) -> dict[str, Any]:
     return {"text": FASTTEXT_LABEL.sub("", line), "label": labels if len(labels) > 1 else next(iter(labels), None)}
 
 
-def records_of(frame: Any) -> list[dict[str, Any]]:
-    """A pandas table's rows, with None for each kind of missing value."""
-    return frame.astype(object).where(frame.notna(), None).rename(columns=str).to_dict("records")
+def records_of(frame: Any) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """A pandas table's rows, with None for each kind of missing value; and the names that its columns repeat."""
+    columns, repeats = distinct(list(map(str, frame.columns)))
+    return frame.astype(object).where(frame.notna(), None).set_axis(columns, axis=1).to_dict("records"), repeats
 
 
 def from_memory(data: Any, limits: Limits) -> Table:
     if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
         raise refuse("not_table", value=quote(data))
     name = type(data).__name__
+    repeats: dict[str, str] = {}
     if hasattr(data, "iter_rows"):  # Polars
         data = data.iter_rows(named=True)
     elif hasattr(data, "itertuples"):  # pandas
-        data = records_of(data)
+        data, repeats = records_of(data)
     class_names = class_names_in(getattr(data, "features", None) or {})
     rows: list[Any] = list(islice(data, limits.corpus_sentences + 1))
     for row, record in enumerate(rows, 1):
         if not isinstance(record, Mapping):
             raise refuse("not_record", row=row, value=quote(record))
-    return replace(from_mappings(name, lambda: enumerate(rows, 1)), class_names=class_names)
+    return replace(from_mappings(name, lambda: enumerate(rows, 1), limits), class_names=class_names, repeats=repeats)

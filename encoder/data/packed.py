@@ -1,6 +1,8 @@
 """Excel and Parquet files. Both are compressed, so a small one may hold far more than it seems to."""
 
+import errno
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from encoder.archives import open_zip
+from encoder.data.cells import as_written
 from encoder.data.table import (
     HEADER_ROWS,
     LABEL_COLUMNS,
@@ -36,14 +39,17 @@ BLOCK = 16  # rows at a time: Parquet stores a repeated cell once, however long 
 
 @contextmanager
 def damage_named(path: Path) -> Iterator[None]:
-    """These libraries raise errors of a dozen classes for a damaged file."""
+    """These libraries raise errors of a dozen classes for a damaged file. The system's own keep their cause."""
     try:
         yield
     except InputError:
         raise
-    except FileNotFoundError as error:
-        raise refuse("read", file=quote(path.name), cause=error.strerror) from error
     except Exception as error:
+        number, cause = getattr(error, "errno", None), getattr(error, "strerror", None)
+        if number in (errno.ENOSPC, errno.EDQUOT):
+            raise refuse("disk_full", file=quote(path.name), cause=cause) from error
+        if number not in (None, errno.EINVAL):  # a damaged zip may ask to seek before its own start
+            raise refuse("read", file=quote(path.name), cause=cause) from error
         raise refuse("table_damaged", file=quote(path.name), ending=path.suffix.lower()) from error
 
 
@@ -72,11 +78,11 @@ def opened_book(path: Path, limits: Limits) -> Iterator[Any]:
         yield reader.wb
 
 
-def as_typed(cell: Any) -> str | None:
-    """A spreadsheet turns `2024` into a number even in a column of texts. An error such as `#N/A` is no value."""
+def as_typed(cell: Any) -> str | float | None:
+    """A spreadsheet turns `2024` into a number even in a column of texts. An error such as `#N/A` is NaN."""
     if cell.value is None or cell.data_type == "e":
-        return None
-    return re.sub(r"_x000D_\n?|\r\n", "\n", str(cell.value))
+        return None if cell.value is None else math.nan
+    return re.sub(r"_x000D_\n?|\r\n", "\n", as_written(cell.value))
 
 
 def sheets(path: FilePath, limits: Limits = LOCAL, *, hidden: bool = False) -> list[str]:

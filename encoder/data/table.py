@@ -1,21 +1,26 @@
 """Whatever a user brings becomes a table: named columns, and records that keep their row numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any
 
 from encoder.errors import quote, refuse
+from encoder.limits import Limits
 
 Column = str | int  # a name in any letter case, or a number counted from 0
 Records = Iterator[tuple[int, Mapping[str, Any]]]  # a row's number is its line in a text file; an empty row is {}
 Row = tuple[int, Sequence[Any]]
 Grid = Iterator[Row]
 
+NOT_A_ROW: Mapping[str, Any] = MappingProxyType({})  # the record of a title or a code fence, so that it is counted
 HEADER_ROWS = 30  # how far down a title and blank rows may push the header
 MOST_COLUMNS = 2_000
+FENCE = re.compile(r"\s*```[\w-]*\s*")  # what is pasted from a chat often comes between two of these
 TEXT_COLUMNS = ("text", "sentence", "文本", "句子")
 OTHER_TEXT_COLUMNS = ("tokens", "words")
 PAIR_COLUMNS = (
@@ -31,9 +36,10 @@ PAIR_COLUMNS = (
     ("sentence_good", "sentence_bad"),
 )
 TAG_COLUMNS = ("ner_tags", "tags", "upos")
+ANSWER_COLUMNS = ("answers", "answer", "答案")
 LABEL_COLUMNS = (
     *("label", "labels", "标签", "gold_label", "sentiment", "class", "is_duplicate"),
-    *("score", "similarity", *TAG_COLUMNS, "answers", "answer", "答案"),
+    *("score", "similarity", *TAG_COLUMNS, *ANSWER_COLUMNS),
 )
 TEXT_NAMES = (*TEXT_COLUMNS, *OTHER_TEXT_COLUMNS, *(name for pair in PAIR_COLUMNS for name in pair), "clean")
 USUAL_NAMES = (*TEXT_NAMES, *LABEL_COLUMNS)
@@ -48,10 +54,16 @@ class Table:
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # what a column's numbers stand for
     has_loose_fields: bool = False  # records need not agree on their fields, so a missing one is named by its row
     sheet: str | None = None
+    repeats: Mapping[str, str] = field(default_factory=dict)  # a column whose name was taken goes by its number
 
     def find(self, *wanted: Column) -> str | None:
         """The first of these that the table has."""
         return next((name for column in wanted if (name := find_column(self.columns, column)) is not None), None)
+
+    def named(self, *names: str) -> list[str]:
+        """Every column that has one of these names, even if two have the same."""
+        wanted = {name.casefold() for name in names}
+        return [column for column in self.columns if self.repeats.get(column, column).strip().casefold() in wanted]
 
     def require(self, column: Column) -> str:
         if (name := self.find(column)) is None:
@@ -94,6 +106,10 @@ def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip()) or (isinstance(cell, float) and cell != cell)
 
 
+def is_fence(cells: Sequence[Any]) -> bool:
+    return len(cells) == 1 and isinstance(cells[0], str) and bool(FENCE.fullmatch(cells[0]))
+
+
 def width_of(cells: Sequence[Any]) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if not is_blank(cell)), default=0)
 
@@ -130,7 +146,7 @@ def from_grid(name: str, grid: Callable[[], Grid], wanted: Sequence[Column], has
 
     A cell to the right of the last column is a note in a workbook, but in a text file it shows a wrong separator.
     """
-    top = [(row, cells) for row, cells in islice(grid(), HEADER_ROWS) if width_of(cells)]
+    top = [(row, cells) for row, cells in islice(grid(), HEADER_ROWS) if width_of(cells) and not is_fence(cells)]
     if not top:
         raise refuse("corpus_empty", file=quote(name))
     header_row, header = find_header(top, wanted)
@@ -139,26 +155,53 @@ def from_grid(name: str, grid: Callable[[], Grid], wanted: Sequence[Column], has
     is_numbered = len(header) > 1 and list(map(str, header)) == list(map(str, range(len(header))))  # as pandas does
     looks_like_names = is_numbered or has_any(header, USUAL_NAMES)
     has_header = looks_like_names or not wanted or not all(map(is_number, wanted))
-    columns: list[str] = []
-    for index, cell in enumerate(header[: width_of(header)]):
-        own = str(cell).strip() if has_header and not is_blank(cell) else ""
-        columns.append(own if own and own not in columns else str(index))
-    # Without a header, a short row above the first full one could be a title or an example. It is read, and so named.
-    first_row = header_row + 1 if has_header else 0
+    names = [str(cell).strip() if has_header and not is_blank(cell) else "" for cell in header[: width_of(header)]]
+    columns, repeats = distinct(names)
 
     def records() -> Records:
         for row, cells in grid():
-            if row < first_row:
+            if has_header and row == header_row:
+                continue
+            # Without a header, a short row above the first full one could be a title or an example, so it is read.
+            if is_fence(cells) or (has_header and row < header_row):
+                if width_of(cells):
+                    yield row, NOT_A_ROW
                 continue
             if (width := width_of(cells[: len(columns)] if has_notes else cells)) > len(columns):
                 raise refuse("cells_in_row", line=row, found=width, expected=len(columns))
-            yield row, dict.fromkeys(columns) | dict(zip(columns, cells, strict=False)) if width else {}
+            is_a_row = width or any(isinstance(cell, float) for cell in cells)  # NaN stands for a workbook's error
+            yield row, dict.fromkeys(columns) | dict(zip(columns, cells, strict=False)) if is_a_row else {}
 
-    return Table(name, columns, records)
+    return Table(name, columns, records, repeats=repeats)
 
 
-def from_mappings(name: str, records: Callable[[], Records]) -> Table:
-    top = islice(records(), HEADER_ROWS)
-    return Table(
-        name, list(dict.fromkeys(str(key) for _, record in top for key in record)), records, has_loose_fields=True
-    )
+def distinct(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """A name for each column, which is its number if its own is blank or taken; and the own names that were taken."""
+    columns: dict[str, str] = {}
+    for index, name in enumerate(names):
+        column = name if name and name not in columns else str(index)
+        while column in columns:
+            column += "'"
+        columns[column] = name
+    return list(columns), {column: name for column, name in columns.items() if name not in ("", column)}
+
+
+def from_mappings(name: str, records: Callable[[], Records], limits: Limits) -> Table:
+    """Every record is read for its fields, as a label or a title may first appear far down."""
+    columns: dict[str, None] = {}
+    spellings: set[str] = set()
+    for count, (row, record) in enumerate(records(), 1):
+        check_count(name, count, limits)
+        if not record.keys() <= columns.keys():
+            # Where one record has `Text` and another `text`, they are one column.
+            new = [str(key) for key in record if str(key).strip().casefold() not in spellings]
+            columns |= dict.fromkeys(new)
+            spellings |= {key.strip().casefold() for key in new}
+            if len(columns) > MOST_COLUMNS:
+                raise refuse("cells_in_row", line=row, found=len(columns), expected=MOST_COLUMNS)
+    return Table(name, list(columns), records, has_loose_fields=True)
+
+
+def check_count(name: str, count: int, limits: Limits) -> None:
+    if count > limits.corpus_sentences:
+        raise refuse("table_rows", file=quote(name), limit=limits.corpus_sentences)

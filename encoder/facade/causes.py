@@ -15,7 +15,8 @@ from encoder.analysis.retrieval.measures import DEPTH
 from encoder.analysis.retrieval.retrieval import Retrieval
 from encoder.analysis.retrieval.searching import RERANKED, Embedder, retrieve_steps
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.data.collections import Reading, read_collection
+from encoder.data.collection_columns import COLLECTION_COLUMNS, Reading
+from encoder.data.collections import read_collection
 from encoder.data.label_rules import check_no_labels
 from encoder.errors import quote, refuse, whole_number
 from encoder.facade.datasets import COLUMNS, Chosen, can_be_scored, checkpoint_of, has_its_texts
@@ -140,9 +141,9 @@ class OnErrors:
         needs_text=True,
         reads_table=True,
         about="data",
-        settings=("truncate", "against", "reranker"),
+        settings=("truncate", "against", "reranker", "split", *COLLECTION_COLUMNS),
         applies=lambda readout: readout.embeds_sentences,
-        fits=lambda readout, table: table.is_collection or table.has_named_pair,
+        fits=lambda readout, table: table.is_collection or table.may_have_pair,
         passes=lambda size: 2,  # the plain model may be run too
     )
     def retrieve_steps(
@@ -152,6 +153,14 @@ class OnErrors:
         judgments: Any = None,
         *,
         split: str | None = None,
+        text: Chosen = None,
+        pair: Chosen = None,
+        label: Chosen = None,
+        title: Chosen = None,
+        query_id: Chosen = None,
+        document_id: Chosen = None,
+        judged_query: Chosen = None,
+        judged_document: Chosen = None,
         reranker: "Model | None" = None,
         rerank: int = RERANKED,
         against: "Model | None" = None,
@@ -159,6 +168,11 @@ class OnErrors:
         **options: Any,
     ) -> Steps[Retrieval]:
         """nDCG, MRR and recall. `data` is the queries, a folder or zip in BEIR's layout, or a table of judged pairs.
+
+        `text`, `pair` and `label` name the columns of the queries' texts, the documents' texts and the grades, and
+        `title` one to put before each document; `label=""` and `title=""` say that there is none. `query_id` and
+        `document_id` name the ids' columns in the queries and the corpus, and `judged_query` and `judged_document`
+        those in the judgments.
 
         A `reranker` rescores each query's first `rerank` documents. The `baseline` is the model `against`, or else
         the ranking before the reranker, or else this model unchanged.
@@ -172,7 +186,9 @@ class OnErrors:
         if scorer and not (readout_for(scorer).reads_whole_text and len(readout_for(scorer).labels) == 1):
             raise refuse("not_reranker", model=scorer.name)
         count = whole_number("rerank", rerank, 1, DEPTH)
-        reading = Reading(self._checkpoint.limits, setup.sheet, setup.encoding)
+        columns = (query_id, text, document_id, pair, title, judged_query, judged_document, label)
+        chosen = dict(zip(COLLECTION_COLUMNS, columns, strict=True))
+        reading = Reading(self._checkpoint.limits, setup.sheet, setup.encoding, chosen)
         collection = read_collection(data, corpus, judgments, split, reading)
         other = Embedder.of(setup.plain(another)) if another else None
         if not (another or scorer or setup.is_plain):

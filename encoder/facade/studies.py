@@ -43,7 +43,6 @@ class TableShape:
 
     may_have_label: bool = False
     may_have_pair: bool = False
-    has_named_pair: bool = False  # such as `query` and `passage`
     is_contrasts: bool = False  # with the columns `clean` and `corrupt`
     is_collection: bool = False  # queries, a corpus and judgments
     of_pictures: bool = False

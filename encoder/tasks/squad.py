@@ -1,39 +1,61 @@
-"""How an answer is compared with the accepted ones, as SQuAD defines it (Rajpurkar et al. 2016)."""
+"""How an answer is compared with the accepted ones.
+
+SQuAD (Rajpurkar et al. 2016) defines it for English, and CMRC 2018 (Cui et al. 2019) for Chinese.
+"""
 
 import re
 import string
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 from encoder.checkpoints.tokens.chinese import HAN
 
 ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+CHINESE_MARKS = "，。：？！；《》、「」（）－～『』"
+WITHOUT_SQUAD_MARKS = str.maketrans("", "", string.punctuation)
+WITHOUT_CMRC_MARKS = str.maketrans("", "", CHINESE_MARKS + "-:_*^/\\~`+=“”’·")
+WORD_OR_MARK = re.compile(r"\w+(?:[.,]\d+)*|\S")
 
 
-def words_of(answer: str) -> list[str]:
-    """In lower case, without punctuation or articles. Chinese is compared character by character, as in CMRC."""
-    text = "".join(each for each in answer.lower() if each not in string.punctuation)
-    if HAN.search(text):
-        text = "".join(each for each in text if not unicodedata.category(each).startswith("P"))
-        text = HAN.sub(lambda run: f" {' '.join(run[0])} ", text)
-    return ARTICLE.sub(" ", text).split()
+def is_chinese(answers: Sequence[str], question: str) -> bool:
+    """The prediction has no say, or two models could be judged by different rules."""
+    return any(HAN.search(text) or not set(text).isdisjoint(CHINESE_MARKS) for text in (question, *answers))
 
 
-def accepted(answers: Sequence[str]) -> list[list[str]]:
+def normalised(answer: str, chinese: bool = False) -> str:
+    """In lower case and without punctuation. SQuAD takes out articles too, where CMRC keeps stops and commas."""
+    if chinese:
+        return answer.lower().strip().translate(WITHOUT_CMRC_MARKS)
+    return " ".join(ARTICLE.sub(" ", answer.lower().translate(WITHOUT_SQUAD_MARKS)).split())
+
+
+def words_of(answer: str, chinese: bool = False) -> list[str]:
+    """Each Chinese character counts as a word."""
+    text = normalised(answer, chinese)
+    return WORD_OR_MARK.findall(HAN.sub(lambda run: f" {' '.join(run[0])} ", text)) if chinese else text.split()
+
+
+def accepted(answers: Sequence[str], chinese: bool) -> list[str]:
     """Where there is none, only saying nothing is right."""
-    return [words for words in map(words_of, answers) if words] or [[]]
+    return [answer for answer in answers if normalised(answer, chinese)] or [""]
 
 
-def is_exact(predicted: str, answers: Sequence[str]) -> bool:
-    return words_of(predicted) in accepted(answers)
+def is_exact(predicted: str, answers: Sequence[str], question: str = "") -> bool:
+    chinese = is_chinese(answers, question)
+    return normalised(predicted, chinese) in [normalised(answer, chinese) for answer in accepted(answers, chinese)]
 
 
-def overlap(predicted: str, answers: Sequence[str]) -> float:
-    """The F1 of its words against those of the nearest answer."""
-    ours = words_of(predicted)
+def overlap(predicted: str, answers: Sequence[str], question: str = "") -> float:
+    """The F1 of its words against those of the nearest answer. CMRC counts only the longest run that they share."""
+    chinese = is_chinese(answers, question)
+    ours = words_of(predicted, chinese)
 
     def f1(theirs: list[str]) -> float:
-        return 2 * (Counter(ours) & Counter(theirs)).total() / (len(ours) + len(theirs)) if ours or theirs else 1.0
+        if chinese:
+            shared = SequenceMatcher(None, ours, theirs, autojunk=False).find_longest_match().size
+        else:
+            shared = (Counter(ours) & Counter(theirs)).total()
+        return 2 * shared / (len(ours) + len(theirs)) if ours or theirs else 1.0
 
-    return max(map(f1, accepted(answers)))
+    return max(f1(words_of(answer, chinese)) for answer in accepted(answers, chinese))

@@ -1,6 +1,7 @@
 """The dataset that the page has chosen: its file, its columns and its labels."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -52,6 +53,21 @@ def preview_zip(path: Path, encoding: str | None, limits: Limits) -> data.Previe
     return data.preview_pictures(path, limits, encoding)
 
 
+def collection_keywords(source: Source) -> dict[str, Any]:
+    """What has been chosen for `retrieve`. Only the title and the grade can be none."""
+    chosen = {name: getattr(source, name) or None for name in (*data.COLLECTION_COLUMNS, "split")}
+    return chosen | {"title": source.title, "label": source.label}
+
+
+def collection_choices(host: Host, visitor: str, state: PageState) -> list[data.Choice]:
+    path, table = path_of(state.corpus_file), preview(host, visitor, state)
+    keywords = file_keywords(state.source) | collection_keywords(state.source) | {"sheet": table.sheet}
+    read = partial(data.collection_choices, path, limits=host.limits, **keywords)
+    choices = host.read_once(visitor, "choices", (path, keywords), read)
+    # One table offers the columns of its preview, which knows whether there is a header.
+    return choices if data.is_collection(path) else [replace(each, options=table.columns) for each in choices]
+
+
 def samples_for(model: Model) -> list[str]:
     return [f"sample:{name}" for name in SAMPLES if (name == SAMPLE_SET) == model.readout.reads_pictures]
 
@@ -87,7 +103,9 @@ def chosen_columns(table: data.Preview, source: Source, model: Model) -> tuple[s
 
 
 def usual_label(table: data.Preview, model: Model) -> str | None:
-    """None where each of several labels has a column."""
+    """None where each of several labels has a column, or where several columns could hold a question's answers."""
+    if model.readout.needs_passage and len(table.usual_labels) > 1:
+        return None
     has_sets = model.readout.independent and len(model.labels) > 1
     return None if has_sets and data.has_every_label(table.columns, model.labels) else table.usual.label
 
@@ -106,7 +124,6 @@ def shape_of(table: data.Preview) -> TableShape:
     return TableShape(
         may_have_label=len(table.columns) > 1,
         may_have_pair=not is_treebank and len(table.columns) - bool(table.usual.label) > 1,
-        has_named_pair=table.usual.pair is not None,
         is_contrasts={"clean", "corrupt"} <= {name.casefold() for name in table.columns},
     )
 

@@ -43,7 +43,8 @@ def second_text(screen: Screen) -> dict[str, Any]:
 
 def table_values(screen: Screen) -> dict[str, Any]:
     source, view, request = screen.state.source, screen.view, screen.state.request
-    values = dataset_file.file_keywords(source) | {
+    values = dataset_file.file_keywords(source) | dataset_file.collection_keywords(source)
+    values |= {
         "labels": dataset_file.given_labels(source, screen.model) or None,
         "truncate": None if source.cut else False,  # None leaves it to the study, as a tagger's text cannot be cut
         "against": screen.host.models.listed_as(view.against.strip()) or None,

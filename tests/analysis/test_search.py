@@ -138,7 +138,7 @@ def test_what_is_left_out_is_counted_and_a_missing_document_is_missed(tiny):
     queries = QUERIES | {"unjudged": "a cat", "nothing relevant": "a dog"}
     found = tiny().ours.retrieve(queries, CORPUS | {"blank": " ", "long": "cat " * 400}, judgments)
     assert (found.basis.unjudged, found.basis.absent, found.basis.empty, found.basis.cut) == (1, 2, 1, 1)
-    assert len(found.caveats()) == 4
+    assert [each[-2] for each in found.caveats() if "pooling" not in each] == list("1211")
     assert_equals_trec_eval(found, judgments)
 
 

@@ -131,3 +131,75 @@ def test_an_answer_is_found_anywhere_in_a_passage_longer_than_the_model_takes():
 def test_heads_can_be_ranked_by_the_accepted_answers_loss(tiny):
     found = tiny("bert", "QuestionAnswering").ours.prune(ROWS, halves=True)
     assert found.curve.score == "exact_match" and (found.scores > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("predicted", "answer", "exact", "f1"),
+    [
+        ("1984", "《1984》", True, 1),
+        ("“1984”", "1984", True, 1),
+        ("30", "3.0", False, 0),  # CMRC keeps a full stop
+        ("a", "维生素A", False, 2 / 5),  # and an article
+        ("京北", "北京", False, 1 / 2),  # and counts only the longest run in common
+        ("光荣和ω-force", "光荣", False, 2 / 3),
+    ],
+)
+def test_the_answers_to_a_chinese_question_are_compared_as_cmrc_defines(predicted, answer, exact, f1):
+    assert squad.is_exact(predicted, [answer], "是什么") == exact
+    assert squad.overlap(predicted, [answer], "是什么") == pytest.approx(f1)
+
+
+def test_the_rules_follow_the_question_and_its_answers_and_not_the_prediction(tiny):
+    assert squad.is_exact("1984", ["《1984》"]) and not squad.is_exact("“1984”", ["1984"], "Which book?")
+    assert [False, squad.overlap("the Yuan (元)", ["Yuan"])] == by_torchmetrics(["the Yuan (元)"], [["Yuan"]])
+    rows = [{"question": "哪本书", "context": "a", "answer": "“a”"}]
+    assert tiny("bert", "QuestionAnswering").ours.evaluate(rows).accuracy == 1
+
+
+def answers_read(tiny, data, **columns):
+    return [case.label for case in tiny("bert", "QuestionAnswering").ours.evaluate(data, **columns).cases]
+
+
+def test_an_answer_is_kept_as_it_was_written(tiny, tmp_path):
+    written = ["500.000", "3.0", "007", "[1, 2]", "[sic]", "{'a'"]
+    rows = [{"question": "what", "context": f"it is {each}", "answer": each} for each in written]
+    pandas.DataFrame(rows).to_csv(tmp_path / "a.csv")
+    for data in (rows, tmp_path / "a.csv"):
+        assert answers_read(tiny, data) == [(each,) for each in written]
+    (tmp_path / "a.jsonl").write_text('{"question": "what", "context": "a", "answer": 500.000}')
+    assert answers_read(tiny, tmp_path / "a.jsonl") == [("500.000",)]
+    assert answers_read(tiny, [rows[1] | {"answer": 3.0}]) == [("3.0",)]
+
+
+def test_a_cell_that_spells_out_its_answers_is_read_as_in_memory_or_refused(tiny, tmp_path):
+    cells = [[{"answer_start": 19, "text": "1887"}], {"answer_start": 3, "text": "1887"}, ("1887",), [1887]]
+    frame = pandas.DataFrame([{"question": "when", "context": "in 1887", "answers": cell} for cell in cells])
+    frame.to_csv(tmp_path / "a.csv")
+    assert answers_read(tiny, tmp_path / "a.csv") == answers_read(tiny, frame) == [("1887",)] * 4
+    for cell in ("[{'answer_start': 19, 'text': '18...", "{'value': '1887'}"):
+        with pytest.raises(encoder.InputError, match="as its answer"):
+            answers_read(tiny, frame.assign(answers=cell))
+
+
+def test_a_label_beside_the_answers_is_asked_about(tiny):
+    rows = [{"question": "when", "context": "in 1887", "label": "history", "answers": ["1887"]}]
+    with pytest.raises(encoder.InputError, match=r"\(label, answers\).*label="):
+        answers_read(tiny, rows)
+    assert answers_read(tiny, rows, label="answers") == [("1887",)]
+
+
+def test_questions_that_no_prediction_can_answer_are_counted(tiny):
+    answers = [
+        ["cat " * 30],
+        ["cat " * 31],
+        ["cat " * 31, "cat"],
+        ["cat " * 32, "cat " * 33],
+        ["dog"],
+        ["The CAT."],
+        [],
+    ]
+    result = tiny("bert", "QuestionAnswering").ours.evaluate(
+        [{"question": "who", "context": "cat " * 35, "answers": each} for each in answers]
+    )
+    assert result.basis.counts == {"long_answer": 2, "answer_not_in_passage": 1}
+    assert "longer than the 30 tokens that a prediction may have: 2." in result.report()

@@ -60,6 +60,10 @@ def test_the_scores_are_scikit_learns(pair):
         table([",".join(map(str, np.flatnonzero(row))) for row in TRUE]),
         table(list(TRUE)),
         table(list(TRUE.astype(float))),
+        table(list(TRUE == 1)),
+        table((TRUE == 1).tolist()),
+        table([list(row) for row in TRUE]),
+        table([row.tolist() if row.any() else None for row in TRUE]),
         pandas.DataFrame(TRUE[:, ::-1], columns=["Blue", "Green", "Red"]).assign(text=TEXTS),
         pandas.DataFrame(np.where(TRUE, "x", None), columns=LABELS).assign(text=TEXTS),
         pandas.DataFrame(TRUE == 1, columns=LABELS).assign(text=TEXTS),
@@ -69,6 +73,26 @@ def test_every_form_reads_alike_from_memory_and_from_a_file(pair, frame, tmp_pat
     frame.to_csv(tmp_path / "rows.csv", index=False)
     for data in (frame, tmp_path / "rows.csv"):
         assert [list(case.label) for case in pair[0].evaluate(data).cases] == NAMES
+
+
+def test_a_list_that_lacks_a_tick_is_not_read_as_the_labels_numbers(pair):
+    for short in ([[True, False]] * 40, [*TRUE[:39].tolist(), [0, 1]]):
+        with pytest.raises(encoder.InputError, match="a list of 2 where the model has 3 labels"):
+            pair[0].evaluate(table(short))
+
+
+def test_rows_of_minus_one_are_asked_about_and_then_left_out_and_counted(pair, tmp_path):
+    model, predicted = pair
+    ticks = np.concatenate([np.full((7, 3), -1), TRUE[7:]])
+    for frame in (pandas.DataFrame(ticks, columns=LABELS).assign(text=TEXTS), table(ticks.tolist())):
+        frame.to_csv(tmp_path / "rows.csv", index=False)
+        for data in (frame, tmp_path / "rows.csv"):
+            with pytest.raises(encoder.InputError, match=r"labels=\{-1: None\}"):
+                model.evaluate(data)
+            assert "-1" in model.read_labels(data).rows  # so the page has a menu for it
+            result = model.evaluate(data, labels={-1: None})
+            assert (result.count, result.basis.skipped_by_label, result.basis.with_none) == (33, 7, NAMES[7:].count([]))
+            assert result.scores["micro_f1"].value == pytest.approx(f1_score(TRUE[7:], predicted[7:], average="micro"))
 
 
 def test_only_the_labels_that_have_a_column_are_judged(pair):

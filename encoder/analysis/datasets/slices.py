@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from encoder.data.examples import Dataset, Example, written_list
-from encoder.data.label_rules import as_number, spelt
+from encoder.data.cells import as_written, written_list
+from encoder.data.examples import Dataset, Example
+from encoder.data.label_rules import as_number
 from encoder.data.table import Column, find_column, is_blank
 from encoder.errors import quote, refuse
 
@@ -61,8 +62,8 @@ def by_name(cells: Mapping[int, Any]) -> dict[str, list[int]]:
     members: dict[str, list[int]] = {}
     spellings: dict[str, Counter[str]] = {}
     for key, cell in cells.items():
-        values = cell if isinstance(cell, tuple) else written_list(cell) or (cell,)
-        for folded, name in {spelt(each).casefold(): spelt(each) for each in values}.items():
+        values = written_list(cell) or (cell,)
+        for folded, name in {as_written(each).casefold(): as_written(each) for each in values}.items():
             members.setdefault(folded, []).append(key)
             spellings.setdefault(folded, Counter())[name] += 1
     return {spellings[folded].most_common(1)[0][0]: keys for folded, keys in members.items()}

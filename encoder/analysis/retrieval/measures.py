@@ -8,6 +8,11 @@ DEPTH = 100
 NAMES = (f"ndcg@{TOP}", f"mrr@{TOP}", f"recall@{DEPTH}")
 
 
+def in_order(scores: Mapping[str, float]) -> list[str]:
+    """Documents' ids, the best first. Those that tie go by their ids as text, descending: `d9` comes before `d10`."""
+    return sorted(scores, key=lambda id_: (scores[id_], id_), reverse=True)
+
+
 def discounted_gain(grades: Iterable[float]) -> float:
     return sum(max(grade, 0) / math.log2(rank + 1) for rank, grade in enumerate(grades, 1))
 

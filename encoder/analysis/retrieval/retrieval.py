@@ -109,6 +109,7 @@ class Retrieval(Result):
 
     def summary(self) -> dict[str, Any]:
         content = {"count": self.count, "scores": {name: asdict(each) for name, each in self.scores.items()}}
+        content |= {"notes": self.notes(), "settings": self.settings}
         if self.baseline and self.difference:
             return content | {"baseline": self.baseline.summary(), "difference": asdict(self.difference)}
         return content

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from encoder.tasks.output import BatchOutput
 
 LONGEST_SPAN = 30  # tokens
+MEASURED_ANSWERS = 5  # of a question's, the shortest are tokenised to see whether any is within reach
 OVERLAP = 128  # tokens that two windows share, at most
 
 
@@ -71,6 +72,10 @@ class Answering(Scoring):
         return replace(example, label=())
 
     def items(self, example: Example, plan: Callable[..., Planned]) -> list[Item[Planned]]:
+        first, *rest = self.windows(example, plan)
+        return [replace(first, notes=why_out_of_reach(example, plan)), *rest]
+
+    def windows(self, example: Example, plan: Callable[..., Planned]) -> list[Item[Planned]]:
         """An item's positions are where its window starts in the passage, and the accepted answer's two tokens."""
         passage = example.pair or ""
         items: list[Item[Planned]] = []
@@ -111,7 +116,7 @@ class Answering(Scoring):
         answer, confidence = (example.pair or "")[int(top.start) : int(top.end)].strip(), top.probability
         if self.may_abstain and (lead := min(each.nothing for each in windows) - top.best) > 0:
             answer, confidence = "", float(torch.tensor(lead).sigmoid())
-        is_right = squad.is_exact(answer, example.label)
+        is_right = squad.is_exact(answer, example.label, example.text)
         return Case(example.row, example.text, example.pair, example.label, answer, confidence, is_right)
 
     def loss(self, example: Example, readings: Sequence[Tensor]) -> Tensor:
@@ -120,7 +125,7 @@ class Answering(Scoring):
     def scores(self, cases: list[Case]) -> Scores:
         overall = {
             "exact_match": proportion(sum(bool(each.is_right) for each in cases), len(cases)),
-            "answer_f1": scores.mean([squad.overlap(each.predicted, each.label) for each in cases]),
+            "answer_f1": scores.mean([squad.overlap(each.predicted, each.label, each.text) for each in cases]),
         }
         for name, has_answer in (("has_answer", True), ("no_answer", False)) if self.may_abstain else ():
             if marks := [bool(each.is_right) for each in cases if bool(each.label) == has_answer]:
@@ -130,13 +135,31 @@ class Answering(Scoring):
     def errors(self, cases: list[Case]) -> list[float]:
         """An answer that shares words with an accepted one is less wrong."""
         return [
-            error if each.is_right else error * (1 - squad.overlap(each.predicted, each.label))
+            error if each.is_right else error * (1 - squad.overlap(each.predicted, each.label, each.text))
             for each, error in zip(cases, super().errors(cases), strict=True)
         ]
 
     def flips(self, cases: list[Case], before: list[Case]) -> list[bool]:
         pairs = zip(cases, before, strict=True)
-        return [not squad.is_exact(ours.predicted, [theirs.predicted]) for ours, theirs in pairs]
+        return [not squad.is_exact(ours.predicted, [theirs.predicted], ours.text) for ours, theirs in pairs]
+
+
+def why_out_of_reach(example: Example, plan: Callable[..., Planned]) -> tuple[str, ...]:
+    """The name of its count in the basis, if no span that the model may give is an accepted answer."""
+    shortest = sorted(example.label, key=len)[:MEASURED_ANSWERS]
+    if not shortest:
+        return ()
+    chinese = squad.is_chinese(example.label, example.text)
+    passage = example.pair or ""
+    comparable = squad.normalised(passage, chinese)
+    if not any(each in passage or squad.normalised(each, chinese) in comparable for each in example.label):
+        return ("answer_not_in_passage",)
+
+    def is_long(answer: str) -> bool:
+        could_be = len(answer.encode(errors="replace")) > LONGEST_SPAN  # no token is shorter than a byte
+        return could_be and len(passage_of(plan("?", answer[: 100 * LONGEST_SPAN]).text)) > LONGEST_SPAN
+
+    return ("long_answer",) if all(map(is_long, shortest)) else ()
 
 
 def start_of_overlap(window: Encoded) -> int:

@@ -10,6 +10,7 @@ from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.events.jobs import Start
 
 OPENED_EACH = 4  # of the retrieved documents, and of the missed ones
+PROMPT_CHARACTERS = 300  # left free for the model's prompt
 
 
 def then_start(context: Context, changes: Changes, study: str) -> Changes:
@@ -69,8 +70,9 @@ class OpenQuery(Event):
         if not chosen:
             raise refuse("result_gone")
         listed = [*query.retrieved[:OPENED_EACH], *missed[:OPENED_EACH], chosen[0]]
-        lines = dict.fromkeys(on_one_line(each.text) for each in listed)
-        typed = {"text": query.text, "pair": on_one_line(chosen[0].text), "truncate": True}
+        room = context.host.limits.characters // 2 - PROMPT_CHARACTERS  # the search cut a longer text too
+        lines = dict.fromkeys(on_one_line(each.text[:room]) for each in listed)
+        typed = {"text": query.text[:room], "pair": on_one_line(chosen[0].text[:room]), "truncate": True}
         changes = explaining(job.about.request.change(typed), "retrieve", self.row)
         return changes | {"view.passages": "\n".join(lines), "listing.query": self.row}
 

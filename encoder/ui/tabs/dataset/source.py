@@ -18,6 +18,7 @@ ROLES = ("text", "pair", "label")
 SHOWN_COLUMNS = 8
 ENCODINGS = get_args(Source.model_fields["encoding"].annotation)
 UNSETTLED = -2
+OPEN = " "  # the entry that only asks for a choice; no column has this name
 MOST_OPTIONS = 10_000  # in all the menus of labels together
 HEADED_ENDINGS = (".csv", ".tsv", ".xlsx", ".txt")
 
@@ -84,6 +85,7 @@ def preview(screen: Screen, found: data.Preview) -> Node:
             open=None if is_measured else "",
         ),
         el(".row", column_menus(screen, found)),
+        collection_menus(screen) if "split" in STUDIES[screen.view.study].settings else None,
         label_menus(screen) if "labels" in STUDIES[screen.view.study].settings else None,
     )
 
@@ -99,6 +101,39 @@ def column_menus(screen: Screen, found: data.Preview) -> list[Node]:
         menus.append(select(label, Bind(field=f"source.{role}"), chosen or "", options, f"#{role}-column"))
     wanted = STUDIES[screen.view.study].inputs
     return [menu for role, menu in zip(ROLES, menus, strict=True) if f"{role}_column" in wanted]
+
+
+def collection_menus(screen: Screen) -> Node | None:
+    """The split and the columns that a search reads. A collection's many menus fold away unless one needs a choice."""
+    try:
+        choices = dataset_file.collection_choices(screen.host, screen.visitor, screen.state)
+    except InputError:  # the job says what is wrong
+        return None
+    given = dataset_file.collection_keywords(screen.state.source)
+    chosen = {each.keyword: each.usual if given[each.keyword] is None else given[each.keyword] for each in choices}
+    menus = {each.keyword: collection_menu(screen, each, chosen[each.keyword]) for each in choices if each.options[1:]}
+    if "split" not in chosen:
+        return el(".row", list(menus.values()))
+    split = menus.pop("split", None)
+    unsettled = sum(chosen[keyword] is None for keyword in menus)
+    is_touched = any(given[keyword] is not None for keyword in menus)
+    columns = el(
+        "details#collection-columns",
+        el("summary", screen.say("collection.unsettled" if unsettled else "collection.columns", count=unsettled)),
+        el(".row", list(menus.values())),
+        open="" if unsettled or is_touched else None,
+    )
+    return el(".stack.tight", split and el(".row", split), columns)
+
+
+def collection_menu(screen: Screen, choice: data.Choice, chosen: str | None) -> Node:
+    options = {name: name for name in choice.options}
+    if choice.keyword in ("title", "label"):
+        options = {"": screen.say(f"collection.{choice.keyword}.none")} | options
+    if chosen not in options:
+        options, chosen = {OPEN: screen.say("source.choose")} | options, OPEN
+    label, id_ = screen.say(f"collection.{choice.keyword}"), f"#collection-{choice.keyword.replace('_', '-')}"
+    return select(label, Bind(field=f"source.{choice.keyword}"), chosen, options, id_)
 
 
 def label_menus(screen: Screen) -> Node | None:
