@@ -11,11 +11,11 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
 from torch import nn
 
 import encoder
 from encoder import analysis, views
+from encoder.checkpoints.adapters import merged_weights
 from encoder.cli import main
 from encoder.model.linear import Linear
 from encoder.service.host import Host
@@ -45,10 +45,12 @@ def assert_same(found, expected):
 def stand_ins_arithmetic():
     """A product rounds differently if its weight is packed, or lies unaligned in a mapped file. A copy is neither."""
 
-    def copy_from(path):
-        return {name: weight.clone() for name, weight in load_file(path).items()}
+    def copied(model):
+        weights = merged_weights(model)
+        copies = {weight.data_ptr(): weight.clone() for weight in weights.values()}  # tied weights stay tied
+        return {name: copies[weight.data_ptr()] for name, weight in weights.items()}
 
-    with patch.object(Linear, "pack", lambda _: None), patch("encoder.checkpoints.files.load_file", copy_from):
+    with patch.object(Linear, "pack", lambda _: None), patch("encoder.checkpoints.conversion.merged_weights", copied):
         yield
 
 

@@ -16,13 +16,18 @@ PACKAGE = ROOT / "encoder"
 SOURCES = {path: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
 PUBLIC = {f"encoder.{name}" for name in encoder.__all__}
 CALLERS = ("service", "ui", "api", "cli")
-MAY_USE_TORCH_PRIVATES = {PACKAGE / "model" / "linear.py", PACKAGE / "model" / "fast" / "packing.py"}
+MAY_USE_TORCH_PRIVATES = {
+    PACKAGE / name for name in ("model/linear.py", "model/fast/packing.py", "checkpoints/objects.py")
+}
 # Each row may import from itself and from the rows above it, and may use its own libraries and theirs.
 ROWS = [
     ("archives catalogue ctrl_c errors limits progress storage", "filelock"),
     ("model", "torch"),
     ("inputs", "PIL numpy"),
-    ("checkpoints", "transformers tokenizers rjieba safetensors huggingface_hub tqdm"),
+    (
+        "checkpoints",
+        "transformers sentence_transformers peft accelerate tokenizers rjieba safetensors huggingface_hub tqdm",
+    ),
     ("data", "conllu pyarrow openpyxl"),
     ("tasks", "scipy sklearn"),
     ("runs", ""),
@@ -109,7 +114,7 @@ def test_the_core_loads_neither_gradio_nor_plotly_nor_transformers():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True, cwd=ROOT
     ).stdout.split()
     assert "torch" in loaded
-    assert not {"gradio", "plotly", "transformers", "pandas", "sklearn"} & set(loaded)
+    assert not {"gradio", "plotly", "transformers", "sentence_transformers", "peft", "pandas", "sklearn"} & set(loaded)
 
 
 def test_every_library_that_the_source_imports_is_a_declared_dependency():

@@ -1,71 +1,153 @@
-"""LoRA: each adapted weight is the base model's, plus a scaled product of two thin matrices (Hu et al. 2021)."""
+"""Has PEFT put an adapter on its base model, and merge it into the weights that we convert."""
 
-import math
 import re
+from collections.abc import Collection
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from encoder.checkpoints.families.family import Json
-from encoder.checkpoints.source import Adapter, LowRank, Tensors
-from encoder.checkpoints.weights import Weights
-from encoder.errors import quote, refuse
+from torch import Tensor, nn
 
-PEFT_PREFIX = "base_model.model."
+from encoder.checkpoints import files
+from encoder.checkpoints.classes import is_a
+from encoder.checkpoints.families.family import Family, Json
+from encoder.checkpoints.heads import is_library_class
+from encoder.checkpoints.library import Stored, damage_named, library_turn
+from encoder.checkpoints.original import Loaded
+from encoder.errors import InputError, quote, refuse
+
+# The first names a module that PEFT would import. With the others, what is added to a weight depends on the input.
+REFUSED_SETTINGS = ("megatron_config", "alora_invocation_tokens", "arrow_config", "num_virtual_tokens", "xlora_depth")
+TASK_CLASSES = {
+    "SEQ_CLS": "AutoModelForSequenceClassification",
+    "TOKEN_CLS": "AutoModelForTokenClassification",
+    "QUESTION_ANS": "AutoModelForQuestionAnswering",
+    "SEQ_2_SEQ_LM": "AutoModelForSeq2SeqLM",
+}
 REPEATS = re.compile(r"\.(original_module|modules_to_save)\.")  # copies of a head that is also stored plainly
-TASKS = {"SEQ_CLS": "classifier", "TOKEN_CLS": "tagger", "QUESTION_ANS": "question-answering", "FEATURE_EXTRACTION": ""}
-UNIMPLEMENTED = (
-    *("alora_invocation_tokens", "arrow_config", "ensure_weight_tying", "kasa_config", "layer_replication"),
-    *("monteclora_config", "target_parameters", "trainable_token_indices", "use_bdlora", "use_qalora"),
-)
-KEEP_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")  # the other ways to start an adapter also alter its base
-
-
-def merge(weights: Weights, change: LowRank) -> None:
-    """Alters `weights`."""
-    module = weights.spelling(f"{change.module}.weight").removesuffix(".weight")
-    down, up = change.down.float(), change.up.float()
-    if down.dim() != 2 or up.shape[1:] != down.shape[:1]:
-        raise refuse("weight_shape", key=f"{module}.lora_B", found=list(up.shape), expected=[-1, len(down)])
-    difference = change.scale * up @ down  # [output, input]
-    base = weights.peek(f"{module}.weight", (difference.T if change.is_table else difference).shape).float()
-    merged = (base.T if change.is_table else base) + difference
-    if change.lengths is not None:
-        merged = merged * (change.lengths / merged.norm(dim=1))[:, None]
-    weights.add({f"{module}.weight": merged.T.contiguous() if change.is_table else merged})
-    if change.bias is not None:
-        bias = weights.peek(f"{module}.bias", change.bias.shape).float()
-        weights.add({f"{module}.bias": bias + change.scale * change.bias})
+WRAPPER_NAMES = re.compile(r"^base_model\.model\.|base_layer\.|modules_to_save\.|original_module\.")
+# `transformers` has renamed the modules in the layers of ViT and DINOv2. PEFT cannot find those of an older adapter.
+RENAMED = {
+    "attention.attention.query": "attention.q_proj",
+    "attention.attention.key": "attention.k_proj",
+    "attention.attention.value": "attention.v_proj",
+    "attention.output.dense": "attention.o_proj",
+    "intermediate.dense": "mlp.fc1",
+    "output.dense": "mlp.fc2",
+}
 
 
 def check_config(config: Json) -> None:
-    refused = [option for option in UNIMPLEMENTED if config.get(option)]
-    if config.get("peft_type", "LORA") != "LORA":
-        refused.insert(0, "peft_type")
-    if config.get("init_lora_weights", True) not in KEEP_THE_BASE:
-        refused.append("init_lora_weights")
-    if refused:
-        raise refuse("adapter_option", option=refused[0], value=quote(config[refused[0]]))
+    for setting in REFUSED_SETTINGS:
+        if config.get(setting):
+            raise refuse("adapter_option", option=setting, value=quote(config[setting]))
 
 
-def saved_adapter(config: Json, stored: Tensors) -> Adapter:
-    """From `adapter_config.json` and the tensors beside it."""
-    tensors = {key.removeprefix(PEFT_PREFIX): tensor for key, tensor in stored.items() if not REPEATS.search(key)}
-    whole = {key.replace(".base_layer.", "."): tensors.pop(key) for key in list(tensors) if "lora_" not in key}
-    changes = []
+@library_turn()
+def load_adapted(name: str, folder: Path, config: Json, base: Stored, allow_pickles: bool) -> Loaded:
+    """Loads the base model in the shape that the adapter was trained on, and puts the adapter on it."""
+    import peft
+
+    file = files.find_weights(name, folder, files.ADAPTER_FILES, allow_pickles)
+    with damage_named(file.name):
+        stored = {
+            WRAPPER_NAMES.sub("", key): value for key, value in peft.load_peft_weights(str(folder), "cpu").items()
+        }
+    loaded = load_base(base, config, stored)
+    if base.family.body.get("embeddings.table"):  # a picture model has none
+        grow_token_table(loaded.model, stored)
     try:
-        for found in filter(None, [re.fullmatch(r"(.+)\.lora_(A\.weight|embedding_A)", key) for key in tensors]):
-            module, is_table = found[1], found[2] == "embedding_A"
-            down = tensors.pop(found[0])
-            up = tensors.pop(f"{module}.lora_embedding_B" if is_table else f"{module}.lora_B.weight")
-            lengths, bias = (tensors.pop(f"{module}.lora_{name}", None) for name in ("magnitude_vector", "B.bias"))
-            changes.append(LowRank(module, down, up, scale_of(config, module, len(down)), is_table, lengths, bias))
-        base_class = str((config.get("auto_mapping") or {}).get("base_model_class", ""))
-    except (KeyError, TypeError, AttributeError, ArithmeticError, re.error) as error:
-        raise refuse("file_damaged", file="adapter_config.json", cause=repr(error)) from error
-    if tensors:
-        raise refuse("weight_extra", key=min(tensors))
-    return Adapter(changes, whole, TASKS.get(str(config.get("task_type"))), base_class)
+        settings = peft.PeftConfig.from_pretrained(str(folder))
+        options = {"torch_device": "cpu", "key_mapping": retarget(settings, loaded.model, base.family, stored)}
+        adapted = peft.PeftModel.from_pretrained(loaded.model, str(folder), config=settings, **options)
+        report = adapted.load_adapter(str(folder), adapted.active_adapter, **options)  # only this call reports
+    except Exception as error:  # PEFT raises nothing narrower
+        raise refuse("adapter_unfit", model=name, cause=quote(str(error))) from error
+    if report.missing_keys:
+        raise refuse("weight_missing", key=min(report.missing_keys))
+    if extra := [key for key in report.unexpected_keys if not REPEATS.search(key)]:
+        raise refuse("weight_extra", key=min(extra))
+    made_up = {key: never_saved(name, key, loaded, base) for key in loaded.made_up if key not in stored}
+    grown = {size: getattr(loaded.model.config, size, None) for size in ("vocab_size", "num_hidden_layers")}
+    sizes = {size: value for size, value in grown.items() if size in loaded.config}
+    return replace(loaded, config={**loaded.config, **sizes}, made_up=made_up, peft_model=adapted)
 
 
-def scale_of(config: Json, module: str, rank: int) -> float:
-    patterns = config.get("alpha_pattern") or {}
-    own = (alpha for pattern, alpha in patterns.items() if re.match(rf"(.*\.)?({pattern})$", module))
-    return next(own, config.get("lora_alpha", 8)) / (math.sqrt(rank) if config.get("use_rslora") else rank)
+def load_base(base: Stored, config: Json, stored: dict[str, Tensor]) -> Loaded:
+    """The base gets the kind of head that the adapter was trained with, if it says, and as many outputs."""
+    named = str((config.get("auto_mapping") or {}).get("base_model_class"))
+    task_classes = TASK_CLASSES | {"FEATURE_EXTRACTION": base.family.bare_class}
+    library_class = task_classes.get(str(config.get("task_type"))) or (is_library_class(named) and named)
+    if not library_class:
+        return base.load()
+    heads = [f"{head.output}.weight" for head in base.family.heads(base.config) if head.kind != "fill-mask"]
+    outputs = next(({"num_labels": len(stored[key])} for key in heads if key in stored), {})
+    loaded = base.with_own_bias(base.load_as(library_class, **outputs))
+    # The base's own head, which the adapter has replaced, is no loss worth telling of.
+    of_the_body = [key for key in loaded.left_over if base.family.spelling(key).startswith(base.family.body_parts)]
+    return replace(loaded, left_over=of_the_body)
+
+
+def grow_token_table(model: Any, stored: dict[str, Tensor]) -> None:
+    """An adapter that was trained with new tokens holds the whole table of embeddings."""
+    table = model.get_input_embeddings()
+    for name, module in model.named_modules(remove_duplicate=False):
+        if module is table and f"{name}.weight" in stored:
+            model.resize_token_embeddings(len(stored[f"{name}.weight"]), mean_resizing=False)
+            return
+
+
+def retarget(settings: Any, model: nn.Module, family: Family, keys: Collection[str]) -> dict[str, str]:
+    """Points an older LoRA adapter at the modules' new names, and returns the patterns that rename its keys."""
+    if (
+        settings.peft_type != "LORA"
+        or settings.alpha_pattern
+        or not any(".o_proj." in key for key in model.state_dict())
+    ):
+        return {}
+    layer = family.layer.format(n=r"\1")
+    renamed = {rf"encoder\.layer\.(\d+)\.{re.escape(old)}\b": f"{layer}.{new}" for old, new in RENAMED.items()}
+    old_targets = targets = {key.partition(".lora_")[0] for key in keys if ".lora_" in key}
+    for pattern, replacement in renamed.items():
+        targets = {re.sub(pattern, replacement, target) for target in targets}
+    if targets != old_targets:
+        settings.target_modules = targets
+    return renamed
+
+
+def never_saved(name: str, key: str, loaded: Loaded, base: Stored) -> InputError:
+    """The refusal for a weight that is in neither the base's file nor the adapter's."""
+    own_name = base.family.spelling(key)
+    if own_name.startswith(base.family.body_parts):
+        return loaded.made_up[key]
+    return refuse("adapter_head", model=name, module=own_name.partition(".")[0])
+
+
+def merged_weights(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
+    """A model's weights with its adapters merged, under the names that they would have without any."""
+    if is_a(module, "peft", "AuxiliaryTrainingWrapper") or is_a(module, "peft", "BaseTunerLayer"):
+        return merged_weights(merged_layer(module), prefix)
+    if is_a(module, "torch", "OptimizedModule"):
+        return merged_weights(next(module.children()), prefix)
+    weights = {f"{prefix}{name}": weight.detach() for name, weight in module.named_parameters(recurse=False)}
+    for name, child in module.named_children():
+        weights |= merged_weights(child, f"{prefix}{name}.")
+    return weights
+
+
+def merged_layer(layer: Any) -> nn.Module:
+    """PEFT merges a copy, since the proof still needs the layer as it is, and its weight may be tied to another."""
+    is_wrapper = is_a(layer, "peft", "AuxiliaryTrainingWrapper")  # such as a head that was trained whole
+    if is_wrapper and layer.disable_adapters:
+        return layer.original_module
+    if not is_wrapper and layer.merged != layer.disable_adapters:  # its weight already holds just what is switched on
+        return layer.get_base_layer()
+    copy = deepcopy(layer)
+    try:
+        if hasattr(copy, "unload_and_optionally_merge_module"):
+            return copy.unload_and_optionally_merge_module(merge=True, safe_merge=False, adapter_names=None)
+        (copy.unmerge if copy.disable_adapters else copy.merge)()
+    except (NotImplementedError, RuntimeError, ValueError) as error:
+        raise refuse("adapter_merge", layer=type(layer).__module__, cause=quote(str(error))) from error
+    return copy.get_base_layer()

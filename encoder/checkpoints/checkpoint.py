@@ -1,6 +1,7 @@
 """A network that is ready to run, with all that is needed to read its input and output."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from decimal import ROUND_CEILING, Context
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +40,25 @@ class Placement:
             raise refuse("mps_float64")
         return place
 
+    @property
+    def precision(self) -> torch.dtype:
+        """The type in which a checkpoint is loaded and proved, before it is cast to `dtype`."""
+        return torch.promote_types(self.dtype, torch.float32)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """How close our encoder came to the library's own model on a short example, when it was loaded."""
+
+    library: str  # "transformers" or "sentence-transformers"
+    version: str
+    difference: float  # the largest at any stage, as a share of the length of the library's vector
+
+    @property
+    def bound(self) -> str:
+        """The difference, rounded up to one digit, as in `2e-6`."""
+        return f"{Context(prec=1, rounding=ROUND_CEILING).create_decimal(str(max(self.difference, 1e-7))):e}"
+
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
@@ -59,6 +79,7 @@ class Checkpoint:
     processor: PictureProcessor | None = None
     text_tower: "Checkpoint | None" = None  # embeds the prompts that a picture is compared with
     embedded: dict[str, torch.Tensor] = field(default_factory=dict)  # the prompts that a text tower has embedded
+    proof: Proof | None = None  # the tutorial's encoder has no other library to be proved against
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -139,6 +160,13 @@ def check_size(name: str, config: Config, dtype: torch.dtype, limits: Limits) ->
     size = config.parameters * dtype.itemsize
     if size > limits.model_bytes:
         raise refuse("model_size", model=name, size=size // MB, limit=limits.model_bytes // MB)
+
+
+def placed(checkpoint: Checkpoint, place: Placement) -> Checkpoint:
+    """The checkpoint and any text tower, on their device and within their limits."""
+    make_ready(checkpoint.network, place.device, place.dtype)
+    tower = checkpoint.text_tower and placed(checkpoint.text_tower, place)
+    return replace(checkpoint, limits=place.limits, text_tower=tower, embedded={})
 
 
 def make_ready(network: Network, device: torch.device, dtype: torch.dtype) -> Network:

@@ -1,13 +1,7 @@
-"""Finds and reads the files that hold a checkpoint's weights."""
+"""Which files hold a checkpoint's weights, and whether they may be opened. The libraries read them."""
 
-import pickle
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
-
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
 
 from encoder.checkpoints.json_files import read_json
 from encoder.errors import quote, refuse
@@ -54,41 +48,19 @@ def parts_of(path: Path) -> list[str]:
     parts = read_json(path).get("weight_map")
     if not isinstance(parts, dict):
         raise refuse("file_damaged", file=path.name, cause="weight_map")
-    return sorted({Path(str(part)).name for part in parts.values()})
+    if outside := [part for part in parts.values() if Path(str(part)).name != part]:
+        raise refuse("file_damaged", file=path.name, cause=quote(outside[0]))
+    return sorted(set(parts.values()))
 
 
-def read_chosen(name: str, folder: Path, choices: Collection[str], allow_pickles: bool) -> dict[str, Tensor]:
-    """The weights in the first of these files that the folder has."""
+def find_weights(name: str, folder: Path, choices: Collection[str], allow_pickles: bool) -> Path:
+    """The first of these files that the folder has. It and every file that it lists may be opened."""
     path = folder / choose_weights(name, [file.name for file in folder.glob("*")], choices, allow_pickles)
-    tensors: dict[str, Tensor] = {}
     for part in parts_of(path):
         check_allowed(name, part, allow_pickles)  # an index may name any kind of file
-        tensors |= (
-            read_pickle(path.with_name(part)) if part.endswith(".bin") else read_safetensors(path.with_name(part))
-        )
-    return tensors
+    return path
 
 
-def read_safetensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(path)
-    except (OSError, SafetensorError) as error:
-        raise refuse("file_damaged", file=path.name, cause=error) from error
-
-
-def read_pickle(path: Path) -> dict[str, Tensor]:
-    """With `weights_only`, torch builds tensors and plain containers, and runs nothing that the file names."""
-    try:
-        with path.open("rb") as file:
-            content = torch.load(file, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise refuse("not_only_tensors", file=path.name) from None  # torch's own message advises loading it unsafely
-    except Exception as error:  # a damaged pickle can raise almost anything
-        raise refuse("file_damaged", file=path.name, cause=type(error).__name__) from error
-    if not isinstance(content, dict) or not all(isinstance(key, str) and is_plain(content[key]) for key in content):
-        raise refuse("not_only_tensors", file=path.name)
-    return {key: tensor.detach() for key, tensor in content.items()}
-
-
-def is_plain(value: object) -> bool:
-    return isinstance(value, Tensor) and value.layout == torch.strided and not (value.is_meta or value.is_quantized)
+def usual_name(file: str) -> str:
+    """The name under which `transformers` looks for a file of this kind, such as `model.safetensors`."""
+    return next(usual for usual in MODEL_FILES if file.endswith(usual[usual.index(".") :]))

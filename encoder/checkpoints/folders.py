@@ -4,21 +4,20 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from encoder.checkpoints import adapters, files, hub, saved, sentence_files
 from encoder.checkpoints.checkpoint import Placement
-from encoder.checkpoints.conversion import classes_of, judge, stated_type
-from encoder.checkpoints.families import FAMILIES
+from encoder.checkpoints.configs import classes_of, judge
 from encoder.checkpoints.families.family import Json
-from encoder.checkpoints.families.pictures import PictureFamily
 from encoder.checkpoints.heads import kind_of_class
 from encoder.checkpoints.hub import Repository
 from encoder.checkpoints.json_files import read_json
+from encoder.checkpoints.library import Stored
+from encoder.checkpoints.original import Original
 from encoder.checkpoints.processor import has_processor, read_processor
-from encoder.checkpoints.source import Adapter, SentenceRecipe, Source, Tensors
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.tokenizer_files import has_tokenizer, read_tokenizer
 from encoder.errors import InputError, quote, refuse
@@ -26,8 +25,8 @@ from encoder.progress import OnProgress
 from encoder.storage import FilePath, is_path, latest_file
 
 TRAINER_FOLDER = re.compile(r"checkpoint-\d+")
-TOKEN_TABLE = re.compile(r"(word_embeddings|tok_embeddings|shared)\.weight$")
 SETFIT_HEAD = "model_head.pkl"  # a pickle, which is never opened
+COLBERT_SETTINGS = "artifact.metadata"
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ def hub_folder(repository: Repository, access: Access) -> Path:
     def check_config(folder: Path) -> None:
         if (folder / files.ADAPTER_CONFIG).exists():
             adapters.check_config(read_json(folder / files.ADAPTER_CONFIG))
-        elif not saved.is_ours(config := read_json(folder / "config.json")) and stated_type(config):
-            judge(repository.name, {**config, "model_type": stated_type(config)}, access.place)
+        elif not saved.is_ours(config := read_json(folder / "config.json")):
+            judge(repository.name, config, access.place)
 
     folder = hub.cached_model(repository)
     if folder and (access.allow_pickles or any(sentence_files.encoder_folder(folder).glob("*.safetensors"))):
@@ -59,85 +58,86 @@ def hub_folder(repository: Repository, access: Access) -> Path:
     return hub.download_model(repository, check_config, access.allow_pickles, access.on_progress)
 
 
-def hub_source(repository: Repository, folder: Path, config: Json | None, access: Access) -> Source:
+def from_hub(repository: Repository, folder: Path, config: Json | None, access: Access) -> Original:
     access = replace(access, allow_paths=False)  # whatever its files name is on the hub too
     is_known = not may_have_sentence_files(config or {})
     is_known = is_known or hub.complete_sentence_files(repository, folder, access.allow_pickles)
-    source = folder_source(repository.name, folder, access)
+    original = from_folder(repository.name, folder, access)
     if SETFIT_HEAD in (repository.listing() or ()):
-        source = replace(source, outer_head=SETFIT_HEAD)
-    if is_known or source.sentences:
-        return source
-    unknown = refuse("embedding_files", model=repository.name, file=sentence_files.MODULES)
-    return replace(source, sentences=SentenceRecipe(refusal=unknown))
+        original = replace(original, outer_head=SETFIT_HEAD)
+    if is_known or original.sentence_model is not None or original.no_embedding:
+        return original
+    return replace(original, no_embedding=refuse("embedding_files", model=repository.name, file=sentence_files.MODULES))
 
 
 def may_have_sentence_files(config: Json) -> bool:
     """An embedding model may, whatever head it was pretrained with, and so may a reranker."""
     is_fine_tuned = any(kind_of_class(name) not in (None, "fill-mask") for name in classes_of(config))
-    if isinstance(FAMILIES.get(str(config.get("model_type"))), PictureFamily):
-        return False
     return not is_fine_tuned or len(config.get("id2label") or ()) == 1
 
 
-def folder_source(name: str, folder: Path, access: Access, weights_file: str | None = None) -> Source:
-    """`weights_file` is the one that the user pointed at, if they did."""
-    inner = sentence_files.encoder_folder(folder)
+def from_folder(name: str, folder: Path, access: Access, weights_file: str | None = None) -> Original:
+    """`weights_file` is the file that the user pointed at, if they did."""
+    inner, changes = sentence_files.encoder_folder(folder), sentence_files.config_changes(folder)
     if (inner / files.ADAPTER_CONFIG).exists() and weights_file in (None, *files.ADAPTER_FILES):
-        source = adapter_source(name, inner, access)
+        stored, original = from_adapter(name, inner, changes, access)
     else:
-        source = model_source(name, inner, access, weights_file)
-    recipe = sentence_files.read_recipe(name, folder, access.allow_pickles)
-    return replace(source, sentences=recipe, outer_head=SETFIT_HEAD if (folder / SETFIT_HEAD).exists() else None)
+        stored = stored_model(name, inner, changes, access, weights_file)
+        original = Original(name, stored.load(), tokenizer_reader(inner), processor_reader(inner))
+    if (folder / SETFIT_HEAD).exists():
+        original = replace(original, outer_head=SETFIT_HEAD)
+    if "colbert" in str(classes_of(stored.config)).lower() or (folder / COLBERT_SETTINGS).exists():
+        return replace(original, no_embedding=refuse("colbert", model=name))
+    try:
+        return replace(
+            original, sentence_model=sentence_files.load_sentence_model(folder, stored, access.allow_pickles)
+        )
+    except InputError as error:
+        if original.loaded.config["architectures"][0].endswith("Classification"):  # its every score would be wrong
+            raise
+        return replace(original, no_embedding=error.without_traceback())
 
 
-def model_source(name: str, folder: Path, access: Access, weights_file: str | None = None) -> Source:
+def stored_model(name: str, folder: Path, changes: Json, access: Access, weights_file: str | None = None) -> Stored:
+    """`changes` are laid over the folder's config."""
     if (config := read_config(folder)) is None:
         raise refuse("no_config", model=folder if access.allow_paths else name)
-
-    @cache
-    def read_tensors() -> Tensors:
-        return files.read_chosen(
-            name, folder, [weights_file] if weights_file else files.MODEL_FILES, access.allow_pickles
-        )
-
-    return Source(
-        name,
-        config,
-        read_tensors,
-        partial(read_tokenizer, tokenizer_place(folder) or folder),
-        partial(read_processor, place_with(has_processor, folder) or folder),
-    )
+    return Stored.of(name, folder, {**config, **changes}, access.place, access.allow_pickles, weights_file)
 
 
-def adapter_source(name: str, folder: Path, access: Access) -> Source:
-    """Its base model, with any config and tokenizer that were saved beside the adapter."""
+def from_adapter(name: str, folder: Path, changes: Json, access: Access) -> tuple[Stored, Original]:
+    """Returns the base model and the adapted one. A config, tokenizer or processor beside the adapter comes first."""
     config = read_json(folder / files.ADAPTER_CONFIG)
     adapters.check_config(config)
-    adapter = adapters.saved_adapter(config, files.read_chosen(name, folder, files.ADAPTER_FILES, access.allow_pickles))
-    if any((folder / file).exists() for file in files.MODEL_FILES):  # as in `transformers`, its own weights come first
-        return replace(model_source(name, folder, access), adapter=adapter)
     base_name = str(config.get("base_model_name_or_path") or "")
     try:
-        if access.allow_paths and base_name and is_path(base_name):
+        if any((folder / file).exists() for file in files.MODEL_FILES):  # as in `transformers`
+            base_name, base_folder = name, folder
+        elif access.allow_paths and base_name and is_path(base_name):
             base_folder = Path(os.path.expanduser(base_name))
         else:
             base_folder = hub_folder(Repository(base_name, config.get("revision")), access)
-        base = model_source(base_name, base_folder, access)
+        # The base's file decides the size of the table, and the adapter's file any new one.
+        own = {key: value for key, value in (read_config(folder) or {}).items() if key != "vocab_size"}
+        base = stored_model(base_name, base_folder, {**own, **changes}, access)
     except InputError as error:
         raise refuse("adapter_base", model=name, base=quote(base_name), cause=error) from None
-    if place := place_with(has_processor, folder):
-        base = replace(base, read_processor=partial(read_processor, place))
-    if place := tokenizer_place(folder):
-        base = replace(base, read_tokenizer=partial(read_tokenizer, place))
-    elif has_new_tokens(adapter, base.config):
-        base = replace(base, read_tokenizer=ask_for_tokenizer)
-    return replace(base, name=name, config=read_config(folder) or base.config, adapter=adapter)
+    loaded = adapters.load_adapted(name, folder, config, base, access.allow_pickles)
+    has_new_tokens = loaded.config.get("vocab_size", 0) > base.config.get("vocab_size", 0)
+    tokenizer = ask_for_tokenizer if has_new_tokens and not tokenizer_place(folder) else None
+    return base, Original(
+        name, loaded, tokenizer or tokenizer_reader(folder, base_folder), processor_reader(folder, base_folder)
+    )
 
 
-def has_new_tokens(adapter: Adapter, base_config: Json) -> bool:
-    tables = [tensor for key, tensor in adapter.whole.items() if TOKEN_TABLE.search(key)]
-    return any(len(table) > base_config.get("vocab_size", len(table)) for table in tables)
+def tokenizer_reader(*folders: Path) -> Callable[[Json], Tokenizer]:
+    """Reads the tokenizer of the first of these folders that has one."""
+    return partial(read_tokenizer, next(filter(None, map(tokenizer_place, folders)), folders[0]))
+
+
+def processor_reader(*folders: Path) -> Callable[[Json], Any]:
+    places = (place_with(has_processor, folder) for folder in folders)
+    return partial(read_processor, next(filter(None, places), folders[0]))
 
 
 def ask_for_tokenizer(_: Json) -> Tokenizer:

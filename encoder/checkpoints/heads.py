@@ -1,6 +1,6 @@
 """Finds which task head a checkpoint has, and loads it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import nn
@@ -16,6 +16,8 @@ from encoder.model.network import Head, Network
 CLASS_ENDINGS = {
     "ForMaskedLM": "fill-mask",
     "ForSequenceClassification": "classifier",
+    "ForImageClassification": "classifier",
+    "ForImageClassificationWithTeacher": "classifier",
     "ForTokenClassification": "tagger",
     "ForQuestionAnswering": "question-answering",
 }
@@ -26,21 +28,35 @@ def kind_of_class(name: str) -> str | None:
     return next((kind for ending, kind in CLASS_ENDINGS.items() if name.endswith(ending)), None)
 
 
-def find_head(weights: Weights, heads: Sequence[HeadKeys], classes: Sequence[str]) -> HeadKeys | None:
-    """The keys say which head there is. The config's `architectures` may be absent or wrong, so it breaks ties."""
-    found = [head for head in heads if weights.has(head.dense if head.kind == "fill-mask" else head.output)]
-    found = [head for head in found if head.kind != "question-answering" or has_two_outputs(weights, head)]
-    if not all(type_of_class(name) and name.endswith((*CLASS_ENDINGS, *OTHER_ENDINGS)) for name in classes):
+def is_library_class(name: str) -> bool:
+    """Whether this is the name of a class in `transformers` of which we know what its head reads."""
+    import transformers
+
+    return bool(type_of_class(name)) and name.endswith((*CLASS_ENDINGS, *OTHER_ENDINGS)) and hasattr(transformers, name)
+
+
+def find_head(keys: Collection[str], heads: Sequence[HeadKeys], classes: Sequence[str]) -> HeadKeys | None:
+    """The weights' `keys` say which head there is. A config's `classes` may be absent or wrong, so they break ties."""
+
+    def has(module: str | None) -> bool:
+        return any(key in keys for key in (module, f"{module}.weight", f"{module}.bias"))
+
+    found = [head for head in heads if has(head.dense if head.kind == "fill-mask" else head.output)]
+    if not all(map(is_library_class, classes)):
         # Any class may have a layer called `classifier`, and only its code says what that layer reads.
-        found = [head for head in found if head.kind == "fill-mask" and (head.output_bias or weights.has(head.output))]
+        found = [head for head in found if head.kind in ("fill-mask", "zero-shot")]
+        found = [head for head in found if head.output_bias or has(head.output)]
     named = [kind_of_class(name) for name in classes]
-    found.sort(key=lambda head: (head.kind not in named, bool(head.dense) and not weights.has(head.dense)))
+    found.sort(key=lambda head: (head.kind not in named, bool(head.dense) and not has(head.dense)))
     return found[0] if found else None
 
 
-def has_two_outputs(weights: Weights, head: HeadKeys) -> bool:
-    """One for an answer's start and one for its end. What a third would mean is not known."""
-    return len(weights.peek(f"{head.output}.weight")) == 2
+def offered_head(weights: Weights, heads: Sequence[HeadKeys], classes: Sequence[str]) -> HeadKeys | None:
+    """The head to load. One that answers questions has two outputs, as what a third would mean is not known."""
+    misshapen = [key for key, refusal in weights.made_up.items() if refusal.key != "weight_missing"]
+    head = find_head({*weights.tensors, *misshapen}, heads, classes)
+    is_odd = head and head.kind == "question-answering" and len(weights.peek(f"{head.output}.weight")) != 2
+    return None if is_odd else head
 
 
 def load_head(
@@ -48,11 +64,11 @@ def load_head(
 ) -> tuple[Head, Task]:
     table = network.get_parameter("embeddings.table.weight")
     stored = weights.tensors.get(f"{keys.output}.weight")
-    is_tied = config["tie_word_embeddings"]
     if keys.kind == "fill-mask":
         task = Task(keys.kind)
         outputs, width = table.shape
-        if is_tied and (stored is None or stored.shape == table.shape and torch.equal(stored, table)):  # noqa: RUF021
+        is_tied = f"{keys.output}.weight" not in weights.made_up if stored is None else stored.is_set_to(table)
+        if is_tied:
             stored = weights.tensors[f"{keys.output}.weight"] = table
     else:
         width = body.d_model
@@ -69,11 +85,8 @@ def load_head(
     def their_key(ours: str) -> str:
         part, leaf = ours.split(".")
         key = f"{getattr(keys, part)}.{leaf}"
-        if ours != "output.bias" or not keys.output_bias:
-            return key
-        # An untied output has a bias of its own, and a tied one keeps it apart. A file may hold either alone.
-        is_own = key in weights.tensors and not (is_tied and keys.output_bias in weights.tensors)
-        return key if is_own else keys.output_bias
+        has_own_bias = key in weights.tensors or key in weights.made_up
+        return keys.output_bias if ours == "output.bias" and keys.output_bias and not has_own_bias else key
 
     weights.fill(head, their_key)
     weights.unused.discard(keys.output_bias or "")

@@ -3,7 +3,7 @@
 import glob
 import io
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -16,6 +16,11 @@ from huggingface_hub.utils import httpx
 from tqdm import tqdm
 
 from encoder.checkpoints import files, processor, sentence_files, tokenizer_files
+from encoder.checkpoints.configs import stated_type
+from encoder.checkpoints.families import FAMILIES
+from encoder.checkpoints.families.clip import is_classifier
+from encoder.checkpoints.families.pictures import PictureFamily
+from encoder.checkpoints.json_files import read_json
 from encoder.errors import InputError, quote, refuse
 from encoder.progress import OnProgress
 
@@ -74,6 +79,11 @@ class Repository:
         start = f"{self.subfolder}/" if self.subfolder else ""
         return {file.path.removeprefix(start): file.size or 0 for file in tree if file.path.startswith(start)}
 
+    def is_known_to_lack(self, name: str) -> bool:
+        """Whether an earlier request for this file was told that there is none."""
+        path = str(PurePosixPath(self.subfolder, name))
+        return not isinstance(huggingface_hub.try_to_load_from_cache(self.id, path, revision=self.revision), str | None)
+
     def fetch(self, names: Iterable[str], progress_bar: Any = None) -> Path:
         """Those of these files that it has. A mirror may refuse a request for one that it lacks, so none is made."""
         listing = self.listing()
@@ -108,15 +118,21 @@ def cached_model(repository: Repository) -> Path | None:
     if is_adapter and not any(file in present for file in files.MODEL_FILES):
         return folder
     is_whole = (inner / "config.json").exists() and files.has_weights(inner, files.MODEL_FILES)
-    return folder if is_whole and has_readers(inner, present) else None
+    return folder if is_whole and has_readers(repository, inner) else None
 
 
-def has_readers(folder: Path, listed: Collection[str]) -> bool:
-    """Its tokenizer or its picture processor, and both if it has both."""
-    has_tokenizer, has_processor = tokenizer_files.has_tokenizer(folder), processor.has_processor(folder)
-    if tokenizer_files.SETTINGS in listed and any(name in listed for name in processor.FILES):
-        return has_tokenizer and has_processor
-    return has_tokenizer or has_processor
+def has_readers(repository: Repository, folder: Path) -> bool:
+    """Whether the cache has all that reads the model's input: its tokenizer, its picture processor, or both."""
+    config, listing = read_json(folder / "config.json"), repository.listing()
+    family = FAMILIES.get(str(stated_type(config)))
+    if isinstance(family, PictureFamily):
+        needs_no_tokenizer = not family.text_tower or is_classifier(config)
+        if not processor.has_processor(folder) or needs_no_tokenizer:
+            return processor.has_processor(folder)
+    # Without its settings a vocabulary still reads, but a cased model's text would be put in lower case.
+    settings = tokenizer_files.SETTINGS
+    is_missing = settings in listing if listing is not None else not repository.is_known_to_lack(settings)
+    return tokenizer_files.has_tokenizer(folder) and ((folder / settings).exists() or not is_missing)
 
 
 def download_model(
@@ -214,6 +230,8 @@ def reporting_bar(report: Callable[[int], object]) -> Any:
     furthest = 0
 
     class Bar(tqdm):
+        monitor_interval = 0  # or tqdm would start a thread for each such class, which races with the downloads
+
         def __init__(self, *given: Any, total: int | None = None, unit: str = "it", **_: object) -> None:
             super().__init__(*given, total=total, unit=unit, file=io.StringIO())
 

@@ -1,4 +1,4 @@
-"""Opens a checkpoint by hub id, by path or from memory, or builds the tutorial's encoder."""
+"""Finds a checkpoint by hub id, by path or in memory, or builds the tutorial's encoder."""
 
 import os
 from dataclasses import replace
@@ -11,11 +11,10 @@ import tokenizers
 from encoder.catalogue import ASSETS
 from encoder.checkpoints import files, folders, objects, saved
 from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, make_ready
-from encoder.checkpoints.conversion import convert
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.folders import Access
 from encoder.checkpoints.hub import Repository
-from encoder.checkpoints.source import Source
+from encoder.checkpoints.original import Original
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.errors import quote, refuse, whole_number
 from encoder.limits import MAX_SEED
@@ -48,7 +47,8 @@ def load(
     revision: str | None = None,
     subfolder: str = "",
     processor: object = None,
-) -> Checkpoint:
+) -> Original | Checkpoint:
+    """Our own models are ready at once. Those of other libraries are yet to be converted and proved."""
     found = find(given, access, revision, files.inner_path(subfolder))
     if isinstance(found, Checkpoint):
         if tokenizer is not None:
@@ -62,14 +62,10 @@ def load(
         found = replace(found, read_tokenizer=partial(folders.named_tokenizer, tokenizer, access))
     else:
         found = objects.with_tokenizer(found, tokenizer)
-    checkpoint = convert(found, access.place)
-    if processor is not None and checkpoint.processor is None:
-        raise refuse("takes_text", model=checkpoint.name)
-    return checkpoint
+    return replace(found, has_other_tokenizer=tokenizer is not None)
 
 
-def find(given: Any, access: Access, revision: str | None, subfolder: str) -> Source | Checkpoint:
-    """Our own models are ready at once. Those of others are yet to be converted."""
+def find(given: Any, access: Access, revision: str | None, subfolder: str) -> Original | Checkpoint:
     is_named = isinstance(given, str | os.PathLike) and given != TUTORIAL
     if is_named and not (access.allow_paths and is_path(given)):
         return open_repository(Repository.of(str(given), revision, subfolder), access)
@@ -78,7 +74,7 @@ def find(given: Any, access: Access, revision: str | None, subfolder: str) -> So
     if is_named:
         return open_path(Path(os.path.expanduser(given), subfolder), access)
     if objects.is_model(given):
-        return objects.object_source(given, access)
+        return objects.from_object(given, access)
     if hasattr(given, "read"):
         return saved.read_zip(given, access.place)
     if not isinstance(given, str):
@@ -86,13 +82,13 @@ def find(given: Any, access: Access, revision: str | None, subfolder: str) -> So
     return build_tutorial(Config(), 0, access.place)
 
 
-def open_repository(repository: Repository, access: Access) -> Source | Checkpoint:
+def open_repository(repository: Repository, access: Access) -> Original | Checkpoint:
     folder = folders.hub_folder(repository, access)
     config = folders.read_config(folder)
-    return our_own(repository.name, folder, config, access) or folders.hub_source(repository, folder, config, access)
+    return our_own(repository.name, folder, config, access) or folders.from_hub(repository, folder, config, access)
 
 
-def open_path(path: Path, access: Access) -> Source | Checkpoint:
+def open_path(path: Path, access: Access) -> Original | Checkpoint:
     """A folder, one of its files, or a saved zip."""
     is_file = os.path.isfile(path)
     if is_file and (not path.name.endswith((*WEIGHT_ENDINGS, "config.json")) or saved.is_saved_zip(path)):
@@ -101,7 +97,7 @@ def open_path(path: Path, access: Access) -> Source | Checkpoint:
     name = folder.resolve().name
     weights_file = path.name if is_file and path.name.endswith(WEIGHT_ENDINGS) else None
     config = folders.read_config(folder)
-    return our_own(name, folder, config, access) or folders.folder_source(name, folder, access, weights_file)
+    return our_own(name, folder, config, access) or folders.from_folder(name, folder, access, weights_file)
 
 
 def our_own(name: str, folder: Path, config: Json | None, access: Access) -> Checkpoint | None:

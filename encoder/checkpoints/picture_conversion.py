@@ -1,4 +1,4 @@
-"""From a picture model as its makers store it, to our own encoder with the same numbers."""
+"""From a picture model as its own library holds it, to our encoder with the same weights."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,70 +6,56 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from encoder.checkpoints import adapters
-from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, make_ready
+from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size
+from encoder.checkpoints.configs import classes_of
 from encoder.checkpoints.families.family import Family, HeadKeys, Json, Slice
 from encoder.checkpoints.families.pictures import PictureFamily
-from encoder.checkpoints.heads import labelled_task, unused_head
+from encoder.checkpoints.heads import labelled_task, offered_head
+from encoder.checkpoints.original import Original
 from encoder.checkpoints.processor import PictureProcessor
 from encoder.checkpoints.sentences import SentenceSettings
-from encoder.checkpoints.source import Source
 from encoder.checkpoints.weights import Weights, fill_body
-from encoder.errors import refuse
 from encoder.model.assembly import checkpoint_network
 from encoder.model.config import PictureConfig, Task
 from encoder.model.feed_forward import ACTIVATIONS
-from encoder.model.linear import Linear
 from encoder.model.network import Head, Network
 from encoder.model.patches import AttentionPooling, CosineScale
 
 TEXT_TOWER = "#text"  # after a model's name
+GEMMAS_END = "<eos>"
 PROBE = {"probe": "ours.probe", "output": "head.attention.out_proj", "norm": "head.layernorm"}
 PROBE |= {"up": "head.mlp.fc1", "down": "head.mlp.fc2"}
 
 
 def convert_pictures(
-    source: Source, family: PictureFamily, config: Json, trained: PictureConfig, place: Placement
+    original: Original, weights: Weights, family: PictureFamily, config: Json, trained: PictureConfig, place: Placement
 ) -> Checkpoint:
-    processor = PictureProcessor(source.read_processor(config), trained.patch, trained.leading, place.limits)
-    if processor.grey.grid != trained.grid and not trained.stretches_positions:
-        raise refuse("processor_size")
-    body = replace(trained, grid=processor.grey.grid)
-    weights = Weights(source.read_tensors(), family)
-    if source.adapter:
-        weights.add(Weights(source.adapter.whole, family).tensors)
-        for change in source.adapter.changes:
-            adapters.merge(weights, change)
-    try:
-        weights.add(family.rewritten(weights.take, body))
-    except (RuntimeError, IndexError) as error:
-        raise refuse("file_damaged", file="model.safetensors", cause=repr(error)[:200]) from error
+    processor = PictureProcessor(original.read_processor(config), trained.patch, trained.leading, place.limits)
+    is_stretched = processor.grey.grid != trained.grid and not trained.stretches_positions
+    body = replace(trained, grid=processor.grey.grid, trained_grid=trained.grid if is_stretched else None)
+    weights.add(family.rewritten(weights.take, body))
     with torch.device("meta"):
         network = checkpoint_network(body)
     fill_body(network, weights, family)
-    checkpoint = Checkpoint(source.name, body, network, None, pooling="first", limits=place.limits, processor=processor)
-    if not body.leading:
-        checkpoint = replace(checkpoint, pooling="mean")
-    if classifier := with_classifier(checkpoint, weights, family, config):
-        checkpoint = classifier
-    elif family.text_tower and "logit_scale" in weights.tensors:
-        checkpoint = with_prompts(checkpoint, weights, text_tower(source, weights, family.text_tower, config, place))
-    make_ready(network, place.device, place.dtype)
-    return replace(checkpoint, unused_head=source.outer_head or unused_head(weights))
-
-
-def with_classifier(checkpoint: Checkpoint, weights: Weights, family: PictureFamily, config: Json) -> Checkpoint | None:
-    body = checkpoint.config
-    assert isinstance(body, PictureConfig)
-    keys = next((each for each in family.classifiers(body) if all(map(weights.has, each.outputs))), None)
+    pooling = "first" if body.leading else "mean"
+    checkpoint = Checkpoint(original.name, body, network, None, pooling=pooling, processor=processor)
+    keys = offered_head(weights, family.heads(config), classes_of(config))
     if keys is None:
-        return None
-    count = len(keys.outputs)
-    weight = torch.cat([weights.take(f"{each}.weight") for each in keys.outputs], dim=-1) / count
-    bias = torch.stack([weights.take(f"{each}.bias") for each in keys.outputs]).mean(0)
-    weights.add({"ours.output.weight": weight, "ours.output.bias": bias})
-    checkpoint.network.head = Head(linear(weights, "ours.output", body.d_model * len(keys.pooling.split("+"))))
-    task = labelled_task(HeadKeys("classifier", ""), config, len(weight))
+        return checkpoint
+    if keys.kind == "classifier":
+        return with_classifier(checkpoint, weights, keys, config)
+    assert family.text_tower
+    return with_prompts(checkpoint, weights, text_tower(original, weights, family.text_tower, config, place))
+
+
+def with_classifier(checkpoint: Checkpoint, weights: Weights, keys: HeadKeys, config: Json) -> Checkpoint:
+    """Two classifiers whose logits are averaged become one, which reads both of their inputs."""
+    outputs = [weights.linear(module) for module in (keys.output, keys.second_output) if module]
+    weight = torch.cat([each.weight for each in outputs], dim=-1) / len(outputs)
+    bias = sum(weight.new_zeros(len(weight)) if each.bias is None else each.bias for each in outputs) / len(outputs)
+    weights.add({"ours.output.weight": weight, "ours.output.bias": torch.as_tensor(bias)})
+    checkpoint.network.head = Head(weights.linear("ours.output"))
+    task = labelled_task(keys, config, len(weight))
     return replace(checkpoint, task=replace(task, labels=told_apart(task.labels)), head_pooling=keys.pooling)
 
 
@@ -79,43 +65,38 @@ def told_apart(labels: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"{label} ({index})" if counts[label] > 1 else label for index, label in enumerate(labels))
 
 
-def linear(weights: Weights, module: str, inputs: int) -> Linear:
-    layer = Linear(inputs, len(weights.peek(f"{module}.weight")), f"{module}.bias" in weights.tensors, device="meta")
-    weights.fill(layer, lambda leaf: f"{module}.{leaf}")
-    return layer
-
-
-def text_tower(source: Source, weights: Weights, family: Family, config: Json, place: Placement) -> Checkpoint:
+def text_tower(original: Original, weights: Weights, family: Family, config: Json, place: Placement) -> Checkpoint:
     """A text model like any other, whose embedding is its last token's, projected."""
     body = family.read_config(config)
-    check_size(source.name, body, place.dtype, place.limits)
-    tokenizer = source.read_tokenizer({"model_type": config["model_type"], "vocab_size": body.vocab_size})
+    check_size(original.name, body, place.dtype, place.limits)
+    tokenizer = original.read_tokenizer({"model_type": config["model_type"], "vocab_size": body.vocab_size})
     tokenizer.max_length = body.max_tokens
+    if GEMMAS_END in tokenizer.added.values():  # SigLIP 2 was trained on lower case, which its tokenizer does not give
+        tokenizer.lower_case = True
     keys = [key for key in weights.tensors if key.startswith(("text_model.", "text_projection."))]
     weights.unused -= set(keys)
-    own = Weights({key: weights.tensors[key] for key in keys}, family)
+    own = Weights({key: weights.tensors[key] for key in keys}, family, weights.made_up)
     with torch.device("meta"):
         network = checkpoint_network(body)
     fill_body(network, own, family)
-    network.after_pooling = linear(own, "head" if own.has("head") else "text_projection", body.d_model)
-    ready = make_ready(network, place.device, place.dtype)
+    network.after_pooling = own.linear("head" if own.has("head") else "text_projection")
     sentences = SentenceSettings(is_cut=True)
-    return Checkpoint(
-        source.name + TEXT_TOWER, body, ready, tokenizer, pooling="last", limits=place.limits, sentences=sentences
-    )
+    return Checkpoint(original.name + TEXT_TOWER, body, network, tokenizer, pooling="last", sentences=sentences)
 
 
 def with_prompts(checkpoint: Checkpoint, weights: Weights, tower: Checkpoint) -> Checkpoint:
     """SigLIP has a bias and a probe, and judges each prompt by itself. CLIP chooses among them."""
     network, body = checkpoint.network, checkpoint.config
     assert isinstance(body, PictureConfig)
-    has_bias = "logit_bias" in weights.tensors
+    has_bias = not body.leading
+    if "logit_bias" in weights.made_up:
+        raise weights.made_up["logit_bias"]
     weights.unused -= {"logit_scale", "logit_bias"}
     network.cosine_scale = CosineScale(
         float(weights.tensors["logit_scale"]), float(weights.tensors.get("logit_bias", 0))
     )
     if body.leading:
-        network.after_pooling = linear(weights, "visual_projection", body.d_model)
+        network.after_pooling = weights.linear("visual_projection")
     else:
         add_probe(network, weights, body)
     return replace(checkpoint, task=Task("zero-shot", independent=has_bias), text_tower=tower)

@@ -12,14 +12,12 @@ from PIL import Image
 from torch import Tensor
 
 from encoder.checkpoints.families.family import Json
-from encoder.checkpoints.json_files import read_json
 from encoder.errors import InputError, quote, refuse
 from encoder.inputs.picture import GREY, Picture, written
 from encoder.inputs.picture_files import DECODING, PictureFile, as_seen, name_of, read_picture, stamp_of
 from encoder.limits import Limits
 
 FILES = ("preprocessor_config.json", "processor_config.json")
-KINDS = ("ViT", "DeiT", "Bit", "Siglip", "CLIP")
 USUAL_KINDS = {"vit": "ViT", "deit": "DeiT", "siglip": "Siglip", "clip": "CLIP"}
 KEPT_PICTURES = 256
 LARGEST_SIDE = 2_048
@@ -33,9 +31,13 @@ def has_processor(folder: Path) -> bool:
 def read_processor(folder: Path, config: Json) -> Any:
     if not has_processor(folder):
         raise refuse("no_processor")
-    file = next(folder / name for name in FILES if (folder / name).is_file())
-    settings = read_json(file)
-    return processor_from(settings.get("image_processor", settings), config)
+    from transformers import ImageProcessingMixin
+
+    try:
+        settings, _ = ImageProcessingMixin.get_image_processor_dict(folder, local_files_only=True)
+    except Exception as error:  # the library raises nothing narrower
+        raise refuse("file_damaged", file=" / ".join(FILES), cause=repr(error)[:200]) from error
+    return processor_from(settings, config)
 
 
 def processor_from(settings: Json, config: Json) -> Any:
@@ -45,7 +47,7 @@ def processor_from(settings: Json, config: Json) -> Any:
     named = settings.get("image_processor_type") or settings.get("feature_extractor_type")
     usual = USUAL_KINDS.get(str(config.get("model_type")), "Bit")
     kind = str(named or usual).partition("ImageProcessor")[0].partition("FeatureExtractor")[0]
-    if kind not in KINDS or settings.get("auto_map") or settings.get("do_pad"):
+    if not hasattr(transformers, f"{kind}ImageProcessorPil") or settings.get("auto_map") or settings.get("do_pad"):
         raise refuse("option", option="image_processor_type", value=quote(named))
     try:
         return getattr(transformers, f"{kind}ImageProcessorPil").from_dict(dict(settings))

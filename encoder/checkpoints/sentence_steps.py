@@ -1,138 +1,136 @@
-"""Makes our own parts and settings from those of a sentence-transformers model."""
+"""Makes our own parts and settings from the modules of a `SentenceTransformer` or a `CrossEncoder`."""
 
 from dataclasses import replace
+from typing import Any
 
-import torch
 from torch import nn
 
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.checkpoints.families.family import Json
+from encoder.checkpoints.classes import is_a, is_from, running_class
 from encoder.checkpoints.sentences import SentenceSettings
-from encoder.checkpoints.source import SentenceRecipe, SentenceStep
 from encoder.checkpoints.weights import Weights
 from encoder.errors import InputError, quote, refuse
-from encoder.model.linear import Linear
 from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, FirstUnits, UnitLength
 
-# Their name for a pooling, their older name, and ours. Several are joined in this order.
-POOLINGS = (
-    ("cls", "cls_token", "first"),
-    ("max", "max_tokens", "max"),
-    ("mean", "mean_tokens", "mean"),
-    ("mean_sqrt_len_tokens", "mean_sqrt_len_tokens", "root_mean"),
-    ("weightedmean", "weightedmean_tokens", "weighted_mean"),
-    ("lasttoken", "lasttoken", "last"),
-)
+KNOWN_MODULES = ("Pooling", "Dense", "LayerNorm", "Normalize", "Dropout")
+POOLINGS = {  # their name for each pooling, and ours
+    "cls": "first",
+    "max": "max",
+    "mean": "mean",
+    "mean_sqrt_len_tokens": "root_mean",
+    "weightedmean": "weighted_mean",
+    "lasttoken": "last",
+}
 UNIMPLEMENTED = ("processing_kwargs", "query_length", "document_length", "query_expansion")
 SENTENCE = "sentence_embedding"
 
 
-def with_recipe(checkpoint: Checkpoint, recipe: SentenceRecipe | None, config: Json) -> Checkpoint:
-    """A fault in how it embeds spoils only the embedding, so it is kept for whoever asks for one."""
-    is_classifier = checkpoint.pooling is not None
-    # Older cross-encoders have no files of their own, and keep their activation in the model's config.
-    older = config.get("sbert_ce_default_activation_function")
-    if is_classifier and (older or isinstance(config.get("sentence_transformers"), dict)) and not recipe:
-        recipe = SentenceRecipe(settings={"activation_fn": older, **(config.get("sentence_transformers") or {})})
-    if recipe is None:
-        return checkpoint
-    if isinstance(length := recipe.settings.get("max_seq_length"), int):
-        checkpoint.tokenizer.max_length = length
-    if recipe.settings.get("do_lower_case"):
-        checkpoint.tokenizer.lower_case = True
-    if not (recipe.steps or recipe.refusal):
-        return replace(checkpoint, sentences=read_settings(recipe))  # a cross-encoder
+def with_sentence_model(checkpoint: Checkpoint, theirs: Any, weights: Weights) -> Checkpoint:
+    """A setting that is not implemented spoils only the embedding, so its refusal is kept for whoever asks for one."""
+    if tokenizer := checkpoint.tokenizer_if_any:
+        tokenizer.max_length = theirs.max_seq_length or tokenizer.max_length
+        tokenizer.lower_case = bool(getattr(theirs[0], "do_lower_case", False))
+    if is_a(theirs, "sentence_transformers", "CrossEncoder"):
+        for module in later_modules(theirs):
+            raise unimplemented("module", kind_of(module))
+        return replace(checkpoint, sentences=read_settings(theirs))
     try:
-        pooling, checkpoint.network.after_pooling = pooling_and_after(recipe, checkpoint.config.d_model)
-        return replace(checkpoint, pooling=pooling, sentences=read_settings(recipe))
+        settings = read_settings(theirs)
+        pooling, parts = pooling_and_after(checkpoint, theirs, weights)
     except InputError as error:
         return replace(checkpoint, no_embedding=error.without_traceback())
+    for network in (each.network for each in (checkpoint, checkpoint.text_tower) if each):
+        own = [] if isinstance(network.after_pooling, nn.Identity) else [network.after_pooling]
+        network.after_pooling = nn.Sequential(*own, *parts)
+    return replace(checkpoint, pooling=pooling, sentences=settings)
 
 
-def read_settings(recipe: SentenceRecipe) -> SentenceSettings:
-    settings = recipe.settings
+def later_modules(theirs: Any) -> list[Any]:
+    """The modules that follow the encoder and do something in inference."""
+    activation = getattr(theirs, "activation_fn", None)  # a cross-encoder's
+    return [each for each in list(theirs.children())[1:] if each is not activation and kind_of(each) != "Dropout"]
+
+
+def kind_of(module: nn.Module) -> str:
+    """The name of the library's class that the module runs as, or else the whole path of the user's own."""
+    kind = running_class(module)
+    return kind.__name__ if is_from(kind, "sentence_transformers") else path_of(module)
+
+
+def path_of(part: object) -> str:
+    return f"{type(part).__module__}.{type(part).__name__}"
+
+
+def read_settings(theirs: Any) -> SentenceSettings:
     for name in UNIMPLEMENTED:
-        if settings.get(name):
-            raise unimplemented(name, settings[name])
-    prompts = settings.get("prompts") or {}
-    if not isinstance(prompts, dict) or not all(isinstance(prefix, str | None) for prefix in prompts.values()):
-        raise unimplemented("prompts", prompts)
-    if (similarity := str(settings.get("similarity_fn_name") or "cosine")) not in SIMILARITIES:
+        if value := getattr(theirs[0], name, None):
+            raise unimplemented(name, value)
+    if not all(isinstance(prefix, str | None) for prefix in theirs.prompts.values()):
+        raise unimplemented("prompts", theirs.prompts)
+    if (similarity := str(getattr(theirs, "similarity_fn_name", None) or "cosine")) not in SIMILARITIES:
         raise unimplemented("similarity_fn_name", similarity)
-    activation = activation_named("activation_fn", settings.get("activation_fn") or "torch.nn.Identity")
+    activation = activation_named(path_of(getattr(theirs, "activation_fn", None) or nn.Identity()))
     return SentenceSettings(
-        prompts={name: prefix for name, prefix in prompts.items() if prefix is not None},
-        default_prompt=prompts.get(str(settings.get("default_prompt_name"))) or "",
-        pools_prompt=all(step.settings.get("include_prompt", True) for step in recipe.steps),
+        prompts={name: prefix for name, prefix in theirs.prompts.items() if prefix is not None},
+        default_prompt=theirs.prompts.get(theirs.default_prompt_name) or "",
+        pools_prompt=all(getattr(module, "include_prompt", True) for module in later_modules(theirs)),
         similarity=similarity,
         activation=None if activation == "Identity" else activation,
         is_cut=True,
     )
 
 
-def pooling_and_after(recipe: SentenceRecipe, d_model: int) -> tuple[str, nn.Module]:
-    """The name of the pooling, and what is then done to its vector."""
-    if recipe.refusal:
-        raise recipe.refusal
-    settings = recipe.settings
-    if settings.get("model_type") not in (None, "SentenceTransformer"):
-        raise refuse("sentence_class", name=quote(settings["model_type"]))
-    first, *later = [step for step in recipe.steps if step.kind != "Dropout"] or recipe.steps
-    if first.kind != "Pooling":
-        raise unimplemented("module", first.kind)
-    poolings = poolings_of(first.settings)
-    width = d_model * len(poolings)
-    parts = []
-    for step in later:
-        part, width = part_for(step, width)
-        parts.append(part)
-    if isinstance(units := settings.get("truncate_dim"), int):
-        parts.append(FirstUnits(units))
-    return "+".join(poolings), nn.Sequential(*parts)
+def pooling_and_after(checkpoint: Checkpoint, theirs: Any, weights: Weights) -> tuple[str, list[nn.Module]]:
+    """The name of the pooling, and the parts that then act on its vector."""
+    modules = later_modules(theirs)
+    modality = getattr(theirs[0], "modality_config", {}).get("image" if checkpoint.processor else "text", {})
+    output = modality.get("method_output_name", "last_hidden_state")
+    if output == "pooler_output":  # the encoder's own pooling, which in BERT and ViT ends in a dense layer
+        pooling = (checkpoint.processor and checkpoint.pooling) or "first"
+        pooler = next(filter(weights.has, ("pooler.dense", "pooler")), None)
+        parts: list[nn.Module] = [weights.linear(pooler), nn.Tanh()] if pooler else []
+    elif output != "last_hidden_state":
+        raise unimplemented("method_output_name", output)
+    elif not modules or kind_of(modules[0]) != "Pooling":
+        raise unimplemented("module", kind_of(modules[0] if modules else theirs[0]))
+    else:
+        pooling, parts = pooling_of(modules.pop(0)), []
+    parts += map(part_for, modules)
+    return pooling, parts if theirs.truncate_dim is None else [*parts, FirstUnits(theirs.truncate_dim)]
 
 
-def poolings_of(settings: Json) -> list[str]:
-    ours = {newer: name for newer, _, name in POOLINGS}
-    modes = settings.get("pooling_mode")
-    if modes is None:
-        return [name for _, older, name in POOLINGS if settings.get(f"pooling_mode_{older}")] or ["mean"]
-    modes = modes if isinstance(modes, list | tuple) else [modes]
-    if not modes or not all(isinstance(mode, str) and mode in ours for mode in modes):
+def pooling_of(module: Any) -> str:
+    modes = [module.pooling_mode] if isinstance(module.pooling_mode, str) else module.pooling_mode
+    if not modes or not all(mode in POOLINGS for mode in modes):
         raise unimplemented("pooling_mode", modes)
-    return [ours[mode] for mode in modes]
+    return "+".join(POOLINGS[mode] for mode in modes)
 
 
-def part_for(step: SentenceStep, width: int) -> tuple[nn.Module, int]:
-    """With the width of its output."""
+def part_for(module: Any) -> nn.Module:
     usual = {"module_input_name": SENTENCE, "module_output_name": SENTENCE, "use_residual": False}
     for setting, value in usual.items():
-        if step.settings.get(setting) not in (value, None):
-            raise unimplemented(setting, step.settings[setting])
-    match step.kind:
+        if getattr(module, setting, None) not in (value, None):
+            raise unimplemented(setting, getattr(module, setting))
+    weights = Weights({name: weight.detach() for name, weight in module.named_parameters()})
+    match kind_of(module):
         case "Normalize":
-            return UnitLength(), width
+            return UnitLength()
         case "LayerNorm":
-            return filled(nn.LayerNorm(width), step, "norm"), width
+            norm = nn.LayerNorm(module.norm.normalized_shape, module.norm.eps)
+            weights.fill(norm, lambda leaf: f"norm.{leaf}")
+            return norm
         case "Dense":
-            kind = activation_named("activation_function", step.settings.get("activation_function", "torch.nn.Tanh"))
-            outputs = len(step.tensors.get("linear.weight", [0]))
-            with torch.device("meta"):
-                dense = Linear(width, outputs, bias=step.settings.get("bias", True))
-            return nn.Sequential(filled(dense, step, "linear"), ACTIVATIONS[kind]()), outputs
-    raise unimplemented("module", step.kind)
+            dense = weights.linear("linear")
+            return nn.Sequential(dense, ACTIVATIONS[activation_named(path_of(module.activation_function))]())
+    raise unimplemented("module", kind_of(module))
 
 
-def activation_named(setting: str, path: object) -> str:
-    """From a class's path, such as `torch.nn.modules.activation.Tanh`. It is looked up, and never imported."""
+def activation_named(path: object) -> str:
+    """The name of one of our activations, from a class's path such as `torch.nn.modules.activation.Tanh`."""
     library, _, kind = str(path).rpartition(".")
     if not library.startswith("torch.nn") or kind not in ACTIVATIONS:
-        raise unimplemented(setting, path)
+        raise unimplemented("activation_fn", path)
     return kind
-
-
-def filled(part: nn.Module, step: SentenceStep, their_name: str) -> nn.Module:
-    Weights(step.tensors).fill(part, lambda leaf: f"{their_name}.{leaf}")
-    return part
 
 
 def unimplemented(setting: str, value: object) -> InputError:

@@ -33,6 +33,14 @@ def read_settings(folder: Path) -> dict[str, Any]:
     return read_json(folder / SETTINGS) if (folder / SETTINGS).is_file() else {}
 
 
+def check_settings(settings: Json) -> None:
+    for name in REFUSED_SETTINGS:
+        if settings.get(name):
+            raise refuse("tokenizer_setting", name=name, value=quote(settings[name]))
+    one_of("truncation_side", settings.get("truncation_side", "right"), ("right", "left"))
+    whole_number("extra_ids", settings.get("extra_ids", 0), 0, 100_000)
+
+
 def class_named(name: object) -> Any:
     """`AutoTokenizer` would take an unknown name for its generic class, and give other ids in silence."""
     from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
@@ -79,11 +87,7 @@ def from_pretrained(folder: Path, config: Json) -> Any:
     """`transformers` reads a copy of the files, with the settings as we have checked them."""
     # A setting such as `vocab_file` is a path on the machine where the tokenizer was saved.
     settings = {name: value for name, value in read_settings(folder).items() if not name.endswith("_file")}
-    for name in REFUSED_SETTINGS:
-        if settings.get(name):
-            raise refuse("tokenizer_setting", name=name, value=quote(settings[name]))
-    one_of("truncation_side", settings.get("truncation_side", "right"), ("right", "left"))
-    whole_number("extra_ids", settings.get("extra_ids", 0), 0, 100_000)
+    check_settings(settings)
     kind = choose_class(folder, settings.get("tokenizer_class") or config.get("tokenizer_class"), config)
     if kind.__name__ == "RobertaTokenizer" and not settings and not (folder / "tokenizer.json").is_file():
         # Nothing describes the mask, so it takes the space before it, as in the published RoBERTa.

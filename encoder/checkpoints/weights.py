@@ -1,24 +1,19 @@
 """Fills a network with a checkpoint's weights. A weight that is missing or misshapen is an error that names it."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from torch import Tensor, nn
 
 from encoder.checkpoints.families.family import Family, Slice
-from encoder.errors import refuse
+from encoder.errors import InputError, refuse
+from encoder.model.linear import Linear
 from encoder.model.network import Network
 
-WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")  # left by DataParallel and by torch.compile
-OLD_SPELLING = {"gamma": "weight", "beta": "bias"}
 HARMLESS = re.compile(
     r"position_ids|token_type_ids|seq_relationship|sop_classifier|^pooler\.|\.decoder\.|_projector\.|^mask_predictions"
 )
-
-
-def unwrapped(key: str) -> str:
-    return WRAPPERS.sub("", key)
 
 
 def is_finite(tensor: Tensor) -> bool:
@@ -27,20 +22,23 @@ def is_finite(tensor: Tensor) -> bool:
 
 
 class Weights:
-    """A checkpoint's tensors, by their keys without the family's prefix. It remembers which were taken."""
+    """A model's tensors, by their names without the family's prefix. It remembers which were taken.
 
-    def __init__(self, tensors: Mapping[str, Tensor], family: Family | None = None) -> None:
-        self.family = family
-        self.tensors = {self.spelling(key): tensor for key, tensor in tensors.items()}
-        self.unused = set(self.tensors)
+    `made_up` are those that the library filled with random numbers, each with the refusal for whoever asks for it.
+    `left_over` are those in the file that the library did not load.
+    """
 
-    def spelling(self, key: str) -> str:
-        """The one by which it is known here."""
-        module, dot, leaf = unwrapped(key).removeprefix(self.family.prefix if self.family else "").rpartition(".")
-        key = f"{module}{dot}{OLD_SPELLING.get(leaf, leaf)}"
-        for theirs, usual in self.family.respelt.items() if self.family else ():
-            key = key.replace(theirs, usual)
-        return key
+    def __init__(
+        self,
+        tensors: Mapping[str, Tensor],
+        family: Family | None = None,
+        made_up: Mapping[str, InputError] | None = None,
+        left_over: Collection[str] = (),
+    ) -> None:
+        spelling = family.spelling if family else str
+        self.made_up = {spelling(key): refusal for key, refusal in (made_up or {}).items()}
+        self.tensors = {spelling(key): tensor for key, tensor in tensors.items() if spelling(key) not in self.made_up}
+        self.unused = {*self.tensors, *map(spelling, left_over)}
 
     def has(self, module: str | None) -> bool:
         return f"{module}.weight" in self.tensors or f"{module}.bias" in self.tensors
@@ -51,7 +49,7 @@ class Weights:
 
     def peek(self, key: str, shape: Sequence[int] | None = None) -> Tensor:
         if key not in self.tensors:
-            raise refuse("weight_missing", key=key)
+            raise self.made_up.get(key) or refuse("weight_missing", key=key)
         tensor = self.tensors[key]
         if not tensor.is_floating_point():
             raise refuse("weight_quantised", key=key, dtype=str(tensor.dtype).removeprefix("torch."))
@@ -73,6 +71,13 @@ class Weights:
             if not is_finite(tensor):
                 raise refuse("weight_not_finite", key=block.module)
             setattr(module.get_submodule(owner), leaf, nn.Parameter(tensor, requires_grad=False))
+
+    def linear(self, module: str) -> Linear:
+        outputs, inputs = self.peek(f"{module}.weight").shape
+        has_bias = f"{module}.bias" in self.tensors or f"{module}.bias" in self.made_up
+        layer = Linear(inputs, outputs, has_bias, device="meta")
+        self.fill(layer, lambda leaf: f"{module}.{leaf}")
+        return layer
 
 
 def fill_body(network: Network, weights: Weights, family: Family) -> None:

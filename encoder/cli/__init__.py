@@ -95,7 +95,7 @@ def make_demo(arguments: argparse.Namespace) -> "Demo":
     written = arguments.login or filter(None, os.environ.get("ENCODER_LOGINS", "").split(","))
     logins = [name_and_password(each) for each in written]
     chosen = {name: getattr(arguments, name) for name in ("tokenizer", "public", "device", "dtype", "lessons")}
-    host = open_host(arguments.model, **chosen)
+    host = open_host(arguments.model, wait=False, **chosen)
     address = arguments.host or ("0.0.0.0" if host.public else "127.0.0.1")
     prefix = arguments.root_path and arguments.root_path.rstrip("/")
     return Demo(host, server_name=address, server_port=arguments.port, auth=logins or None, root_path=prefix)

@@ -26,7 +26,7 @@ from encoder.analysis.retrieval.matching import Matching, matching_steps
 from encoder.analysis.retrieval.ranking import PassageEmbeddings, Ranking, embeddings_by_depth, score_by_depth
 from encoder.catalogue import say
 from encoder.checkpoints import saved
-from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.checkpoints.checkpoint import Checkpoint, Proof
 from encoder.errors import InputError, quote, refuse
 from encoder.facade.causes import OnErrors
 from encoder.facade.datasets import OnDatasets
@@ -178,6 +178,11 @@ class Model(OnErrors, OnDatasets):
         return self._checkpoint.unused_head
 
     @property
+    def proof(self) -> Proof | None:
+        """How close it came to its own library's model when it was loaded, or None for the tutorial's encoder."""
+        return self._checkpoint.proof
+
+    @property
     def training_notes(self) -> dict[str, Any]:
         """How it was trained, if that was done by `train`."""
         return dict(self._checkpoint.training)
@@ -195,7 +200,8 @@ class Model(OnErrors, OnDatasets):
 
     def __repr__(self) -> str:
         shape = f"{self.config.layers} layers, {self.config.heads} heads, width {self.config.d_model}"
-        return f"Model({self.name}: {shape}, {self.task or 'no head'}, on {self.device})"
+        proved = f", within {self.proof.bound} of {self.proof.library}" if self.proof else ""
+        return f"Model({self.name}: {shape}, {self.task or 'no head'}, on {self.device}{proved})"
 
     @listing
     def plan(self, text: TextOrIds, *, hooks: Hooks | None = None, **options: Any) -> Plan:

@@ -7,18 +7,20 @@ import torch
 
 from encoder.analysis import results
 from encoder.checkpoints import hub, loading, saved
-from encoder.checkpoints.checkpoint import Device, DType, Placement
+from encoder.checkpoints.checkpoint import Checkpoint, Device, DType, Placement, placed
 from encoder.checkpoints.folders import Access
 from encoder.errors import one_of, quote, refuse
 from encoder.facade.model import Model
+from encoder.facade.proof import converted_and_proved
 from encoder.limits import LOCAL, Limits
 from encoder.model.config import Config
 from encoder.progress import OnProgress
 from encoder.runs import trace_file
+from encoder.runs.forward import computing
 from encoder.storage import FilePath
 
 
-@torch.inference_mode(False)  # weights made in inference mode could never take part in a gradient
+@computing()  # weights made in inference mode could never take part in a gradient
 def load(
     source: FilePath | BinaryIO | Any,
     device: Device = "auto",
@@ -44,7 +46,14 @@ def load(
     """
     pickles = allow_paths if allow_pickles is None else allow_pickles
     access = Access(Placement.of(device, dtype, limits), allow_paths, pickles, on_progress)
-    return Model(loading.load(source, tokenizer, access, revision, subfolder, processor))
+    found = loading.load(source, tokenizer, access, revision, subfolder, processor)
+    if isinstance(found, Checkpoint):
+        return Model(found)
+    checkpoint = converted_and_proved(found, access.place)
+    if processor is not None and checkpoint.processor is None:
+        raise refuse("takes_text", model=checkpoint.name)
+    del found  # the library's model is let go before our weights are packed
+    return Model(placed(checkpoint, access.place))
 
 
 @torch.inference_mode(False)

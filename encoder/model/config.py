@@ -87,6 +87,7 @@ class CheckpointConfig(Config):
     final_norm: bool = False  # one more, after the last layer
     causal: bool = False  # unless a run is given another mask
     fixed_length: bool = False  # every text is padded to `max_tokens`, and the padding is read
+    end_token: int | None = None  # pooling stops at the first token with this id, as in CLIP's text tower
 
     def __post_init__(self) -> None:
         super().__post_init__()

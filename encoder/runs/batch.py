@@ -53,7 +53,7 @@ class Batch:
     @cached_property
     def counted(self) -> Tensor:
         """Booleans [row, token]: the tokens that pooling takes in."""
-        counted = self._first([plan.unmasked_length for plan in self.plans])
+        counted = self._first([plan.pooled_length for plan in self.plans])
         starts = [plan.first_pooled for plan in self.plans]
         return counted & ~self._first(starts) if any(starts) else counted
 

@@ -27,6 +27,8 @@ BATCH_TOKENS = 384  # enough rows to keep a CPU's multipliers busy, and few enou
 GPU_BATCH_TOKENS = 8_192
 TOKENISED = ("text", "pair", "truncate", "prompt")  # the settings that decide the tokens
 
+WRONG_END_TOKEN = 2  # the first CLIP configs name this id, where the true end token is the highest
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -79,6 +81,15 @@ class Plan:
     @property
     def unmasked_length(self) -> int:
         return self.text.unpadded_length if self.settings.mask_padding else len(self.text)
+
+    @property
+    def pooled_length(self) -> int:
+        """CLIP's text tower pools at its first end token, whatever follows that."""
+        if (end := getattr(self.checkpoint.config, "end_token", None)) is None:
+            return self.unmasked_length
+        ids = [token.id for token in self.text.tokens]
+        end = max(ids) if end == WRONG_END_TOKEN else end
+        return ids.index(end) + 1 if end in ids else self.unmasked_length
 
     @cached_property
     def plain_layers(self) -> set[int]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -58,6 +59,7 @@ class Host:
             limits.result_cache_bytes, self._result_dropped, seconds=limits.result_seconds, owner_of=itemgetter(0)
         )
         model_cache = ByteCache(limits.model_cache_bytes, self.traces.forget_model)
+        self.started: Future[None] = Future()  # done once the first model has loaded, or failed to
         self.models = ModelStore(list(models), public, device, dtype, limits, model_cache)
         self.jobs = Jobs(limits, self.results)
         self._reading = threading.Semaphore(limits.loads_at_once)  # a file takes many times its size in memory

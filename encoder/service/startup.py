@@ -1,17 +1,21 @@
-"""A host as the flags and the environment ask for it, with its first model loaded."""
+"""A host as the flags and the environment ask for it, with its first model loaded or on its way."""
 
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
 from encoder.catalogue import say
+from encoder.errors import InputError
 from encoder.service.host import Host
 from encoder.service.memory import bound_process_memory
 from encoder.service.state import Request
 from encoder.service.zero_gpu import ZeroGpu
+
+QUICK_REFUSAL_SECONDS = 0.3  # enough to find that a folder holds no model
 
 
 def open_host(
@@ -22,8 +26,12 @@ def open_host(
     device: str = "auto",
     dtype: str | None = None,
     lessons: Path | None = None,
+    wait: bool = True,
 ) -> Host:
-    """On ZeroGPU, call it on the thread that imported `spaces`, and before Gradio is launched."""
+    """Without `wait` the model loads meanwhile, and a refusal that takes a while is printed, and not raised.
+
+    On ZeroGPU, call it on the thread that imported `spaces`, and before Gradio is launched. It always waits there.
+    """
     public = public or "SPACE_ID" in os.environ
     if public:
         bound_process_memory()
@@ -35,9 +43,25 @@ def open_host(
     if tokenizer:
         host.models.tokenizers[host.models.default] = tokenizer
     print(say("loading", model=host.models.default), file=sys.stderr)
-    host.model(Request(model=host.models.default))
-    if public:
-        torch.optim.SGD([torch.zeros(1)])  # the first optimiser takes over a second to import, while a class would wait
+    host.fetch(Request(model=host.models.default), "", None if wait or is_zero_gpu else QUICK_REFUSAL_SECONDS)
+    if wait or is_zero_gpu:
+        warm_up(host)
+    else:
+        threading.Thread(target=finish_loading, args=(host,), daemon=True).start()
     if is_zero_gpu:
         host.on_gpu = ZeroGpu(host.models, host.compute_thread)
     return host
+
+
+def finish_loading(host: Host) -> None:
+    try:
+        host.model(Request(model=host.models.default))
+    except InputError as error:  # the page says so too, and opens on the tutorial's encoder
+        print(error, file=sys.stderr)
+    warm_up(host)
+
+
+def warm_up(host: Host) -> None:
+    if host.public:
+        torch.optim.SGD([torch.zeros(1)])  # the first optimiser takes over a second to import, while a class would wait
+    host.started.set_result(None)

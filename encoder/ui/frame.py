@@ -113,7 +113,7 @@ def draw(screen: Screen, address: str) -> Node:
     ]
     return layout(
         screen.state,
-        header(screen.host, screen.state, train.own_models(screen), sharing.share_menu(screen, trace)),
+        header(screen.host, screen.state, train.own_models(screen), sharing.share_menu(screen, trace), screen.model),
         banner=inputs.untrained_banner(screen),
         typed=typed,
         answer=answer,
@@ -131,7 +131,7 @@ def draw_document(screen: Screen, address: str) -> Node:
     panel = el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{tab}", tabindex=0)
     return layout(
         screen.state,
-        header(screen.host, screen.state, train.own_models(screen), sharing.share_menu(screen, None)),
+        header(screen.host, screen.state, train.own_models(screen), sharing.share_menu(screen, None), screen.model),
         typed=[inputs.sentences(screen.state, inputs.examples_menu(screen), screen.model), document.controls(screen)],
         answer=parts.attempt(screen, lambda: document.answer(screen)),
         side=[
@@ -157,8 +157,11 @@ def draw_scene(screen: Screen, held: Collection[str]) -> Scene | None:
 
 def loading(host: Host, state: PageState, load: Loading) -> Node:
     sizes = say("loading.sizes", state.language, done=load.done // MB, total=load.total // MB) if load.total else ""
+    if load.done == load.total and isinstance(load.key, str):  # nothing is being downloaded
+        sizes = say("loading.checking", state.language)
     words = say("loading", state.language, model=state.request.model)
-    bar = el("progress", max=1, value=round(load.done / load.total, 3) if load.total else 0, aria_label=words)
+    share = round(load.done / load.total, 3) if load.done < load.total else None  # without one, the bar only moves
+    bar = el("progress", max=1, value=share, aria_label=words)
     back = state.last_model and button(say("loading.back", state.language), PickModel(value=state.last_model))
     progress = el(".job#loading", el("span", words), bar, el("span.muted", sizes), back)
     return layout(

@@ -238,3 +238,20 @@ def test_a_sentence_model_that_automodel_cached_gives_its_own_pooling_or_none(
             encoder.load("some/model", "cpu").embed("a cat"), torch.tensor(theirs.encode("a cat")), 1e-5
         )
     assert hub == []
+
+
+def test_a_cache_that_lacks_clips_tokenizer_is_completed(hub, folder, tiny_picture_model):
+    shutil.rmtree(folder)
+    shutil.copytree(tiny_picture_model("clip").folder, folder)
+    for file in ("config.json", "model.safetensors", "preprocessor_config.json"):
+        huggingface_hub.hf_hub_download("some/model", file)
+    assert not encoder.is_cached("some/model")
+    assert encoder.load("some/model", "cpu").takes_prompts and encoder.is_cached("some/model")
+
+
+def test_a_cache_that_lacks_the_tokenizers_settings_is_completed(hub, folder):
+    (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": False}))
+    for file in ("config.json", "model.safetensors", "vocab.txt"):
+        huggingface_hub.hf_hub_download("some/model", file)
+    model = encoder.load("some/model", "cpu")
+    assert model.run("The").ids != model.run("the").ids

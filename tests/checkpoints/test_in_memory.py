@@ -127,6 +127,28 @@ def test_lora_equals_pefts_own_output_from_memory_and_from_a_folder(tiny, tmp_pa
     assert (ours.run(oracle.CAPITAL).attention - unadapted).abs().max() > 0.01
 
 
+@pytest.mark.parametrize(
+    "config",
+    [
+        peft.IA3Config("SEQ_CLS"),
+        peft.LoHaConfig("SEQ_CLS", target_modules=["query"]),
+        peft.LoraConfig("SEQ_CLS", init_lora_weights="pissa"),
+        peft.LoraConfig("SEQ_CLS", layer_replication=[(0, 2), (1, 3)]),
+    ],
+)
+def test_any_adapter_that_peft_can_merge_loads_from_its_folder(tiny, tmp_path, config):
+    theirs = trained(peft.get_peft_model(fresh(tiny), config))
+    theirs.save_pretrained(tmp_path)
+    assert_gives_the_same(encoder.load(tmp_path, "cpu"), theirs)
+
+
+def test_an_adapter_for_questions_reads_a_pair_as_peft_does(tiny):
+    theirs = trained(peft.get_peft_model(fresh(tiny, head="QuestionAnswering"), peft.LoraConfig("QUESTION_ANS")))
+    pair = ("Who sat?", "The cat sat.")
+    inputs = transformers.AutoTokenizer.from_pretrained(tiny().folder)(*pair, return_tensors="pt")
+    oracle.assert_close(encoder.load(theirs, "cpu").run(*pair).logits[:, 0], theirs(**inputs).start_logits[0], 1e-3)
+
+
 def test_an_adapter_may_add_a_head_that_its_base_lacks(tiny, tmp_path):
     base = transformers.AutoModelForSequenceClassification.from_pretrained(
         tiny("distilbert").folder, num_labels=2, attn_implementation="eager"
@@ -152,9 +174,10 @@ def test_an_adapter_in_memory_is_taken_as_it_stands(tiny):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"peft_type": "IA3"}, "peft_type"),
-        ({"init_lora_weights": "pissa"}, "init_lora_weights"),
-        ({"layer_replication": [[0, 2]]}, "layer_replication"),
+        ({"peft_type": "IA3"}, "no weight named .*ia3_l"),
+        ({"megatron_config": {"x": 1}, "megatron_core": "this"}, "megatron_config"),
+        ({"alora_invocation_tokens": [5]}, "alora_invocation_tokens"),
+        ({"target_modules": ["query"]}, "value.*has no place for"),
         ({"base_model_name_or_path": "./moved"}, r"adapter of '\./moved'"),
         ({"lora_alpha": "many"}, r"adapter_config\.json"),
     ],

@@ -137,13 +137,17 @@ def test_a_trainers_checkpoint_takes_a_named_tokenizer_or_its_parents(tiny, tmp_
 
 
 @pytest.mark.parametrize("mode", ["mean_tokens", "cls_token", "max_tokens"])
-def test_similarity_uses_the_checkpoints_own_pooling(tmp_path, mode):
+def test_similarity_uses_the_pooling_that_an_old_checkpoint_names(tmp_path, mode):
     theirs = oracle.save_tiny(tmp_path, head="")
-    (tmp_path / "modules.json").write_text(json.dumps([{"type": "models.Transformer"}, {"type": "models.Pooling"}]))
+    places = {"Transformer": "", "Pooling": "1_Pooling"}
+    listed = [
+        {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for index, (kind, path) in enumerate(places.items())
+    ]
+    (tmp_path / "modules.json").write_text(json.dumps(listed))
     (tmp_path / "1_Pooling").mkdir()
-    (tmp_path / "1_Pooling/config.json").write_text(
-        json.dumps({f"pooling_mode_{mode}": True, "pooling_mode_lasttoken": False})
-    )
+    modes = {f"pooling_mode_{each}": each == mode for each in ("mean_tokens", "cls_token", "max_tokens")}
+    (tmp_path / "1_Pooling/config.json").write_text(json.dumps({"word_embedding_dimension": 32, **modes}))
     ours, texts = encoder.load(tmp_path, "cpu"), ("The cat sat.", "A dog chased the ball.")
     pool = {"mean_tokens": lambda x: x.mean(0), "cls_token": lambda x: x[0], "max_tokens": lambda x: x.amax(0)}[mode]
     first, second = (pool(oracle.run(theirs, ours.run(text)).last_hidden_state[0]) for text in texts)
@@ -192,7 +196,7 @@ def test_one_weight_that_is_no_number_is_refused_at_loading(folder, key, number)
         return weights
 
     edit_weights(folder, spoil)
-    with pytest.raises(encoder.InputError, match=f"{key.removeprefix('bert.')} holds a NaN"):
+    with pytest.raises(encoder.InputError, match=rf"{key.removeprefix('bert.').removesuffix('bias')}.* holds a NaN"):
         encoder.load(folder)
 
 

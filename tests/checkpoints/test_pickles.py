@@ -36,7 +36,7 @@ def test_a_local_bin_loads_in_either_of_torchs_formats_and_in_parts(tiny, folder
     for part in set(parts.values()):
         own = {key: value for key, value in weights.items() if parts[key] == part}
         torch.save(own, folder / part, _use_new_zipfile_serialization=False)
-    (folder / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": parts}))
+    (folder / "pytorch_model.bin.index.json").write_text(json.dumps({"metadata": {}, "weight_map": parts}))
     assert torch.equal(encoder.load(folder, "cpu").run(oracle.CAPITAL).logits, expected)
     assert [options["weights_only"] for options in opened] == [True] * 3
 
@@ -53,7 +53,6 @@ def test_a_bin_with_anything_but_tensors_is_refused_and_runs_nothing(tiny, folde
     weights = tiny().theirs.state_dict()
     for content in (
         weights | {"x": MakesAFile(folder / "made")},
-        weights | {"step": 5},
         [weights],
         torch.nn.Linear(2, 2),
     ):
@@ -66,7 +65,8 @@ def test_a_bin_with_anything_but_tensors_is_refused_and_runs_nothing(tiny, folde
 def test_a_public_server_opens_no_pickle_however_it_is_listed(folder, opened):
     with pytest.raises(encoder.InputError, match="pickle"):
         Host([str(folder)], public=True, device="cpu").model(Request(model="local:model"))
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"x": "pytorch_model.bin"}}))
+    index = {"metadata": {}, "weight_map": {"x": "pytorch_model.bin"}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
     with pytest.raises(encoder.InputError, match="pickle"):
         Host([str(folder)], public=True, device="cpu").model(Request(model="local:model"))
     assert opened == []

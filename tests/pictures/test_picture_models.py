@@ -96,7 +96,7 @@ def test_a_model_without_its_processor_asks_for_it_and_a_wrong_one_is_refused(ti
     with pytest.raises(encoder.InputError, match="pass processor="):
         encoder.load(folder)
     assert_parity(both, encoder.load(folder, "cpu", processor=both.folder).run(CAT), CAT)
-    for change, refusal in [({"size": 48}, "one size"), ({"image_processor_type": "Mine"}, "Mine")]:
+    for change, refusal in [({"do_resize": False}, "one size"), ({"image_processor_type": "Mine"}, "Mine")]:
         (folder / "preprocessor_config.json").write_text(json.dumps(settings | change))
         with pytest.raises(encoder.InputError, match=refusal):
             encoder.load(folder)

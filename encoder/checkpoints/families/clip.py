@@ -4,8 +4,16 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from encoder.checkpoints.families.family import Family, Json, activation, sizes
-from encoder.checkpoints.families.pictures import BODY, ClassKeys, PictureFamily, Take, projection, read_sizes
+from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation, sizes
+from encoder.checkpoints.families.pictures import (
+    BODY,
+    PictureFamily,
+    Take,
+    classifier,
+    projection,
+    read_sizes,
+    stretched,
+)
 from encoder.model.config import CheckpointConfig, PictureConfig
 
 IN_LAYER = {
@@ -31,7 +39,8 @@ def read_text_config(config: Json) -> CheckpointConfig:
         norm="pre",
         embedding_norm=False,
         final_norm=True,
-        causal=is_clip,
+        causal=is_clip and own.get("is_causal") is not False,
+        end_token=own["eos_token_id"] if is_clip else None,
         fixed_length=not is_clip,
     )
 
@@ -59,29 +68,36 @@ def read_clip_config(config: Json) -> PictureConfig:
     return read_sizes(config["vision_config"], ["[CLS]"], embedding_norm=True, final_norm=not is_classifier(config))
 
 
-def clip_rewritten(take: Take, _: PictureConfig) -> dict[str, Tensor]:
+def clip_rewritten(take: Take, config: PictureConfig) -> dict[str, Tensor]:
     tables = {
         "ours.leading.weight": take("embeddings.class_embedding")[None],
-        "ours.positions.weight": take("embeddings.position_embedding.weight"),
+        "ours.positions.weight": stretched(take("embeddings.position_embedding.weight"), config),
     }
     return tables | projection(take, "embeddings.patch_embedding", has_bias=False)
 
 
-def siglip_rewritten(take: Take, _: PictureConfig) -> dict[str, Tensor]:
-    positions = {"ours.positions.weight": take("embeddings.position_embedding.weight")}
+def siglip_rewritten(take: Take, config: PictureConfig) -> dict[str, Tensor]:
+    positions = {"ours.positions.weight": stretched(take("embeddings.position_embedding.weight"), config)}
     return positions | projection(take, "embeddings.patch_embedding")
 
 
+PROMPTS = HeadKeys("zero-shot", "logit_scale")
 CLIP = PictureFamily(
     prefix="vision_model.",
     read_config=read_clip_config,
     body=BODY | {"embeddings.norm": "pre_layrnorm", "encoder.norm_layer": "post_layernorm"},  # as they spell it
     layer="encoder.layers.{n}",
     in_layer=IN_LAYER,
-    heads=lambda _: (),
+    heads=lambda _: [classifier("mean_from:1"), PROMPTS],
     spare=("post_layernorm", "head."),
     rewritten=clip_rewritten,
-    classifiers=lambda config: [ClassKeys(("classifier",), f"mean_from:{len(config.leading)}")],
+    norms_last_state=False,
     text_tower=TEXT_TOWER,
 )
-SIGLIP = replace(CLIP, read_config=lambda config: read_sizes(config["vision_config"], []), rewritten=siglip_rewritten)
+SIGLIP = replace(
+    CLIP,
+    read_config=lambda config: read_sizes(config["vision_config"], []),
+    heads=lambda _: [classifier("mean_from:0"), PROMPTS],
+    rewritten=siglip_rewritten,
+    norms_last_state=True,
+)

@@ -10,9 +10,9 @@ from encoder.checkpoints.families import vit
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.families.pictures import (
     BODY,
-    ClassKeys,
     PictureFamily,
     Take,
+    classifier,
     on_another_grid,
     projection,
     read_sizes,
@@ -22,6 +22,14 @@ from encoder.errors import InputError, whole_number
 from encoder.model.config import PictureConfig
 
 LAYER = "encoder.layer.{n}"
+# The oldest version of `transformers` that we support has the first of each pair of names.
+OLDER_NAMES = {
+    "attention.attention.query": "attention.q_proj",
+    "attention.attention.key": "attention.k_proj",
+    "attention.attention.value": "attention.v_proj",
+    "attention.output.dense": "attention.o_proj",
+    "mlp.weights_out": "mlp.fc2",
+}
 
 
 def read_config(config: Json) -> PictureConfig:
@@ -60,7 +68,7 @@ def with_layer_scale(take: Take, layer: str) -> dict[str, Tensor]:
 
 
 def split_swiglu(take: Take, module: str) -> dict[str, Tensor]:
-    """A file holds the two projections as one. A model in memory has them apart already."""
+    """Older versions of `transformers` hold the two projections as one, and newer ones have them apart."""
     try:
         halves = {leaf: take(f"{module}.weights_in.{leaf}").chunk(2) for leaf in ("weight", "bias")}
     except InputError:
@@ -80,10 +88,9 @@ FAMILY = PictureFamily(
     in_layer=vit.ATTENTION
     | {"sublayers.0.norm": "norm1", "sublayers.1.norm": "norm2"}
     | {"feed_forward.up": "mlp.fc1", "feed_forward.gate": "mlp.up_proj", "feed_forward.down": "mlp.fc2"},
-    respelt=vit.IN_FILES | {"mlp.gate_proj": "mlp.fc1", "mlp.down_proj": "mlp.fc2", "mlp.weights_out": "mlp.fc2"},
-    heads=lambda _: (),
+    respelt=OLDER_NAMES | {"mlp.gate_proj": "mlp.fc1", "mlp.down_proj": "mlp.fc2"},
+    heads=lambda config: [classifier(f"first+mean_from:{1 + config.get('num_register_tokens', 0)}")],
     spare=("embeddings.mask_token",),
     rewritten=partial(rewritten, False),
-    classifiers=lambda config: [ClassKeys(("classifier",), f"first+mean_from:{len(config.leading)}")],
 )
 WITH_REGISTERS = replace(FAMILY, prefix="dinov2_with_registers.", rewritten=partial(rewritten, True))

@@ -20,6 +20,7 @@ def heads(config: Json) -> list[HeadKeys]:
             activation=activation(config, "hidden_act"),
             output="discriminator_predictions.dense_prediction",
             labels=("replaced",),
+            loaded_by="AutoModelForPreTraining",
         ),
         HeadKeys(
             "fill-mask",

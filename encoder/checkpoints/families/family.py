@@ -19,6 +19,13 @@ ACTIVATION_NAMES = {
     "silu": "silu",
     "swish": "silu",
 }
+LIBRARY_CLASSES = {
+    "fill-mask": "AutoModelForMaskedLM",
+    "classifier": "AutoModelForSequenceClassification",
+    "tagger": "AutoModelForTokenClassification",
+    "question-answering": "AutoModelForQuestionAnswering",
+    "zero-shot": "AutoModel",
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Slice:
 class HeadKeys:
     """Where a task head's parts are stored."""
 
-    kind: Literal["fill-mask", "classifier", "tagger", "question-answering"]
+    kind: Literal["fill-mask", "classifier", "tagger", "question-answering", "zero-shot"]
     output: str
     dense: str | None = None
     activation: str | None = None
@@ -43,6 +50,12 @@ class HeadKeys:
     pooling: str = "first"
     unbiased: tuple[str, ...] = ()  # the parts that have no bias
     labels: tuple[str, ...] = ()  # where they are not the config's
+    second_output: str | None = None  # DeiT averages two classifiers, each on its own token
+    loaded_by: str | None = None  # the class in `transformers` that has this head, where it is not the usual one
+
+    @property
+    def library_class(self) -> str:
+        return self.loaded_by or LIBRARY_CLASSES[self.kind]
 
 
 QUESTION_ANSWERING = HeadKeys("question-answering", output="qa_outputs")
@@ -59,6 +72,20 @@ class Family:
     respelt: Mapping[str, str] = field(default_factory=dict)  # another spelling within a key: the one used above
     spare: tuple[str, ...] = ()  # modules that a file may hold without using them
     has_decoder: bool = False  # which is left out
+    bare_class: str = "AutoModel"  # the class in `transformers` that has no head
+    norms_last_state: bool = True  # whether the library's `last_hidden_state` has been through any final norm
+
+    def spelling(self, key: str) -> str:
+        """The name by which one of the library's weights is known above."""
+        key = key.removeprefix(self.prefix)
+        for theirs, usual in self.respelt.items():
+            key = key.replace(theirs, usual)
+        return key
+
+    def library_encoder(self, model: Any) -> Any:
+        """The module of the library's model that runs from the input to the last layer."""
+        body = getattr(model, "vision_model", model.base_model)
+        return body.encoder if self.has_decoder else body
 
     @property
     def body_parts(self) -> tuple[str, ...]:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from encoder.checkpoints.families.family import Family, Json, activation, require
+from encoder.checkpoints.families.family import Family, HeadKeys, Json, activation, require
 from encoder.errors import refuse, whole_number
 from encoder.model.config import PictureConfig
 
@@ -21,20 +22,15 @@ BODY = {
 }
 
 
-@dataclass(frozen=True)
-class ClassKeys:
-    """A classifier's outputs. Several are averaged, each on its own part of the pooled vector."""
-
-    outputs: tuple[str, ...]
-    pooling: str
-
-
 @dataclass(frozen=True, kw_only=True)
 class PictureFamily(Family):
     read_config: Callable[[Json], PictureConfig]
     rewritten: Callable[[Take, PictureConfig], dict[str, Tensor]]  # the weights under `ours.`, and any that it scales
-    classifiers: Callable[[PictureConfig], Sequence[ClassKeys]]
     text_tower: Family | None = None
+
+
+def classifier(pooling: str) -> HeadKeys:
+    return HeadKeys("classifier", "classifier", pooling=pooling, loaded_by="AutoModelForImageClassification")
 
 
 def read_sizes(config: Json, leading: Sequence[str], **more: Any) -> PictureConfig:
@@ -69,7 +65,13 @@ def zero_biases(take: Take, config: PictureConfig, layer: str) -> dict[str, Tens
     return {f"{each}.bias": take(f"{each}.weight").new_zeros(config.d_model) for each in modules if not config.qkv_bias}
 
 
-def on_another_grid(table: Tensor, grid: Grid, antialias: bool) -> Tensor:
+def stretched(table: Tensor, config: PictureConfig) -> Tensor:
+    """[token, d]: the table of positions, for a processor that makes pictures of another size than it was made for."""
+    leading = len(config.leading)
+    return torch.cat([table[:leading], on_another_grid(table[leading:], config.grid)]) if config.trained_grid else table
+
+
+def on_another_grid(table: Tensor, grid: Grid, antialias: bool = False) -> Tensor:
     """[patch, d]: a square table of positions, stretched as a picture would be."""
     side = round(len(table) ** 0.5)
     if side * side != len(table):

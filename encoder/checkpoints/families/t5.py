@@ -53,4 +53,5 @@ FAMILY = Family(
     heads=lambda config: [HeadKeys("tagger", output="classifier")],  # the other heads read the decoder
     respelt={"DenseReluDense.wi_0.": "DenseReluDense.wi.", "encoder.embed_tokens.": "shared."},
     has_decoder=True,
+    bare_class="AutoModelForTextEncoding",
 )

@@ -6,14 +6,15 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from encoder.checkpoints.families.family import Json, require
+from encoder.checkpoints.families.family import HeadKeys, Json, require
 from encoder.checkpoints.families.pictures import (
     BODY,
-    ClassKeys,
     PictureFamily,
     Take,
+    classifier,
     projection,
     read_sizes,
+    stretched,
     zero_biases,
 )
 from encoder.model.config import PictureConfig
@@ -30,7 +31,7 @@ def read_config(leading: tuple[str, ...], config: Json) -> PictureConfig:
 def rewritten(take: Take, config: PictureConfig) -> dict[str, Tensor]:
     tables = {
         "ours.leading.weight": torch.cat([take(TOKENS[name])[0] for name in config.leading]),
-        "ours.positions.weight": take("embeddings.position_embeddings")[0],
+        "ours.positions.weight": stretched(take("embeddings.position_embeddings")[0], config),
     }
     return tables | projection(take, "embeddings.patch_embeddings.projection") | zero_biases(take, config, LAYER)
 
@@ -41,13 +42,6 @@ ATTENTION = {
     "self_attention.value": "attention.v_proj",
     "self_attention.output": "attention.o_proj",
 }
-# `transformers` renames the weights as it loads them, so a file has the first spelling, and an object the second.
-IN_FILES = {
-    "attention.attention.query": "attention.q_proj",
-    "attention.attention.key": "attention.k_proj",
-    "attention.attention.value": "attention.v_proj",
-    "attention.output.dense": "attention.o_proj",
-}
 VIT = PictureFamily(
     prefix="vit.",
     read_config=partial(read_config, ("[CLS]",)),
@@ -56,18 +50,20 @@ VIT = PictureFamily(
     in_layer=ATTENTION
     | {"sublayers.0.norm": "layernorm_before", "sublayers.1.norm": "layernorm_after"}
     | {"feed_forward.up": "mlp.fc1", "feed_forward.down": "mlp.fc2"},
-    respelt=IN_FILES | {"encoder.layer.": "layers.", "intermediate.dense": "mlp.fc1", "output.dense": "mlp.fc2"},
-    heads=lambda _: (),
+    heads=lambda _: [classifier("first")],
     spare=("embeddings.mask_token",),
     rewritten=rewritten,
-    classifiers=lambda _: [ClassKeys(("classifier",), "first")],
+)
+WITH_TEACHER = HeadKeys(
+    "classifier",
+    "cls_classifier",
+    second_output="distillation_classifier",
+    pooling="first+second",
+    loaded_by="DeiTForImageClassificationWithTeacher",
 )
 DEIT = replace(
     VIT,
     prefix="deit.",
     read_config=partial(read_config, ("[CLS]", "[DIST]")),
-    classifiers=lambda _: [
-        ClassKeys(("classifier",), "first"),
-        ClassKeys(("cls_classifier", "distillation_classifier"), "first+second"),
-    ],
+    heads=lambda _: [classifier("first"), WITH_TEACHER],
 )

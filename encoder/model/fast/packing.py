@@ -62,6 +62,13 @@ def packed(weight: Tensor) -> PackedWeight | None:
     is_on_cpu = weight.device.type == "cpu"  # ZeroGPU's imitation of CUDA leaves `is_cpu` true
     if not (is_on_cpu and weight.numel() >= FEWEST_NUMBERS and torch.backends.mkldnn.is_available()):
         return None
+    try:
+        return packed_for_processor(weight)
+    except (AttributeError, RuntimeError):  # this build of torch lacks the kernel, so the plain product serves
+        return None
+
+
+def packed_for_processor(weight: Tensor) -> PackedWeight | None:
     processor = torch.cpu.get_capabilities()
     if weight.dtype == torch.float32:
         is_intel = "Intel" in processor["cpu_name"]  # MKL keeps its quick kernels for Intel's processors

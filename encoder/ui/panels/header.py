@@ -1,5 +1,6 @@
 """The bar at the top of the page: the model, the course, sharing, the language and the theme."""
 
+from encoder import Model
 from encoder.catalogue import say
 from encoder.service.host import Host
 from encoder.service.lessons import OWN
@@ -11,12 +12,15 @@ from encoder.ui.rendering.tree import button, el, field, menu
 from encoder.ui.state import PageState
 
 
-def header(host: Host, state: PageState, own_models: dict[str, str], share: Node | None) -> Node:
+def header(
+    host: Host, state: PageState, own_models: dict[str, str], share: Node | None, model: Model | None = None
+) -> Node:
+    """`model` is the one that is open, unless it is still loading."""
     switch = SetLanguage(language="zh" if state.language == "en" else "en")
     return el(
         "header#header",
         el("h1", "Encoder Explorer"),
-        model_picker(host, state, own_models),
+        model_picker(host, state, own_models, model),
         el(
             ".tools",
             course_menu(host, state),
@@ -28,7 +32,7 @@ def header(host: Host, state: PageState, own_models: dict[str, str], share: Node
     )
 
 
-def model_picker(host: Host, state: PageState, own_models: dict[str, str]) -> Node:
+def model_picker(host: Host, state: PageState, own_models: dict[str, str], model: Model | None) -> Node:
     """One menu takes a listed model or, unless the server is public, any id."""
     language = state.language
     chosen = state.request.model
@@ -42,7 +46,11 @@ def model_picker(host: Host, state: PageState, own_models: dict[str, str]) -> No
     )
     listed = [button(title, PickModel(value=name), aria_current=name == chosen) for name, title in names.items()]
     summary = [el("span.muted", say("model", language)), el("b", names.get(chosen, chosen))]
-    return menu(summary, not host.public and by_id, listed, marks="#model")
+    proof = model and model.proof
+    checked = proof and el(
+        "p.muted#proof", say("model.proof", language, bound=proof.bound, library=proof.library, version=proof.version)
+    )
+    return menu(summary, checked, not host.public and by_id, listed, marks="#model")
 
 
 def course_menu(host: Host, state: PageState) -> Node | None:

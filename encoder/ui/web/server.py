@@ -106,10 +106,16 @@ def tidying(lifespan: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return with_tidying
 
 
+def freeze_libraries() -> None:
+    """Otherwise the garbage collector delays keystrokes by scanning all of torch, `transformers` and Gradio."""
+    gc.collect()
+    gc.freeze()
+
+
 def serve(demo: Demo) -> None:
     """For a process that does nothing else. It returns when the server stops."""
     if not demo.dev_mode:  # there, freezing would keep every reload's model in memory
-        gc.freeze()  # otherwise the garbage collector delays keystrokes by scanning all of torch and Gradio
+        demo.host.started.add_done_callback(lambda _: freeze_libraries())
     try:
         demo.launch()
     except (OSError, OverflowError) as error:
