@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -21,10 +22,10 @@ ZERO_GPU_TORCHES = ("2.8.0", "2.9.1", "2.10.0", "2.11.0")
 def hub(tmp_path):
     with serving_hub() as hub:
 
-        def deploy(*arguments, token=TOKEN):
+        def deploy(*arguments, token=TOKEN, root=ROOT):
             environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING"))}
             environment |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "home"), "HF_TOKEN": token}
-            command = [sys.executable, ROOT / "scripts" / "deploy_space", *arguments]
+            command = [sys.executable, root / "scripts" / "deploy_space", *arguments]
             return subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
 
         hub.deploy = deploy
@@ -58,7 +59,8 @@ def test_one_command_makes_a_zero_gpu_space_of_only_what_it_runs(hub):
     assert (space.sdk, space.hardware, space.visibility) == ("gradio", "zero-a10g", "public")
     torch_lines = [line for line in space.files.pop("requirements.txt").decode().splitlines() if "torch" in line]
     assert torch_lines == ["torch==2.11.0"]
-    source = [*ROOT.glob("encoder/**/*.py"), *ROOT.glob("assets/**/*.*"), ROOT / "app.py", ROOT / "README.md"]
+    tracked = subprocess.check_output(["git", "ls-files", "-z", "encoder/*.py", "assets"], cwd=ROOT, text=True)
+    source = [ROOT / name for name in [*tracked.split("\0")[:-1], "app.py", "README.md"]]
     needed = {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in source if path.suffix != ".ts"}
     assert space.files == needed | {".gitattributes": b""}
 
@@ -71,6 +73,27 @@ def test_a_second_deploy_removes_our_stale_files_and_keeps_the_owners_choices(hu
     assert ("encoder/gone.py" in files, files["lessons/mine.md"], space.hardware) == (False, b"old", "t4-small")
     assert hub.deploy("school/explorer", "--hardware", "zero-a10g", "--private").returncode == 0
     assert (space.hardware, space.visibility) == ("zero-a10g", "private")
+
+
+def test_only_what_git_tracks_or_the_user_names_is_sent(hub, tmp_path):
+    copy = tmp_path / "copy"
+    ours = ["README.md", "app.py", "requirements.txt", "encoder/__init__.py", "assets/web/page.css"]
+    for name in [*ours, "scripts/deploy_space"]:
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, copy / name)
+    refused = hub.deploy("explorer", root=copy)
+    assert (refused.returncode, hub.spaces) == (1, {}) and "Deploy from a clone" in refused.stderr
+    (tmp_path / "elsewhere.txt").write_text("private")
+    (copy / "assets/link.txt").symlink_to(tmp_path / "elsewhere.txt")
+    (copy / ".gitignore").write_text("ignored.json")
+    for command in (["init", "-q"], ["add", "."]):
+        subprocess.run(["git", *command], cwd=copy, check=True)
+    own = ["assets/grades.tsv", "assets/ignored.json", "encoder/scratch.py", "assets/课程.md"]
+    for name in own:
+        (copy / name).write_text("private")
+    done = hub.deploy("explorer", "--include", "copy/assets/课程.md", root=copy)
+    assert set(hub.spaces["teacher/explorer"].files) == {*ours, "assets/课程.md", ".gitattributes"}
+    assert all(f"Left out: {name}" in done.stderr for name in [*own[:3], "assets/link.txt"])
 
 
 def test_another_programs_space_is_left_alone(hub):
