@@ -10,6 +10,7 @@ import { drawSentence } from "./sentence.js";
 
 // The sentence also writes the line on what its token reads.
 const WIDGETS = { sentence: drawSentence, reads: () => {}, map: drawMap, legend: drawLegend };
+const AWAY_MS = 1000; // the least time in which a user could have run another cell
 let wasOpen = false; // an example of a dataset
 
 /** @param {HTMLElement} container */
@@ -91,8 +92,24 @@ export function start(container) {
   new MutationObserver(redraw).observe(document.body, { attributeFilter: ["class"] });
   addEventListener("popstate", () => history.state?.example || document.getElementById("back")?.click());
   addEventListener("hashchange", followLink);
+  if (NOTEBOOK_PAGE) refreshOnReturn(connection);
   if (NOTEBOOK_PAGE) openForNotebook();
   else followLink();
+}
+
+/**
+ * Another cell of the notebook may have edited the weights, and choosing a head would not ask the server. A frame is not
+ * always told that the pointer left it, so a return is any sign of the user after a pause.
+ * @param {Connection} connection
+ */
+function refreshOnReturn(connection) {
+  let lastSeen = performance.now();
+  for (const sign of ["pointermove", "pointerdown", "focus"]) {
+    addEventListener(sign, () => {
+      if (performance.now() - lastSeen > AWAY_MS && connection.reply) connection.exchange();
+      lastSeen = performance.now();
+    });
+  }
 }
 
 // The header comes last: where the lesson stands above the page and not beside it, its words are read first.

@@ -31,7 +31,7 @@ from encoder.errors import InputError, quote, refuse
 from encoder.facade.causes import OnErrors
 from encoder.facade.datasets import OnDatasets
 from encoder.facade.studies import BACKWARD, Size, itself, listing, study, to_the_end
-from encoder.limits import Limits
+from encoder.limits import MAX_SEED, Limits
 from encoder.model.config import Config
 from encoder.model.fast.frozen import thaw
 from encoder.model.hooks import NamedValue
@@ -91,6 +91,13 @@ class Model(OnErrors, OnDatasets):
         self._checkpoint.watch.start(self._checkpoint.network)
         thaw(self._checkpoint.network)
         return self._checkpoint.network
+
+    @property
+    def weights_stamp(self) -> int:
+        """0 while the weights, with any text tower's, are as they were loaded. Each edit gives another number."""
+        parts = filter(None, (self._checkpoint, self._checkpoint.text_tower))
+        edits = [tuple(each.watch.edits(each.network).items()) for each in parts]
+        return hash(tuple(edits)) % MAX_SEED + 1 if any(edits) else 0
 
     @property
     def device(self) -> torch.device:

@@ -56,7 +56,7 @@ def own_input(model: Model, request: Request) -> dict[str, Any]:
 def fit(model: Model, request: Request) -> Runnable:
     """The controls outlive a change of text or model, so a setting that no longer applies is no error."""
     layers = request.layers if request.layers and request.layers < model.config.layers else None
-    request = request.change({"layers": layers} | own_input(model, request))
+    request = request.change({"layers": layers, "weights_stamp": model.weights_stamp} | own_input(model, request))
     try:
         tokenised = {name: request.options()[name] for name in ("pair", "truncate", "prompt")}
         bare = model.plan(request.input, layers=layers, **tokenised)

@@ -14,6 +14,7 @@ from pydantic import (
     ValidationError,
     field_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 import encoder
 from encoder import Config, InputError, Interventions, Metric, Options
@@ -123,6 +124,9 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     entry: Index = 0
     second_picture: Name = ""
     prompts: Annotated[tuple[str, ...], BeforeValidator(as_lines), Field(strict=False, max_length=10_000)] = ()
+    # `fit` puts the model's `weights_stamp` here, so that nothing kept for a request outlives an edit of the weights.
+    # It stays in this process: no link or page holds it.
+    weights_stamp: Annotated[SkipJsonSchema[int], Field(exclude=True)] = 0
 
     @field_validator("*")
     @classmethod
@@ -160,7 +164,8 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     def for_any_text(self) -> "Request":
         """Without what belongs to this text's tokens, such as its padding and its painted cells."""
         shared = self.model_dump(include={"model", "architecture", "seed", "mask", "layers", "dropout_seed"})
-        return Request.parse(shared | {"interventions": self.interventions.knock_outs})
+        shared |= {"interventions": self.interventions.knock_outs, "weights_stamp": self.weights_stamp}
+        return Request.parse(shared)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,11 @@ def test_two_pages_in_one_notebook_each_keep_their_own_model_and_text(browser, t
         frames[0].fill("#sentence textarea", "a dog")
         assert_shows(0, "a dog")
         assert_shows(1, TEXT)
+        models[0].network.encoder.encoder_layers[1].self_attention.query.weight.data *= -4
+        tab.wait_for_timeout(1_000)  # as long as running another cell takes, at the least
+        with tab.expect_response("**/update"):
+            frames[0].hover("#map")
+        assert_shows(0, "a dog")
         tab.reload()  # as when a notebook puts its output back
         frames = tab.main_frame.child_frames
         assert_shows(0, "a dog")
