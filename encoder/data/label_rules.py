@@ -1,7 +1,7 @@
 """Which of the model's labels each value in a table stands for. All the rules are here, in the order tried.
 
 1. What the user says in `labels=`.
-2. Names, in any letter case. A number that has a class name in the table goes by that name.
+2. Names, in any letter case, if only one label fits. A number that has a class name in the table goes by that name.
 3. Positions among the model's labels, if nothing contradicts them, and only one way of counting fits.
 
 Anything else is a question for the user.
@@ -11,12 +11,15 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from encoder.data.entities import OUTSIDE, UNTYPED, marks_entities, parts_of
+from encoder.data.names import Names, spelt
 from encoder.errors import InputError, quote, refuse
 
 LISTED_LABELS = 12
+LISTED_PAIRS = 48  # of a mapping that is offered
 UNNAMED = re.compile(r"(?:LABEL_)?(\d+)", re.IGNORECASE)
 Given = Mapping[Any, Any]  # from the table's values to the model's labels, or to None for rows to leave out
 
@@ -32,6 +35,31 @@ class LabelReading:
     question: InputError | None = None  # if some values are not settled
 
 
+class ModelsLabels(Names):
+    def required(self, label: Any) -> str | None:
+        """The label that the user named in `labels=`, where None leaves rows out."""
+        if label is None:
+            return None
+        if found := self.label(label):
+            return found
+        raise refuse("labels_target", label=quote(label), labels=listed(self.meanings(label) or self.all))
+
+    @cached_property
+    def _tags(self) -> dict[tuple[str, str], str]:
+        return {parts_of(label): label for label in self.all}
+
+    @cached_property
+    def _kinds(self) -> Names:
+        return Names(kind for _, kind in self._tags)
+
+    def tag(self, tag: str, or_refuse: bool = False) -> str | None:
+        """A tag of another scheme, with its type as the model spells it."""
+        prefix, kind = parts_of(tag[:1].upper() + tag[1:])
+        if own_kind := kind and self._kinds.find(kind):
+            return self._tags.get((prefix, own_kind), prefix if own_kind == UNTYPED else f"{prefix}-{own_kind}")
+        return self.required(kind) if or_refuse else None
+
+
 def as_number(value: Any) -> float:
     """NaN if it is none."""
     try:
@@ -40,20 +68,9 @@ def as_number(value: Any) -> float:
         return math.nan
 
 
-def spelt(value: Any) -> str:
-    """One spelling for `1`, `1.0` and `" 1"`, since a file's format decides which of them it holds."""
-    return re.sub(r"^([-+]?\d+)\.0+$", r"\1", str(value).strip())
-
-
 def find(wanted: Any, names: Sequence[str]) -> str | None:
-    alike = [name for name in names if spelt(name).casefold() == spelt(wanted).casefold()]
-    return wanted if wanted in alike else next(iter(alike), None)
-
-
-def find_label(wanted: Any, labels: Sequence[str]) -> str | None:
-    """ImageNet's labels list synonyms, as in `tabby, tabby cat`. One that only one label has is enough."""
-    with_it = [label for label in labels if ", " in label and find(wanted, label.split(", "))]
-    return find(wanted, labels) or (with_it[0] if len(with_it) == 1 else None)
+    """For one look-up. Many take a `Names`."""
+    return Names(names).find(wanted)
 
 
 def checked(given: object) -> dict[str, Any]:
@@ -76,13 +93,18 @@ def check_is_used(given: Given, said: Mapping[str, object], values: Sequence[str
 
 def by_value(given: Given, class_names: Sequence[str]) -> Given:
     """With each class name among its keys as that class's number. A key that could be either is a number."""
-    numbers = {key: str(class_names.index(name)) for key in given if (name := find(key, class_names))}
-    are_names = any(as_number(key) not in range(len(class_names)) for key in numbers)
+    names = Names(class_names)
+    numbers = {key: str(names.places[name]) for key in given if (name := names.find(key))}
+    are_names = any(not is_place(as_number(key), class_names) for key in numbers)
     return {numbers.get(key, key): label for key, label in given.items()} if are_names else given
 
 
+def is_place(number: float, names: Sequence[str]) -> bool:
+    return number.is_integer() and 0 <= number < len(names)  # a `range` would compare a float with each of its numbers
+
+
 def class_names_of(values: Sequence[str], names: Sequence[str]) -> dict[str, str]:
-    return {value: names[int(as_number(value))] for value in values if as_number(value) in range(len(names))}
+    return {value: names[int(as_number(value))] for value in values if is_place(as_number(value), names)}
 
 
 def match(
@@ -94,16 +116,17 @@ def match(
     names = class_names_of(values, class_names)
     as_entities = of_words and marks_entities(labels)
     given = by_value(given, class_names)
+    keys, own = Names(given), ModelsLabels(labels)
     said: dict[str, str | None] = {}
     settled: dict[str, str | None] = {}
     for value in values:
         name = names.get(value, value)
-        if key := find(value, list(given)):
-            settled[value] = said[value] = models_label(given[key], labels)
-        elif as_entities and (key := find(parts_of(name)[1], list(given))):
-            tag = given[key] and models_tag(f"{parts_of(name)[0]}-{given[key]}", labels, or_refuse=True)
+        if key := keys.find(value):
+            settled[value] = said[value] = own.required(given[key])
+        elif as_entities and (key := keys.find(parts_of(name)[1])):
+            tag = given[key] and own.tag(f"{parts_of(name)[0]}-{given[key]}", or_refuse=True)
             settled[value] = said[value] = tag
-        elif label := find_label(name, labels) or (as_entities and models_tag(name, labels)):
+        elif label := own.label(name) or (as_entities and own.tag(name)):
             settled[value] = label
     check_is_used(given, said, values)
     rule = "given" if any(said.values()) else "names"
@@ -116,26 +139,7 @@ def match(
     if len(agreeing) == 1 and positions_are_meant(agreeing[0], labels, class_names):
         return LabelReading(agreeing[0], "positions", rows, names)
     readings = agreeing if rule == "given" else readings
-    return LabelReading(settled, rule, rows, names, question(rows, labels, names, settled, readings))
-
-
-def models_label(label: Any, labels: Sequence[str]) -> str | None:
-    if label is None:
-        return None
-    if found := find_label(label, labels):
-        return found
-    raise refuse("labels_target", label=quote(label), labels=listed(labels))
-
-
-def models_tag(tag: str, labels: Sequence[str], or_refuse: bool = False) -> str | None:
-    """A tag of another scheme, with its type as the model spells it."""
-    prefix, kind = parts_of(tag[:1].upper() + tag[1:])
-    if own_kind := kind and find(kind, [parts_of(label)[1] for label in labels]):
-        spellings = {parts_of(label): label for label in labels}
-        return spellings.get((prefix, own_kind), prefix if own_kind == UNTYPED else f"{prefix}-{own_kind}")
-    if or_refuse:
-        return models_label(OUTSIDE if kind == OUTSIDE else kind, labels)
-    return None
+    return LabelReading(settled, rule, rows, names, question(rows, own, names, settled, readings))
 
 
 def by_position(values: Sequence[str], labels: Sequence[str]) -> list[dict[str, str | None]]:
@@ -145,7 +149,7 @@ def by_position(values: Sequence[str], labels: Sequence[str]) -> list[dict[str, 
     return [
         {value: labels[int(as_number(value)) - start] for value in values}
         for start in starts
-        if all(as_number(value) - start in range(len(labels)) for value in values)
+        if all(is_place(as_number(value) - start, labels) for value in values)
     ]
 
 
@@ -154,8 +158,9 @@ def positions_are_meant(reading: Mapping[str, str | None], labels: Sequence[str]
 
     Counting from 1 is less usual, so it needs the whole run of numbers, from 1 to the last label's.
     """
+    places = Names(labels).places
     used = {as_number(value): label for value, label in reading.items() if label is not None}
-    if any(number != labels.index(label) for number, label in used.items()) and len(used) < len(labels):
+    if any(number != places[label] for number, label in used.items()) and len(used) < len(labels):
         return False
     for value, label in reading.items():
         if (own_number := re.match(r"-?\d+\b", label or "")) and int(own_number[0]) != as_number(value):
@@ -173,30 +178,34 @@ def are_positions(names: Sequence[str]) -> bool:
 
 def question(
     rows: Mapping[str, int],
-    labels: Sequence[str],
+    own: Names,
     names: Mapping[str, str],
     settled: Mapping[str, str | None],
     readings: list[dict[str, str | None]],
 ) -> InputError:
+    labels = own.all
     found = listed([f"{value} ({names[value]})" if value in names else value for value in rows])
     if len(readings) == 2 and not names:
         return refuse("labels_two_readings", found=found, from_0=as_python(readings[0]), from_1=as_python(readings[1]))
     unsettled = [value for value in rows if value not in settled]
     offer = {value: label for value, label in settled.items() if label != value}
-    offer |= {value: likeliest(names.get(value, value), labels) for value in unsettled}
+    offer |= {value: likeliest(names.get(value, value), own) for value in unsettled[: LISTED_PAIRS + 1]}
     if readings and not names:
         offer = readings[0]
-    first = min(unsettled, key=lambda value: (as_number(value) in range(len(labels)), rows[value]))
+    first = min(unsettled, key=lambda value: (is_place(as_number(value), labels), rows[value]))
     about = {"label": quote(names.get(first, first)), "row": rows[first]}
+    if meanings := own.meanings(names.get(first, first)):
+        choices = " / ".join(map(quote, meanings[:LISTED_LABELS]))
+        return refuse("labels_ambiguous", choices=choices, offer=as_python(offer), **about)
     return refuse("labels_differ", found=found, labels=listed(labels), offer=as_python(offer), **about)
 
 
-def likeliest(name: str, labels: Sequence[str]) -> str:
+def likeliest(name: str, labels: Names) -> str:
     """Only ever offered, and never used unasked: `neg` may be `NEGATIVE`."""
-    if inside := find(f"I-{name}", labels):  # a bare type; as `B-`, each word would be an entity of its own
+    if inside := labels.find(f"I-{name}"):  # a bare type; as `B-`, each word would be an entity of its own
         return inside
     short = name.casefold()
-    alike = [label for label in labels if label.casefold().startswith(short) or short.startswith(label.casefold())]
+    alike = [each for each in labels.all if each.casefold().startswith(short) or short.startswith(each.casefold())]
     return alike[0] if len(alike) == 1 and alike[0] != OUTSIDE else "…"
 
 
@@ -205,7 +214,7 @@ def as_python(mapping: Mapping[str, str | None]) -> str:
         f"{value if re.fullmatch(r'0|-?[1-9][0-9]*', value) else repr(value[:40])}: {label!r}"
         for value, label in mapping.items()
     ]
-    return "{" + ", ".join(pairs[: 4 * LISTED_LABELS]) + (", …}" if pairs[4 * LISTED_LABELS :] else "}")
+    return "{" + ", ".join(pairs[:LISTED_PAIRS]) + (", …}" if pairs[LISTED_PAIRS:] else "}")
 
 
 def listed(labels: Sequence[object]) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 from encoder.data import label_rules
 from encoder.data.cells import written_list
 from encoder.data.examples import Dataset, Example
-from encoder.data.label_rules import Given, as_number, as_python, find, spelt
+from encoder.data.label_rules import Given, as_number, as_python
 from encoder.data.labels import MOST_VALUES, Labelled, first_rows, translated
+from encoder.data.names import Names, spelt
 from encoder.errors import InputError, quote, refuse
 
 SEPARATOR = re.compile(r"[,;|，；、]")
@@ -19,12 +20,13 @@ TRUTHS = {"True", "False", "true", "false", "TRUE", "FALSE"}
 
 def label_columns(dataset: Dataset, labels: Sequence[str], given: Given) -> list[str]:
     """Those that are named as one of the model's labels, or that `labels=` leads to one."""
-    said = {name: find(name, list(given)) for name in dataset.others}
-    return [name for name, key in said.items() if (given[key] is not None if key else find(name, labels))]
+    keys, own = Names(given), Names(labels)
+    said = {name: keys.find(name) for name in dataset.others}
+    return [name for name, key in said.items() if (given[key] is not None if key else own.find(name))]
 
 
 def has_every_label(columns: Sequence[str], labels: Sequence[str]) -> bool:
-    return all(find(label, columns) for label in labels)
+    return all(map(Names(columns).find, labels))
 
 
 def with_label_columns(dataset: Dataset, labels: Sequence[str], is_chosen: bool) -> Dataset:
@@ -33,8 +35,9 @@ def with_label_columns(dataset: Dataset, labels: Sequence[str], is_chosen: bool)
     without_label = replace(dataset, columns=replace(dataset.columns, label=None))
     if not is_chosen:
         return without_label if has_every_label(dataset.column_names, labels) else dataset
-    if column and find(column, labels):
-        others = {name: cells for name, cells in dataset.others.items() if name == column or not find(name, labels)}
+    own = Names(labels)
+    if column and own.find(column):
+        others = {name: cells for name, cells in dataset.others.items() if name == column or not own.find(name)}
         return replace(without_label, others=others)
     return dataset
 
@@ -48,7 +51,8 @@ def matched_sets(dataset: Dataset, labels: Sequence[str], given: Given) -> Label
     elif dataset.columns.label is None:
         raise refuse("no_label_sets", file=quote(dataset.name), labels=label_rules.listed(labels))
     else:
-        examples = [replace(each, label=values_in(each.label, labels, each.row)) for each in dataset.examples]
+        own = Names(labels)
+        examples = [replace(each, label=values_in(each.label, own, each.row)) for each in dataset.examples]
         if are_ticks(dataset, examples, len(labels), given):
             ticks = [ticks_in_order(each, len(labels)) for each in examples]
     if ticks:
@@ -71,7 +75,8 @@ def with_label_sets(dataset: Dataset, labels: Sequence[str], given: Given) -> La
     if found.reading.question:
         raise found.reading.question
     found = translated(found, found.reading.mapping)
-    examples = [replace(each, label=tuple(sorted(set(each.label), key=labels.index))) for each in found.examples]
+    place_of = Names(labels).places.__getitem__
+    examples = [replace(each, label=tuple(sorted(set(each.label), key=place_of))) for each in found.examples]
     return replace(found, examples=examples, with_none=sum(not each.label for each in examples))
 
 
@@ -119,8 +124,8 @@ def ticks_in_order(example: Example, count: int) -> dict[str, Any]:
     return {str(place): value for place, value in enumerate(example.label)}
 
 
-def values_in(cell: Any, labels: Sequence[str], row: int) -> tuple[str, ...]:
-    if isinstance(cell, str) and not find(cell, labels):  # a label's own name may hold a comma
+def values_in(cell: Any, labels: Names, row: int) -> tuple[str, ...]:
+    if isinstance(cell, str) and not labels.find(cell):  # a label's own name may hold a comma
         inside = cell.strip().removeprefix("[").removesuffix("]")
         plain = inside.replace(",", " ").split() if re.fullmatch(r"[-\d.\s,]*", inside) else SEPARATOR.split(inside)
         cell = written_list(cell) or plain

@@ -7,7 +7,8 @@ from typing import Any
 from encoder.data import label_rules
 from encoder.data.entities import in_scheme_of, parts_of
 from encoder.data.examples import Dataset, Example
-from encoder.data.label_rules import Given, LabelReading, by_value, find, spelt
+from encoder.data.label_rules import Given, LabelReading, by_value
+from encoder.data.names import Names, spelt
 from encoder.data.table import is_blank
 from encoder.errors import quote, refuse
 
@@ -113,7 +114,8 @@ def as_the_user_says(dataset: Dataset, given: Given, of_words: bool = False) -> 
         return found
     values = list(first_rows(found.examples))
     given = by_value(given, dataset.class_names)
-    said = {value: given[key] for value in values if (key := find(value, list(given)))}
+    keys = Names(given)
+    said = {value: given[key] for value in values if (key := keys.find(value))}
     label_rules.check_is_used(given, said, values)
     mapping = {value: None if label is None else spelt(label) for value, label in said.items()}
     return translated(replace(found, reading=LabelReading(mapping, "given")), mapping)

@@ -14,7 +14,7 @@ from encoder.errors import quote, refuse
 from encoder.inputs.picture import Picture, written
 from encoder.model.modes import on_callers_device
 from encoder.tasks.output import BatchOutput, Wanted
-from encoder.tasks.readouts import Target
+from encoder.tasks.readouts import Target, label_in
 
 
 class Subject(Protocol):
@@ -222,7 +222,7 @@ class Similarity(Metric):
 def named(target: Wanted | None, language: str) -> str:
     if target is None:
         return say("metric.own_answer", language)
-    return say("quoted", language, text=target.label if isinstance(target, Target) else target)
+    return say("quoted", language, text=label_in(language, target.label) if isinstance(target, Target) else target)
 
 
 def as_metric(metric: AnyMetric) -> Metric:

@@ -58,7 +58,7 @@ def contrast_the_answers(screen: Screen, trace: Trace) -> None:
     if not (view.follows_answer and view.metric == "logit_difference" and not view.target):
         return
     for best in [each for each in trace.predictions() if each.position in (None, screen.position())][:1]:
-        first_two = [trace.plan.readout.spelling(index, trace.text) for index in best.indices[:2]]
+        first_two = [trace.plan.readout.spelling(index, trace.text, screen.language) for index in best.indices[:2]]
         screen.state = screen.state.change(dict(zip(("view.target", "view.other"), first_two, strict=False)))
 
 

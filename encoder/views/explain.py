@@ -9,6 +9,7 @@ from encoder.analysis.one_trace.arithmetic import Cell
 from encoder.analysis.one_trace.lens import Lens
 from encoder.catalogue import say
 from encoder.tasks.metrics import Probability
+from encoder.tasks.readouts import label_in
 from encoder.views import style
 from encoder.views.style import array, chart
 
@@ -58,7 +59,7 @@ def lens(result: Lens, *, language: str = "en") -> Figure:
     if isinstance(result.metric, Probability):
         layout["yaxis"]["range"] = [-0.03, 1.03]
     if result.logits.size(-1) > 1:
-        rank = style.literal(say("axis.rank_of", language, target=result.target.label))
+        rank = style.literal(say("axis.rank_of", language, target=label_in(language, result.target.label)))
         dotted = {"color": style.ORANGE, "dash": "dot"}
         data.append(line | {"name": rank, "y": result.rank.tolist(), "yaxis": "y2", "line": dotted})
         layout["showlegend"] = True

@@ -74,7 +74,7 @@ def is_tagged(trace: Trace) -> bool:
 
 
 def answer(trace: Trace, prediction: Prediction, language: str) -> Spec:
-    title = say("predictions.answers" if prediction.span else "predictions", language)
+    title = say("predictions.answers" if prediction.span or prediction.abstains else "predictions", language)
     hint = ""
     if prediction.position is not None and len(trace.predictions()) > 1:
         title = say("view.predictions", language, token=trace.tokens[prediction.position], position=prediction.position)

@@ -14,6 +14,15 @@ PASSAGE = "The cat sat, and the dog ran."
 SQUAD = "distilbert/distilbert-base-cased-distilled-squad"
 
 
+@pytest.fixture(scope="module")
+def answering(tmp_path_factory):
+    """The usual tiny model happens to prefer no answer, so this one has its head the other way round."""
+    theirs = oracle.save_tiny(folder := tmp_path_factory.mktemp("answering"), head="QuestionAnswering")
+    theirs.qa_outputs.weight.neg_()
+    theirs.save_pretrained(folder)
+    return oracle.Pair(encoder.load(folder, "cpu"), theirs, folder)
+
+
 def spans_by_loop(theirs, trace):
     """Each span's logit, the best first."""
     output = oracle.run(theirs, trace)
@@ -24,12 +33,13 @@ def spans_by_loop(theirs, trace):
         for last in passage
         if 0 <= last - first < 30
     }
+    spans[0, 0] = float(output.start_logits[0, 0] + output.end_logits[0, 0])  # no answer
     return dict(sorted(spans.items(), key=lambda item: -item[1]))
 
 
 @pytest.mark.parametrize("passage", [PASSAGE, PASSAGE * 6, "cat"])
-def test_the_best_spans_their_logits_and_their_probabilities(tiny, passage):
-    ours, theirs, _ = tiny("bert", "QuestionAnswering")
+def test_the_best_spans_their_logits_and_their_probabilities(answering, passage):
+    ours, theirs, _ = answering
     trace = ours.run(QUESTION, pair=passage)
     spans = spans_by_loop(theirs, trace)
     logits = torch.tensor([*spans.values()])
@@ -43,8 +53,8 @@ def test_the_best_spans_their_logits_and_their_probabilities(tiny, passage):
     assert analysis.lens(trace).top[-1].labels == best.labels
 
 
-def test_a_span_is_a_target_for_every_analysis(tiny):
-    ours, theirs, _ = tiny("bert", "QuestionAnswering")
+def test_a_span_is_a_target_for_every_analysis(answering):
+    ours, theirs, _ = answering
     trace = ours.run(QUESTION, pair=PASSAGE)
     cat, dog = ((trace.tokens.index(word) - 1, trace.tokens.index(word)) for word in ("cat", "dog"))
 
@@ -65,8 +75,8 @@ def test_a_span_is_a_target_for_every_analysis(tiny):
     oracle.assert_close(ours.attribute(QUESTION, method="rollout", pair=PASSAGE), flow.result[ends].mean(0), 1e-6)
 
 
-def test_refusals_say_what_to_give(tiny):
-    model = tiny("bert", "QuestionAnswering").ours
+def test_refusals_say_what_to_give(answering):
+    model = answering.ours
     assert model.run(QUESTION).predictions() == []
     for metric, pair, words in ((Logit(), None, "second sentence"), (Logit("Who"), PASSAGE, "copy the answer")):
         with pytest.raises(encoder.InputError, match=words):
@@ -82,8 +92,8 @@ def test_a_real_model_finds_the_answer_and_a_saved_trace_keeps_it(tmp_path):
     assert trace.logits[list(best.span), [0, 1]].tolist() == pytest.approx([10.0745, 9.9507], abs=1e-3)
 
 
-def test_the_page_marks_the_answer_on_every_tab_and_offers_to_cut_the_passage(tiny):
-    ours, _, folder = tiny("bert", "QuestionAnswering")
+def test_the_page_marks_the_answer_on_every_tab_and_offers_to_cut_the_passage(answering):
+    ours, _, folder = answering
     visitor = Visitor(Host([str(folder)], device="cpu"), request__text=QUESTION, request__pair=PASSAGE)
     (best,) = ours.run(QUESTION, pair=PASSAGE).predictions()
     for tab in ("attention", "inside", "activations", "explain", "experiment"):

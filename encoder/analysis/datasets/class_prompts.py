@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from encoder.data.names import composed
 from encoder.errors import quote, refuse
 
 TEMPLATE = "a photo of a {}"
@@ -18,7 +19,7 @@ def prompts_for(classes: list[str], given: Any) -> tuple[tuple[str, ...], dict[s
     if isinstance(given, list | tuple) and len(given) == 1:
         (given,) = given
     if isinstance(given, str) and "{}" in given:
-        given = {name: given.replace("{}", name.replace("_", " ")) for name in classes}
+        given = {name: given.replace("{}", composed(name).replace("_", " ")) for name in classes}
     if isinstance(given, Mapping):
         return tuple(dict.fromkeys(given.values())), dict(given)
     if isinstance(given, str) or not isinstance(given, Iterable):
@@ -30,5 +31,5 @@ def prompts_for(classes: list[str], given: Any) -> tuple[tuple[str, ...], dict[s
 
 def names(prompt: str, name: str) -> bool:
     """`t-shirt` does not name a `shirt`."""
-    words = "[ _]".join(map(re.escape, re.split("[ _]", name)))
-    return bool(re.search(rf"(?<![a-z0-9-]){words}(?![a-z0-9-])", prompt, re.IGNORECASE))
+    words = "[ _]".join(map(re.escape, re.split("[ _]", composed(name))))
+    return bool(re.search(rf"(?<![a-z0-9-]){words}(?![a-z0-9-])", composed(prompt), re.IGNORECASE))

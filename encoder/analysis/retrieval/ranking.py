@@ -109,5 +109,7 @@ def score_by_depth(pair: Trace, metric: AnyMetric | None = None) -> Tensor:
     if metric is None and len(readout.labels) > 1:
         raise refuse("rank_needs_metric", model=pair.model_name, label=readout.labels[-1])
     readout.check_lengths([pair.text])
-    scores = measure(prepare(Logit() if metric is None else metric, pair), at_each_depth(pair))
-    return readout.activated(scores) if metric is None else scores
+    if metric is not None:
+        return measure(prepare(metric, pair), at_each_depth(pair))
+    best = None if readout.labels else int(readout.best_match(pair.plain_output().logits())[0])
+    return readout.activated(measure(prepare(Logit(best), pair), at_each_depth(pair)))

@@ -3,12 +3,12 @@
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.tasks.readouts.classifier import Classifier, Regression, Reranker
 from encoder.tasks.readouts.fill_mask import FillMask
-from encoder.tasks.readouts.readout import RAW, Prediction, Readout, Target, scale_name
+from encoder.tasks.readouts.readout import RAW, Prediction, Readout, Target, label_in, scale_name
 from encoder.tasks.readouts.spans import QuestionAnswering
 from encoder.tasks.readouts.tagger import Tagger
 from encoder.tasks.readouts.zero_shot import ZeroShot
 
-__all__ = ["RAW", "READOUTS", "Prediction", "Readout", "Target", "ZeroShot", "readout_for", "scale_name"]
+__all__ = ["RAW", "READOUTS", "Prediction", "Readout", "Target", "ZeroShot", "label_in", "readout_for", "scale_name"]
 
 READOUTS: dict[str, type[Readout]] = {
     "fill-mask": FillMask,

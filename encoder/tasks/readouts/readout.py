@@ -10,13 +10,19 @@ from torch.nn.functional import logsigmoid
 from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.data.label_rules import find_label
+from encoder.data.names import Names
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.network import Head
 from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, pool
 from encoder.tasks.scoring import Scoring, SimilarityOfPairs
 
 RAW = "logit"  # the scale of a score that has been through no activation
+NO_ANSWER = "No answer"  # the label for a question that its passage does not answer
+
+
+def label_in(language: str, label: str) -> str:
+    """Only this one label is our word, and not the model's or the text's, so only it is translated."""
+    return say("no_answer", language) if label == NO_ANSWER else label
 
 
 def scale_name(scale: str, language: str = "en") -> str:
@@ -31,7 +37,7 @@ class Prediction:
     indices: tuple[int, ...]  # into the logits
     scores: tuple[float, ...] = ()  # the raw logits
     is_score: bool = False  # the head was trained to give a score, so that is the answer
-    span: tuple[int, int] | None = None  # the first and last token of the best answer to a question
+    span: tuple[int, int] | None = None  # the first and last token of the best answer to a question, if it has one
     scale: str | None = None  # of `values`, where they are a score: "logit", or an activation such as "sigmoid"
 
     @property
@@ -39,10 +45,15 @@ class Prediction:
         """The numbers to show beside the labels."""
         return self.scores if self.is_score else self.probabilities
 
+    @property
+    def abstains(self) -> bool:
+        """Whether the model's best answer to a question is that the passage has none."""
+        return self.span is None and (self.labels[:1], self.indices[:1]) == ((NO_ANSWER,), (0,))
+
     def shown_labels(self, language: str = "en") -> list[str]:
         """The labels as a reader sees them. A score is named with its scale."""
         if not self.scale:
-            return list(self.labels)
+            return [label_in(language, label) for label in self.labels]
         names = [say("metric.score", language)] if self.labels == ("LABEL_0",) else self.labels
         return [say("score_scale.named", language, name=name, scale=scale_name(self.scale, language)) for name in names]
 
@@ -225,6 +236,10 @@ class Readout:
             found.append(Prediction(at, labels, tuple(chance), tuple(indices), tuple(scores), is_score, scale=scale))
         return found
 
+    def best_match(self, logits: Tensor) -> Tensor:
+        """[row]: the index of the logit that says how well the second text suits the first."""
+        return logits.argmax(-1)
+
     # How it is judged on a dataset.
 
     def scoring(self, has_labelled_pairs: bool) -> Scoring:
@@ -247,19 +262,18 @@ class Readout:
     def label(self, index: int, text: Encoded) -> str:
         return self.labels[index]
 
-    def spelling(self, index: int, text: Encoded) -> str:
+    def spelling(self, index: int, text: Encoded, language: str = "en") -> str:
         """A target that means this very output."""
         return self.label(index, text)
 
     def index(self, name: str, text: Encoded, position: int) -> int:
         if name in self.labels:
             return self.labels.index(name)
-        for index, label in enumerate(self.labels):
-            if label.casefold() == name.strip().casefold():
-                return index
-        if found := find_label(name, self.labels):
-            return self.labels.index(found)
-        raise refuse("choice", name="target", value=quote(name), choices=quote(", ".join(self.labels)))
+        meanings = Names(self.labels).meanings(name)
+        if len(meanings) == 1:
+            return self.labels.index(meanings[0])
+        choices = " / ".join(map(quote, meanings)) or quote(", ".join(self.labels))
+        raise refuse("choice", name="target", value=quote(name), choices=choices)
 
     def target(self, wanted: str | int, text: Encoded, position: int | None = None) -> Target:
         """From a word or a label, or from an index into the logits."""

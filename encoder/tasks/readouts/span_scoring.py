@@ -95,7 +95,7 @@ class Answering(Scoring):
     def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
         ends = output.readout.all_logits(output.states, output.counted).float()  # [row, token, start or end]
         readings = []
-        for row, best, item in zip(ends, output.logits().argmax(-1).tolist(), items, strict=True):
+        for row, best, item in zip(ends, output.readout.best_match(output.logits()).tolist(), items, strict=True):
             text, (offset, first, last) = item.plan.text, item.positions
             start, end = span_of(best)
             logs = row[: len(text)].log_softmax(0)

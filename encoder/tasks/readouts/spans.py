@@ -8,15 +8,26 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from encoder.catalogue import LANGUAGES
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.errors import InputError, quote, refuse
-from encoder.tasks.readouts.readout import Prediction, Readout
+from encoder.tasks.readouts.readout import NO_ANSWER, Prediction, Readout, label_in
 from encoder.tasks.readouts.span_scoring import LONGEST_SPAN, Answering, passage_of, span_of
 from encoder.tasks.scoring import Scoring
 
+NO_SPAN = 0  # the index of no answer among the spans: it starts and ends at the first token
+
+
+def names_no_answer(name: str) -> bool:
+    return name.strip().casefold() in {label_in(language, NO_ANSWER).casefold() for language in LANGUAGES}
+
 
 class QuestionAnswering(Readout):
-    """The head gives each token a logit for starting the answer, and one for ending it. A span's is their sum."""
+    """The head gives each token a logit for starting the answer, and one for ending it. A span's is their sum.
+
+    The span that starts and ends at the first token stands for no answer, as in BERT's paper. Nothing in a checkpoint
+    says whether it was trained on SQuAD 2, so that span always competes. A SQuAD 1 model gives it a very low logit.
+    """
 
     task = "question-answering"
     reads_whole_text = True
@@ -52,7 +63,7 @@ class QuestionAnswering(Readout):
         positions: Sequence[int],
         only: list[int] | None = None,
     ) -> Tensor:
-        """[row, span]. What is no span of the passage gets minus infinity, and so no probability."""
+        """[row, span]. All but the passage's spans and `NO_SPAN` get minus infinity, and so no probability."""
         starts, ends = self.head(states).unbind(-1)
 
         def further(values: Tensor) -> Tensor:
@@ -66,30 +77,45 @@ class QuestionAnswering(Readout):
         for row, text in enumerate(texts):
             in_passage[row, passage_of(text)] = True
         is_span = (in_passage[..., None] & further(in_passage)).flatten(1)
+        is_span[:, NO_SPAN] = True
         return spans.masked_fill(~is_span.to(spans.device), -torch.inf)
 
     def predictions(self, logits: Tensor, positions: Sequence[int | None], top: int, text: Encoded) -> list[Prediction]:
         spans = int((logits[0] != -torch.inf).sum())
         found = super().predictions(logits, positions, min(top, spans), text)
-        return [replace(each, span=span_of(each.indices[0])) for each in found]
+        return [each if each.indices[0] == NO_SPAN else replace(each, span=span_of(each.indices[0])) for each in found]
+
+    def best_match(self, logits: Tensor) -> Tensor:
+        """[row]: the best span of the passage, even where no answer is likelier."""
+        return logits[:, NO_SPAN + 1 :].argmax(-1) + NO_SPAN + 1
 
     def outputs(self, text: Encoded) -> int:
         return len(text) * LONGEST_SPAN
 
     def label(self, index: int, text: Encoded) -> str:
+        if index == NO_SPAN:
+            return NO_ANSWER
         first, last = span_of(index)
         if not {first, last} <= set(passage_of(text)):
             raise refuse("no_span", target=index, longest=LONGEST_SPAN)
         typed = text.sentences[1][text.tokens[first].span[0] : text.tokens[last].span[1]] if text.sentences[1:] else ""
         return typed.strip() or " ".join(token.label for token in text.tokens[first : last + 1])
 
-    def spelling(self, index: int, text: Encoded) -> str:
+    def spelling(self, index: int, text: Encoded, language: str = "en") -> str:
+        if index == NO_SPAN:
+            return label_in(language, NO_ANSWER)
         label = self.label(index, text)
         places = self.places(label, text)
-        return f"{label} #{places.index(index) + 1}" if index in places and len(places) > 1 else label
+        is_ambiguous = len(places) > 1 or names_no_answer(label)
+        return f"{label} #{places.index(index) + 1}" if index in places and is_ambiguous else label
 
     def index(self, name: str, text: Encoded, position: int) -> int:
-        """Words that stand in the passage twice must say which is meant, as in `Oslo #2`."""
+        """Words that stand in the passage twice must say which is meant, as in `Oslo #2`.
+
+        "No answer" always means that there is none. If the passage has those very words, they are `No answer #1`.
+        """
+        if names_no_answer(name):
+            return NO_SPAN
         places = self.places(name, text)
         if not places and (numbered := re.fullmatch(r"(.+?)\s*#([1-9]\d{0,5})\s*", name, re.DOTALL)):
             places = self.places(numbered[1], text)[int(numbered[2]) - 1 :][:1]

@@ -26,9 +26,9 @@ def guesses(screen: Screen, trace: Trace) -> list[tuple[str, float]]:
     def read_lens() -> list[tuple[str, float]]:
         plain = outcome.plain_trace(screen, trace)
         answers = analysis.answers_by_depth(trace, position, beside=[plain] if plain else [])
-        return [(top.labels[0], top.values[0]) for top in answers]
+        return [(top.shown_labels(screen.language)[0], top.values[0]) for top in answers]
 
-    return screen.computed(("guesses", position), read_lens)
+    return screen.computed(("guesses", position, screen.language), read_lens)
 
 
 def statistics(screen: Screen, trace: Trace) -> dict | None:

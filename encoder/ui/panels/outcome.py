@@ -60,10 +60,12 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
     title = screen.say("predictions")
     if screen.model.readout.labels_each_token and shown:
         title = screen.say("predictions.token", token=trace.tokens[shown[0].position or 0])
-    if shown[0].span:
+    if screen.model.readout.needs_passage:
         title = screen.say("predictions.answers")
     none_fits = screen.model.takes_prompts and shown[0].values[0] < SMALLEST_SHOWN
     hint = [el("p.muted", screen.say("predictions.none_fits"))] if none_fits else []
+    if screen.model.readout.needs_passage and shown[0].abstains:
+        hint = [el("p.muted", screen.say("predictions.abstains"))]
     return [el(".heading", el("h2", title), before), *guess_lists(screen, shown), *hint]
 
 
@@ -124,7 +126,9 @@ def guesses(screen: Screen, prediction: Prediction, numbered: bool) -> Node:
             el(
                 "span",
                 label_of(screen, prediction, place),
-                title=prediction.labels[place] if prediction.span or screen.is_of_picture else None,
+                title=label_of(screen, prediction, place)
+                if screen.model.readout.needs_passage or screen.is_of_picture
+                else None,
             ),
             el("b", f"{value:.0e}" if screen.model.takes_prompts and value < SMALLEST_SHOWN else f"{value:.3f}"),
             style=f"--share: {0 if prediction.is_score else value:.1%}",

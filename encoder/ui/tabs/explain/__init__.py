@@ -47,7 +47,8 @@ def other_questions(screen: Screen, trace: Trace) -> Node | None:
     found = [each for each in trace.predictions() if each.position in (None, screen.position())]
     if not found or len(found[0].labels) < 2:
         return None
-    labels = tuple(trace.plan.readout.spelling(index, trace.text) for index in found[0].indices[:SHOWN_ANSWERS])
+    shown = found[0].indices[:SHOWN_ANSWERS]
+    labels = tuple(trace.plan.readout.spelling(index, trace.text, screen.language) for index in shown)
     view = screen.view
     is_contrast = view.metric == "logit_difference"
     metric = "" if view.metric in ("logit_difference", "similarity") else view.metric

@@ -24,7 +24,10 @@ def draw(screen: Screen, trace: Trace) -> Node | None:
     columns: dict[str, list[Any]] = {screen.say("lens.depth"): list(range(len(result.top)))}
     if result.logits.size(-1) > 1:
         columns[screen.say("predictions")] = [
-            " · ".join(f"{label} {value:.2f}" for label, value in zip(top.labels[:3], top.values, strict=False))
+            " · ".join(
+                f"{label} {value:.2f}"
+                for label, value in zip(top.shown_labels(screen.language)[:3], top.values, strict=False)
+            )
             for top in result.top
         ]
         columns[screen.say("axis.rank")] = [f"{rank:,}" for rank in result.rank.tolist()]
