@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.common import BERT, describe_machine, in_new_process, sentence
+from benchmarks.common import BERT, describe_machine, in_new_process, sentence, unpack_commit
 
 ROOT = Path(__file__).parents[1]
 SECONDS_FOR_EACH_JOB = 12
@@ -106,7 +106,7 @@ def compare(job, ours, theirs):
 def main(commit, *words):
     describe_machine()
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["tar", "-xC", folder], input=subprocess.check_output(["git", "archive", commit]), check=True)
+        unpack_commit(commit, folder)
         for group in ("model", "page"):
             trees = [Tree(place, group) for place in (ROOT, folder)]
             for job in trees[0].jobs:

@@ -17,8 +17,8 @@ HARMLESS = re.compile(
 
 
 def is_finite(tensor: Tensor) -> bool:
-    """A NaN or an infinity shows in the least or the greatest entry, and finding those allocates nothing."""
-    return not tensor.numel() or all(bound.isfinite() for bound in tensor.aminmax())
+    """A NaN or an infinity spoils the sum, which is quick to take. Only a sum that overflows needs a closer look."""
+    return bool(tensor.sum().isfinite() or tensor.isfinite().all())
 
 
 class Weights:
