@@ -21,7 +21,7 @@ MAY_USE_TORCH_PRIVATES = {
 }
 # Each row may import from itself and from the rows above it, and may use its own libraries and theirs.
 ROWS = [
-    ("archives catalogue ctrl_c errors limits progress storage", "filelock"),
+    ("archives aside catalogue ctrl_c errors limits progress storage", "filelock"),
     ("model", "torch"),
     ("inputs", "PIL numpy"),
     (

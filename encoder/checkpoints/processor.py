@@ -14,12 +14,20 @@ from torch import Tensor
 from encoder.checkpoints.families.family import Json
 from encoder.errors import InputError, quote, refuse
 from encoder.inputs.picture import GREY, Picture, written
-from encoder.inputs.picture_files import DECODING, PictureFile, as_seen, name_of, read_picture, stamp_of
+from encoder.inputs.picture_files import (
+    DECODING,
+    KEPT_PICTURES,
+    SCALE,
+    PictureFile,
+    as_seen,
+    name_of,
+    read_picture,
+    stamp_of,
+)
 from encoder.limits import Limits
 
 FILES = ("preprocessor_config.json", "processor_config.json")
 USUAL_KINDS = {"vit": "ViT", "deit": "DeiT", "siglip": "Siglip", "clip": "CLIP"}
-KEPT_PICTURES = 256
 LARGEST_SIDE = 2_048
 LONGEST_RATIO = 100  # of a picture's sides; resizing the shorter one makes the longer one that many times as long
 
@@ -113,7 +121,9 @@ class PictureProcessor:
         whole_patches = pixels[:, : height - height % self.patch, : width - width % self.patch]  # no patch has the rest
         colours_last = np.ascontiguousarray(np.moveaxis(whole_patches, 0, -1), dtype=np.uint8)
         with torch.inference_mode(False):
-            return Picture(name, torch.from_numpy(colours_last), self.patch, len(self.leading))
+            return Picture(
+                name, torch.from_numpy(colours_last), self.patch, len(self.leading), None, image.info.get(SCALE)
+            )
 
     def normalised(self, picture: Picture) -> Tensor:
         """[token, pixel]: each patch as one vector. A leading token has no pixels, and gets zeros."""

@@ -9,7 +9,7 @@ from encoder.data.lines import read_text
 from encoder.data.opening import FILE_ENDINGS, is_collection
 from encoder.data.packed import sheets
 from encoder.data.picture_sets import holds_pictures, preview_pictures, read_pictures
-from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture, thumbnail
+from encoder.inputs.picture_files import KEPT_PICTURES, PICTURE_ENDINGS, StoredPicture, pixels_in, thumbnail
 
 SAMPLES = ASSETS / "samples"  # the folder of the tables that the page offers
 PICTURES = ASSETS / "pictures"  # and of its pictures
@@ -17,6 +17,7 @@ PICTURES = ASSETS / "pictures"  # and of its pictures
 __all__ = [
     "COLLECTION_COLUMNS",
     "FILE_ENDINGS",
+    "KEPT_PICTURES",
     "PICTURES",
     "PICTURE_ENDINGS",
     "SAMPLES",
@@ -27,6 +28,7 @@ __all__ = [
     "has_every_label",
     "holds_pictures",
     "is_collection",
+    "pixels_in",
     "preview",
     "preview_collection",
     "preview_pictures",

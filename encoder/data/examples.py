@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from encoder.aside import pause
 from encoder.data.cells import written_list
 from encoder.data.opening import open_table
 from encoder.data.packed import check_size
@@ -120,6 +121,7 @@ def counted(
     size = count = 0
     positions = itertools.count()
     for row, record in table.records():
+        pause()
         if record is NOT_A_ROW:
             if counts is not None:
                 counts["not_rows"] += 1

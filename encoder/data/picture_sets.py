@@ -2,41 +2,58 @@
 
 import os
 import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, cast
+from typing import Any, NoReturn
 
 from encoder.archives import open_zip
+from encoder.aside import pause
 from encoder.data.examples import Columns, Dataset, Example, Preview
-from encoder.data.label_rules import listed
-from encoder.data.packed import damage_named
 from encoder.errors import InputError, quote, refuse
-from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture, undecoded
+from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture
 from encoder.limits import LOCAL, Limits
 
 COLUMNS = Columns("picture", None, "folder")
 UTF_8_FLAG = 0x800
-UNREAD_ENDINGS = (".heic", ".heif")  # listed all the same, so that they are named and not silently missing
+UNREAD_ENDINGS = (".heic", ".heif")  # these are rows too, so that they are left out with their own cause
+SYSTEM_FILES = ("thumbs.db", "desktop.ini")
+Member = tuple[str, int]  # a file's name within the set, and its place among a zip's entries
 
 
-def read_pictures(data: Any, limits: Limits = LOCAL, encoding: str | None = None) -> Dataset:
+@dataclass(frozen=True)
+class PictureSet(Dataset):
+    other_files: tuple[str, ...] = ()  # those that are hidden, or are not named as pictures
+
+
+def read_pictures(data: Any, limits: Limits = LOCAL, encoding: str | None = None) -> PictureSet:
     """A picture's label is the name of the folder that it is in. `encoding` is that of a zip's names."""
     place = Path(os.path.expanduser(data)).absolute() if isinstance(data, str | os.PathLike) else None
     if place is None or not (place.is_dir() or place.suffix.lower() == ".zip"):
         raise refuse("not_picture_set", value=quote(place.name if place else data))
-    members = in_folder(place) if place.is_dir() else in_zip(place, limits, encoding)
-    if len(names := sorted(members)) > limits.corpus_sentences:
+    pictures, others = [], []
+    for name, entry in sorted(in_folder(place) if place.is_dir() else in_zip(place, limits, encoding)):
+        pause()
+        if is_picture(name):
+            pictures.append((name, entry))
+        elif not is_the_systems(name):
+            others.append(name)
+    if len(pictures) > limits.corpus_sentences:
         raise refuse("corpus_size", limit=limits.corpus_sentences)
-    if not names:
+    if not pictures:
         raise refuse("not_picture_set", value=quote(place.name))
-    folders = [PurePosixPath(name).parent for name in names]
+    folders = [PurePosixPath(name).parent for name, _ in pictures]
     if len({len(folder.parts) for folder in folders}) > 1 or len(set(folders)) > len({each.name for each in folders}):
-        raise refuse("picture_folders", file=quote(place.name), first=quote(names[0]), last=quote(names[-1]))
+        first, last = pictures[0][0], pictures[-1][0]
+        raise refuse("picture_folders", file=quote(place.name), first=quote(first), last=quote(last))
     examples = [
-        Example(index + 1, StoredPicture.at(place, name, members[name]), label=folder.name or None, index=index)
-        for index, (name, folder) in enumerate(zip(names, folders, strict=True))
+        Example(index + 1, StoredPicture.at(place, *member), label=folder.name or None, index=index)
+        for index, (member, folder) in enumerate(zip(told_apart(pictures), folders, strict=True))
     ]
-    classes = {example.index: example.label for example in examples}
-    return Dataset(place.name, COLUMNS, examples, others={"folder": classes}, column_names=["picture", "folder"])
+    classes = {"folder": {example.index: example.label for example in examples}}
+    columns = ["picture", "folder"]
+    return PictureSet(place.name, COLUMNS, examples, others=classes, column_names=columns, other_files=tuple(others))
 
 
 def holds_pictures(data: Any, limits: Limits = LOCAL) -> bool:
@@ -44,54 +61,76 @@ def holds_pictures(data: Any, limits: Limits = LOCAL) -> bool:
     try:
         return bool(read_pictures(data, limits))
     except InputError as error:
-        return error.key in ("picture_folders", "archive_size", "corpus_size", "zip_names")
+        return error.key in ("picture_folders", "corpus_size", "zip_names")
 
 
-def check_headers(dataset: Dataset, limits: Limits) -> None:
-    """So that all the files that are no pictures are named at once, and before any has run."""
-    refused = []
-    for example in dataset.examples:
-        try:
-            with undecoded(cast(StoredPicture, example.text), limits):
-                pass
-        except InputError as error:
-            refused.append((example.text, error.without_traceback()))
-    if refused:
-        files = listed([name for name, _ in refused])
-        raise refuse("unread_pictures", count=len(refused), files=files, cause=refused[0][1])
+def is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "__MACOSX")) and part != ".." for part in PurePosixPath(name).parts)
+
+
+def has_a_pictures_ending(name: str) -> bool:
+    return name.lower().endswith(PICTURE_ENDINGS + UNREAD_ENDINGS)
 
 
 def is_picture(name: str) -> bool:
-    is_hidden = any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
-    return name.lower().endswith(PICTURE_ENDINGS + UNREAD_ENDINGS) and not is_hidden
+    return has_a_pictures_ending(name) and not is_hidden(name)
 
 
-def in_folder(folder: Path) -> dict[str, int]:
-    files = (
-        Path(root, name).relative_to(folder).as_posix()
-        for root, _, names in os.walk(folder, followlinks=True)
-        for name in names
-    )
-    return dict.fromkeys(filter(is_picture, files), 0)
+def is_the_systems(name: str) -> bool:
+    """Whether a program left it there for itself, as with `.DS_Store`, `.git` and the `._` twins that macOS makes."""
+    last = PurePosixPath(name).name.lower()
+    return last.startswith("._") or last in SYSTEM_FILES or (is_hidden(name) and not has_a_pictures_ending(name))
 
 
-def in_zip(path: Path, limits: Limits, encoding: str | None) -> dict[str, int]:
-    """Each picture's place among the entries, by its name."""
-    with damage_named(path), open_zip(path, limits) as archive:
-        entries = {at: each for at, each in enumerate(archive.infolist()) if is_picture(each.filename)}
+def told_apart(members: list[Member]) -> Iterator[Member]:
+    """A zip may hold several files of one name. Each is a row, and the later ones are numbered."""
+    seen: Counter[str] = Counter()
+    for name, entry in members:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name} #{seen[name]}", entry
+
+
+def in_folder(folder: Path) -> Iterator[Member]:
+    """Links are followed, unless one leads back up, or to a folder that has been listed."""
+
+    def unreadable(error: OSError) -> NoReturn:
+        raise refuse("read", file=quote(error.filename), cause=error.strerror)
+
+    listed = set(folder.resolve().parents)
+    for root, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
+        folders.sort(key=lambda name: os.path.islink(os.path.join(root, name)))  # so that it is the link that is named
+        within = Path(root).relative_to(folder)
+        if (real := Path(root).resolve()) in listed:
+            raise refuse("picture_link", file=quote(folder.name), link=quote(within.as_posix()))
+        listed.add(real)
+        yield from (((within / name).as_posix(), 0) for name in names)
+
+
+def in_zip(path: Path, limits: Limits, encoding: str | None) -> list[Member]:
     try:
-        return {name_of_entry(each, encoding or "utf-8"): at for at, each in entries.items()}
+        with open_zip(path, limits) as archive:
+            entries = archive.infolist()
+    except InputError:
+        raise
+    except OSError as error:
+        raise refuse("read", file=quote(path.name), cause=error.strerror) from error
+    except Exception as error:  # a damaged zip can raise almost anything
+        raise refuse("zip_damaged", file=quote(path.name)) from error
+    try:
+        names = [name_of_entry(each, encoding or "utf-8") for each in entries]
     except UnicodeError:
         raise refuse("zip_names", file=quote(path.name), encoding=encoding or "utf-8") from None
     except (LookupError, TypeError):
         raise refuse("unknown_encoding", encoding=quote(encoding)) from None
+    return [(name, entry) for entry, name in enumerate(names) if not name.endswith("/")]
 
 
 def name_of_entry(entry: zipfile.ZipInfo, encoding: str) -> str:
     """Windows writes names in its local encoding without saying which, and `zipfile` then reads them as cp437."""
     name = entry.orig_filename
     is_decoded = entry.flag_bits & UTF_8_FLAG or entry.filename != name  # or it has a second name, in Unicode
-    return (entry.filename if is_decoded else name.encode("cp437").decode(encoding)).replace("\\", "/")
+    errors = "strict" if has_a_pictures_ending(name) else "replace"  # any other name is only shown
+    return (entry.filename if is_decoded else name.encode("cp437").decode(encoding, errors)).replace("\\", "/")
 
 
 def preview_pictures(path: Path, limits: Limits = LOCAL, encoding: str | None = None) -> Preview:

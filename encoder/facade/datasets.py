@@ -208,7 +208,7 @@ class OnDatasets:
         """How well a linear classifier reads the label at each depth. It is given at most about `most` vectors."""
         setup = Setup.of(self._checkpoint, **options)
         dataset = setup.dataset(data, text, pair, label)
-        of_words = has_a_label_for_each_word(dataset)
+        of_words = not self._checkpoint.processor and has_a_label_for_each_word(dataset)  # a name is no sentence
         labelled = as_the_user_says(dataset, checked(setup.labels), of_words)
         return probe_steps(setup.for_labels(of_words), labelled, of_words, whole_number("most", most, 10, 10**7))
 

@@ -24,6 +24,7 @@ class Picture:
     patch: int  # pixels along a patch's side
     leading: int
     original: "Picture | None" = field(default=None, repr=False)  # before any patches were hidden
+    scaled_from: str | None = None  # the range of a file's values, where they had more than eight bits
 
     @cached_property
     def digest(self) -> bytes:
@@ -70,7 +71,7 @@ class Picture:
                 slice(at * self.patch, (at + 1) * self.patch) for at in divmod(token - self.leading, self.grid[1])
             )
             pixels[region] = GREY if source is None else source.pixels[region]
-        return Picture(self.name, pixels, self.patch, self.leading, self.original or self)
+        return Picture(self.name, pixels, self.patch, self.leading, self.original or self, self.scaled_from)
 
 
 def written(given: Any) -> str | None:

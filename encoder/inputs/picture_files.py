@@ -5,23 +5,26 @@ import os
 import threading
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 from PIL import Image, ImageOps
 
 from encoder.archives import open_zip
 from encoder.errors import InputError, quote, refuse
+from encoder.inputs import deep_pictures
 from encoder.limits import LOCAL, Limits
 
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # Pillow has others, and one of them runs a program
-PICTURE_ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif")
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")  # of Pillow's others, one runs a program
+PICTURE_ENDINGS = tuple(".jpg .jpeg .jpe .jfif .png .webp .gif .bmp .tif .tiff .avif .ppm .pgm .pbm .pnm".split())  # noqa: SIM905
 OTHER_KINDS = {".heic": "picture_heic", ".heif": "picture_heic", ".zip": "picture_zip"}  # and their refusals
 MEGAPIXEL = 1_000_000
+SLOW_DECODING = 32  # a form that Pillow decodes in Python, such as a PPM in text, takes at least this many times longer
+SCALE = "scaled_from"  # where a picture's `info` holds the range that its values were scaled by
 THUMBNAIL = 128  # pixels along its longer side
+KEPT_PICTURES = 256  # by each model, at its own size
 KEPT_THUMBNAILS = 256
 DECODING = threading.Lock()  # a photograph takes hundreds of megabytes until it is resized, so they take turns
 # A fork has none of the other threads, so one that held the lock would never give it back.
@@ -60,7 +63,9 @@ def stamp_of(file: PictureFile) -> tuple[object, ...]:
     try:
         facts = os.stat(path)
     except (OSError, ValueError) as error:
-        raise refuse("read", file=quote(name_of(file)), cause=getattr(error, "strerror", error)) from None
+        is_one_of_a_folder = isinstance(file, StoredPicture) and on_disk(file)  # the others may still be there
+        key = "picture_gone" if is_one_of_a_folder else "read"
+        raise refuse(key, file=quote(name_of(file)), cause=getattr(error, "strerror", error)) from None
     return str(path), getattr(file, "member", 0), facts.st_ino, facts.st_mtime_ns, facts.st_size
 
 
@@ -115,16 +120,31 @@ def read_picture(file: PictureFile, limits: Limits, least_side: int | None = Non
 
 
 def check_size(image: Image.Image, name: str, limits: Limits) -> None:
-    if not 0 < image.width * image.height <= limits.picture_pixels:
-        raise refuse("picture_pixels", file=quote(name), limit=limits.picture_pixels // MEGAPIXEL)
+    is_slow = any(tile.codec_name in Image.DECODERS for tile in getattr(image, "tile", ()))
+    limit = limits.picture_pixels // SLOW_DECODING if is_slow else limits.picture_pixels
+    if not 0 < image.width * image.height <= limit:
+        raise refuse("picture_pixels", file=quote(name), limit=limit // MEGAPIXEL)
+
+
+def pixels_in(file: PictureFile, limits: Limits = LOCAL) -> int:
+    """How many pixels reading it would decode, by its header. A file that will be refused has none."""
+    with suppress(InputError), undecoded(file, limits) as image:
+        return image.width * image.height
+    return 0
 
 
 def as_seen(image: Image.Image, name: str, limits: Limits) -> Image.Image:
-    """Turned as its EXIF says, in RGB, and on white where it is transparent."""
+    """Turned as its EXIF says, in RGB of eight bits, and on white where it is transparent."""
     check_size(image, name, limits)
+    loses_bits = deep_pictures.is_deep_colour(image)
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # 16 bits of grey, which `convert` would clip to white
-        image = Image.fromarray((np.asarray(image).clip(0, 65_535) >> 8).astype(np.uint8))
+    if loses_bits and deep_pictures.is_dark(image):
+        raise refuse("picture_bits", file=quote(name))
+    scale = None
+    if deep_pictures.is_deep_grey(image):
+        image, scale = deep_pictures.in_eight_bits(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    image.info[SCALE] = scale and deep_pictures.spelt(scale)  # a file's own text may not set it
+    return image

@@ -33,6 +33,7 @@ class Basis:
     source: str | None = None  # the text that values are patched in from
     texts: int = 1  # how many texts the result is the mean of
     cut_tokens: int = 0
+    scaled_from: tuple[str, ...] = ()  # the ranges of the pictures that had more than eight bits; the first few
 
     # The input, where it is a table.
     data: str | None = None
@@ -48,6 +49,9 @@ class Basis:
     cut: int = 0
     too_long: int = 0
     too_long_rows: tuple[int, ...] = ()  # the first few
+    unread_pictures: dict[str, tuple[str, ...]] = field(default_factory=dict)  # all their names, by the cause
+    other_files: int = 0  # in a set of pictures
+    other_file_names: tuple[str, ...] = ()  # the first few
     with_none: int = 0  # rows whose blank label was read as no answer, or as none of several labels
     documents: int = 0  # in the corpus that was searched, where each row is a query
     unjudged: int = 0  # queries
@@ -108,7 +112,8 @@ class Basis:
     def on_text(self, text: Encoded) -> "Basis":
         """With the prompt, the cut and the padding that this text ended up with. Token ids may bring their own."""
         pad_to = len(text) if text.unpadded_length < len(text) else self.pad_to
-        return replace(self, prompt=text.prefix, cut_tokens=text.truncated, pad_to=pad_to)
+        basis = replace(self, prompt=text.prefix, cut_tokens=text.truncated, pad_to=pad_to)
+        return basis.scaling([text.picture.scaled_from]) if text.picture else basis
 
     @property
     def most_tokens(self) -> int | None:
@@ -133,6 +138,22 @@ class Basis:
             too_long=self.too_long + len(rows) - len(self.too_long_rows),
             too_long_rows=tuple(sorted(rows)[:LISTED]),
         )
+
+    def without_pictures(self, unread: Iterable[tuple[str, str]]) -> "Basis":
+        """With these pictures left out too. Each comes as its cause and its name."""
+        by_cause = {cause: list(names) for cause, names in self.unread_pictures.items()}
+        for cause, name in unread:
+            by_cause.setdefault(cause, []).append(name)
+        return replace(self, unread_pictures={cause: tuple(sorted(by_cause[cause])) for cause in sorted(by_cause)})
+
+    def scaling(self, ranges: Iterable[str | None]) -> "Basis":
+        """With the ranges that further pictures were scaled by. One of eight bits has none."""
+        return replace(self, scaled_from=tuple(sorted({*self.scaled_from, *filter(None, ranges)})[:LISTED]))
+
+    @property
+    def reached(self) -> int:
+        """How many rows have been measured or left out."""
+        return self.measured + self.too_long + sum(map(len, self.unread_pictures.values()))
 
     def noting(self, names: Iterable[str]) -> "Basis":
         """With one more in `counts` for each of these names."""
@@ -181,6 +202,7 @@ class Basis:
             fact("dropout_seed", None if self.dropout_seed is None else str(self.dropout_seed)),
             fact("most_tokens", self.most_tokens),
             fact("cut_tokens", self.cut_tokens),
+            fact("scaled_from", listed(self.scaled_from, LISTED_INTERVENTIONS, "; ")),
             *(fact(name, say(f"{name}.{value}", language)) for name, value in self.method.items()),
             fact("metric", self.metric and self.metric.describe(language)),
         ]
@@ -190,6 +212,7 @@ class Basis:
         """A sentence for each way in which the result covers less than it was given, or rests on a reading."""
         partial = "basis.partial.rows" if 0 < self.measured < self.rows and not self.halves else "basis.partial"
         rows = ", ".join(map(str, self.too_long_rows)) + (", …" if self.too_long > LISTED else "")
+        other_files = ", ".join(self.other_file_names) + (", …" if self.other_files > LISTED else "")
         counted = ("unlabelled", "skipped_by_label", "with_none", "unjudged", "absent", "empty", "cut", "too_long")
         keys = {name: f"basis.{name}" for name in counted} | ({"cut": "basis.cut.as_asked"} if self.most_tokens else {})
         sentences = [
@@ -200,6 +223,11 @@ class Basis:
             self.unread_columns and say("basis.unread_columns", language, names=listed(self.unread_columns)),
             self.unread_files and say("basis.unread_files", language, names=listed(self.unread_files)),
             self.guessed_pooling and say("basis.guessed_pooling.caveat", language, model=self.model),
+            *(
+                say(f"basis.{cause}", language, count=len(names), names=listed(names))
+                for cause, names in self.unread_pictures.items()
+            ),
+            self.other_files and say("basis.other_files", language, count=self.other_files, names=other_files),
             self.halves and say("basis.halves", language),
         ]
         return [each for each in sentences if each]

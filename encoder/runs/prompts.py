@@ -1,5 +1,7 @@
 """The embeddings of the prompts that a picture is compared with. Each prompt goes through the text tower once."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -24,3 +26,11 @@ def prompt_embeddings(tower: Checkpoint, prompts: tuple[str, ...]) -> Tensor:
             known.clear()
         known.update(found)
     return torch.stack([found[prompt] for prompt in prompts])
+
+
+def embed_ahead(tower: Checkpoint, prompts: tuple[str, ...]) -> Iterator[None]:
+    """Embeds the new prompts a pass at a time, or else the first picture would have to wait for them all."""
+    new = [] if tower.watch.is_on else [prompt for prompt in prompts if prompt not in tower.embedded]
+    for places, _ in batches_by_length([make_plan(tower, Settings(prompt)) for prompt in new]):
+        prompt_embeddings(tower, tuple(new[at] for at in places))
+        yield

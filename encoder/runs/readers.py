@@ -253,9 +253,7 @@ class PictureReader(Reader):
         for name, given in dict(zip(("text", "pair", "label"), columns, strict=True), sheet=sheet).items():
             if given not in (None, getattr(picture_sets.COLUMNS, name, None)):
                 raise refuse("not_for_pictures", name=name)
-        dataset = picture_sets.read_pictures(data, self.checkpoint.limits, encoding)
-        picture_sets.check_headers(dataset, self.checkpoint.limits)
-        return dataset
+        return picture_sets.read_pictures(data, self.checkpoint.limits, encoding)
 
     def example(self) -> Picture:
         return self._processor.grey

@@ -71,7 +71,7 @@ def trace_bytes(trace: Trace) -> bytes:
         "config": asdict(trace.plan.checkpoint.config) if trace.plan_if_any else None,  # for the reader's reference
         "request": request,
         "text": asdict(replace(trace.text, picture=None)),
-        "picture": picture and {"name": picture.name, "patch": picture.patch, "leading": picture.leading},
+        "picture": picture and {name: getattr(picture, name) for name in ("name", "patch", "leading", "scaled_from")},
         "heads": trace.heads,
         "windows": trace.windows,
         "predictions": [asdict(prediction) for prediction in trace.predictions()],
@@ -123,7 +123,8 @@ def from_contents(header: dict[str, Any], tensors: dict[str, Tensor]) -> Trace:
 
 
 def read_picture(facts: dict[str, Any], pixels: Tensor, tokens: int) -> Picture:
-    picture = Picture(str(facts["name"]), pixels, int(facts["patch"]), int(facts["leading"]))
+    scaled_from = str(facts["scaled_from"]) if facts.get("scaled_from") else None
+    picture = Picture(str(facts["name"]), pixels, int(facts["patch"]), int(facts["leading"]), scaled_from=scaled_from)
     is_a_picture = pixels.dtype == torch.uint8 and pixels.dim() == 3 and pixels.size(2) == 3 and picture.patch > 0
     if not is_a_picture or picture.leading + math.prod(picture.grid) != tokens:
         raise ValueError("picture")

@@ -16,6 +16,8 @@ ENTRY_SECONDS = 4  # to start CUDA and copy the weights
 OPERATIONS_PER_SECOND = 5e12
 LAYER_SECONDS = 0.002  # to launch one layer's kernels, however little they compute
 ROW_SECONDS = 0.003  # Python's share of one row in a batch
+PICTURE_SECONDS = 0.005  # to open and resize one, however small
+PIXEL_SECONDS = 4e-8  # to decode one pixel on a CPU, and resize it
 BATCH_TOKENS = 4_096
 UPDATE_SECONDS = 0.005  # to draw one training batch and update the weights
 BACKWARD = 3  # a pass with its gradient costs this many without
@@ -55,7 +57,18 @@ def study_seconds(model: Model, call: Call) -> float:
         ]
         rows, tokens, runs_per_row = 1, max(*lengths, call.request.pad_to or 0), 1
     runs = rows * study.cost(tokens=tokens, layers=layers, heads=model.config.heads, runs_per_row=runs_per_row)
-    return runs * ROW_SECONDS + pass_seconds(model.config, layers, runs, tokens)
+    decoding = decoding_seconds(model, call, runs / rows) if model.readout.reads_pictures else 0
+    return decoding + runs * ROW_SECONDS + pass_seconds(model.config, layers, runs, tokens)
+
+
+def decoding_seconds(model: Model, call: Call, passes: float) -> float:
+    """The process that holds the GPU decodes the pictures too, and again in each pass if they are too many to keep."""
+    files = call.arguments
+    if encoder.STUDIES[call.study].reads_table:
+        found = data.read_pictures(call.argument("table"), model.limits, call.settings.get("encoding"))
+        files = tuple(each.text for each in found.examples)
+    once = sum(PICTURE_SECONDS + PIXEL_SECONDS * data.pixels_in(each, model.limits) for each in files)
+    return once * (passes if len(files) > data.KEPT_PICTURES else 1)
 
 
 def table_size(model: Model, call: Call) -> tuple[int, int, int]:

@@ -49,7 +49,7 @@ def open_host(
     else:
         threading.Thread(target=finish_loading, args=(host,), daemon=True).start()
     if is_zero_gpu:
-        host.on_gpu = ZeroGpu(host.models, host.compute_thread)
+        host.on_gpu = ZeroGpu(host.models)
     return host
 
 

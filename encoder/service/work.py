@@ -1,14 +1,18 @@
 """The server's work. Its arguments and results can all be pickled, because ZeroGPU runs it in another process."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import encoder
 from encoder import Model, Recipe, analysis
-from encoder.progress import Steps, one_step
+from encoder.aside import aside
+from encoder.progress import Progress, Steps, one_step
 from encoder.service.state import Call, Question, Request
 
 Work = Callable[..., Steps[Any]]
+STARTING = Progress(0, 1, None)
 
 
 def begin(model: Model, call: Call, others: Mapping[str, Model] | None = None) -> Steps[Any]:
@@ -17,8 +21,15 @@ def begin(model: Model, call: Call, others: Mapping[str, Model] | None = None) -
 
 
 def study(model: Model, call: Call, others: Mapping[str, Model] | None = None) -> Steps[Any]:
-    """Reading the input is a part of the first step, so it too waits for the job's turn."""
-    yield from begin(model, call, others)
+    """Reading the input waits for the job's turn too. A file may take seconds to read, so that is done aside."""
+    if encoder.STUDIES[call.study].reads_table:
+        steps = yield from aside(partial(begin, model, call, others), STARTING)
+    else:
+        for picture in call.arguments if model.readout.reads_pictures else ():
+            yield from aside(partial(model.plan, picture), STARTING)  # the model keeps what it has decoded
+        steps = begin(model, call, others)
+    yield STARTING
+    yield from steps
 
 
 def shade_errors(model: Model, call: Call, scoring: Any, cases: list[analysis.Case]) -> Steps[Any]:
@@ -40,5 +51,7 @@ def document(model: Model, request: Request) -> Steps[Any]:
 
 
 def train(model: Model, recipe: Recipe) -> Steps[Any]:
-    """The model lends only its device and its limits."""
-    yield from encoder.training_steps(recipe, model.device, model.limits)
+    """The model lends only its device and its limits. The first step, which learns a vocabulary, is taken aside."""
+    with closing(encoder.training_steps(recipe, model.device, model.limits)) as steps:
+        yield (yield from aside(partial(next, steps), STARTING))
+        yield from steps

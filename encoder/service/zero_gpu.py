@@ -20,19 +20,17 @@ from encoder.service.jobs import Job
 from encoder.service.models import ModelKey, ModelStore
 from encoder.service.state import TRAINED, Request
 from encoder.service.work import Work, train
-from encoder.service.worker import Worker
 
 GPU_FAULTS = ("internal", "memory")  # any other refusal is about the visitor's input, and the CPU would repeat it
 log = logging.getLogger("encoder")
 
 
 class ZeroGpu:
-    def __init__(self, models: ModelStore, compute_thread: Worker) -> None:
+    def __init__(self, models: ModelStore) -> None:
         """Puts each model on `cuda`. `spaces` packs them when Gradio is launched, and unpacks them for a GPU call."""
         import spaces
 
         self.models = models
-        self.compute_thread = compute_thread
         self.default_key = Request(model=models.default).model_key
         on_cpu = load_offered(models)
         self._on_gpu = {key: models.opener(key)(device="cuda") for key in on_cpu}
@@ -48,7 +46,7 @@ class ZeroGpu:
 
     def steps(self, job: Job, task: Work, key: ModelKey, model: Model, arguments: tuple[object, ...]) -> Steps[Any]:
         """From the GPU or, if that is refused or fails, from the start on the CPU."""
-        seconds = self.compute_thread.call(lambda: gpu_seconds(task, model, *arguments), background=True)
+        seconds = gpu_seconds(task, model, *arguments)  # it reads the input, and runs no model
         message = self._message(task, self.default_key if task is train else key, model, arguments)
         try:
             with closing(self._reports_from_gpu(message, seconds)) as reports:

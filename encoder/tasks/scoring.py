@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -97,7 +97,7 @@ class Scoring(ABC):
     def suited_to(self, labelled: Labelled) -> "Scoring":
         return self
 
-    def items(self, example: Example, plan: Callable[..., Planned]) -> list[Item[Planned]]:
+    def items(self, example: Example, plan: Callable[..., Planned]) -> Iterable[Item[Planned]]:
         """`plan(text, pair)` tokenises one input."""
         return [Item(plan(example.text, example.pair))]
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from encoder.aside import pause
 from encoder.checkpoints.checkpoint import Checkpoint, Device, choose_device, make_ready
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.errors import one_of, quote, refuse, whole_number
@@ -150,10 +151,11 @@ def training_steps(recipe: Recipe, device: Device = "auto", limits: Limits = LOC
     rate = LEARNING_RATE * min(1, SMALL.d_model / recipe.config.d_model)  # a wider model needs smaller steps
     optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
     generator = torch.Generator().manual_seed(recipe.seed)
-    held_out = source.draw(HELD_OUT_INPUTS, torch.Generator().manual_seed(0), held_out=True)
+    held_out = source.draw(HELD_OUT_INPUTS, torch.Generator().manual_seed(0), held_out=True).split(source.batch_size)
     viewer = Model(Checkpoint(recipe.task, recipe.config, network, tokenizer))
     snapshot_steps = {round(steps * (n / SNAPSHOTS) ** 1.5) for n in range(SNAPSHOTS + 1)}  # closer together early on
     snapshots: list[Snapshot] = []
+    run: TrainingRun | None = None
     for step in range(steps + 1):
         if step:
             optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP_STEPS, 1, 3 * (1 - (step - 1) / steps))
@@ -164,13 +166,20 @@ def training_steps(recipe: Recipe, device: Device = "auto", limits: Limits = LOC
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
         if step in snapshot_steps:
-            loss, accuracy = evaluate(network, held_out, recipe.mask, source)
+            judged = []
+            for part in held_out:
+                if run:  # the held-out inputs are many batches' worth
+                    yield Progress(step - 1, steps, run)
+                judged.append(evaluate(network, part, recipe.mask, source))
+                pause()
+            loss, accuracy = (float(torch.cat(each).double().mean()) for each in zip(*judged, strict=True))
             if not math.isfinite(loss):
                 raise refuse("diverged", step=step)
             probe = viewer.run(source.probe, mask=recipe.mask)
             snapshots = [*snapshots, Snapshot(step, loss, accuracy, probe.attention.cpu())]
             weights = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
             run = TrainingRun(recipe, source.probe, probe.tokens, snapshots, weights, tokenizer, source.task, device)
+        assert run
         yield Progress(step, steps, run)
 
 
@@ -186,9 +195,10 @@ def predict(network: Network, batch: Examples, mask: str, pad_id: int) -> tuple[
 
 
 @torch.no_grad()
-def evaluate(network: Network, batch: Examples, mask: str, source: TrainingTask) -> tuple[float, float]:
+def evaluate(network: Network, batch: Examples, mask: str, source: TrainingTask) -> tuple[Tensor, Tensor]:
+    """The loss at each scored position, and whether each position, or each whole row, is right."""
     logits, targets = predict(network, batch, mask, source.tokenizer.pad_id)
     right = (logits.argmax(-1) == targets).cpu()
     if source.scores_whole_rows:
         right = torch.ones_like(batch.targets, dtype=torch.bool).masked_scatter(batch.targets != UNSCORED, right).all(1)
-    return float(cross_entropy(logits, targets)), float(right.double().mean())
+    return cross_entropy(logits, targets, reduction="none").cpu(), right

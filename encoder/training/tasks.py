@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from encoder.aside import pause
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.vocabulary import train_tokenizer
 from encoder.errors import refuse
@@ -23,12 +24,16 @@ VOCABULARY = 2_000
 PIECE_TOKENS = 32
 MASKED_SHARE = 0.15
 FEWEST_LINES = 10
+PROBED_CHARACTERS = 1_000
 
 
 @dataclass(frozen=True)
 class Examples:
     ids: Tensor  # [batch, token]
     targets: Tensor
+
+    def split(self, size: int) -> list["Examples"]:
+        return list(map(Examples, self.ids.split(size), self.targets.split(size)))
 
 
 class TrainingTask(Protocol):
@@ -93,13 +98,20 @@ class MaskedWords:
         if not all(self.pieces.values()):
             raise refuse("training_text", count=0, fewest=FEWEST_LINES)
         first = max(lines[:20], key=lambda line: min(len(line), 40))
-        spans = self.tokenizer.backend.encode(first, add_special_tokens=False).offsets[:12]
+        spans = self.tokenizer.backend.encode(first[:PROBED_CHARACTERS], add_special_tokens=False).offsets[:12]
         self.probe = first[: spans[-1][1]] if spans else "[MASK]"
 
     def cut(self, lines: list[str]) -> list[list[int]]:
         """A long line becomes several pieces; none of it is dropped."""
-        rows = (self.tokenizer.backend.encode(line, add_special_tokens=False).ids for line in lines)
-        return [row[at : at + PIECE_TOKENS] for row in rows for at in range(0, len(row), PIECE_TOKENS)]
+        pieces = []
+        for line in lines:
+            pause()
+            (found,) = self.tokenizer.backend.encode_batch(
+                [line], add_special_tokens=False
+            )  # it lets other threads run
+            ids = found.ids
+            pieces += [ids[at : at + PIECE_TOKENS] for at in range(0, len(ids), PIECE_TOKENS)]
+        return pieces
 
     def draw(self, count: int, generator: torch.Generator, held_out: bool = False) -> Examples:
         pieces = self.pieces[held_out]

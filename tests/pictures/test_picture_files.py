@@ -121,12 +121,8 @@ def test_a_folder_and_its_zip_are_scored_as_transformers_scores_them(tiny_pictur
         assert [case.label for case in cases] == [names[SHAPES.index(file.parent.name)] for file in files]
 
 
-def test_a_set_that_is_not_one_level_of_classes_is_refused_and_a_damaged_member_is_named(tiny_picture_model, folder):
+def test_a_set_that_is_not_one_level_of_classes_is_refused(tiny_picture_model, folder):
     model = tiny_picture_model().ours
-    (folder / "circle" / "3.png").write_bytes(b"no picture")
-    (folder / "square" / "phone.HEIC").write_bytes(b"ftypheic")
-    with pytest.raises(encoder.InputError, match=r"2 \(circle/3\.png, square/phone\.HEIC\).* is damaged"):
-        model.evaluate(folder)
     for split in ("train", "test"):
         shutil.copytree(folder, folder.parent / "splits" / split)
     with pytest.raises(encoder.InputError, match="give one split"):

@@ -66,6 +66,7 @@ def gradient_steps(
         change = float(measure(chosen, trace.batch_output) - metric_at(start[None], gradients=False))
         nodes, widths = (torch.tensor(values).to(path) for values in leggauss(steps))  # on the interval from -1 to 1
     scores = torch.zeros(len(path), device=path.device)
+    yield Progress(0, steps, Gradients(scores, change, chosen))
     for chunk in torch.arange(steps).split(plan.batch_size(batch_tokens)):
         with computing(gradients=True):
             points = (start + (nodes[chunk, None, None] + 1) / 2 * path).requires_grad_()

@@ -116,6 +116,8 @@ def relevance_steps(
     plan = run.plan if isinstance(run, Trace) else with_listeners([run])[0]
     at_once = layers_at_once(plan)
     trace = run if isinstance(run, Trace) else None
+    if trace and method == "gamma_lrp" and plan.settings.dropout_seed is None:
+        at_once = min(at_once, (plan.layers + 1) // 2)  # the rule costs five passes, and a trace makes halves free
     if trace is None and at_once < plan.layers:
         for step in trace_steps(plan):
             trace = step.result

@@ -14,6 +14,7 @@ from encoder.analysis.datasets.batching import Items, windows
 from encoder.analysis.datasets.evaluation import CASE_BYTES
 from encoder.analysis.datasets.setup import Setup
 from encoder.analysis.results import Attachment, Result
+from encoder.aside import aside
 from encoder.catalogue import say
 from encoder.data.examples import Example
 from encoder.data.labels import Labelled
@@ -26,6 +27,7 @@ from encoder.runs.plan import Plan, make_plan
 from encoder.tasks.scoring import Case, Item, Scoring
 
 LISTED_ROWS = 10
+BLOCKS_AT_ONCE = 100  # of a kept index, that one step compares
 COUNTS = ("measured", "cut", "too_long", "too_long_rows")  # of the basis
 
 
@@ -125,22 +127,28 @@ def ranking_steps(
             for block in blocks:
                 result.by_gradient[block.examples], result.by_state[block.examples] = block.cosines(asked)
 
-    if index := indexes.get(key := key_of(setup, examples)):
-        score(index.blocks)
+    key = yield from aside(partial(key_of, setup, examples), Progress(0, len(examples), result))
+    if index := indexes.get(key):
+        for first in range(0, len(index.blocks), BLOCKS_AT_ONCE):
+            score(index.blocks[first : first + BLOCKS_AT_ONCE])
+            yield Progress(0, len(examples), result)
         basis = replace(basis, **index.counts)
     else:
         blocks: list[Block] = []
         size = 0
         for window in windows(replace(setup, keeps_layers=True), examples, scoring.items):
-            basis = basis.counting(too_long=window.too_long)
+            if window.is_pause:
+                yield Progress(basis.reached, len(examples), replace(result, basis=basis))
+                continue
+            basis = window.with_left_out(basis)
             for batch, items, places in window.batches():
                 blocks.append(block_of(scoring, batch, items, {index: examples[index] for index, _ in places}))
                 size += blocks[-1].nbytes
                 score(blocks[-1:])
                 basis = window.counted(basis, dict(places))
-                if basis.measured + basis.too_long < len(examples):
-                    yield Progress(basis.measured + basis.too_long, len(examples), replace(result, basis=basis))
-            check_index_fits(setup, size, basis.measured + basis.too_long, len(examples))
+                if basis.reached < len(examples):
+                    yield Progress(basis.reached, len(examples), replace(result, basis=basis))
+            check_index_fits(setup, size, basis.reached, len(examples))
         setup.check_any_measured(basis)
         indexes.put(key, index := TrainingIndex(blocks, {name: getattr(basis, name) for name in COUNTS}))
     yield Progress(len(examples), len(examples), replace(result, index=Attachment(index), basis=basis))

@@ -15,8 +15,8 @@ from encoder.errors import quote, refuse
 TYPO_SHARE = 0.1  # of the words that are long enough
 # Latin, Greek and Cyrillic. In other scripts a slip of the finger does not swap two letters.
 LONG_WORD = re.compile("[A-Za-zÀ-ÖØ-öø-ɏͰ-ӿ]{4,}")
-# Not the marks inside `3.5`, `12:30` or `example.org`.
-PUNCTUATION = re.compile(r"""[.,!?;:…]+(?![^\s"'”’)\]])|[。，！？；：、]+""")
+# Not the marks inside `3.5`, `12:30` or `example.org`. A long run of marks is tried once, from its start.
+PUNCTUATION = re.compile(r"""(?<![.,!?;:…])[.,!?;:…]+(?![^\s"'”’)\]])|[。，！？；：、]+""")
 LETTER = r"[^\W_\u3040-\u30ff\u3400-\u9fff]"  # of a script that has spaces between its words
 Rewrite = Callable[[str, Random], Any]
 

@@ -1,14 +1,13 @@
 """The same rows, changed in ways that should not change the answer (Ribeiro et al. 2020)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from encoder.analysis.causes.changes import Change, change_for
-from encoder.analysis.datasets.batching import Items, windows
+from encoder.analysis.datasets.batching import windows
 from encoder.analysis.datasets.evaluating import readings_of
 from encoder.analysis.datasets.evaluation import CASE_BYTES
 from encoder.analysis.datasets.paired import Paired
@@ -21,7 +20,7 @@ from encoder.errors import quote, refuse
 from encoder.progress import Progress, Steps
 from encoder.runs.plan import Plan
 from encoder.tasks.estimates import Estimate
-from encoder.tasks.scoring import Case, Scoring
+from encoder.tasks.scoring import Case, Item, Scoring
 
 LISTED_FLIPS = 3
 
@@ -125,6 +124,12 @@ class Stress(Result):
         return "\n".join([title, *map(repr, self.tests.values()), *self.caveats()])
 
 
+class Variant(NamedTuple):
+    change: str | None  # None for the original
+    example: Example
+    items: slice  # which of its row's items are its own
+
+
 def changed_example(scoring: Scoring, example: Example, change: Change, seed: int) -> Example | None:
     """None if the change leaves it as it is, leaves nothing of it, or moves the words that its tags belong to."""
     text, pair = change.of(example.text, seed), example.pair
@@ -145,29 +150,35 @@ def stress_steps(
 ) -> Steps[Stress]:
     """A row and all its variants are measured together, so a stopped run has every change on the same sample."""
     examples = labelled.examples
-    variants: dict[int, list[tuple[str | None, Example, int]]] = {}  # by row: the change, its example, its items
+    variants: dict[int, list[Variant]] = {}  # by row
 
-    def items_of(example: Example, plan: Callable[..., Plan]) -> Items:
-        items = scoring.items(example, plan)
-        variants[example.row] = [(None, example, len(items))]
-        for change in changes:
-            with suppress(TooLong):
-                if variant := changed_example(scoring, example, change, seed):
-                    items += (own := scoring.items(variant, plan))
-                    variants[example.row].append((change.name, variant, len(own)))
-        return items
+    def items_of(example: Example, plan: Callable[..., Plan]) -> Iterator[Item[Plan]]:
+        variants[example.row] = []
+        reached = 0
+        for change in (None, *changes):
+            first = reached
+            with suppress(TooLong) if change else nullcontext():
+                if variant := changed_example(scoring, example, change, seed) if change else example:
+                    for item in scoring.items(variant, plan):
+                        reached += 1
+                        yield item
+                    variants[example.row].append(
+                        Variant(change.name if change else None, variant, slice(first, reached))
+                    )
 
     basis = replace(setup.basis_on(labelled), changes=tuple(each.name for each in changes), seed=seed)
     result = Stress(scoring, {}, {change.name: {} for change in changes}, basis=basis)
     for window in windows(setup, examples, items_of):
-        basis = basis.counting(too_long=window.too_long)
+        if window.is_pause:
+            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
+            continue
+        basis = window.with_left_out(basis)
         for completed in readings_of(scoring, window):
             for index, (readings, _) in completed.items():
-                unused = iter(readings)
-                for name, variant, count in variants.pop(examples[index].row):
-                    case = scoring.judged_case(variant, list(islice(unused, count)), labelled.has_labels)
+                for name, variant, own in variants.pop(examples[index].row):
+                    case = scoring.judged_case(variant, readings[own], labelled.has_labels)
                     (result.originals if name is None else result.changed[name])[index] = case
             basis = window.counted(basis, completed)
-            yield Progress(basis.measured + basis.too_long, len(examples), replace(result, basis=basis))
+            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
     setup.check_any_measured(basis)
     yield Progress(len(examples), len(examples), replace(result, basis=basis))

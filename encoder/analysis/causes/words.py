@@ -133,14 +133,17 @@ def words_steps(setup: Setup, scoring: OfTheWholeText, labelled: Labelled) -> St
     basis = setup.basis_on(labelled)
     result = Words(scoring, [None for _ in examples], {}, basis=basis)
     for window in windows(replace(setup, keeps_layers=True), examples, scoring.items):
-        basis = basis.counting(too_long=window.too_long)
+        if window.is_pause:
+            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
+            continue
+        basis = window.with_left_out(basis)
         for batch, items, places in window.batches():
             readings, scores = token_relevance(scoring, batch, items, lambda _, reading: scoring.decision(reading))
             for (index, _), item, reading, row in zip(places, items, readings, scores, strict=True):
                 result.found[index] = scoring.judged_case(examples[index], [reading], labelled.has_labels)
                 add_row(result.tallies, index, item.plan.text, row, scoring.decision(reading))
             basis = window.counted(basis, dict(places))
-            yield Progress(basis.measured + basis.too_long, len(examples), replace(result, basis=basis))
+            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
     setup.check_any_measured(basis)
     yield Progress(len(examples), len(examples), replace(result, basis=basis))
 

@@ -169,8 +169,11 @@ class Both:
         return (logits[:, ::2] - logits[:, 1::2]).diagonal().sum()
 
 
-def in_batches(setup: Setup, contrasts: Sequence[Contrast]) -> Iterator[Both]:
+def in_batches(setup: Setup, contrasts: Sequence[Contrast]) -> Iterator[Both | None]:
+    """None stands for a pause."""
     for window in windows(setup, contrasts, lambda contrast, plan: [Item(plan(contrast.clean))]):
+        if window.is_pause:
+            yield None
         for clean, _, places in window.batches():
             chosen = [contrasts[index] for index, _ in places]
             yield Both(chosen, clean, Batch([setup.plan(each.row, each.corrupt) for each in chosen]))
@@ -206,10 +209,15 @@ def score_steps(setup: Setup, contrasts: Contrasts) -> Steps[HeadScores]:
     effects = torch.zeros(setup.layers, setup.checkpoint.config.heads)
     clean = corrupt = 0.0
     basis = contrasts.basis
+    result = HeadScores(effects, clean, corrupt, basis=basis)
     for both in in_batches(setup, contrasts.rows):
+        if both is None:
+            yield Progress(basis.measured, len(contrasts.rows), result)
+            continue
         with computing():
             other = forward(both.corrupt, keep=names)
             corrupt += float(both.difference(other))
+        yield Progress(basis.measured, len(contrasts.rows), result)
         with computing(gradients=True):
             # Each head's output moves towards the corrupt run's by a share, which is zero.
             shares = torch.zeros(effects.shape, device=setup.checkpoint.device, requires_grad=True)
@@ -246,10 +254,14 @@ def restored_steps(setup: Setup, contrasts: Contrasts, kept: Sequence[Sequence[H
     done = 0
     total = len(kept) * len(contrasts.rows) + 1
     for both in in_batches(setup, contrasts.rows):
+        if both is None:
+            yield Progress(done, total, [])
+            continue
         with computing():
             other = forward(both.corrupt, keep=names)
             corrupt += float(both.difference(other))
             clean += float(both.difference(forward(both.clean)))
+        yield Progress(done, total, [])
         for index, shares in enumerate(patched):
             edits = towards(other, shares)
             with computing():

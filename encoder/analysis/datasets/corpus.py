@@ -170,11 +170,14 @@ def corpus_steps(setup: Setup, dataset: Dataset) -> Steps[CorpusReport]:
     for window in windows(
         replace(setup, keeps_layers=True), sentences, lambda sentence, plan: [Item(plan(sentence.text))]
     ):
-        basis = basis.counting(too_long=window.too_long)
+        if window.is_pause:
+            yield Progress(basis.reached, len(sentences), CorpusReport(totals, basis=basis))
+            continue
+        basis = window.with_left_out(basis)
         for batch, _, places in window.batches():
             totals.add_batch(batch, [sentences[index] for index, _ in places])
             basis = window.counted(basis, dict(places))
-            yield Progress(basis.measured + basis.too_long, len(sentences), CorpusReport(totals, basis=basis))
+            yield Progress(basis.reached, len(sentences), CorpusReport(totals, basis=basis))
         totals.heads.forget_unused()
         totals.neurons.forget_unused()
     setup.check_any_measured(basis)

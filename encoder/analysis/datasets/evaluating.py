@@ -59,7 +59,10 @@ def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled, by: Col
         basis = replace(basis, by=column or slices.LENGTH)
         result = replace(result, slice_cells=cells, by_length=column is None)
     for window in windows(setup, examples, scoring.items):
-        basis = basis.counting(too_long=window.too_long)
+        if window.is_pause:
+            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
+            continue
+        basis = window.with_left_out(basis)
         result = replace(result, too_long_rows=sorted([*result.too_long_rows, *window.too_long]))
         for completed in readings_of(scoring, window):
             with computing():
@@ -73,7 +76,7 @@ def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled, by: Col
                     if window.is_cut(index):
                         insort(result.cut_rows, examples[index].row)
             basis = window.counted(basis, completed)
-            yield Progress(basis.measured + basis.too_long, len(examples), replace(result, basis=basis))
+            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
     setup.check_any_measured(basis)
     yield Progress(len(examples), len(examples), replace(result, basis=basis))
 

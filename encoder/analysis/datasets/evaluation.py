@@ -106,7 +106,7 @@ class Evaluation(Result):
         cut = [row for row in self.cut_rows if row in rows]
         reading: dict[str, Any] = {"labels": self.basis.labels, "slice": name, "rows": len(rows), "measured": len(rows)}
         none: dict[str, Any] = dict.fromkeys(["empty", "unlabelled", "skipped_by_label", "with_none", "too_long"], 0)
-        basis = replace(self.basis, cut=len(cut), too_long_rows=(), counts={}, **reading | none)
+        basis = replace(self.basis, cut=len(cut), too_long_rows=(), counts={}, unread_pictures={}, **reading | none)
         baseline = self.baseline and replace(
             self.baseline, found=[self.before.get(row) for row in sorted(rows)], vectors=torch.zeros(len(rows), 0)
         )

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -14,6 +15,7 @@ from encoder.analysis.datasets.batching import Items, shuffled, windows
 from encoder.analysis.datasets.setup import Setup
 from encoder.analysis.datasets.states import states_of
 from encoder.analysis.results import Result
+from encoder.aside import aside
 from encoder.catalogue import say
 from encoder.data import labels as table_labels
 from encoder.data.examples import Example
@@ -68,7 +70,9 @@ class Probing(Result):
 
     def caveats(self, language: str = "en") -> list[str]:
         sampled = say("probe.sampled", language, used=self.used, count=self.count)
-        return super().caveats(language) + ([sampled] if self.basis.complete and self.used < self.count else [])
+        return super().caveats(language) + (
+            [sampled] if self.basis.complete and self.basis.reached < self.count else []
+        )
 
 
 def probe_steps(setup: Setup, labelled: Labelled, of_words: bool, most: int) -> Steps[Probing]:
@@ -85,11 +89,14 @@ def probe_steps(setup: Setup, labelled: Labelled, of_words: bool, most: int) -> 
     total = len(sample) * (1 + depths)  # a depth's two fits take about as long as running the sample
     states: dict[int, torch.Tensor] = {}
     for window in windows(setup, sample, items_of):
-        result = replace(result, basis=result.basis.counting(too_long=window.too_long))
+        if window.is_pause:
+            yield Progress(len(states), total, result)
+        result = replace(result, basis=window.with_left_out(result.basis))
         for some in states_of(window):
             states |= some
             result = replace(result, basis=window.counted(result.basis, some))
             yield Progress(len(states), total, result)
+    setup.check_any_measured(result.basis)
     used = [sample[index] for index in sorted(states)]
     vectors = [states.pop(index) for index in sorted(states)]
     is_test = np.repeat(held_out(used), [each.size(1) for each in vectors])
@@ -99,9 +106,9 @@ def probe_steps(setup: Setup, labelled: Labelled, of_words: bool, most: int) -> 
     result = replace(result, majority=float((labels[is_test] == commonest).mean()))
     for depth in range(depths):
         features = torch.cat([each[depth] for each in vectors]).numpy()
-        accuracy = fit_and_test(features, labels, is_test)
-        yield Progress(len(sample) * (1 + depth), total, result)
-        on_control = fit_and_test(features, control, is_test)
+        fitting = Progress(len(sample) * (1 + depth), total, result)
+        accuracy = yield from aside(partial(fit_and_test, features, labels, is_test), fitting)
+        on_control = yield from aside(partial(fit_and_test, features, control, is_test), fitting)
         result = replace(result, accuracy=[*result.accuracy, accuracy], control=[*result.control, on_control])
         yield Progress(len(sample) * (2 + depth), total, result)
 

@@ -99,7 +99,10 @@ def prune_steps(setup: Setup, scoring: Scoring, labelled: Labelled, halves: bool
         yield in_stage(step, 0, 4, count, found := of_the_whole(step.result))
     for point in curve_steps(setup, scoring, unseen, found.order, found.usual_points, 1):
         curve = of_the_whole(point.result)
-        yield in_stage(point, 1, 4, count, replace(found, curve=curve), stages_long=3)
+        unread = [(cause, name) for cause, names in curve.basis.unread_pictures.items() for name in names]
+        basis = found.basis.without_pictures(unread).counting(too_long=curve.basis.too_long_rows)  # of both halves
+        basis = replace(basis, too_long=found.basis.too_long + curve.basis.too_long)
+        yield in_stage(point, 1, 4, count, replace(found, curve=curve, basis=basis), stages_long=3)
 
 
 def importance_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Steps[Importance]:
@@ -110,6 +113,9 @@ def importance_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Step
     result = Importance(total.float(), basis=setup.basis_on(labelled))
     done = 0  # each example counts twice
     for window in windows(replace(setup, keeps_layers=True), examples, scoring.items):
+        if window.is_pause:
+            yield Progress(done, 2 * len(examples), result)
+            continue
         # An example may take several passes, so first the loss's slope is found for each of its readings.
         slopes: dict[int, Sequence[Tensor]] = {}
         for completed in readings_of(scoring, window):
@@ -136,9 +142,9 @@ def importance_steps(setup: Setup, scoring: Scoring, labelled: Labelled) -> Step
                 yield Progress(done + len(slopes) + len(reached), 2 * len(examples), result)
         total = total + sum(each.abs() for each in gradients.values())
         scores = torch.nn.functional.normalize(total, dim=1, eps=1e-300).float()
-        basis = window.counted(result.basis.counting(too_long=window.too_long), gradients)
+        basis = window.counted(window.with_left_out(result.basis), gradients)
         result = Importance(scores, basis=basis)
-        yield Progress(done := 2 * (basis.measured + basis.too_long), 2 * len(examples), result)
+        yield Progress(done := 2 * basis.reached, 2 * len(examples), result)
     setup.check_any_measured(result.basis)
 
 

@@ -1,19 +1,22 @@
 """A model with the options under which a dataset is read, and each of its texts is run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from encoder.analysis.datasets.class_prompts import prompts_for
+from encoder.aside import pause
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.examples import Dataset
 from encoder.data.label_rules import Given, checked
 from encoder.data.label_sets import with_label_columns
 from encoder.data.labels import Labelled
+from encoder.data.picture_sets import PictureSet
 from encoder.data.table import Column
 from encoder.errors import InputError, quote, refuse, whole_number
+from encoder.inputs.picture_files import FORMATS
 from encoder.model.hooks import Listener, current_listeners
-from encoder.runs.basis import Basis
+from encoder.runs.basis import LISTED, Basis
 from encoder.runs.edits import Hooks
 from encoder.runs.interventions import Interventions
 from encoder.runs.options import Settings
@@ -22,11 +25,19 @@ from encoder.runs.readers import reader_for
 from encoder.tasks.readouts import readout_for
 from encoder.tasks.scoring import OfNumbers, Scoring, SimilarityOfPairs
 
+UNREADABLE = ("picture_damaged", "picture_heic", "picture_pixels", "picture_shape", "picture_bits", "picture_gone")
 TOO_LONG = ("tokens", "tokens_here", "characters", "trace_size", "truncate_room")
 
 
 class TooLong(Exception):
     """An example that is left out, and counted."""
+
+
+class Unreadable(Exception):
+    """A picture that is left out, and named."""
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause  # as the basis words it
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,7 @@ class Setup:
         return self.settings.layers or self.checkpoint.config.layers
 
     def plan(self, row: int, text: str, pair: str | None = None) -> Plan:
+        pause()
         try:
             plan = make_plan(self.checkpoint, replace(self.settings, text=text, pair=pair), self.hooks)
             if self.keeps_layers:
@@ -84,6 +96,8 @@ class Setup:
         except InputError as error:
             if error.key in TOO_LONG:
                 raise TooLong from None
+            if error.key in UNREADABLE:
+                raise Unreadable(error.key) from None
             raise refuse("in_row", row=row, cause=error) from None
         is_cut = self.checkpoint.sentences.is_cut and not self.settings.truncate
         if is_cut and len(plan.text) > self.checkpoint.cut_tokens:
@@ -140,6 +154,8 @@ class Setup:
             return self
         given = checked(self.labels)
         classes = sorted({each.label for each in dataset.examples if each.label and given.get(each.label, True)})
+        if len(classes) > (limit := self.checkpoint.limits.prompts) and not isinstance(self.class_prompts, Mapping):
+            raise refuse("many_class_prompts", file=quote(dataset.name), count=len(classes), limit=limit)
         prompts, right = prompts_for(classes, self.class_prompts)
         return replace(self, settings=replace(self.settings, prompts=prompts), labels=right | given)
 
@@ -173,6 +189,7 @@ class Setup:
 
     def basis_on(self, labelled: Labelled) -> Basis:
         dataset, reading = labelled.dataset, labelled.reading
+        other_files = dataset.other_files if isinstance(dataset, PictureSet) else ()
         return self.basis(
             data=dataset.name,
             sheet=dataset.sheet,
@@ -183,10 +200,14 @@ class Setup:
             unlabelled=labelled.unlabelled,
             skipped_by_label=labelled.skipped,
             with_none=labelled.with_none,
+            other_files=len(other_files),
+            other_file_names=other_files[:LISTED],
             counts=dataset.counts,
             unread_columns=dataset.unread_columns,
         )
 
     def check_any_measured(self, basis: Basis) -> None:
+        if not basis.measured and basis.unread_pictures:
+            raise refuse("unread_pictures", file=quote(basis.data), kinds=", ".join(FORMATS))
         if not basis.measured:
             raise refuse("corpus_too_long", file=quote(basis.data), limit=self.checkpoint.max_tokens)

@@ -42,13 +42,18 @@ def cka_steps(first: Setup, second: Setup, examples: Sequence[Example], as_pairs
         for window in windows(
             setup, sample, lambda each, plan: [Item(plan(each.text, each.pair if as_pairs else None))]
         ):
+            if window.is_pause:
+                yield Progress(sum(map(len, sides)), total, None)
             for some in states_of(window):
                 found |= some
                 yield Progress(sum(map(len, sides)), total, None)
     cka = None
     if len(shared := sorted(sides[0].keys() & sides[1].keys())) >= 3:
-        ours, theirs = (torch.cat([found[index] for index in shared], 1) for found in sides)
-        cka = torch.stack(list(map(linear_cka, ours, theirs)))
+        by_depth = []
+        for depth in range(min(len(found[shared[0]]) for found in sides)):
+            yield Progress(total - 1, total, None)
+            by_depth.append(linear_cka(*(torch.cat([found[index][depth] for index in shared]) for found in sides)))
+        cka = torch.stack(by_depth)
     yield Progress(total, total, cka)
 
 

@@ -81,6 +81,7 @@ def embedding_parts(trace: Trace, batch_tokens: int | None) -> Iterator[Tensor]:
     stream = trace.start_at(0, 1).stream[0]
     to_embedding = linear_pooling(trace)
     size = max(FEWEST_ROWS, plan.batch_size(batch_tokens) - 1)
+    yield torch.zeros(0, device=stream.device)  # reading the run's values took a pass
     for first in range(0, count, size):
         tokens = list(range(first, min(first + size, count)))
         with computing():

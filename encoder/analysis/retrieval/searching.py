@@ -106,6 +106,8 @@ def search_steps(embedder: Embedder, collection: Collection) -> Steps[Retrieval]
     asked: list[int] = []
     parts = []
     for window in windows_of(embedder.for_queries, collection.queries):
+        if window.is_pause:
+            yield Progress(done, total, Retrieval([], basis=basis))
         basis = basis.counting(cut=sum(map(window.is_cut, window.items)), too_long=window.too_long)
         for indices, vectors in read_window(window, BatchOutput.embedding):
             asked += indices
@@ -117,6 +119,8 @@ def search_steps(embedder: Embedder, collection: Collection) -> Steps[Retrieval]
     groups = with_equal_texts(collection.documents)
     by_row = {group[0].row: group for group in groups}
     for window in windows_of(embedder.for_documents, [group[0] for group in groups]):
+        if window.is_pause:
+            yield Progress(done, total, Retrieval([], basis=basis))
         cut = sum(len(groups[index]) for index in window.items if window.is_cut(index))
         basis = basis.counting(cut=cut, too_long=[each.row for row in window.too_long for each in by_row[row]])
         block = []
@@ -181,6 +185,8 @@ def rerank_steps(reranker: Setup, count: int, first: Retrieval, collection: Coll
         by_text: dict[str, float] = {}
         notes = []
         for window in windows_of(reranker, [Example(query.row, query.text, passage) for passage in passages]):
+            if window.is_pause:
+                yield Progress(len(reranked), first.count + 1, result)
             notes += ["rerank_cut"] * sum(map(window.is_cut, window.items)) + ["rerank_too_long"] * len(window.too_long)
             for indices, logits in read_window(window, lambda output: output.logits()[:, 0]):
                 by_text |= {passages[index]: logit for index, logit in zip(indices, logits.tolist(), strict=True)}

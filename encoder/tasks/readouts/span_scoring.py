@@ -1,7 +1,7 @@
 """Question answering on a dataset. A passage that is too long for the model is read in overlapping windows."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -71,25 +71,25 @@ class Answering(Scoring):
     def with_stand_in(self, example: Example) -> Example:
         return replace(example, label=())
 
-    def items(self, example: Example, plan: Callable[..., Planned]) -> list[Item[Planned]]:
-        first, *rest = self.windows(example, plan)
-        return [replace(first, notes=why_out_of_reach(example, plan)), *rest]
+    def items(self, example: Example, plan: Callable[..., Planned]) -> Iterator[Item[Planned]]:
+        windows = self.windows(example, plan)
+        yield replace(next(windows), notes=why_out_of_reach(example, plan))
+        yield from windows
 
-    def windows(self, example: Example, plan: Callable[..., Planned]) -> list[Item[Planned]]:
+    def windows(self, example: Example, plan: Callable[..., Planned]) -> Iterator[Item[Planned]]:
         """An item's positions are where its window starts in the passage, and the accepted answer's two tokens."""
         passage = example.pair or ""
-        items: list[Item[Planned]] = []
         start = 0
         while True:
             planned = plan(example.text, passage[start:])
             if not (spans := [planned.text.tokens[at].span for at in passage_of(planned.text)]):
                 raise refuse("in_row", row=example.row, cause=refuse("no_passage"))
-            if not planned.text.truncated:
-                return [*items, Item(planned, (start, *ends_of(example.label, planned.text)))]
-            if spans[0][0] and passage[start : start + spans[0][0]].strip():  # the tokenizer cut its start off
-                return [Item(planned, (0, *ends_of(example.label, planned.text)))]
+            lost_its_start = passage[start : start + spans[0][0]].strip()  # as some tokenizers cut from the left
+            if lost_its_start or not planned.text.truncated:
+                yield Item(planned, (start, *ends_of(example.label, planned.text)))
+                return
             planned = plan(example.text, passage[start : start + spans[-1][1]])
-            items.append(Item(planned, (start, *ends_of(example.label, planned.text))))
+            yield Item(planned, (start, *ends_of(example.label, planned.text)))
             start += max(1, start_of_overlap(planned.text))
 
     def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
