@@ -1,6 +1,6 @@
 """Long work is a generator of small steps, so its caller can show progress, take turns or stop."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -22,7 +22,7 @@ Steps = Generator[Progress[Result], None, None]
 OnProgress = Callable[[int, int], object]
 
 
-def finish(steps: Steps[Result], on_progress: OnProgress | None = None) -> Result:
+def finish(steps: Iterable[Progress[Result]], on_progress: OnProgress | None = None) -> Result:
     """Take every step. An exception raised by `on_progress(done, total)` cancels the work."""
     for step in steps:
         if on_progress:

@@ -214,6 +214,7 @@ def heads(folder, device):
 def causes(model, rows):
     result = model.evaluate(rows, by="length", layers=1)
     yield views.slices(result), model.shade_errors(result.scoring, result.cases, layers=1)
+    yield next(model.shade_errors_steps(result.scoring, result.cases, layers=1)).done
     words, stress = model.words(rows, layers=1), model.stress(rows, ["add:sat"], layers=1)
     yield words.to_json(), stress.to_json(), views.words(words), views.stress(stress), views.change_name("typos")
     blame = model.blame("a cat", rows, layers=1)

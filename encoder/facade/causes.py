@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS
 from encoder.analysis.causes.blame import Blame, blame_steps
 from encoder.analysis.causes.changes import changes_in
-from encoder.analysis.causes.errors import Shading, shade_errors
+from encoder.analysis.causes.errors import Shading, shade_errors, shading_steps
 from encoder.analysis.causes.stress import Stress, stress_steps
 from encoder.analysis.causes.training_index import TrainingIndexes
 from encoder.analysis.causes.words import Words, words_steps
@@ -201,3 +201,7 @@ class OnErrors:
     def shade_errors(self, scoring: Scoring, cases: Sequence[Case], **options: Any) -> Shading:
         """For some cases of an evaluation with this `scoring`: each word's part in the error, by the case's `row`."""
         return shade_errors(Setup.of(self._checkpoint, **options), scoring, cases)
+
+    def shade_errors_steps(self, scoring: Scoring, cases: Sequence[Case], **options: Any) -> Steps[Shading]:
+        """The same as `shade_errors`, a pass at a time."""
+        return shading_steps(Setup.of(self._checkpoint, **options), scoring, cases)

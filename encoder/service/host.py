@@ -155,6 +155,14 @@ class Host:
             return finish(self.on_gpu.on_cpu(task, request.model_key, model, arguments))
         return finish(task(model, *arguments))
 
+    def step_by_step(self, visitor: str, task: work.Work, request: Request, *arguments: object) -> Any:
+        """For work that a reply waits for, but that takes many passes. Each step waits for this visitor's turn."""
+        model = self.model(request, visitor)
+        if self.on_gpu:
+            return finish(self.on_gpu.on_cpu(task, request.model_key, model, arguments))
+        with closing(task(model, *arguments)) as steps:
+            return finish(iter(partial(self.compute_thread.call, partial(next, steps, None), visitor=visitor), None))
+
     def runs(self, visitor: str) -> dict[str, Job]:
         """A visitor's training jobs by the name of their model, the oldest first."""
         slots = {slot for owner, slot in self.results.stored() if owner == visitor}

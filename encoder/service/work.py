@@ -34,7 +34,7 @@ def study(model: Model, call: Call, others: Mapping[str, Model] | None = None) -
 
 def shade_errors(model: Model, call: Call, scoring: Any, cases: list[analysis.Case]) -> Steps[Any]:
     options = call.request.changed_options() | {"truncate": call.settings.get("truncate")}
-    yield from one_step(model.shade_errors(scoring, cases, **options))
+    yield from model.shade_errors_steps(scoring, cases, **options)
 
 
 def relevance(model: Model, request: Request, question: Question, method: str = "lrp") -> Steps[Any]:

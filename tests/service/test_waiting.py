@@ -11,7 +11,9 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
+import encoder
 from encoder import data
+from encoder.analysis.causes import errors
 from encoder.inputs import picture_files
 from encoder.limits import MB, PUBLIC
 from encoder.progress import Progress
@@ -19,6 +21,8 @@ from encoder.service import jobs, uploads
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.worker import Worker
+from encoder.ui import page
+from encoder.ui.web import downloads
 from encoder.ui.web.exchange import Exchange
 from tests.live import ROOT
 from tests.pages import Visitor, walk
@@ -106,6 +110,23 @@ def test_a_preview_and_a_page_of_thumbnails_are_read_on_neither_shared_thread(ho
     assert sum(node["tag"] == "img" for node in walk(visitor.find("cases"))) == 10
     assert set(readers) == {threading.current_thread()}
     assert len(decoded) == 40 + 10 and "encoder-drawing" not in {thread for _, thread in decoded}
+
+
+def test_a_reports_errors_are_shaded_a_pass_at_a_time_while_the_drawing_thread_is_free(host, monkeypatch):
+    visitor = Visitor(host, view__tab="corpus", corpus_file="sample:shapes.zip").click("evaluate-job").wait()
+    relevance, call, events = errors.token_relevance, host.compute_thread.call, []
+
+    def one_gradient(*arguments):
+        events.append(host.drawing.call(lambda: "g"))  # which would hang if that thread waited for the shading
+        return relevance(*arguments)
+
+    monkeypatch.setattr(errors, "token_relevance", one_gradient)
+    monkeypatch.setattr(encoder.Plan, "batch_size", lambda *_: 1)
+    monkeypatch.setattr(host.compute_thread, "call", lambda *given, **more: events.append("|") or call(*given, **more))
+    screen = page.ready_screen(host, visitor.message())
+    report = host.drawing.call(lambda: downloads.make(screen, "results")).decode()
+    assert report.count('<img alt="" src="data:') == 20
+    assert events.count("g") == 10 and "gg" not in "".join(events)
 
 
 def test_a_worker_serves_others_during_an_errand_and_does_each_errand_once():

@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, BinaryIO
 
 from plotly.graph_objects import Figure
@@ -78,13 +79,12 @@ def with_shading(screen: Screen, job: Job) -> Evaluation:
     request = job.about.request
 
     def shade(cases: list[analysis.Case]) -> Any:
+        arguments = work.shade_errors, request, job.about, job.result.scoring, cases
         with suppress(InputError):  # without that model, the report says that its errors are not shaded
-            model = screen.host.model(request, screen.visitor)
-            arguments = work.shade_errors, request, model, job.about, job.result.scoring, cases
-            return screen.once("shading", lambda: screen.host.with_gradient(*arguments))
+            return screen.host.step_by_step(screen.visitor, *arguments)
         return {}
 
-    return job.result.shaded_by(shade)
+    return job.result.shaded_by(lambda cases: screen.host.drawing.elsewhere((job.about, cases), partial(shade, cases)))
 
 
 def overview(screen: Screen) -> Figure:
