@@ -24,7 +24,7 @@ from encoder.data.table import (
     has_any,
     is_blank,
 )
-from encoder.errors import quote, refuse
+from encoder.errors import quote, refuse, true_or_false
 from encoder.limits import LOCAL, Limits
 
 PREVIEWED_CHARACTERS = 120
@@ -233,7 +233,9 @@ def preview(
     limits: Limits = LOCAL,
 ) -> Preview:
     """How a table is read. Its last rows are shown too, since a total or a note often stands there."""
-    return preview_of(open_table(data, [] if header else [0], limits, sheet, encoding), limits, first, last)
+    return preview_of(
+        open_table(data, [] if true_or_false("header", header) else [0], limits, sheet, encoding), limits, first, last
+    )
 
 
 def preview_of(table: Table, limits: Limits, first: int = 3, last: int = 2) -> Preview:

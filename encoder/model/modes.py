@@ -111,7 +111,7 @@ def in_usual_modes(function: Function) -> Function:
     def call(*arguments: Any, **keywords: Any) -> Any:
         with usual_modes():
             result = function(*arguments, **keywords)
-        return step_by_step(result) if inspect.isgenerator(result) else result
+        return step_by_step(result) if isinstance(result, Generator) else result
 
     return cast(Function, call)
 

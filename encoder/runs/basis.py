@@ -222,7 +222,7 @@ class Basis:
             *(say(f"basis.{name}", language, count=count) for name, count in self.counts.items() if count),
             self.unread_columns and say("basis.unread_columns", language, names=listed(self.unread_columns)),
             self.unread_files and say("basis.unread_files", language, names=listed(self.unread_files)),
-            self.guessed_pooling and say("basis.guessed_pooling.caveat", language, model=self.model),
+            self.pooling_caveat(language),
             *(
                 say(f"basis.{cause}", language, count=len(names), names=listed(names))
                 for cause, names in self.unread_pictures.items()
@@ -231,6 +231,10 @@ class Basis:
             self.halves and say("basis.halves", language),
         ]
         return [each for each in sentences if each]
+
+    def pooling_caveat(self, language: str = "en") -> str:
+        """Blank unless the numbers rest on a pooling that is our guess."""
+        return say("basis.guessed_pooling.caveat", language, model=self.model) if self.guessed_pooling else ""
 
     def label_reading(self, language: str = "en") -> str:
         """Blank where the table has the model's own names."""

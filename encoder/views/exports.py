@@ -10,7 +10,7 @@ from encoder.analysis.datasets.corpus import CorpusReport
 from encoder.analysis.one_trace.words import attention_map
 from encoder.catalogue import ASSETS, say
 from encoder.data.spreadsheet import spreadsheet
-from encoder.errors import expect
+from encoder.errors import expect, true_or_false
 from encoder.runs.interventions import describe as describe
 from encoder.runs.trace import Trace
 from encoder.tasks.readouts import Prediction
@@ -34,6 +34,7 @@ def head_csv(
 
 def corpus_csv(report: CorpusReport, relations: bool = False) -> bytes:
     """A row for each head, or for each relation."""
+    relations = true_or_false("relations", relations)
     return report.to_csv(
         [{"relation": name, **vars(best)} for name, best in report.relations.items()] if relations else None
     )

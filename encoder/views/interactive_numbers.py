@@ -75,7 +75,7 @@ def is_tagged(trace: Trace) -> bool:
 
 def answer(trace: Trace, prediction: Prediction, language: str) -> Spec:
     title = say("predictions.answers" if prediction.span or prediction.abstains else "predictions", language)
-    hint = ""
+    hint = prediction.scale_note(language)
     if prediction.position is not None and len(trace.predictions()) > 1:
         title = say("view.predictions", language, token=trace.tokens[prediction.position], position=prediction.position)
         hint = say("view.other_tags" if is_tagged(trace) else "view.other_masks", language)

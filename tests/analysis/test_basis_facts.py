@@ -63,6 +63,7 @@ def test_a_baseline_says_so_for_itself(tiny, embedder):
     bare = tiny("bert", "").ours
     for result in (embedder.retrieve(JUDGED, against=bare), embedder.evaluate(PAIRS, pair="pair", against=bare)):
         assert (result.basis.guessed_pooling, result.baseline.basis.guessed_pooling) == (None, "mean")
+        assert any(each.startswith(f"{bare.name} does not say") for each in result.caveats())
 
 
 def test_a_bare_number_has_no_basis_so_the_guess_is_logged_once(tiny, embedder, caplog):
@@ -126,7 +127,7 @@ def test_the_page_names_the_scale_of_a_score_and_of_a_ranking(rerankers, words):
     (model, expected), host = rerankers[words], Host(["tutorial"], device="cpu")
     texts = {"request__text": QUERY, "request__pair": PASSAGES[0], "view__passages": "\n".join(PASSAGES)}
     visitor = Visitor(host, request__model=host.share_model(model), view__tab="explain", **texts)
-    assert f"Score ({words}) {expected[0]:.3f}" in text_of(visitor.find("predictions"))
+    assert f"Score {expected[0]:.3f} Scale: {words}." in text_of(visitor.find("predictions"))
     assert words in text_of(visitor.find("passages"))
 
 

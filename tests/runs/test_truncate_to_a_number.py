@@ -82,6 +82,14 @@ def test_a_study_cuts_each_row_and_says_to_what(tiny):
     assert "Rows whose text was cut to the length that was asked for: 1." in result.notes()
 
 
+def test_a_passage_is_read_in_windows_of_that_length_and_a_question_that_fills_one_is_counted(tiny):
+    lengths = []
+    rows = [{"question": question, "context": LONG, "answer": "cat"} for question in ("who sat", OTHER)]
+    hooks = {"output": lambda states: lengths.append(len(states))}
+    result = tiny("bert", "QuestionAnswering").ours.evaluate(rows, truncate=32, hooks=hooks)
+    assert (max(lengths), result.basis.measured, result.basis.too_long) == (32, 1, 1) and sum(lengths) > 80
+
+
 def test_a_search_cuts_what_its_reranker_reads_too(tiny, tmp_path):
     theirs = oracle.save_tiny(tmp_path, head="SequenceClassification", id2label={0: "LABEL_0"})
     rows = [{"query": LONG, "passage": OTHER}]
@@ -162,6 +170,7 @@ def test_no_other_switch_takes_a_value_that_only_counts_as_true(tiny, value):
         "special": lambda **switch: analysis.head_tiles(trace, **switch),
         "weighted": lambda **switch: analysis.attention_maps(trace, **switch),
         "against": lambda **switch: analysis.relevance(trace).strongest_neurons(**switch),
+        "header": lambda **switch: encoder.data.preview(encoder.data.SAMPLES / "reviews.tsv", **switch),
         "halves": lambda **switch: model.prune(pairs, pair="bad", **switch),
     }
     for name, attempt in attempts.items():

@@ -191,7 +191,7 @@ def test_the_view_and_the_page_give_their_shared_scripts_the_same_scene(tiny, he
         assert view[part] | {"digest": page[part]["digest"]} == page[part]
     assert view["maps"].keys() | {"digest"} == page["maps"].keys()
     marked = [position for position, token in enumerate(page["sentence"]["tokens"]) if token["answer"]]
-    assert tuple(marked[:1] + marked[-1:]) == (trace.predictions()[0].span if head == "QuestionAnswering" else ())
+    assert tuple(marked[:1] + marked[-1:]) == (trace.predictions()[0].span or ())
 
 
 def test_another_modules_attention_is_shown_if_its_maps_are_square(browser, saved):

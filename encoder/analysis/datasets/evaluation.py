@@ -156,6 +156,7 @@ class Evaluation(Result):
         caveats = [
             values and say("labels.better", language, **values),
             *self.basis.caveats(language),
+            other and self.basis.against and other.pooling_caveat(language),
             other and its_reading and say("labels.of_baseline", language, model=other.model, note=its_reading),
             other and self.has_own_baseline and say("evaluation.baseline", language, basis=other.describe(language)),
             self.basis.against

@@ -107,6 +107,10 @@ class Retrieval(Result):
             for each in self.worst_first
         ]
 
+    def caveats(self, language: str = "en") -> list[str]:
+        of_other = self.baseline.basis.pooling_caveat(language) if self.baseline and self.basis.against else ""
+        return [*super().caveats(language), *filter(None, [of_other])]
+
     def summary(self) -> dict[str, Any]:
         content = {"count": self.count, "scores": {name: asdict(each) for name, each in self.scores.items()}}
         content |= {"notes": self.notes(), "settings": self.settings}

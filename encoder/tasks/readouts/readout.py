@@ -51,11 +51,14 @@ class Prediction:
         return self.span is None and (self.labels[:1], self.indices[:1]) == ((NO_ANSWER,), (0,))
 
     def shown_labels(self, language: str = "en") -> list[str]:
-        """The labels as a reader sees them. A score is named with its scale."""
-        if not self.scale:
-            return [label_in(language, label) for label in self.labels]
-        names = [say("metric.score", language)] if self.labels == ("LABEL_0",) else self.labels
-        return [say("score_scale.named", language, name=name, scale=scale_name(self.scale, language)) for name in names]
+        """The labels as a reader sees them. A head's only score has no name of its own."""
+        if self.labels == ("LABEL_0",) and (self.is_score or self.scale):
+            return [say("metric.score", language)]
+        return [label_in(language, label) for label in self.labels]
+
+    def scale_note(self, language: str = "en") -> str:
+        """A sentence that names the scale, or blank where the values are probabilities."""
+        return say("predictions.scale", language, scale=scale_name(self.scale, language)) if self.scale else ""
 
     def first(self, count: int) -> "Prediction":
         """With only its likeliest labels."""

@@ -9,6 +9,7 @@ from encoder.ui.rendering.tree import el, notice
 from encoder.ui.screen import Screen
 
 MOST_MASKS = 6
+BESIDE_A_HINT = 3  # answers that leave room for a hint under them
 SMALLEST_SHOWN = 0.0005  # in three decimals; SigLIP's probabilities are often smaller
 NOTICEABLE_MOVE = 0.1  # of a state's length
 
@@ -65,7 +66,7 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
     none_fits = screen.model.takes_prompts and shown[0].values[0] < SMALLEST_SHOWN
     hint = [el("p.muted", screen.say("predictions.none_fits"))] if none_fits else []
     if screen.model.readout.needs_passage and shown[0].abstains:
-        hint = [el("p.muted", screen.say("predictions.abstains"))]
+        shown, hint = [shown[0].first(BESIDE_A_HINT)], [el("p.muted", screen.say("predictions.abstains"))]
     return [el(".heading", el("h2", title), before), *guess_lists(screen, shown), *hint]
 
 
@@ -79,7 +80,8 @@ def predictions_shown(screen: Screen, trace: Trace) -> list[Prediction]:
 def guess_lists(screen: Screen, predictions: list[Prediction]) -> list[Node | None]:
     hidden = len(predictions) - MOST_MASKS
     more = el("p.muted", screen.say("more_masks", count=hidden)) if hidden > 0 else None
-    return [*(guesses(screen, each, len(predictions) > 1) for each in predictions[:MOST_MASKS]), more]
+    scale = el("p.muted", predictions[0].scale_note(screen.language)) if predictions[0].scale else None
+    return [*(guesses(screen, each, len(predictions) > 1) for each in predictions[:MOST_MASKS]), more, scale]
 
 
 def answers(screen: Screen, trace: Trace, title: str, marks: str = "") -> Node | None:
