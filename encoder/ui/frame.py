@@ -11,7 +11,7 @@ from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
 from encoder.ui.events.controls import PickModel, Set, set_view
-from encoder.ui.panels import folding, inputs, lesson, model_map, outcome, run_controls, sharing, truncation
+from encoder.ui.panels import folding, inputs, lesson, model_map, outcome, run_controls, sharing, truncation, way_back
 from encoder.ui.panels.header import header
 from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.protocol import Node, Scene, unless_held
@@ -107,7 +107,7 @@ def draw(screen: Screen, address: str) -> Node:
         side, body = kept
     main = [
         sharing.copied(screen, address),
-        dataset.way_back(screen),
+        way_back.draw(screen),
         tab_bar(screen),
         el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{view.tab}", tabindex=0),
     ]
@@ -139,7 +139,7 @@ def draw_document(screen: Screen, address: str) -> Node:
             document.settings(screen),
             run_controls.changes(screen, None),
         ],
-        main=[sharing.copied(screen, address), dataset.way_back(screen), tab_bar(screen), panel],
+        main=[sharing.copied(screen, address), way_back.draw(screen), tab_bar(screen), panel],
     )
 
 

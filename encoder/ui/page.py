@@ -30,7 +30,7 @@ HEARTBEAT_SECONDS = 10
 def update(host: Host, message: Message) -> Reply:
     host.jobs.seen(message.owner)
     state, found = find_screen(host, message.owner, state_after_events(host, message))
-    for name in (state.corpus_file, state.training_file, *state.files, *state.pictures):
+    for name in state.uploads:
         uploads.note_use(name)
     if isinstance(found, Loading):
         return bare_reply(host, message, state, frame.loading(host, state, found), POLL_SECONDS)

@@ -1,6 +1,7 @@
 """What the browser keeps between two requests."""
 
-from typing import Annotated, Literal
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -11,6 +12,14 @@ from encoder.service.state import Frozen, Index, Name, Shared, Source, TableStud
 # Settings that Python names otherwise than the page does.
 LABELS = {"pad_to": "pad_to", "layers": "layers", "target": "target", "steps": "train.steps", "mask": "mask"}
 MOST_FILES = 5
+MOST_DETOURS = 6
+# Back restores every field of the state but these. They belong to the browser, to the tab's files and results, or to
+# one reply.
+OUTLIVES_A_DETOUR = (
+    *("language", "account", "course", "default_model"),
+    *("files", "training_table", "training_text", "training_file", "run", "snapshot"),
+    *("error", "error_at", "panel"),
+)
 
 
 class Listing(Frozen):
@@ -41,6 +50,15 @@ class Course(Frozen):
     answers: Annotated[dict[Name, Index | None], Field(max_length=5_000)] = {}  # noqa: RUF012
 
 
+class Detour(Frozen):
+    """Something that was opened on top of the visitor's work. `events/detours.py` begins and ends one."""
+
+    kind: Name
+    beneath: dict[str, Any]  # the state that Back restores, less its defaults; it is checked only then
+    row: int | None = None
+    reveals: Name = ""
+
+
 class PageState(Shared):
     """A share link's state, and what belongs to this browser tab alone."""
 
@@ -69,12 +87,22 @@ class PageState(Shared):
     listing: Listing = Listing()
     relation: Name = ""
     example: Index = 0
+    detours: Annotated[tuple[Detour, ...], Field(max_length=MOST_DETOURS, strict=False)] = ()  # the latest is last
 
     @property
     def pictures(self) -> list[str]:
         """The names of all that it has chosen."""
         requests = filter(None, (self.request, self.pinned))
         return [name for each in requests for name in (each.picture, each.second_picture) if name]
+
+    @property
+    def uploads(self) -> list[str]:
+        """The names of the files that it needs, now or after going back."""
+        names = [self.corpus_file, self.training_file, *self.files, *self.pictures]
+        for beneath in (each.beneath for each in self.detours):
+            with suppress(InputError):
+                names += PageState.parse(beneath | {"detours": ()}).uploads
+        return names
 
     def recipe(self) -> Recipe:
         """What the Train tab would train, less any text."""

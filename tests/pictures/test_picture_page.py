@@ -127,7 +127,7 @@ def test_a_prompt_opens_in_the_text_tower_and_the_picture_waits(visit):
     expected = model.text_tower.run(PROMPTS[0]).attention[visitor.selection["layer"], visitor.selection["head"]]
     oracle.assert_close(visitor.weights.nan_to_num(), expected, 1e-4)
     assert visitor.find("sentence") and "text_tower" in copied(visitor, "python") and not visitor.errors
-    assert visitor.click("to-picture").wait().scene["sentence"]["grid"]["name"] == "rocket.jpg"
+    assert visitor.click("back").wait().scene["sentence"]["grid"]["name"] == "rocket.jpg"
     assert visitor.find("prompts")["behaviour"]["value"] == "\n".join(PROMPTS)
     assert "Patches hidden: 1" in text_of(visitor.find("interventions"))
     assert not visitor.click("first-cat").find("interventions")

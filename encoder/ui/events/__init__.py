@@ -9,13 +9,14 @@ from encoder.ui.events.causes import BackToExamples, BlameExample, OpenQuery, St
 from encoder.ui.events.controls import Bind, OpenLink, PickModel, Pin, Select, SelectCell, Set, SetNumber, ShowExample
 from encoder.ui.events.course import OpenStep, SetLanguage, SolveStep
 from encoder.ui.events.datasets import ApplyPruning, ChooseCell, ChooseFile, Filter, MapLabel, OpenExample, ReadAs
+from encoder.ui.events.detours import Back, Stay
 from encoder.ui.events.event import Event
 from encoder.ui.events.in_browser import Copy, Download, LogOut, SaveImage, SwitchTheme, Undo
 from encoder.ui.events.interventions import Paint, Remove, Toggle
 from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
 from encoder.ui.events.pictures import ChoosePicture, OpenPrompt
 
-Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin
+Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin | Back | Stay
 Pictures = ChoosePicture | OpenPrompt
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
 Datasets = ChooseFile | ReadAs | MapLabel | Filter | ChooseCell | OpenExample | ApplyPruning

@@ -6,6 +6,7 @@ from typing import Literal
 from encoder.errors import refuse
 from encoder.service.state import Name
 from encoder.ui.events.datasets import explaining, finished, found_case, switching_to
+from encoder.ui.events.detours import Back, detour
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.events.jobs import Start
 
@@ -40,6 +41,7 @@ class BlameExample(Event):
         case = found_case(job.result.cases, self.row)
         request = job.about.request.change({"text": case.text, "pair": case.pair or "", "truncate": True})
         changes = {"request": request, "view.study": "blame", "listing.table": state.corpus_file, "dropped": ""}
+        changes = detour(state, "blame", changes, self.row, f"row-{self.row}")
         if not state.training_table:
             return changes
         return then_start(context, changes | switching_to(state, state.training_table), "blame")
@@ -52,7 +54,8 @@ class BackToExamples(Event):
 
     def changes(self, context: Context) -> Changes:
         state = context.state
-        return switching_to(state, state.listing.table or state.corpus_file) | {"view.study": "evaluate"}
+        table = switching_to(state, state.listing.table or state.corpus_file)
+        return table | Back(kind="blame").changes(context) | {"view.study": "evaluate"}
 
 
 class OpenQuery(Event):
@@ -73,7 +76,7 @@ class OpenQuery(Event):
         room = context.host.limits.characters // 2 - PROMPT_CHARACTERS  # the search cut a longer text too
         lines = dict.fromkeys(on_one_line(each.text[:room]) for each in listed)
         typed = {"text": query.text[:room], "pair": on_one_line(chosen[0].text[:room]), "truncate": True}
-        changes = explaining(job.about.request.change(typed), "retrieve", self.row)
+        changes = explaining(context.state, job.about.request.change(typed), "retrieve", self.row)
         return changes | {"view.passages": "\n".join(lines), "listing.query": self.row}
 
 

@@ -11,6 +11,7 @@ from encoder.service.jobs import Job
 from encoder.service.state import Index, Name, Request, Source
 from encoder.ui import dataset_file
 from encoder.ui.events.controls import set_view
+from encoder.ui.events.detours import detour
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.examples import embeds_sentences
 from encoder.ui.state import MOST_FILES, PageState
@@ -132,12 +133,12 @@ class OpenExample(Event):
             }
             kept = context.state.request.model_dump(include={"text", "pair", "second_picture"})
             request = job.about.request.change(chosen | kept | {"prompts": job.result.basis.prompts})
-            return explaining(request, self.study, self.row)
+            return explaining(context.state, request, self.study, self.row)
         request = job.about.request.change({"text": case.text, "pair": case.pair or ""})
         model = context.host.model(request, context.visitor)
         request = request.change({"truncate": is_too_long(model, request)})
         own = about_the_answer(model, request, case) if self.study in ("evaluate", "stress") else {}
-        return explaining(request, self.study, self.row) | own
+        return explaining(context.state, request, self.study, self.row) | own
 
     def cases_in(self, result: Any) -> Iterable[Any]:
         if self.study == "stress":
@@ -158,10 +159,15 @@ def is_too_long(model: Model, request: Request) -> bool:
     return any(model.plan(text, pair=pair, truncate=True).text.truncated for text, pair in texts if text)
 
 
-def explaining(request: Request, study: str, row: int) -> Changes:
+def explaining(state: PageState, request: Request, study: str, row: int) -> Changes:
     fresh = set_view(tab="explain", token=None, key=None, to=None, side=0, without=[], auto_head=True).values
     fresh |= set_view(metric="", target="", other="", passages="").values
-    return {"request": request, "listing.opened": row, "listing.opened_from": study, "dropped": ""} | fresh
+    opened = {"listing.opened": row, "listing.opened_from": study}  # the row is still marked after going back
+    kind, reveals = (
+        "query" if study == "retrieve" else "row",
+        f"row-{row}" if study == "evaluate" else f"{study}-result",
+    )
+    return detour(state.change(opened), kind, {"request": request, "dropped": ""} | opened | fresh, row, reveals)
 
 
 def about_the_answer(model: Model, request: Request, case: analysis.Case) -> Changes:

@@ -6,6 +6,7 @@ from encoder import Hide
 from encoder.service.models import TEXT_TOWER
 from encoder.service.state import Name
 from encoder.ui.events.controls import PickModel
+from encoder.ui.events.detours import detour
 from encoder.ui.events.event import Changes, Context, Event
 
 
@@ -34,4 +35,5 @@ class OpenPrompt(Event):
 
     def changes(self, context: Context) -> Changes:
         tower = PickModel(value=context.state.request.model + TEXT_TOWER).changes(context)
-        return tower | {"request.text": self.prompt, "request.pair": "", "view.side": 0, "listing.opened": None}
+        typed = {"request.text": self.prompt, "request.pair": "", "view.side": 0}
+        return detour(context.state, "prompt", tower | typed)

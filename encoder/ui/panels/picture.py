@@ -100,4 +100,5 @@ def way_back(screen: Screen) -> Node | None:
         return None
     name = screen.request.model
     back = button(screen.say("tower.back"), PickModel(value=name.removesuffix(TEXT_TOWER)), ".link#to-picture")
-    return el("p.muted", screen.say("tower"), " ", back)
+    is_detour = any(each.kind == "prompt" for each in screen.state.detours)  # which has its own way back
+    return el("p.muted", screen.say("tower"), " ", not is_detour and back)

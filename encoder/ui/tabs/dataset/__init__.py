@@ -10,7 +10,7 @@ from encoder import STUDIES, InputError, data
 from encoder.service.state import TABLE_STUDIES
 from encoder.ui import dataset_file
 from encoder.ui.events.causes import BackToExamples
-from encoder.ui.events.controls import Bind, Set, set_view
+from encoder.ui.events.controls import Bind, set_view
 from encoder.ui.events.event import Event
 from encoder.ui.events.jobs import Start
 from encoder.ui.panels import jobs
@@ -95,23 +95,3 @@ def what_does_not_apply(screen: Screen) -> str | None:
     request = screen.request
     is_painted = len(request.interventions) > len(request.interventions.knock_outs)
     return f" {screen.say('study.one_sentence')}" if is_painted or request.pad_to else None
-
-
-def way_back(screen: Screen) -> Node | None:
-    """Above every other tab, once an example has been opened."""
-    row, study = screen.state.listing.opened, screen.state.listing.opened_from
-    if row is None or screen.view.tab == "corpus":
-        return None
-    back = button(
-        screen.say("listing.back"),
-        set_view(tab="corpus", study=study),
-        ".link#back",
-        data_reveals=f"row-{row}" if study == "evaluate" else f"{study}-result",
-    )
-    close = button("×", Set(values={"listing.opened": None}), ".quiet", aria_label=screen.say("dismiss"))
-    return el(
-        ".notice#way-back",
-        back,
-        el("span", screen.say("retrieve.opened" if study == "retrieve" else "listing.opened", row=row)),
-        close,
-    )
