@@ -34,7 +34,7 @@ from encoder.observing.checks.report import CheckReport
 from encoder.observing.observation import Observation, observe
 from encoder.progress import finish
 from encoder.runs.basis import Basis
-from encoder.runs.interventions import Block, BlockToken, Hide, Interventions, KnockOut
+from encoder.runs.interventions import Block, BlockToken, Hide, Intervention, Interventions, KnockOut
 from encoder.runs.options import Options
 from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace
@@ -61,6 +61,7 @@ __all__ = [
     "FeedForwardLayer",
     "Hide",
     "InputError",
+    "Intervention",
     "Interventions",
     "KnockOut",
     "Lead",

@@ -1,5 +1,6 @@
 """A network that is ready to run, with all that is needed to read its input and output."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, Context
 from functools import cached_property
@@ -78,6 +79,8 @@ class Checkpoint:
     watch: Watch = field(default_factory=Watch)
     processor: PictureProcessor | None = None
     text_tower: "Checkpoint | None" = None  # embeds the prompts that a picture is compared with
+    # It runs the text tower on some prompts. That takes `runs/`, so `facade/` supplies it.
+    embed_prompts: Callable[["Checkpoint", tuple[str, ...]], torch.Tensor] | None = None
     embedded: dict[str, torch.Tensor] = field(default_factory=dict)  # the prompts that a text tower has embedded
     proof: Proof | None = None  # the tutorial's encoder has no other library to be proved against
 
@@ -129,7 +132,7 @@ class Checkpoint:
         ids = torch.zeros(1, 1, dtype=torch.long, device=self.device)
         token = self._a_weight.new_zeros(1, 1, self.config.vocab_size) if self.processor else ids
         with torch.no_grad():
-            return declared_values(lambda: self.network(token, ids))
+            return declared_values(self.network, lambda: self.network(token, ids))
 
     @cached_property
     def pairwise_layers(self) -> dict[str, int]:

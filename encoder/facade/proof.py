@@ -26,6 +26,7 @@ from encoder.runs.batch import Batch
 from encoder.runs.forward import computing, forward
 from encoder.runs.options import Settings
 from encoder.runs.plan import make_plan
+from encoder.runs.prompts import prompt_embeddings
 from encoder.runs.trace import Trace
 from encoder.runs.tracing import run_plans
 
@@ -47,11 +48,11 @@ class Difference:
 @computing()
 def converted_and_proved(original: Original, place: Placement) -> Checkpoint:
     """Returns our encoder with its proof, and without its head if only that differs. Otherwise it is refused."""
-    checkpoint = convert(original, place)
+    checkpoint = converted(original, place)
     found = differences(checkpoint, original)
     if any(each.size > TOLERANCE for each in found) and first_too_large(found).size < ROUNDING_AT_MOST:
         reference.to_float64(original)
-        found = differences(convert(original, place), original)
+        found = differences(converted(original, place), original)
     is_embedded = original.sentence_model is not None and not checkpoint.no_embedding
     library = "sentence-transformers" if is_embedded else "transformers"
     needs_head = original.hooked_module or reference.is_cross_encoder(original)
@@ -66,6 +67,10 @@ def converted_and_proved(original: Original, place: Placement) -> Checkpoint:
     proof = Proof(library, version(library), largest)
     tower = checkpoint.text_tower and replace(checkpoint.text_tower, proof=proof)
     return replace(checkpoint, proof=proof, text_tower=tower)
+
+
+def converted(original: Original, place: Placement) -> Checkpoint:
+    return replace(convert(original, place), embed_prompts=prompt_embeddings)
 
 
 def first_too_large(found: list[Difference]) -> Difference:

@@ -65,5 +65,5 @@ class CheckpointEmbeddings(Part):
         if self.tasks:
             x = x + self.hook("task", self.tasks(ids.new_zeros(ids.shape)), "token unit")
         if self.norm:
-            x = self.hook("norm", self.norm(x), "token unit")
+            x = self.hook_norm("norm", self.norm, x, "token unit", summed=("tokens", "positions", "segments", "task"))
         return self.hook("output", self.projection(x), "token unit")

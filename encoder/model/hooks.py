@@ -1,9 +1,9 @@
 """Every value in the encoder has a name, and a named value can be read or replaced."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import filter as matching
 from functools import cached_property
@@ -27,6 +27,8 @@ class NamedValue:
     meaning: str  # the same in every layer, such as `attention.q` or `norm_post`
     part: type  # the class that makes it
     width: int  # how many numbers it has for a text of one token
+    norm: str | None = None  # if it is a norm's result, the path of that norm in the network
+    sources: tuple[str, ...] = ()  # the named values whose sum that norm is given
 
     @cached_property
     def layer(self) -> int | None:
@@ -47,7 +49,7 @@ class NamedValue:
 # Context variables, not attributes of modules: one model serves many threads at once.
 _listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
 _prefix: ContextVar[str] = ContextVar("prefix", default="")
-_declared: ContextVar[dict[str, NamedValue] | None] = ContextVar("declared", default=None)
+_declared: ContextVar["Declarations | None"] = ContextVar("declared", default=None)
 
 
 class Part(nn.Module):
@@ -61,12 +63,25 @@ class Part(nn.Module):
         name = _prefix.get() + name
         if (declared := _declared.get()) is not None:
             meaning = meaning or split_layer(name)[1]
-            declared[name] = NamedValue(name, tuple(axes.split()), meaning, type(self), tensor.numel())
+            declared.values[name] = NamedValue(name, tuple(axes.split()), meaning, type(self), tensor.numel())
+            declared.tensors[name] = tensor
         for listener in _listeners.get():
             replacement = listener(name, tensor)
             if replacement is not None:
                 tensor = replacement
         return tensor
+
+    def hook_norm(
+        self, name: str, norm: nn.Module, x: Tensor, axes: str, meaning: str | None = None, summed: Sequence[str] = ()
+    ) -> Tensor:
+        """Hooks `norm(x)`, and declares it a norm's result, so that no explanation can overlook it.
+
+        `x` is a named value, or else the sum of those of this part's values that `summed` names.
+        """
+        result = self.hook(name, norm(x), axes, meaning)
+        if (declared := _declared.get()) is not None and not isinstance(norm, nn.Identity):
+            declared.note_norm(_prefix.get() + name, norm, x, [_prefix.get() + each for each in summed])
+        return result
 
 
 def scope(name: str) -> AbstractContextManager[None]:
@@ -98,12 +113,26 @@ def listen_alone(*listeners: Listener) -> Iterator[None]:
         yield
 
 
-def declared_values(run_one_token: Callable[[], object]) -> dict[str, NamedValue]:
-    """Every value that a pass names, in the order computed."""
-    declared: dict[str, NamedValue] = {}
+class Declarations:
+    """What the parts of a network have declared so far in a pass."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.paths = {module: path for path, module in network.named_modules()}
+        self.values: dict[str, NamedValue] = {}
+        self.tensors: dict[str, Tensor] = {}
+
+    def note_norm(self, name: str, norm: nn.Module, x: Tensor, summed: Sequence[str]) -> None:
+        same = [each for each, tensor in self.tensors.items() if tensor is x]
+        sources = [each for each in summed if each in self.values] or same[-1:]
+        self.values[name] = replace(self.values[name], norm=self.paths[norm], sources=tuple(sources))
+
+
+def declared_values(network: nn.Module, run_one_token: Callable[[], object]) -> dict[str, NamedValue]:
+    """Every value that a pass of the network names, in the order computed."""
+    declared = Declarations(network)
     with listen_alone(), ContextSetter(_declared, declared):
         run_one_token()
-    return declared
+    return declared.values
 
 
 class ContextSetter(Generic[Held]):

@@ -67,4 +67,4 @@ class TransformerEncoder(Part):
             with scope(f"layers.{index}"):
                 x = layer(x, mask[index] if isinstance(mask, Sequence) else mask)
         meaning = "final_plain" if isinstance(self.norm_layer, nn.Identity) else "final"
-        return self.hook("output", self.norm_layer(x), "token unit", meaning)
+        return self.hook_norm("output", self.norm_layer, x, "token unit", meaning)

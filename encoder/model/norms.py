@@ -32,7 +32,7 @@ class SublayerConnectionWithNormalization(Part):
 
     def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
         meaning = "norm_skipped" if isinstance(self.norm, nn.Identity) else "norm_pre"
-        normalised = self.hook("norm", self.norm(x), "token unit", meaning)
+        normalised = self.hook_norm("norm", self.norm, x, "token unit", meaning)
         return self.hook("residual", x + self.dropout(sublayer(normalised)), "token unit")
 
 
@@ -41,4 +41,4 @@ class PostNormConnection(SublayerConnectionWithNormalization):
 
     def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
         total = self.hook("residual", x + self.dropout(sublayer(x)), "token unit")
-        return self.hook("norm", self.norm(total), "token unit", "norm_post")
+        return self.hook_norm("norm", self.norm, total, "token unit", "norm_post")

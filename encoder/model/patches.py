@@ -28,7 +28,7 @@ class PatchEmbeddings(Part):
         x = self.hook("tokens", x, "token unit", "embeddings.patches")
         x = x + self.hook("positions", self.positions(torch.arange(x.size(1), device=x.device))[None], "token unit")
         if self.norm:
-            x = self.hook("norm", self.norm(x), "token unit")
+            x = self.hook_norm("norm", self.norm, x, "token unit", summed=("tokens", "positions"))
         return self.hook("output", x, "token unit")
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from encoder.checkpoints.tokenizer import Token
+from encoder.checkpoints.tokenizer import Encoded, Token
 from encoder.model.fast.fused_attention import FusedMask
 from encoder.runs.edits import Edit, Priority, listener_edits
 from encoder.runs.plan import Plan
@@ -35,6 +35,10 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.plans)
+
+    @property
+    def texts(self) -> list[Encoded]:
+        return [plan.text for plan in self.plans]
 
     @cached_property
     def ids(self) -> Tensor:
@@ -101,7 +105,7 @@ class Batch:
         return edits
 
     def output(self, states: Tensor) -> BatchOutput:
-        return BatchOutput(states, self.counted, [plan.text for plan in self.plans], self.plans[0].readout)
+        return BatchOutput(states, self.counted, self.texts, self.plans[0].readout)
 
     def filler_edits(self, layers: Iterable[int]) -> list[Edit]:
         """Filler scores lower than any blocked key, so that even a wholly blocked row leaves it out."""

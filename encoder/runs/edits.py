@@ -11,7 +11,7 @@ from torch import Tensor
 from encoder.errors import quote, refuse
 from encoder.model.hooks import Listener, expand, listen_alone
 from encoder.model.modes import on_callers_device
-from encoder.runs.interventions import KnockOut
+from encoder.runs.interventions import Intervention
 
 Hook = Callable[[Tensor], Tensor | None]
 Hooks = Mapping[str, Hook]
@@ -23,7 +23,7 @@ class Priority(IntEnum):
     INPUT = auto()  # puts another input in the text's place, for all the rest to act on
     RULE = auto()  # an explanation's own way of computing the value, or its gradient
     LISTENER = auto()
-    KNOCK_OUT = auto()
+    INTERVENTION = auto()
     HOOK = auto()
     PATCH = auto()  # puts in a finished value from another pass
     FILLER = auto()
@@ -45,19 +45,16 @@ class Edit:
         return self.priority in (Priority.LISTENER, Priority.HOOK)
 
 
-def knock_out_edits(knock_outs: Sequence[KnockOut], real_tokens: int) -> list[Edit]:
-    """One edit for each value, however many of its heads or neurons are knocked out."""
-    by_name: dict[str, list[KnockOut]] = {}
-    for item in knock_outs:
-        by_name.setdefault(item.hook_name, []).append(item)
+def intervention_edits(by_value: Mapping[str, Sequence[Intervention]], real_tokens: int) -> list[Edit]:
+    """One edit for each named value, so it is copied once, however many interventions act on it."""
 
-    def knock_out(items: list[KnockOut], value: Tensor) -> Tensor:
+    def intervene(items: Sequence[Intervention], value: Tensor) -> Tensor:
         value = value.clone()
         for item in items:
             item.apply(value, real_tokens)
         return value
 
-    return [Edit(name, partial(knock_out, items), Priority.KNOCK_OUT) for name, items in by_name.items()]
+    return [Edit(name, partial(intervene, items), Priority.INTERVENTION) for name, items in by_value.items()]
 
 
 def hook_edits(hooks: Hooks | None, names: Collection[str]) -> list[Edit]:

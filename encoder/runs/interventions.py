@@ -1,6 +1,10 @@
-"""Changes to the computation: parts knocked out, attention blocked, and patches hidden."""
+"""Changes to the computation: parts knocked out, attention blocked, and patches hidden.
 
-from collections.abc import Iterable, Sequence
+They share one interface, `Intervention`. Runs, resuming, datasets, links and the page ask that, and know no kinds.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
@@ -9,6 +13,7 @@ from torch import Tensor
 
 from encoder.catalogue import say
 from encoder.errors import InputError, one_of, quote, refuse, whole_number
+from encoder.inputs.picture import Picture
 from encoder.limits import Limits
 from encoder.model.config import Config, PictureConfig
 
@@ -28,8 +33,79 @@ def _normalise(item: object, *fields: str) -> None:
             object.__setattr__(item, name, whole_number(name, getattr(item, name), 0, LARGE))
 
 
+KINDS: dict[str, type["Intervention"]] = {}  # each class, by the name that its JSON gives
+
+
 @dataclass(frozen=True)
-class KnockOut:
+class Intervention(ABC):
+    """A change to a run. A kind is a frozen dataclass, declared as `class Scale(Intervention, kind="scale")`.
+
+    It acts in any of three ways: it edits named values (`edited_values` and `apply`), it blocks attention
+    (`masks_layer` and `paint`), or it paints over the picture (`painted_over`). Its fields are its JSON.
+    """
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            cls.kind = kind
+            KINDS[kind] = cls
+
+    @abstractmethod
+    def describe(self, tokens: Sequence[str], language: str) -> str:
+        """The intervention in a few words. `tokens` are the text's labels, or are empty where there is no one text."""
+
+    def check(self, config: Config, tokens: int) -> None:  # noqa: B027  (most kinds suit any model)
+        """Refuses a model, or a number of tokens, that the intervention does not fit."""
+
+    def edited_values(self, config: Config) -> Sequence[str]:
+        """The names of the values that `apply` is given, such as `layers.3.output`."""
+        return ()
+
+    def apply(self, value: Tensor, real_tokens: int) -> None:
+        """Edits a value in place, for rows of one text whose first `real_tokens` tokens are not padding."""
+        raise NotImplementedError
+
+    def masks_layer(self, layer: int) -> bool:
+        """Whether `paint` is given this layer's mask."""
+        return False
+
+    def paint(self, allowed: Tensor) -> None:
+        """Blocks cells in place, in booleans [head, query, key]."""
+        raise NotImplementedError
+
+    @property
+    def paints_heads_alike(self) -> bool:
+        """Whether one mask may stand for every head's, which spares memory."""
+        return False
+
+    def painted_over(self, picture: Picture, second: Picture | None) -> Picture:
+        """The picture that the model is to see. `second` is the run's second picture, if it has one."""
+        return picture
+
+    @property
+    def tokens_marked(self) -> tuple[int, ...]:
+        """The positions that the intervention points at, which tie it to one text."""
+        return ()
+
+    @property
+    def suits_any_text(self) -> bool:
+        return not self.tokens_marked
+
+    def moved(self, positions: Mapping[int, int]) -> "Intervention | None":
+        """A copy that points at each token's new position, or None if the tokens that it needs are gone."""
+        return self if all(positions.get(token) == token for token in self.tokens_marked) else None
+
+    def split_at(self, tokens: int) -> tuple["Intervention | None", "Intervention | None"]:
+        """The part that lies within a text of this length and the part beyond it, for a kind that has parts."""
+        return self, None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, **asdict(self)}
+
+
+@dataclass(frozen=True)
+class KnockOut(Intervention, kind="knock_out"):
     """Replaces a part's output with zero, or with its mean over the sentence."""
 
     part: str  # "head", "attention", "feed_forward" or "neuron"
@@ -49,13 +125,19 @@ class KnockOut:
     def hook_name(self) -> str:
         return f"layers.{self.layer}.{PARTS[self.part]}"
 
+    def describe(self, tokens: Sequence[str], language: str) -> str:
+        part = say(f"knocked.{self.part}", language, layer=self.layer, index=self.index)
+        return say(f"knocked.{self.fill}", language, part=part)
+
+    def edited_values(self, config: Config) -> Sequence[str]:
+        return [self.hook_name]
+
     def check(self, config: Config, tokens: int) -> None:
         whole_number("layer", self.layer, 0, config.layers - 1)
         if self.index is not None:
             whole_number(self.part, self.index, 0, (config.heads if self.part == "head" else config.d_ff) - 1)
 
     def apply(self, value: Tensor, real_tokens: int) -> None:
-        """In place, on rows of one text. Its first `real_tokens` tokens are those that are not padding."""
         if self.index is None:
             part = value
         elif self.part == "head":
@@ -68,9 +150,35 @@ class KnockOut:
             part.copy_(part[:, :real_tokens].mean(1, keepdim=True))  # [row, 1, width], for every token
 
 
+class InTheMask(Intervention):
+    """What the two ways of blocking attention share. A layer or head of None means all of them."""
+
+    layer: int | None
+    head: int | None
+
+    def check(self, config: Config, tokens: int) -> None:
+        whole_number("layer", self.layer or 0, 0, config.layers - 1)
+        whole_number("head", self.head or 0, 0, config.heads - 1)
+        whole_number("token", max(self.tokens_marked, default=0), 0, tokens - 1)
+
+    def masks_layer(self, layer: int) -> bool:
+        return self.layer in (None, layer)
+
+    @property
+    def paints_heads_alike(self) -> bool:
+        return self.head is None
+
+    def own_heads(self, allowed: Tensor) -> Tensor:
+        return allowed if self.head is None else allowed[self.head]
+
+    def place(self, language: str) -> str:
+        scope = "all" if self.layer is None and self.head is None else "layer" if self.head is None else "head"
+        return say(f"where.{scope}", language, layer="*" if self.layer is None else self.layer, head=self.head)
+
+
 @dataclass(frozen=True)
-class Block:
-    """Blocks (query, key) cells of the mask. A layer or head of None means all of them."""
+class Block(InTheMask, kind="block"):
+    """Blocks (query, key) cells of the mask."""
 
     cells: tuple[tuple[int, int], ...]
     layer: int | None = None
@@ -84,16 +192,31 @@ class Block:
         object.__setattr__(self, "cells", tuple(sorted(cells)))
         _normalise(self, "layer", "head")
 
-    def check(self, config: Config, tokens: int) -> None:
-        _check_place(self, config, max(map(max, self.cells), default=0), tokens)
+    def describe(self, tokens: Sequence[str], language: str) -> str:
+        return say("blocked.cells", language, count=len(self.cells), where=self.place(language))
 
     def paint(self, allowed: Tensor) -> None:
         queries, keys = torch.tensor(self.cells, dtype=torch.long).reshape(-1, 2).T
-        allowed[..., queries, keys] = False
+        self.own_heads(allowed)[..., queries, keys] = False
+
+    @property
+    def tokens_marked(self) -> tuple[int, ...]:
+        return tuple(sorted({token for cell in self.cells for token in cell}))
+
+    def moved(self, positions: Mapping[int, int]) -> "Block | None":
+        """Each cell goes its own way, and one whose query or key is gone is left out."""
+        cells = tuple((positions[q], positions[k]) for q, k in self.cells if q in positions and k in positions)
+        return replace(self, cells=cells) if cells else None
+
+    def split_at(self, tokens: int) -> tuple["Block | None", "Block | None"]:
+        if not (outside := tuple(cell for cell in self.cells if max(cell) >= tokens)):
+            return self, None
+        inside = tuple(cell for cell in self.cells if max(cell) < tokens)
+        return replace(self, cells=inside) if inside else None, replace(self, cells=outside)
 
 
 @dataclass(frozen=True)
-class BlockToken:
+class BlockToken(InTheMask, kind="block_token"):
     """No token may attend to this one."""
 
     token: int
@@ -104,15 +227,23 @@ class BlockToken:
         whole_number("token", self.token, 0, LARGE)
         _normalise(self, "token", "layer", "head")
 
-    def check(self, config: Config, tokens: int) -> None:
-        _check_place(self, config, self.token, tokens)
+    def describe(self, tokens: Sequence[str], language: str) -> str:
+        token = f"{self.token} “{tokens[self.token]}”" if self.token < len(tokens) else self.token
+        return say("blocked.token", language, token=token, where=self.place(language))
 
     def paint(self, allowed: Tensor) -> None:
-        allowed[..., self.token] = False
+        self.own_heads(allowed)[..., self.token] = False
+
+    @property
+    def tokens_marked(self) -> tuple[int, ...]:
+        return (self.token,)
+
+    def moved(self, positions: Mapping[int, int]) -> "BlockToken | None":
+        return replace(self, token=positions[self.token]) if self.token in positions else None
 
 
 @dataclass(frozen=True)
-class Hide:
+class Hide(Intervention, kind="hide"):
     """Paints over a picture's patches before the model sees it: in grey, or with those of the run's second picture."""
 
     tokens: tuple[int, ...]
@@ -132,15 +263,21 @@ class Hide:
         for token in self.tokens:
             whole_number("token", token, len(config.leading), config.max_tokens - 1)
 
+    def describe(self, tokens: Sequence[str], language: str) -> str:
+        return say(f"hidden.{self.fill}", language, count=len(self.tokens))
 
-def _check_place(block: Block | BlockToken, config: Config, last_token: int, tokens: int) -> None:
-    whole_number("layer", block.layer or 0, 0, config.layers - 1)
-    whole_number("head", block.head or 0, 0, config.heads - 1)
-    whole_number("token", last_token, 0, tokens - 1)
+    def painted_over(self, picture: Picture, second: Picture | None) -> Picture:
+        if self.fill == "pair" and second is None:
+            raise refuse("no_second_picture")
+        return picture.with_patches(self.tokens, second if self.fill == "pair" else None)
 
+    @property
+    def tokens_marked(self) -> tuple[int, ...]:
+        return self.tokens
 
-Intervention = KnockOut | Block | BlockToken | Hide
-KINDS: dict[str, type[Intervention]] = {"knock_out": KnockOut, "block": Block, "block_token": BlockToken, "hide": Hide}
+    def moved(self, positions: Mapping[int, int]) -> "Hide | None":
+        tokens = tuple(positions[token] for token in self.tokens if token in positions)
+        return replace(self, tokens=tokens) if tokens else None
 
 
 class Interventions(tuple[Intervention, ...]):
@@ -156,13 +293,24 @@ class Interventions(tuple[Intervention, ...]):
 
     @property
     def knock_outs(self) -> tuple[KnockOut, ...]:
-        """These need no token positions, so they apply to any text."""
         return tuple(item for item in self if isinstance(item, KnockOut))
 
     @property
-    def blocks(self) -> tuple[Block | BlockToken, ...]:
-        """Those that change the mask."""
-        return tuple(item for item in self if isinstance(item, Block | BlockToken))
+    def for_any_text(self) -> "Interventions":
+        """Those that point at no token, and so can go with a table's rows or a second text."""
+        return Interventions(item for item in self if item.suits_any_text)
+
+    def masking(self, layer: int) -> list[Intervention]:
+        """Those that block attention in this layer."""
+        return [item for item in self if item.masks_layer(layer)]
+
+    def by_edited_value(self, config: Config) -> dict[str, list[Intervention]]:
+        """Those that edit each named value, in their order."""
+        found: dict[str, list[Intervention]] = {}
+        for item in self:
+            for name in item.edited_values(config):
+                found.setdefault(name, []).append(item)
+        return found
 
     def check_count(self, limits: Limits) -> None:
         cells = sum(len(item.cells) for item in self if isinstance(item, Block))
@@ -170,19 +318,17 @@ class Interventions(tuple[Intervention, ...]):
             raise refuse("too_many_interventions", limit=limits.interventions, cells=limits.painted_cells)
 
     def to_json(self) -> list[dict[str, Any]]:
-        names = {kind: name for name, kind in KINDS.items()}
-        return [{"kind": names[type(item)], **asdict(item)} for item in self]
+        return [item.to_json() for item in self]
 
     def fit(self, config: Config, tokens: int = LARGE) -> tuple["Interventions", "Interventions"]:
         """Those that apply to this model and length, and those that do not. Painted cells go one by one."""
         kept: list[Intervention] = []
         dropped: list[Intervention] = []
-        for item in self:
-            if isinstance(item, Block) and (outside := tuple(cell for cell in item.cells if max(cell) >= tokens)):
-                dropped.append(replace(item, cells=outside))
-                item = replace(item, cells=tuple(cell for cell in item.cells if max(cell) < tokens))
-                if not item.cells:
-                    continue
+        for whole in self:
+            item, beyond = whole.split_at(tokens)
+            dropped += [beyond] if beyond else []
+            if item is None:
+                continue
             try:
                 item.check(config, tokens)
                 kept.append(item)
@@ -203,14 +349,4 @@ def _parse(item: Any) -> Intervention:
 
 def describe(item: Intervention, tokens: Sequence[str] = (), *, language: str = "en") -> str:
     """An intervention in a few words."""
-    if isinstance(item, KnockOut):
-        part = say(f"knocked.{item.part}", language, layer=item.layer, index=item.index)
-        return say(f"knocked.{item.fill}", language, part=part)
-    if isinstance(item, Hide):
-        return say(f"hidden.{item.fill}", language, count=len(item.tokens))
-    scope = "all" if item.layer is None and item.head is None else "layer" if item.head is None else "head"
-    where = say(f"where.{scope}", language, layer="*" if item.layer is None else item.layer, head=item.head)
-    if isinstance(item, Block):
-        return say("blocked.cells", language, count=len(item.cells), where=where)
-    token = f"{item.token} “{tokens[item.token]}”" if item.token < len(tokens) else item.token
-    return say("blocked.token", language, token=token, where=where)
+    return item.describe(tokens, language)

@@ -32,11 +32,10 @@ def layer_masks(settings: Settings, text: Encoded, layers: int, heads: int) -> l
         chosen = chosen & torch.tensor([token.role != "padding" for token in text.tokens])
     given = list(chosen)
     masks = [given[0] if len(given) == 1 else given[layer] for layer in range(layers)]
-    blocks = settings.interventions.blocks
     for layer in range(layers):
-        if here := [block for block in blocks if block.layer in (None, layer)]:
-            per_head = any(block.head is not None for block in here)
-            masks[layer] = (masks[layer].expand(heads, -1, -1) if per_head else masks[layer]).clone()
-            for block in here:
-                block.paint(masks[layer] if block.head is None else masks[layer][block.head])
+        if here := settings.interventions.masking(layer):
+            is_alike = all(item.paints_heads_alike for item in here)
+            masks[layer] = (masks[layer] if is_alike else masks[layer].expand(heads, -1, -1)).clone()
+            for item in here:
+                item.paint(masks[layer])
     return masks

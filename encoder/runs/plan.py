@@ -10,14 +10,15 @@ from torch import Tensor
 
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
-from encoder.errors import InputError, refuse, whole_number
+from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.limits import MAX_SEED, MB
 from encoder.model.fast.frozen import Edits
-from encoder.model.hooks import Listener, NamedValue
+from encoder.model.hooks import Listener, NamedValue, split_layer
 from encoder.model.masks import NamedMask, custom_mask
 from encoder.model.modes import in_usual_modes
 from encoder.runs.basis import Basis
-from encoder.runs.edits import Edit, Hooks, hook_edits, knock_out_edits
+from encoder.runs.edits import Edit, Hooks, hook_edits, intervention_edits
+from encoder.runs.interventions import Intervention
 from encoder.runs.layer_masks import is_square_window, layer_masks
 from encoder.runs.options import Settings
 from encoder.runs.readers import Reader, reader_for
@@ -54,9 +55,8 @@ class Plan:
     def readout(self) -> Readout:
         if not (tower := self.checkpoint.text_tower):
             return readout_for(self.checkpoint)
-        from encoder.runs.prompts import prompt_embeddings  # here, since it runs plans of its own
-
-        return ZeroShot(self.checkpoint, self.settings.prompts, partial(prompt_embeddings, tower))
+        assert self.checkpoint.embed_prompts
+        return ZeroShot(self.checkpoint, self.settings.prompts, partial(self.checkpoint.embed_prompts, tower))
 
     @cached_property
     def reader(self) -> Reader:
@@ -96,14 +96,13 @@ class Plan:
         """Those that build their [query, key] values in every pass, as fused attention could not do what they do."""
         settings = self.settings
         pairwise = self.checkpoint.pairwise_layers
-        painted = {item.layer for item in settings.interventions.blocks}
         has_bias = "layers.0.attention.bias" in pairwise
         may_be_anything = self.listeners or self.checkpoint.watch.has_other_parts(self.checkpoint.network)
         is_a_rule = self.named_mask and not is_square_window(self.named_mask, self.text)
-        if has_bias or may_be_anything or None in painted or not is_a_rule or settings.dropout_seed is not None:
+        if has_bias or may_be_anything or not is_a_rule or settings.dropout_seed is not None:
             return set(range(self.layers))
-        hooked = {pairwise[edit.name] for edit in self.hooks if edit.name in pairwise}
-        return {layer for layer in range(self.layers) if layer in painted or layer in hooked}
+        edited = {pairwise[edit.name] for edit in self.edits if edit.name in pairwise}
+        return {layer for layer in range(self.layers) if layer in edited or settings.interventions.masking(layer)}
 
     @cached_property
     def first_pooled(self) -> int:
@@ -125,9 +124,18 @@ class Plan:
             raise refuse("weights_changed")
 
     @cached_property
+    def intervened(self) -> dict[str, list[Intervention]]:
+        """The interventions that edit each named value."""
+        return self.settings.interventions.by_edited_value(self.checkpoint.config)
+
+    def intervened_in(self, layer: int | None) -> dict[str, list[Intervention]]:
+        """The same for the values of one layer. None stands for the embeddings and the final output."""
+        return {name: items for name, items in self.intervened.items() if split_layer(name)[0] == layer}
+
+    @cached_property
     def edits(self) -> list[Edit]:
         """Those that act on this text's rows alone."""
-        return [*knock_out_edits(self.settings.interventions.knock_outs, self.text.unpadded_length), *self.hooks]
+        return [*intervention_edits(self.intervened, self.text.unpadded_length), *self.hooks]
 
     def change(self, **options: Any) -> "Plan":
         """With these keywords of `run` changed; `knock_out` adds to the interventions. Only a new text is tokenised."""
@@ -206,6 +214,10 @@ def make_plan(
     plan = Plan(
         checkpoint, settings, reader.edited(text, settings), layers, weights=None if checkpoint.watch.is_on else {}
     )
+    for name in plan.intervened:
+        # A resumed pass starts from a layer's input as it was edited, and would edit it again.
+        if name not in checkpoint.named_values or split_layer(name)[1] == "input":
+            raise refuse("intervened_value", name=quote(name))
     if hooks:
         plan = replace(plan, hooks=tuple(hook_edits(hooks, plan.named_values)), hook_patterns=hooks)
     plan.check_size(plan.working_bytes)

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -25,15 +25,21 @@ from encoder.data.table import Column
 from encoder.errors import one_of, quote, refuse, whole_number
 from encoder.inputs.picture import Picture
 from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture
-from encoder.runs.interventions import Hide
 from encoder.runs.options import Settings
 from encoder.tasks.readouts import readout_for
 
-if TYPE_CHECKING:
-    from encoder.runs.batch import Batch
-
 Columns = tuple[Column | None, Column | None, Column | None]  # of the text, a second text and the label
 PICTURES = (Picture, Image.Image, Path, StoredPicture)
+
+
+class Rows(Protocol):
+    """What a reader needs of a batch."""
+
+    @property
+    def texts(self) -> list[Encoded]: ...
+
+    @property
+    def ids(self) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -73,11 +79,11 @@ class Reader(ABC):
         """Any input that the model takes."""
 
     @abstractmethod
-    def inputs(self, batch: "Batch") -> Tensor:
+    def inputs(self, batch: Rows) -> Tensor:
         """What the network is called with."""
 
     @abstractmethod
-    def vectors(self, batch: "Batch") -> Tensor:
+    def vectors(self, batch: Rows) -> Tensor:
         """[row, token, e]: the value `entry`, as a new tensor."""
 
     @abstractmethod
@@ -169,14 +175,14 @@ class TextReader(Reader):
     def example(self) -> str:
         return "a"
 
-    def inputs(self, batch: "Batch") -> Tensor:
+    def inputs(self, batch: Rows) -> Tensor:
         return batch.ids
 
     @property
     def _table(self) -> Tensor:
         return self.checkpoint.network.get_parameter("embeddings.table.weight").detach()
 
-    def vectors(self, batch: "Batch") -> Tensor:
+    def vectors(self, batch: Rows) -> Tensor:
         return self._table[batch.ids]
 
     def usual_baseline(self, for_gradients: bool = False) -> str:
@@ -238,13 +244,9 @@ class PictureReader(Reader):
     def edited(self, text: Encoded, settings: Settings) -> Encoded:
         assert text.picture
         picture = text.picture.original or text.picture
-        hidden = [item for item in settings.interventions if isinstance(item, Hide)]
-        if settings.pair is not None:
-            self._picture(settings.pair)
-        for item in hidden:
-            if item.fill == "pair" and settings.pair is None:
-                raise refuse("no_second_picture")
-            picture = picture.with_patches(item.tokens, self._picture(settings.pair) if item.fill == "pair" else None)
+        second = None if settings.pair is None else self._picture(settings.pair)
+        for item in settings.interventions:
+            picture = item.painted_over(picture, second)
         return text if picture is text.picture else replace(text, picture=picture)
 
     def dataset(
@@ -258,12 +260,12 @@ class PictureReader(Reader):
     def example(self) -> Picture:
         return self._processor.grey
 
-    def inputs(self, batch: "Batch") -> Tensor:
-        pictures = [plan.text.picture for plan in batch.plans if plan.text.picture]
+    def inputs(self, batch: Rows) -> Tensor:
+        pictures = [text.picture for text in batch.texts if text.picture]
         patches = {picture: self._processor.normalised(picture) for picture in dict.fromkeys(pictures)}
         return torch.stack([patches[picture] for picture in pictures]).to(self.checkpoint.device, self.checkpoint.dtype)
 
-    def vectors(self, batch: "Batch") -> Tensor:
+    def vectors(self, batch: Rows) -> Tensor:
         return self.inputs(batch)
 
     def usual_baseline(self, for_gradients: bool = False) -> str:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from encoder.runs.interventions import KnockOut
 from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace, standard_values
 
@@ -43,6 +42,8 @@ def layers_in_common(plan: Plan, trace: Trace) -> int:
         return 0
     if not (is_repeatable(plan) and is_repeatable(other)) or trace.stored_attention is None:
         return 0
+    if plan.intervened_in(None) != other.intervened_in(None):
+        return 0
     both = min(plan.layers, other.layers)
     return next((layer for layer in range(both) if not same_layer(plan, other, layer)), both)
 
@@ -54,8 +55,4 @@ def is_repeatable(plan: Plan) -> bool:
 
 def same_layer(plan: Plan, other: Plan, layer: int) -> bool:
     same_mask = torch.equal(*torch.broadcast_tensors(plan.masks[layer], other.masks[layer]))
-    return same_mask and knock_outs_in(plan, layer) == knock_outs_in(other, layer)
-
-
-def knock_outs_in(plan: Plan, layer: int) -> list[KnockOut]:
-    return [item for item in plan.settings.interventions.knock_outs if item.layer == layer]
+    return same_mask and plan.intervened_in(layer) == other.intervened_in(layer)

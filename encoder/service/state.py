@@ -164,7 +164,7 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     def for_any_text(self) -> "Request":
         """Without what belongs to this text's tokens, such as its padding and its painted cells."""
         shared = self.model_dump(include={"model", "architecture", "seed", "mask", "layers", "dropout_seed"})
-        shared |= {"interventions": self.interventions.knock_outs, "weights_stamp": self.weights_stamp}
+        shared |= {"interventions": self.interventions.for_any_text, "weights_stamp": self.weights_stamp}
         return Request.parse(shared)
 
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -20,8 +20,26 @@ from encoder.model.pooling import SIMILARITIES, pool
 from encoder.tasks import differences, scores
 from encoder.tasks.estimates import Estimate
 
-if TYPE_CHECKING:
-    from encoder.tasks.output import BatchOutput
+
+class Output(Protocol):
+    """What a scoring reads of a `BatchOutput`, which itself holds the readout that names the scoring."""
+
+    @property
+    def states(self) -> Tensor: ...
+
+    @property
+    def counted(self) -> Tensor: ...
+
+    @property
+    def texts(self) -> Sequence[Encoded]: ...
+
+    @property
+    def readout(self) -> Any: ...
+
+    def logits(self) -> Tensor: ...
+
+    def embedding(self) -> Tensor: ...
+
 
 Scores = tuple[dict[str, Estimate], dict[str, Estimate]]  # the overall ones, the chief first; and F1 by label
 
@@ -102,10 +120,10 @@ class Scoring(ABC):
         return [Item(plan(example.text, example.pair))]
 
     @abstractmethod
-    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
+    def read(self, output: Output, items: Sequence[Item[Any]]) -> Sequence[Tensor]:
         """A reading for each row."""
 
-    def embedding(self, output: "BatchOutput") -> Tensor:
+    def embedding(self, output: Output) -> Tensor:
         """[row, d], for the map of the examples."""
         return pool(output.states, output.counted, "mean")
 
@@ -147,10 +165,10 @@ class OfTheWholeText(Scoring):
 
     reads_whole_text = True
 
-    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
+    def read(self, output: Output, items: Sequence[Item[Any]]) -> Sequence[Tensor]:
         return output.logits().float().unbind()
 
-    def embedding(self, output: "BatchOutput") -> Tensor:
+    def embedding(self, output: Output) -> Tensor:
         return output.readout.head_input(output.states, output.counted, [])
 
     def decision(self, reading: Tensor) -> Tensor:
@@ -219,7 +237,7 @@ class SimilarityOfPairs(OfNumbers):
     def items(self, example: Example, plan: Callable[..., Planned]) -> list[Item[Planned]]:
         return [Item(plan(text)) for text in (example.text, example.pair or "")]
 
-    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
+    def read(self, output: Output, items: Sequence[Item[Any]]) -> Sequence[Tensor]:
         return output.embedding().float().unbind()
 
     def number(self, readings: Sequence[Tensor]) -> Tensor:

@@ -218,7 +218,7 @@ def for_a_new_model(state: PageState, model: Model) -> dict[str, Any]:
     changes: dict[str, Any] = {"request.layers": None, "view.target": "", "view.other": "", "view.metric": ""}
     changes["request.prompt"] = None
     # Head 3 of one model has nothing to do with head 3 of another.
-    if (knock_outs := state.request.interventions.knock_outs) and state.last_model:
+    if (knock_outs := state.request.interventions.for_any_text) and state.last_model:
         changes["request.interventions"] = [item for item in state.request.interventions if item not in knock_outs]
         changes["dropped"] = say("dropped.knock_outs", state.language, count=len(knock_outs))
     if model.readout.reads_pictures != state.showed_picture:  # nor has a word's place with a patch's

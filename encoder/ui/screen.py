@@ -56,7 +56,7 @@ class Screen:
             return cls(host, visitor, state, fit(model, request.change({"prompt": first})))
         sides = [{"text": request.text, "prompt": first}, {"text": request.pair, "prompt": second}]
         shown = request.change({**sides[state.view.side], "pair": ""})
-        other = shown.change({**sides[1 - state.view.side], "interventions": shown.interventions.knock_outs})
+        other = shown.change({**sides[1 - state.view.side], "interventions": shown.interventions.for_any_text})
         return cls(host, visitor, state, fit(model, shown), fit(model, other))
 
     @property

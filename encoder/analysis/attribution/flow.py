@@ -11,6 +11,7 @@ from encoder.errors import one_of
 from encoder.model.attention import MultiHeadedAttention
 from encoder.progress import Progress, Steps
 from encoder.runs.forward import computing
+from encoder.runs.interventions import KnockOut
 from encoder.runs.trace import Trace
 from encoder.tasks.metrics import AnyMetric, OfTheHead, check_not_both, prepare
 
@@ -30,14 +31,20 @@ def effective_weights(trace: Trace, layer: int) -> Tensor:
             else:
                 heads.copy_(heads[..., : trace.text.unpadded_length, :].mean(-2, keepdim=True))
     prefix = f"layers.{layer}.attention."
-    if prefix + "mixed" in trace.replaced:
+    if is_changed_otherwise(trace, prefix + "mixed"):
         weights *= share_kept(weights @ trace[prefix + "v"].float(), trace[prefix + "mixed"])
-    if prefix + "output" in trace.replaced:
+    if is_changed_otherwise(trace, prefix + "output"):
         attention = cast(MultiHeadedAttention, encoder_layer(trace.plan, layer).self_attention)
         weights *= share_kept(
             attention.output(attention.merge_heads(trace[prefix + "mixed"])), trace[prefix + "output"]
         )
     return weights
+
+
+def is_changed_otherwise(trace: Trace, name: str) -> bool:
+    """Whether a hook, or an intervention that is no knock-out, has changed this value."""
+    items = trace.plan_if_any.intervened.get(name, []) if trace.plan_if_any else []
+    return name in trace.replaced or not all(isinstance(item, KnockOut) for item in items)
 
 
 def share_kept(before: Tensor, after: Tensor) -> Tensor:

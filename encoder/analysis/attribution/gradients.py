@@ -93,8 +93,8 @@ def gradient_of(total: Tensor, points: Tensor) -> Tensor:
 def only_token_edits(plan: Plan, token: int | None, length: int) -> list[Edit]:
     """After the last attention no token reads another, so if one token is all that is read, only that one goes on."""
     last = plan.layers - 1
-    knocked_out_there = any(item.layer == last for item in plan.settings.interventions.knock_outs)
-    if token is None or plan.hooks or plan.listeners or knocked_out_there or plan.settings.dropout_seed is not None:
+    is_edited_there = plan.intervened_in(last) or "output" in plan.intervened
+    if token is None or plan.hooks or plan.listeners or is_edited_there or plan.settings.dropout_seed is not None:
         return []
 
     def keep_token(value: Tensor) -> Tensor:

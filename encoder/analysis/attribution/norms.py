@@ -1,6 +1,5 @@
 """With its deviation held fixed, a norm is linear. Several methods follow a token's part through it in that way."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
@@ -10,8 +9,6 @@ from torch import Tensor, nn
 from encoder.model.layers import EncoderLayer
 from encoder.model.norms import NormalizationLayer
 from encoder.runs.plan import Plan
-
-SUMMED_EMBEDDINGS = ("embeddings.tokens", "embeddings.positions", "embeddings.segments", "embeddings.task")
 
 
 @dataclass(frozen=True)
@@ -25,26 +22,20 @@ def encoder_layer(plan: Plan, layer: int) -> EncoderLayer:
     return cast(EncoderLayer, plan.checkpoint.network.encoder.encoder_layers[layer])
 
 
-def norms_of_the_embeddings(plan: Plan) -> list[NormPlace]:
-    if "embeddings.norm" not in plan.named_values:
-        return []
-    sources = tuple(name for name in SUMMED_EMBEDDINGS if name in plan.named_values)
-    return [NormPlace("embeddings.norm", sources, cast(nn.Module, plan.checkpoint.network.embeddings.norm))]
+def declared_norms(plan: Plan) -> list[NormPlace]:
+    """Every norm that the run passes through, as the model's parts declare them."""
+    last_output = (f"layers.{plan.layers - 1}.output",)  # what the final norm reads, however many layers run
+    return [
+        NormPlace(
+            name, last_output if name == "output" else value.sources, plan.checkpoint.network.get_submodule(value.norm)
+        )
+        for name, value in plan.named_values.items()
+        if value.norm
+    ]
 
 
 def norms_of_the_stack(plan: Plan) -> list[NormPlace]:
-    final = NormPlace("output", (f"layers.{plan.layers - 1}.output",), plan.checkpoint.network.encoder.norm_layer)
-    places = [*(place for layer in range(plan.layers) for place in norms_in_layer(plan, layer)), final]
-    return [place for place in places if not isinstance(place.norm, nn.Identity)]
-
-
-def norms_in_layer(plan: Plan, layer: int) -> Iterator[NormPlace]:
-    stream = f"layers.{layer}.input"
-    for part, connection in zip(("attention", "feed_forward"), encoder_layer(plan, layer).sublayers, strict=True):
-        total = f"layers.{layer}.{part}.residual"
-        source = total if plan.checkpoint.config.norm == "post" else stream
-        yield NormPlace(f"layers.{layer}.{part}.norm", (source,), cast(nn.Module, connection.norm))
-        stream = total
+    return [place for place in declared_norms(plan) if not place.name.startswith("embeddings.")]
 
 
 def gain_and_deviation(norm: nn.Module, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from encoder.analysis.attribution.norms import NormPlace, linear_norm, norms_of_the_embeddings, norms_of_the_stack
+from encoder.analysis.attribution.norms import NormPlace, declared_norms, linear_norm
 from encoder.runs.edits import Edit, Priority, reader
 from encoder.runs.plan import Plan
 
@@ -64,7 +64,7 @@ def ratio(value: Tensor, x: Tensor) -> Tensor:
 def rule_edits(plan: Plan, of_products: bool = True) -> list[Edit]:
     """For one pass. A rule needs the inputs of its step, so those are noted as they go by."""
     noted: dict[str, Tensor] = {}
-    places = [*norms_of_the_embeddings(plan), *norms_of_the_stack(plan)]
+    places = declared_norms(plan)
     needed = [name for place in places for name in place.sources]
 
     def through_norm(place: NormPlace, value: Tensor) -> Tensor:

@@ -18,7 +18,6 @@ from encoder.inputs.picture_files import FORMATS
 from encoder.model.hooks import Listener, current_listeners
 from encoder.runs.basis import LISTED, Basis
 from encoder.runs.edits import Hooks
-from encoder.runs.interventions import Interventions
 from encoder.runs.options import Settings
 from encoder.runs.plan import Plan, make_plan
 from encoder.runs.readers import reader_for
@@ -79,8 +78,8 @@ class Setup:
 
     def example_plan(self) -> Plan:
         """Making it checks the options, before any row is read."""
-        knock_outs = Interventions(self.settings.interventions.knock_outs)
-        settings = replace(self.settings, text=reader_for(self.checkpoint).example(), interventions=knock_outs)
+        shared = self.settings.interventions.for_any_text
+        settings = replace(self.settings, text=reader_for(self.checkpoint).example(), interventions=shared)
         return make_plan(self.checkpoint, settings, self.hooks)
 
     @property

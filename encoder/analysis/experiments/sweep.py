@@ -10,7 +10,7 @@ from encoder.analysis.experiments.variants import measure_variants
 from encoder.analysis.results import Result, Rows, cells
 from encoder.catalogue import say
 from encoder.progress import Progress, Steps
-from encoder.runs.edits import Edit, knock_out_edits
+from encoder.runs.edits import Edit, intervention_edits
 from encoder.runs.forward import computing
 from encoder.runs.interventions import KnockOut
 from encoder.runs.trace import Trace
@@ -56,7 +56,8 @@ def sweep_steps(
         with_every_head = measure(measured, trace.batch_output).cpu()
 
     def without_head(layer: int, head: int) -> Edit:
-        return knock_out_edits([KnockOut("head", layer, head)], trace.text.unpadded_length)[0]
+        item = KnockOut("head", layer, head)
+        return intervention_edits({item.hook_name: [item]}, trace.text.unpadded_length)[0]
 
     basis = replace(trace.basis, metric=measured)
     scores = torch.full((trace.layers, trace.heads), torch.nan)

@@ -1,7 +1,7 @@
 """Heads that read the whole text: a classifier, a reranker and a regression head."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -17,10 +17,7 @@ from encoder.tasks import scores
 from encoder.tasks.estimates import proportion
 from encoder.tasks.readouts.readout import Readout
 from encoder.tasks.readouts.several_labels import SeveralLabels
-from encoder.tasks.scoring import Case, Item, OfNumbers, OfTheWholeText, Scores, Scoring
-
-if TYPE_CHECKING:
-    from encoder.tasks.output import BatchOutput
+from encoder.tasks.scoring import Case, Item, OfNumbers, OfTheWholeText, Output, Scores, Scoring
 
 
 class Classifier(Readout):
@@ -98,7 +95,7 @@ class Classification(OfTheWholeText):
 
 
 class NumberFromTheHead(OfNumbers, OfTheWholeText):
-    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
+    def read(self, output: Output, items: Sequence[Item[Any]]) -> Sequence[Tensor]:
         return output.readout.activated(output.logits()).unbind()
 
     def number(self, readings: Sequence[Tensor]) -> Tensor:

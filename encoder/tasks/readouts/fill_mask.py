@@ -1,7 +1,7 @@
 """Filling a mask, scored on minimal pairs of a good and a bad sentence."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,10 +14,7 @@ from encoder.data.labels import Labelled
 from encoder.errors import refuse
 from encoder.tasks.estimates import proportion
 from encoder.tasks.readouts.readout import Readout
-from encoder.tasks.scoring import Case, Item, Planned, Scores, Scoring
-
-if TYPE_CHECKING:
-    from encoder.tasks.output import BatchOutput
+from encoder.tasks.scoring import Case, Item, Output, Planned, Scores, Scoring
 
 TIE = 1e-3  # two log likelihoods that are closer than this may differ by rounding alone
 
@@ -72,7 +69,7 @@ class MinimalPairs(Scoring):
             items += [Item(planned, (position,), sign) for position in positions]
         return items
 
-    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
+    def read(self, output: Output, items: Sequence[Item[Any]]) -> Sequence[Tensor]:
         positions = [item.positions[0] for item in items]
         logits = output.readout.logits(output.states, output.counted, output.texts, positions)
         ids = [item.plan.text.tokens[at].id for item, at in zip(items, positions, strict=True)]

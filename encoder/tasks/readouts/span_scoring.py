@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,10 +16,7 @@ from encoder.data.labels import Labelled
 from encoder.errors import refuse
 from encoder.tasks import scores, squad
 from encoder.tasks.estimates import proportion
-from encoder.tasks.scoring import Case, Item, Planned, Scores, Scoring
-
-if TYPE_CHECKING:
-    from encoder.tasks.output import BatchOutput
+from encoder.tasks.scoring import Case, Item, Output, Planned, Scores, Scoring
 
 LONGEST_SPAN = 30  # tokens
 MEASURED_ANSWERS = 5  # of a question's, the shortest are tokenised to see whether any is within reach
@@ -92,7 +89,7 @@ class Answering(Scoring):
             yield Item(planned, (start, *ends_of(example.label, planned.text)))
             start += max(1, start_of_overlap(planned.text))
 
-    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
+    def read(self, output: Output, items: Sequence[Item[Any]]) -> Sequence[Tensor]:
         ends = output.readout.all_logits(output.states, output.counted).float()  # [row, token, start or end]
         readings = []
         for row, best, item in zip(ends, output.readout.best_match(output.logits()).tolist(), items, strict=True):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,10 +20,7 @@ from encoder.errors import refuse
 from encoder.tasks import differences, scores
 from encoder.tasks.estimates import Estimate
 from encoder.tasks.readouts.readout import Readout
-from encoder.tasks.scoring import Case, Item, Planned, Scores, Scoring
-
-if TYPE_CHECKING:
-    from encoder.tasks.output import BatchOutput
+from encoder.tasks.scoring import Case, Item, Output, Planned, Scores, Scoring
 
 
 class Tagger(Readout):
@@ -88,7 +85,7 @@ class Tagging(Scoring):
         planned = plan(example.text)
         return [Item(planned, first_tokens(planned.text, example.words))]
 
-    def read(self, output: "BatchOutput", items: Sequence[Item[Any]]) -> Sequence[Tensor]:
+    def read(self, output: Output, items: Sequence[Item[Any]]) -> Sequence[Tensor]:
         logits = output.readout.all_logits(output.states, output.counted).float()
         return [row[list(item.positions)] for row, item in zip(logits, items, strict=True)]
 

@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from encoder import Block, BlockToken, Hide, Interventions, KnockOut
+from encoder import Block, BlockToken, Hide, Intervention, Interventions, KnockOut
 from encoder.service.state import Index
 from encoder.ui.events.event import Changes, Context, Event
 
-Intervention = KnockOut | Block | BlockToken | Hide
 Cell = Annotated[list[Index], Field(min_length=2, max_length=2)]  # query, key
 
 

@@ -93,5 +93,5 @@ def result(screen: Screen) -> list[Node | None]:
 
 def what_does_not_apply(screen: Screen) -> str | None:
     request = screen.request
-    is_painted = len(request.interventions) > len(request.interventions.knock_outs)
+    is_painted = len(request.interventions) > len(request.interventions.for_any_text)
     return f" {screen.say('study.one_sentence')}" if is_painted or request.pad_to else None

@@ -23,7 +23,7 @@ def ranks_passages(screen: Screen) -> bool:
 def run_of(screen: Screen, text: str, pair: str = "", prompt: str | None = None) -> Runnable:
     """Painted cells and padding belong to one text, so of the interventions only the knock-outs act here."""
     request = screen.state.request
-    shared = {"text": text, "pair": pair, "pad_to": None, "interventions": request.interventions.knock_outs}
+    shared = {"text": text, "pair": pair, "pad_to": None, "interventions": request.interventions.for_any_text}
     return fit(screen.model, request.change(shared | {"prompt": prompt}))
 
 
@@ -118,7 +118,7 @@ def ranked(screen: Screen) -> Node | None:
         for rank, index in enumerate(result.order, 1)
     ]
     request = screen.state.request
-    is_partly_applied = request.pad_to or len(request.interventions) > len(request.interventions.knock_outs)
+    is_partly_applied = request.pad_to or len(request.interventions) > len(request.interventions.for_any_text)
     measure = screen.say(f"measure.{result.similarity or 'score'}")
     if scale := result.basis.scale_name(screen.language):
         measure = screen.say("score_scale.named", name=measure, scale=scale)

@@ -1,0 +1,67 @@
+"""Under AttnLRP's rules the way back through any family meets only linear steps, products and the softmax."""
+
+import pytest
+from torch import nn
+
+import encoder
+from encoder.analysis.attribution.relevance import ascend
+from encoder.model.hooks import Part
+from tests import oracle
+from tests.pictures.oracle import CAT, KINDS
+
+MOVES = "View UnsafeView Transpose Expand Clone Cat Slice Split Select Permute Unsqueeze Squeeze Gather T ToCopy Alias"
+LINEAR = f"{MOVES} AccumulateGrad Add Sub Neg Mean Addmm Mm MaskedFill PackedProduct"
+RULES = "WithGradientOf AsIfTimes"
+ATTENTION = "Bmm Softmax ScaledDotProductFlashAttentionForCpu"
+BY_A_CONSTANT = ("Mul", "Div")
+
+
+def steps_without_a_rule(model, given):
+    """The names of the other steps that the gradient meets, from the encoder's output down."""
+    waiting, seen, found = [ascend(model.plan(given), "lrp").states.grad_fn], set(), set()
+    while waiting:
+        if (step := waiting.pop()) in seen:
+            continue
+        seen.add(step)
+        waiting += (inputs := [each for each, _ in step.next_functions if each])
+        name = type(step).__name__.partition("Backward")[0]
+        is_scaling = (
+            name in BY_A_CONSTANT and inputs == [step.next_functions[0][0]] or (name == "Mul" and len(inputs) == 1)
+        )  # noqa: RUF021
+        if not is_scaling and name not in f"{LINEAR} {RULES} {ATTENTION}".split():
+            found.add(name)
+    return found
+
+
+@pytest.mark.parametrize("family", oracle.CONFIGS)
+def test_a_text_family(tiny, family):
+    assert steps_without_a_rule(tiny(family).ours, oracle.CAPITAL) == set()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_picture_family(tiny_picture_model, kind):
+    assert steps_without_a_rule(tiny_picture_model(kind).ours, CAT) == set()
+
+
+@pytest.mark.parametrize("norm", ["pre", "post"])
+def test_the_tutorials_encoder(norm):
+    assert (
+        steps_without_a_rule(encoder.build(encoder.Config(layers=2, d_model=16, norm=norm), device="cpu"), "a") == set()
+    )
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_new_norm_has_its_rule_just_if_it_declares_itself(is_declared):
+    class Normed(Part):
+        def __init__(self, linear):
+            super().__init__()
+            self.linear, self.norm = linear, nn.LayerNorm(16).requires_grad_(False)
+
+        def forward(self, x):
+            raw = self.hook("raw", self.linear(x), "token unit")
+            return self.hook_norm("normed", self.norm, raw, "token unit") if is_declared else self.norm(raw)
+
+    model = encoder.build(encoder.Config(layers=1, d_model=16), device="cpu")
+    attention = model.network.encoder.encoder_layers[0].self_attention
+    attention.query = Normed(attention.query).eval()
+    assert steps_without_a_rule(model, "a") == (set() if is_declared else {"NativeLayerNorm"})
