@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import encoder
 from encoder import STUDIES, Config, Interventions, Metric, Model, Similarity, data
 from encoder.service.host import Host
 from encoder.service.models import SHARED, TEXT_TOWER
@@ -115,7 +116,9 @@ def study_lines(host: Host, request: Request, call: Call) -> list[str]:
 def literal(value: Any) -> str:
     """Source code for a value. A text is always written by `repr`, so that any sentence stays a string."""
     if isinstance(value, Interventions):
-        return f"[{', '.join(f'encoder.{item!r}' for item in value)}]"
+        # A kind that the user has declared has no name in `encoder`, so it is written as its JSON.
+        items = [f"encoder.{item!r}" if type(item).__name__ in encoder.__all__ else item.to_json() for item in value]
+        return f"[{', '.join(map(str, items))}]"
     if isinstance(value, Similarity) and isinstance(value.text, Path):
         return f"encoder.Similarity({literal(value.text)})"
     if isinstance(value, data.StoredPicture):

@@ -9,8 +9,8 @@ from encoder.model.hooks import Part
 from tests import oracle
 from tests.pictures.oracle import CAT, KINDS
 
-MOVES = "View UnsafeView Transpose Expand Clone Cat Slice Split Select Permute Unsqueeze Squeeze Gather T ToCopy Alias"
-LINEAR = f"{MOVES} AccumulateGrad Add Sub Neg Mean Addmm Mm MaskedFill PackedProduct"
+MOVES = "View UnsafeView ReshapeAlias Alias Transpose Expand Clone Cat Slice Split Select Permute Gather T ToCopy"
+LINEAR = f"{MOVES} AccumulateGrad Add Sub Neg Mean Addmm Mm MaskedFill Where PackedProduct"
 RULES = "WithGradientOf AsIfTimes"
 ATTENTION = "Bmm Softmax ScaledDotProductFlashAttentionForCpu"
 BY_A_CONSTANT = ("Mul", "Div")
@@ -25,9 +25,7 @@ def steps_without_a_rule(model, given):
         seen.add(step)
         waiting += (inputs := [each for each, _ in step.next_functions if each])
         name = type(step).__name__.partition("Backward")[0]
-        is_scaling = (
-            name in BY_A_CONSTANT and inputs == [step.next_functions[0][0]] or (name == "Mul" and len(inputs) == 1)
-        )  # noqa: RUF021
+        is_scaling = name in BY_A_CONSTANT and len(inputs) == 1 and (name == "Mul" or step.next_functions[0][0])
         if not is_scaling and name not in f"{LINEAR} {RULES} {ATTENTION}".split():
             found.add(name)
     return found
