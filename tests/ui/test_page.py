@@ -276,7 +276,7 @@ def test_inside_a_space_a_link_carries_the_address_that_the_visitor_sees(tiny, m
     )
 
 
-@pytest.mark.parametrize("family", ["albert", "modernbert", "ernie", "deberta-v2", "t5", "tutorial"])
+@pytest.mark.parametrize("family", [*oracle.CONFIGS, "tutorial"])
 def test_every_stage_shows_its_tensor_and_the_line_that_computed_it(tiny, family):
     visitor = (
         Visitor(Host(["tutorial"]), view__tab="inside")
@@ -294,7 +294,7 @@ def test_every_stage_shows_its_tensor_and_the_line_that_computed_it(tiny, family
     for stage in stages:
         assert not visitor.set(view__stage=stage).errors
         line = text_of(next(node for node in walk(visitor.find("source")) if node["tag"] == "mark")).strip()
-        assert f'hook("{stage.replace("final", "output").rpartition(".")[2]}"' in line
+        assert f'hook("{stage.replace("final", "output").rpartition(".")[2]}"' in line.replace("_norm(", "(")
         assert line in source
 
 

@@ -199,12 +199,12 @@ def diagram(screen: Screen, selected: str) -> Node:
 @lru_cache(maxsize=256)
 def source(value: NamedValue) -> Node:
     """The method in which the value's part names it, with that line marked."""
-    call = f'self.hook("{value.name.rpartition(".")[2]}"'
+    call = re.compile(rf'self\.hook(_norm)?\("{value.name.rpartition(".")[2]}"')
     methods = (member for _, member in inspect.getmembers(value.part, inspect.isfunction))
-    method = next(each for each in methods if is_in_the_model(each) and call in inspect.getsource(each))
+    method = next(each for each in methods if is_in_the_model(each) and call.search(inspect.getsource(each)))
     lines, first = inspect.getsourcelines(method)
     lines = textwrap.dedent("".join(lines)).splitlines(keepends=True)
-    marked = next(index for index, line in enumerate(lines) if call in line)
+    marked = next(index for index, line in enumerate(lines) if call.search(line))
     place = "/".join(Path(inspect.getfile(method)).parts[-3:])
     shown = [el("mark" if index == marked else "span", line) for index, line in enumerate(lines)]
     return el(".source", el("small.muted", f"{place}:{first + marked}"), el("pre#source", shown, tabindex=0))
