@@ -120,10 +120,18 @@ class PictureProcessor:
         _, height, width = pixels.shape
         whole_patches = pixels[:, : height - height % self.patch, : width - width % self.patch]  # no patch has the rest
         colours_last = np.ascontiguousarray(np.moveaxis(whole_patches, 0, -1), dtype=np.uint8)
+        tall, wide = self._size_before_crop(image) if self.theirs.do_center_crop else (height, width)
+        top, left = (tall - height) // 2, (wide - width) // 2
+        seen = top / tall, left / wide, (top + whole_patches.shape[1]) / tall, (left + whole_patches.shape[2]) / wide
         with torch.inference_mode(False):
-            return Picture(
-                name, torch.from_numpy(colours_last), self.patch, len(self.leading), None, image.info.get(SCALE)
-            )
+            pixels = torch.from_numpy(colours_last)
+            return Picture(name, pixels, self.patch, len(self.leading), None, image.info.get(SCALE), seen)
+
+    def _size_before_crop(self, image: Image.Image) -> tuple[int, int]:
+        """The height and width to which the processor resizes a picture."""
+        size = dict(self.theirs.size or {}) if self.theirs.do_resize else {}
+        scale = (size.get("shortest_edge") or min(image.size)) / min(image.size)
+        return size.get("height") or int(image.height * scale), size.get("width") or int(image.width * scale)
 
     def normalised(self, picture: Picture) -> Tensor:
         """[token, pixel]: each patch as one vector. A leading token has no pixels, and gets zeros."""

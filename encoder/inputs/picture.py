@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ class Picture:
     leading: int
     original: "Picture | None" = field(default=None, repr=False)  # before any patches were hidden
     scaled_from: str | None = None  # the range of a file's values, where they had more than eight bits
+    # What a crop has left of the whole picture: top, left, bottom and right, as shares of its height and width.
+    seen_part: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)
 
     @cached_property
     def digest(self) -> bytes:
@@ -71,7 +73,7 @@ class Picture:
                 slice(at * self.patch, (at + 1) * self.patch) for at in divmod(token - self.leading, self.grid[1])
             )
             pixels[region] = GREY if source is None else source.pixels[region]
-        return Picture(self.name, pixels, self.patch, self.leading, self.original or self, self.scaled_from)
+        return replace(self, pixels=pixels, original=self.original or self)
 
 
 def written(given: Any) -> str | None:

@@ -6,6 +6,7 @@ They share one interface, `Intervention`. Runs, resuming, datasets, links and th
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any, ClassVar
 
 import torch
@@ -95,6 +96,12 @@ class Intervention(ABC):
     def moved(self, positions: Mapping[int, int]) -> "Intervention | None":
         """A copy that points at each token's new position, or None if the tokens that it needs are gone."""
         return self if all(positions.get(token) == token for token in self.tokens_marked) else None
+
+    def spread(self, positions: Mapping[int, Sequence[int]]) -> list["Intervention"]:
+        """As `moved`, where a token may have become several: under another tokenizer, or on a finer grid."""
+        most = max((len(positions.get(token, ())) for token in self.tokens_marked), default=1)
+        choices = ({old: new[min(nth, len(new) - 1)] for old, new in positions.items() if new} for nth in range(most))
+        return list(dict.fromkeys(filter(None, map(self.moved, choices))))
 
     def split_at(self, tokens: int) -> tuple["Intervention | None", "Intervention | None"]:
         """The part that lies within a text of this length and the part beyond it, for a kind that has parts."""
@@ -208,6 +215,10 @@ class Block(InTheMask, kind="block"):
         cells = tuple((positions[q], positions[k]) for q, k in self.cells if q in positions and k in positions)
         return replace(self, cells=cells) if cells else None
 
+    def spread(self, positions: Mapping[int, Sequence[int]]) -> list[Intervention]:
+        cells = [cell for q, k in self.cells for cell in product(positions.get(q, ()), positions.get(k, ()))]
+        return [replace(self, cells=tuple(cells))] if cells else []
+
     def split_at(self, tokens: int) -> tuple["Block | None", "Block | None"]:
         if not (outside := tuple(cell for cell in self.cells if max(cell) >= tokens)):
             return self, None
@@ -278,6 +289,10 @@ class Hide(Intervention, kind="hide"):
     def moved(self, positions: Mapping[int, int]) -> "Hide | None":
         tokens = tuple(positions[token] for token in self.tokens if token in positions)
         return replace(self, tokens=tokens) if tokens else None
+
+    def spread(self, positions: Mapping[int, Sequence[int]]) -> list[Intervention]:
+        tokens = tuple(new for token in self.tokens for new in positions.get(token, ()))
+        return [replace(self, tokens=tokens)] if tokens else []
 
 
 class Interventions(tuple[Intervention, ...]):
