@@ -19,6 +19,11 @@ SHOWN_COLUMNS = 8
 ENCODINGS = get_args(Source.model_fields["encoding"].annotation)
 UNSETTLED = -2
 OPEN = " "  # the entry that only asks for a choice; no column has this name
+MENUS_OF_EACH_TABLE = (
+    ("query_id", "text"),
+    ("document_id", "pair", "title"),
+    ("judged_query", "judged_document", "label"),
+)
 MOST_OPTIONS = 10_000  # in all the menus of labels together
 HEADED_ENDINGS = (".csv", ".tsv", ".xlsx", ".txt")
 
@@ -120,7 +125,7 @@ def collection_menus(screen: Screen) -> Node | None:
     columns = el(
         "details#collection-columns",
         el("summary", screen.say("collection.unsettled" if unsettled else "collection.columns", count=unsettled)),
-        el(".row", list(menus.values())),
+        [el(".row", [menus[keyword] for keyword in row if keyword in menus]) for row in MENUS_OF_EACH_TABLE],
         open="" if unsettled or is_touched else None,
     )
     return el(".stack.tight", split and el(".row", split), columns)
