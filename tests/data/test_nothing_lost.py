@@ -20,7 +20,12 @@ from encoder.data.cells import written_value
 from encoder.data.examples import read_dataset
 from encoder.data.spreadsheet import spreadsheet
 from encoder.limits import LOCAL
+from encoder.service import uploads
+from encoder.service.host import Host
+from encoder.ui import page
+from encoder.ui.web import downloads
 from tests.data.test_tables import WRITERS
+from tests.pages import Visitor
 
 AWKWARD = [
     *"a\",;|\t\n'\\[]{}#猫é🙂\u2028\u200b ",
@@ -197,6 +202,21 @@ def test_a_name_or_a_slice_that_is_not_unicode_is_still_written(tiny, tmp_path, 
     (row,) = csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text("utf-8-sig")))
     assert (row["slice"], json.loads(row["settings"])["data"]) == ("\\ud83d", table.name)
     assert "\\ud83d" in capsys.readouterr().out and (tmp_path / "r.html").exists()
+
+
+def test_the_pages_downloads_hold_half_an_emoji(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    visitor = Visitor(Host([str(tiny("bert", "SequenceClassification").folder)], device="cpu"), view__tab="corpus")
+    path = uploads.keep("a.jsonl", json.dumps({"text": "a", "label": "red", "kind": "\ud83d"}).encode(), LOCAL)
+    visitor.send({"do": "upload", "kind": "corpus", "value": str(path)}).set(view__slice_by="kind")
+    screen = page.ready_screen(visitor.host, visitor.click("evaluate-job").wait().message())
+    assert list(json.loads(downloads.make(screen, "evaluate_json"))["slices"]) == ["\ud83d"]
+    assert all(b"a.jsonl" in downloads.make(screen, kind) for kind in ("evaluate_csv", "results", "report"))
+
+
+def test_a_circuit_counts_the_lines_above_its_header(tiny, tmp_path):
+    (path := tmp_path / "a.csv").write_text("Pairs\nclean,corrupt,target,other\na cat [MASK],a dog [MASK],sat,on\n")
+    assert tiny().ours.circuit(path).basis.counts == {"not_rows": 1}
 
 
 def test_an_input_under_the_home_folder_is_not_replaced(model, tmp_path, monkeypatch, capsys):

@@ -1,5 +1,6 @@
 """Which heads carry the difference between clean and corrupt sentences."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -120,7 +121,8 @@ def read_contrasts(setup: Setup, data: Any) -> Contrasts:
     if table.columns and not all(map(table.find, FIELDS)):
         raise refuse("circuit_columns", columns=quote(", ".join(table.columns)))
     contrasts = []
-    for _, row, record in counted(table, limits):
+    counts: Counter[str] = Counter()
+    for _, row, record in counted(table, limits, counts):
         cells = [cell_of(record, name, row) for name in FIELDS]
         if None in cells:
             raise refuse("empty_cell", row=row, column=FIELDS[cells.index(None)])
@@ -143,7 +145,9 @@ def read_contrasts(setup: Setup, data: Any) -> Contrasts:
         contrasts.append(Contrast(row, clean, corrupt, target, other))
     if not contrasts:
         raise refuse("corpus_empty", file=quote(table.name))
-    return Contrasts(contrasts, setup.basis(data=table.name, sheet=table.sheet, rows=len(contrasts)))
+    return Contrasts(
+        contrasts, setup.basis(data=table.name, sheet=table.sheet, rows=len(contrasts), counts=dict(counts))
+    )
 
 
 def as_answer(cell: Any, plan: Plan) -> Any:

@@ -55,7 +55,7 @@ def make(screen: Screen, kind: str) -> bytes:
     if job is None or job.result is None or job.active:
         raise refuse("result_gone")
     if ending == "json":
-        return json.dumps(job.result.to_json(), indent=1, ensure_ascii=False).encode()
+        return json.dumps(job.result.to_json(), indent=1, ensure_ascii=False).encode(errors="backslashreplace")
     return views.corpus_csv(job.result, relations=True) if study == "relations" else job.result.to_csv()
 
 
@@ -98,7 +98,7 @@ def report(screen: Screen) -> bytes:
     screen.state = screen.state.change({"unfolded": True})  # a lesson shows only a part of the tab
     tree = frame.draw(screen, "")
     if screen.view.tab in frame.WITHOUT_SENTENCE:
-        return without_sentence(as_html(find(tree, "panel")), screen.language).encode()
+        return without_sentence(as_html(find(tree, "panel")), screen.language).encode(errors="replace")
     trace = screen.trace()
     place = (screen.layer, None if screen.selection()["mean"] else screen.head)
     how: dict[str, Any] = scene.switches(screen)
@@ -108,4 +108,4 @@ def report(screen: Screen) -> bytes:
         view(trace, *place, result=shown, language=screen.language, **how) for view in (views.head, views.lines)
     ]
     tab = "".join(as_html(find(tree, part) or "") for part in ("predictions", "panel"))
-    return views.report(trace, figures, language=screen.language, more=tab).encode()
+    return views.report(trace, figures, language=screen.language, more=tab).encode(errors="replace")
