@@ -239,7 +239,7 @@ def test_a_target_is_the_token_that_the_word_would_be_in_that_place():
 def test_a_reranker_answers_with_its_score():
     trace = oracle.load_or_skip(RERANKER).run("Where do penguins live?", "Most penguins live in Antarctica.")
     assert trace.predictions()[0].values == pytest.approx([9.001], abs=1e-3)
-    assert repr(trace).endswith(" 9.001")
+    assert repr(trace).endswith(" 9.001 (raw logit)")
 
 
 def test_a_regression_head_answers_with_its_output(tmp_path):
@@ -249,7 +249,7 @@ def test_a_regression_head_answers_with_its_output(tmp_path):
     theirs.save_pretrained(tmp_path)
     model = encoder.load(tmp_path, "cpu")
     trace = model.run("a cat")
-    assert repr(trace).endswith("score 4.074")
+    assert repr(trace).endswith("score 4.074 (raw logit)")
     assert trace.to_json()["predictions"][0]["probabilities"] == pytest.approx([4.074])
     assert encoder.analysis.lens(trace).values[-1] == pytest.approx(4.074)
     with pytest.raises(encoder.InputError, match="not probabilities"):

@@ -441,7 +441,7 @@ def test_the_page_shows_a_score_where_the_head_gives_one(tmp_path):
     theirs = oracle.save_tiny(tmp_path, "bert", "SequenceClassification", id2label={0: "LABEL_0"})
     visitor = Visitor(Host([str(tmp_path)], device="cpu"), view__tab="explain")
     score = float(oracle.run(theirs, encoder.load(tmp_path).run(oracle.CAPITAL)).logits)
-    assert text_of(visitor.find("predictions")).endswith(f"Score {score:.3f}")
+    assert text_of(visitor.find("predictions")).endswith(f"Score {score:.3f} Scale: raw logit.")
     assert "yaxis2" not in visitor.figure("lens")["layout"]
 
 
