@@ -150,7 +150,7 @@ def flat():
 
 
 def large_pictures():
-    return picture_set("large.zip", flat, (f"{('tench', 'goldfish')[n % 2]}/{n}.png" for n in range(8)))
+    return picture_set("large.zip", flat, (f"{('tench', 'goldfish')[n % 2]}/{n}.png" for n in range(3)))
 
 
 def small_pictures(classes):
@@ -165,7 +165,7 @@ def many_entries():
 def random_words(length):
     chance = random.Random(0)
     words = ("".join(chance.choices(string.ascii_lowercase, k=length)) for _ in range(900_000 // (length + 1)))
-    return "".join(word + " \n"[n % 8 == 0] for n, word in enumerate(words))
+    return "".join(word + " \n"[length > 100 or n % 8 == 0] for n, word in enumerate(words))
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,7 @@ def cases():
     yield Case("evaluate", ANSWERS, "long questions, long passages", lambda: (questions(),))
     yield Case("stress", ANSWERS, "long questions, long passages", lambda: (questions(), CHANGES))
     yield Case("evaluate", BERT, "minimal pairs of 256 tokens", lambda: (minimal_pairs(),))
-    classes = [f"class {n}" for n in range(100)]
+    classes = [f"class{n}" for n in range(100)]
     yield Case("probe", EMBEDDING, "3,000 rows of 100 classes", lambda: (many(classes),), passes=math.inf)
     yield Case("circuit", SENTIMENT, "3,000 short pairs", lambda: (contrasts("film", ROWS),))
     yield Case("circuit", SENTIMENT, "pairs of 256 tokens", lambda: (contrasts("." * 253, 2),), passes=math.inf)
@@ -226,17 +226,19 @@ def cases():
     yield Case(
         "retrieve", EMBEDDING, "3,000 by 3,000", lambda: (judged("all.csv", short, short, ROWS),), passes=math.inf
     )
-    for study in ("evaluate", "prune"):
-        yield Case(study, VIT, "eight pictures of 64 megapixels", lambda: (large_pictures(),))
+    yield Case("evaluate", VIT, "pictures of 64 megapixels", lambda: (large_pictures(),), passes=math.inf)
     yield Case("probe", VIT, "3,000 pictures", lambda: (small_pictures(PUBLIC.prompts),))
     for study in ("evaluate", "prune"):
         yield Case(study, SIGLIP, "3,000 pictures of 50 classes", lambda: (small_pictures(PUBLIC.prompts),))
     yield Case("evaluate", SIGLIP, "1,000 classes", lambda: (small_pictures(1_000),))
     yield Case("evaluate", VIT, "a zip of 100,000 entries", lambda: (many_entries(),))
-    large = encoder.Config(layers=4, heads=4, d_model=128, d_ff=448)
+    large = encoder.Config(layers=4, heads=4, d_model=128, d_ff=400)
     yield Case("train", "tutorial", "sort", lambda: (encoder.Recipe("sort", large, steps=2),), passes=math.inf)
-    words = cache(lambda: (encoder.Recipe("words", large, steps=2, text=random_words(9)),))
-    yield Case("train", "tutorial", "words of 900,000 characters", words, passes=math.inf)
+    for length in (9, 90_000):
+        recipe = encoder.Recipe("words", large, steps=2, text=random_words(length))
+        yield Case(
+            "train", "tutorial", f"900 kB in words of {length:,}", lambda recipe=recipe: (recipe,), passes=math.inf
+        )
 
 
 def step_seconds(case, budget):

@@ -1,5 +1,6 @@
 """What there is to learn. Each task draws batches, and holds some inputs back so that they stay unseen."""
 
+import re
 import zlib
 from dataclasses import dataclass
 from operator import itemgetter
@@ -25,6 +26,7 @@ PIECE_TOKENS = 32
 MASKED_SHARE = 0.15
 FEWEST_LINES = 10
 PROBED_CHARACTERS = 1_000
+WORD = re.compile(r"[^ ]{1,500}")  # a longer one is split for learning the vocabulary, which would take minutes
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class MaskedWords:
         lines = sorted({line.strip() for line in text.splitlines()} - {""}, key=lambda line: zlib.crc32(line.encode()))
         if len(lines) < FEWEST_LINES:
             raise refuse("training_text", count=len(lines), fewest=FEWEST_LINES)
-        self.tokenizer = Tokenizer(train_tokenizer(lines, VOCABULARY))
+        self.tokenizer = Tokenizer(train_tokenizer([" ".join(WORD.findall(line)) for line in lines], VOCABULARY))
         self.start, self.end, self.mask = itemgetter("[CLS]", "[SEP]", "[MASK]")(self.tokenizer.backend.get_vocab())
         unseen = len(lines) // HELD_OUT
         self.pieces = {True: self.cut(lines[:unseen]), False: self.cut(lines[unseen:])}

@@ -207,6 +207,18 @@ def test_a_snapshot_of_training_takes_a_step_for_each_batch(most_in_a_step):
     assert max(sizes) == tasks.Digits.batch_size
 
 
+def test_a_vocabulary_is_learnt_from_no_very_long_word_and_none_of_the_text_is_lost(monkeypatch):
+    learnt, train_tokenizer = [], tasks.train_tokenizer
+    monkeypatch.setattr(
+        tasks, "train_tokenizer", lambda lines, size: train_tokenizer(learnt.extend(lines) or lines, size)
+    )
+    lines = [*(f"line {n}" for n in range(10)), "ab" * 2_000]
+    source = tasks.MaskedWords("\n".join(lines))
+    assert max(len(word) for line in learnt for word in line.split()) == 500
+    ids = [id_ for side in source.pieces.values() for piece in side for id_ in piece]
+    assert sum(len(source.tokenizer.backend.id_to_token(id_)) for id_ in ids) == len("".join(lines).replace(" ", ""))
+
+
 def test_the_seconds_asked_of_zero_gpu_cover_the_decoding(tiny_picture_model, tmp_path):
     def seconds(size):
         path = picture_zip(tmp_path / f"{size}.zip", [f"{name}/{n}.png" for name in SHAPES for n in (1, 2)], size)

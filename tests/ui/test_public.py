@@ -295,7 +295,8 @@ def test_the_archive_that_holds_more_than_it_says_is_refused_as_an_upload(site):
     path = site.http.post("/explorer/upload?name=model.zip", content=lying_archive(20 * MB)).json()["path"]
     message = {"visitor": "v", "events": [{"do": "upload", "kind": "model", "value": path}]}
     assert (
-        "model.zip is compressed in a way" in site.http.post("/explorer/update", json=message).json()["state"]["error"]
+        "'model.zip' is compressed in a way"
+        in site.http.post("/explorer/update", json=message).json()["state"]["error"]
     )
 
 
