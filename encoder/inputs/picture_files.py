@@ -27,9 +27,16 @@ THUMBNAIL = 128  # pixels along its longer side
 KEPT_PICTURES = 256  # by each model, at its own size
 KEPT_THUMBNAILS = 256
 DECODING = threading.Lock()  # a photograph takes hundreds of megabytes until it is resized, so they take turns
-# A fork has none of the other threads, so one that held the lock would never give it back.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: DECODING.locked() and DECODING.release())
+
+
+def free_decoding() -> None:
+    """A fork has none of the other threads, so one that held the lock would never give it back."""
+    if DECODING.locked():
+        DECODING.release()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=free_decoding)
 
 
 class StoredPicture(str):
