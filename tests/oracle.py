@@ -1,6 +1,7 @@
 """The independent side of the tests: `transformers`, on tiny random models or on real ones."""
 
 import copy
+import json
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -101,6 +102,18 @@ def save_tiny(folder, family="bert", head="MaskedLM", **options):
         weight.normal_(1 if "norm" in name.lower() and name.endswith("weight") else 0, 0.2)
     model.save_pretrained(folder)
     return model
+
+
+def add_pooling(folder, settings):
+    """Makes a tiny model's folder one of sentence-transformers, as its older releases wrote them."""
+    places = {"Transformer": "", "Pooling": "1_Pooling"}
+    listed = [
+        {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for index, (kind, path) in enumerate(places.items())
+    ]
+    (folder / "modules.json").write_text(json.dumps(listed))
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling/config.json").write_text(json.dumps({"word_embedding_dimension": 32, **settings}))
 
 
 def inputs(theirs, trace):

@@ -9,7 +9,7 @@ from encoder.analysis import results
 from encoder.checkpoints import hub, loading, saved
 from encoder.checkpoints.checkpoint import Checkpoint, Device, DType, Placement, placed
 from encoder.checkpoints.folders import Access
-from encoder.errors import one_of, quote, refuse
+from encoder.errors import one_of, quote, refuse, true_or_false
 from encoder.facade.model import Model
 from encoder.facade.proof import converted_and_proved
 from encoder.limits import LOCAL, Limits
@@ -44,7 +44,8 @@ def load(
     For a name that a stranger typed, `allow_paths=False` never reads it as a place on this machine. It then also
     refuses weights in a `.bin` file, unless `allow_pickles` says otherwise.
     """
-    pickles = allow_paths if allow_pickles is None else allow_pickles
+    allow_paths = true_or_false("allow_paths", allow_paths)
+    pickles = allow_paths if allow_pickles is None else true_or_false("allow_pickles", allow_pickles)
     access = Access(Placement.of(device, dtype, limits), allow_paths, pickles, on_progress)
     found = loading.load(source, tokenizer, access, revision, subfolder, processor)
     if isinstance(found, Checkpoint):

@@ -17,6 +17,7 @@ from encoder.errors import InputError, one_of, quote, refuse, whole_number
 from encoder.inputs.picture import Picture
 from encoder.limits import Limits
 from encoder.model.config import Config, PictureConfig
+from encoder.model.hooks import split_layer
 
 LARGE = 2**20
 PARTS = {  # the value that each knock-out replaces
@@ -83,6 +84,11 @@ class Intervention(ABC):
     def painted_over(self, picture: Picture, second: Picture | None) -> Picture:
         """The picture that the model is to see. `second` is the run's second picture, if it has one."""
         return picture
+
+    def first_layer(self, config: Config) -> int:
+        """The lowest layer that the intervention changes. It is 0 for one that changes the input."""
+        edited = [split_layer(name)[0] or 0 for name in self.edited_values(config)]
+        return min([*edited, *filter(self.masks_layer, range(config.layers))], default=0)
 
     @property
     def tokens_marked(self) -> tuple[int, ...]:

@@ -102,5 +102,5 @@ class Traces:
 
 def lower_layers_in_common(run: Runnable) -> list[Trace]:
     """A run and its plain run are the same below the first layer that is changed, so those layers run once."""
-    layers = min(item.layer or 0 for item in run.request.interventions)
+    layers = min(item.first_layer(run.model.config) for item in run.request.interventions)
     return encoder.run_plans([run.plain.plan.change(layers=layers)]) if 1 < layers < run.plan.layers else []

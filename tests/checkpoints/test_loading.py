@@ -139,15 +139,9 @@ def test_a_trainers_checkpoint_takes_a_named_tokenizer_or_its_parents(tiny, tmp_
 @pytest.mark.parametrize("mode", ["mean_tokens", "cls_token", "max_tokens"])
 def test_similarity_uses_the_pooling_that_an_old_checkpoint_names(tmp_path, mode):
     theirs = oracle.save_tiny(tmp_path, head="")
-    places = {"Transformer": "", "Pooling": "1_Pooling"}
-    listed = [
-        {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
-        for index, (kind, path) in enumerate(places.items())
-    ]
-    (tmp_path / "modules.json").write_text(json.dumps(listed))
-    (tmp_path / "1_Pooling").mkdir()
-    modes = {f"pooling_mode_{each}": each == mode for each in ("mean_tokens", "cls_token", "max_tokens")}
-    (tmp_path / "1_Pooling/config.json").write_text(json.dumps({"word_embedding_dimension": 32, **modes}))
+    oracle.add_pooling(
+        tmp_path, {f"pooling_mode_{each}": each == mode for each in ("mean_tokens", "cls_token", "max_tokens")}
+    )
     ours, texts = encoder.load(tmp_path, "cpu"), ("The cat sat.", "A dog chased the ball.")
     pool = {"mean_tokens": lambda x: x.mean(0), "cls_token": lambda x: x[0], "max_tokens": lambda x: x.amax(0)}[mode]
     first, second = (pool(oracle.run(theirs, ours.run(text)).last_hidden_state[0]) for text in texts)

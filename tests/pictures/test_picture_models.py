@@ -72,7 +72,7 @@ def test_the_text_tower_is_a_text_model_and_a_prompt_runs_through_it_once(tiny_p
 def test_an_adapter_equals_peft_from_its_folder_and_from_memory(tiny_picture_model, kind, tmp_path):
     both = tiny_picture_model(kind)
     base = type(both.theirs).from_pretrained(both.folder, attn_implementation="eager")
-    settings = {"target_modules": ["q_proj", "v_proj", "o_proj"], "modules_to_save": ["classifier"]}
+    settings = {"target_modules": ["q_proj", "v_proj", "o_proj", "query"], "modules_to_save": ["classifier"]}
     torch.manual_seed(0)
     adapted = peft.get_peft_model(base, peft.LoraConfig(init_lora_weights=False, **settings)).eval()
     adapted.save_pretrained(tmp_path)

@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import json
 
 import pytest
 import torch
@@ -205,9 +204,7 @@ def test_a_word_is_looked_up_for_each_row_in_its_own_place(tiny):
 @pytest.mark.parametrize("mask_padding", [True, False])
 def test_pooling_takes_in_padding_only_when_it_is_not_masked(tmp_path, pooling, mask_padding):
     theirs = oracle.save_tiny(tmp_path, "bert", "")
-    (tmp_path / "modules.json").write_text('[{"type": "Pooling"}]')
-    (tmp_path / "1_Pooling").mkdir()
-    (tmp_path / "1_Pooling" / "config.json").write_text(json.dumps({"pooling_mode": pooling}))
+    oracle.add_pooling(tmp_path, {"pooling_mode": pooling})
     ours = encoder.load(tmp_path, "cpu")
     options = {"pad_to": 12, "mask_padding": mask_padding}
     expected = []

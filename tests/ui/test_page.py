@@ -140,9 +140,7 @@ def test_heads_are_ranked_from_one_token_to_another_and_colour_the_map(tiny):
 
 def test_a_sentence_embedding_model_runs_each_sentence_alone(tmp_path):
     oracle.save_tiny(tmp_path, head="")
-    (tmp_path / "1_Pooling").mkdir()
-    (tmp_path / "1_Pooling" / "config.json").write_text('{"pooling_mode_mean_tokens": true}')
-    (tmp_path / "modules.json").write_text('[{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]')
+    oracle.add_pooling(tmp_path, {"pooling_mode_mean_tokens": True})
     model = encoder.load(tmp_path, "cpu")
     visitor = Visitor(Host([str(tmp_path)], device="cpu"), request__text="the cat sat", request__pair="a dog")
     cosine = model.similarity("the cat sat", "a dog")

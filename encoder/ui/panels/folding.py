@@ -6,7 +6,7 @@ The whole page is drawn as usual, and those parts are then taken from its tree, 
 from collections.abc import Iterator
 from typing import Any
 
-from encoder import Hide, KnockOut
+from encoder import Block, BlockToken, KnockOut
 from encoder.service.lessons import CONTROL_PLACES, LessonStep
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import card, el, find, walk
@@ -68,7 +68,7 @@ def controls_for(step: LessonStep, path: str, page: Node) -> list[Node | None]:
         case "request.interventions":
             names = []
             for item in set(step.goal[path]) ^ set(step.page.request.interventions):
-                if isinstance(item, Hide):
+                if not isinstance(item, KnockOut | Block | BlockToken):
                     names.append("painter")
                     continue
                 names.append(f"knock-{item.part}" if isinstance(item, KnockOut) else "painter")
