@@ -54,6 +54,13 @@ class Visitor:
         self.follows = reply["follows"]
         return self
 
+    def pick(self, model):
+        """Chooses a model, by its name or its folder, as the menu does."""
+        return self.send({"do": "model", "value": str(model)}).wait()
+
+    def type(self, text, box="text"):
+        return self.send({"do": "bind", "field": f"request.{box}", "value": text})
+
     def set(self, **values):
         """`set(request__text=...)` changes `request.text`."""
         return self.send({"do": "set", "values": {name.replace("__", "."): value for name, value in values.items()}})

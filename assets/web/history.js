@@ -3,7 +3,10 @@
 
 import { memory, NOTEBOOK_PAGE } from "./memory.js";
 
-/** What an undo brings back. @typedef {Pick<PageState, "request" | "pinned">} Snapshot */
+/**
+ * What an undo brings back. Paint is on the sentence that is looked at, so `side` goes with the request.
+ * @typedef {Pick<PageState, "request" | "pinned" | "detours"> & { side?: number }} Snapshot
+ */
 
 const HISTORY = `history${NOTEBOOK_PAGE}`;
 const KEPT_OVER_RELOAD = 30; // steps
@@ -15,7 +18,7 @@ const IN_BURSTS = ["request.text", "request.pair", "request.prompts", "request.l
 const continuesStroke = (event) => event?.do === "paint" && !event.first;
 
 /** @param {PageState} state @returns {Snapshot} */
-const snapshotOf = ({ request, pinned }) => ({ request, pinned });
+const snapshotOf = ({ request, pinned, detours, view }) => ({ request, pinned, detours, side: view?.side });
 
 export class UndoHistory {
   /** @type {Snapshot[]} */ #undo = JSON.parse(memory[HISTORY] ?? "[]");
@@ -40,8 +43,11 @@ export class UndoHistory {
 
   /** @param {Undo} event @param {PageState | null} current @returns {ServerEvent[]} */
   #travel({ redo }, current) {
-    const values = (redo ? this.#redo : this.#undo).pop();
-    if (!values || !current) return [];
+    const snapshot = (redo ? this.#redo : this.#undo).pop();
+    if (!snapshot || !current) return [];
+    const { request, pinned, detours = [], side = 0 } = snapshot;
+    const crossesDetour = JSON.stringify(detours) !== JSON.stringify(current.detours); // which clears the selection
+    const values = { request, pinned, "view.side": side, ...(crossesDetour && { detours }) };
     (redo ? this.#undo : this.#redo).push(snapshotOf(current));
     this.#last.burst = "";
     this.#save();
@@ -67,7 +73,7 @@ export class UndoHistory {
   record(events, from, to) {
     const [before, after] = [from, to].map(snapshotOf);
     const action = events.find((event) => event.do !== "select");
-    if (!action || JSON.stringify(before) === JSON.stringify(after)) return;
+    if (!action || JSON.stringify(before) === JSON.stringify({ ...after, side: before.side })) return;
     const burst = action.do === "bind" && IN_BURSTS.includes(action.field) ? action.field : "";
     const continuesBurst = burst && burst === this.#last.burst && Date.now() - this.#last.time < PAUSE_MS;
     if (!continuesBurst && !continuesStroke(action)) this.#undo.push(before);

@@ -11,7 +11,6 @@ import { drawSentence } from "./sentence.js";
 // The sentence also writes the line on what its token reads.
 const WIDGETS = { sentence: drawSentence, reads: () => {}, map: drawMap, legend: drawLegend };
 const AWAY_MS = 1000; // the least time in which a user could have run another cell
-let wasOpen = false; // an example of a dataset
 
 /** @param {HTMLElement} container */
 export function start(container) {
@@ -33,7 +32,7 @@ export function start(container) {
       const tab = state.view?.tab ?? "";
       if (tab !== shownTab) document.getElementById("panel")?.scrollTo(0, 0);
       shownTab = tab;
-      markOpenExample();
+      markOpenDetour();
       const step = document.getElementById("lesson")?.dataset.step ?? "";
       if (step && step !== shownStep) showStep();
       shownStep = step;
@@ -90,7 +89,7 @@ export function start(container) {
   listenToControls(root, connection);
   new ResizeObserver(() => requestAnimationFrame(redraw)).observe(root);
   new MutationObserver(redraw).observe(document.body, { attributeFilter: ["class"] });
-  addEventListener("popstate", () => history.state?.example || document.getElementById("back")?.click());
+  addEventListener("popstate", () => history.state?.detour || document.getElementById("back")?.click());
   addEventListener("hashchange", followLink);
   if (NOTEBOOK_PAGE) refreshOnReturn(connection);
   if (NOTEBOOK_PAGE) openForNotebook();
@@ -125,12 +124,11 @@ function nextPaint() {
   });
 }
 
-// An open example is an entry in the browser's history, so that its Back button leads to the table.
-function markOpenExample() {
+// An open detour is an entry in the browser's history, so that the browser's Back button ends it too.
+function markOpenDetour() {
   const isOpen = document.getElementById("back") !== null;
-  if (isOpen && !wasOpen && !history.state?.example) history.pushState({ example: true }, "");
-  if (!isOpen && history.state?.example) history.back();
-  wasOpen = isOpen;
+  if (isOpen && !history.state?.detour) history.pushState({ detour: true }, "");
+  if (!isOpen && history.state?.detour) history.back();
 }
 
 /** @param {HTMLElement} box */

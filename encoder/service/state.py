@@ -43,6 +43,7 @@ Sample = Literal[
 ]
 OTHER_MODELS = ("against", "reranker")  # settings of a study whose value is a model, which a call holds by its name
 MOST_MAPPED = 200  # of a table's values, each of which has a menu
+InterventionList = Annotated[Interventions, PlainValidator(Interventions), PlainSerializer(Interventions.to_json)]
 Self = TypeVar("Self", bound="Frozen")
 
 
@@ -113,9 +114,9 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     mask: Name = "full"
     prompt: Name | None = None
     truncate: Annotated[bool | int, BeforeValidator(Options.checked_truncate)] = False
-    interventions: Annotated[Interventions, PlainValidator(Interventions), PlainSerializer(Interventions.to_json)] = (
-        Interventions()
-    )
+    interventions: InterventionList = Interventions()
+    # Where each of two sentences is encoded alone, the paint on the one that is not looked at.
+    other_paint: InterventionList = Interventions()
     architecture: Architecture = Architecture()
     seed: int = 0
     # A picture model reads these in place of the text. `service/pictures.py` finds their files.
@@ -142,6 +143,10 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     def input(self) -> Any:
         """What the model is given. `fit` leaves a picture in a request only if its model takes one."""
         return pictures.picture_file(self.picture, self.member, self.entry) if self.picture else self.text
+
+    @property
+    def interventions_on_other(self) -> Interventions:
+        return Interventions([*self.interventions.for_any_text, *self.other_paint])
 
     def check_architecture(self) -> None:
         """It must suit both the tutorial's encoder and the smaller one that is trained."""
@@ -172,7 +177,7 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
 class Question:
     """What an explanation or an experiment is about: a metric, or else each method's usual number for a target."""
 
-    target: str | None = None
+    target: str | int | None = None
     position: int | None = None
     metric: Metric | None = None
 
@@ -232,6 +237,9 @@ class View(Frozen):
     lesson: Name = ""
     metric: Literal["", "probability", "log_probability", "logit", "logit_difference", "similarity"] = ""
     other: Name = ""  # what a logit difference subtracts
+    # Of an answer that was picked and not typed: its index into the logits, as several outputs may be spelt alike.
+    target_index: Index | None = None
+    other_index: Index | None = None
     similar_to: str = ""
     auto_head: bool = False  # until a head or a token is chosen, the page finds one that shows something
     to: Index | None = None  # the heads are ranked by how much the selected token reads this one
@@ -289,13 +297,15 @@ class View(Frozen):
         return self.stage if self.stage.startswith("embeddings.") else f"layers.{self.layer}.{self.stage}"
 
     def question(self, model: encoder.Model, position: int | None) -> Question:
-        target = self.target.strip() or None
+        first = self.target.strip() if self.target_index is None else self.target_index
+        second = self.other.strip() if self.other_index is None else self.other_index
+        target = None if first == "" else first
         metrics = {
             "": encoder.Logit(target, position=position) if model.gives_score else None,
             "probability": encoder.Probability(target, position=position),
             "log_probability": encoder.LogProbability(target, position=position),
             "logit": encoder.Logit(target, position=position),
-            "logit_difference": encoder.LogitDifference(self.target.strip(), self.other.strip(), position=position),
+            "logit_difference": encoder.LogitDifference(first, second, position=position),
             "similarity": encoder.Similarity(self.similar_to),
         }
         return Question(target, position, metrics[self.metric])

@@ -59,13 +59,17 @@ def contrast_the_answers(screen: Screen, trace: Trace) -> None:
         return
     for best in [each for each in trace.predictions() if each.position in (None, screen.position())][:1]:
         first_two = [trace.plan.readout.spelling(index, trace.text, screen.language) for index in best.indices[:2]]
-        screen.state = screen.state.change(dict(zip(("view.target", "view.other"), first_two, strict=False)))
+        paths = ("view.target", "view.other"), ("view.target_index", "view.other_index")
+        chosen = dict(zip(paths[0], first_two, strict=False)) | dict(zip(paths[1], best.indices, strict=False))
+        screen.state = screen.state.change(chosen)
 
 
 def open_on_a_telling_head(screen: Screen, trace: Trace) -> None:
     link = screen.computed("telling link", lambda: analysis.telling_link(trace))
     token = None if link.query in trace.text.positions("mask") else link.query
-    screen.state = screen.state.change({"view.layer": link.layer, "view.head": link.head, "view.token": token})
+    anchors = {name: anchor for name, anchor in screen.state.anchors.items() if name != "token"}
+    chosen = {"view.layer": link.layer, "view.head": link.head, "view.token": token}
+    screen.state = screen.state.change(chosen | {"token_is_default": True, "anchors": anchors})
 
 
 def draw(screen: Screen, address: str) -> Node:
@@ -167,7 +171,7 @@ def loading(host: Host, state: PageState, load: Loading) -> Node:
     return layout(
         state,
         header(host, state, {}, None),
-        typed=[not state.showed_picture and inputs.sentences(state), progress],
+        typed=[not state.previous_model_took_pictures and inputs.sentences(state), progress],
         side=[],
         main=[],
     )

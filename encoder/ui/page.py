@@ -1,5 +1,6 @@
 """One round trip: apply the browser's events to its state, find the model, compute, and draw."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,11 +12,11 @@ from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
 from encoder.service.runnable import fit
-from encoder.service.state import TRAINED, Request, View
-from encoder.ui import dataset_file, events, frame
+from encoder.service.state import Request, View
+from encoder.ui import dataset_file, events, frame, marks, workspaces
 from encoder.ui.events.course import OpenStep, with_progress
 from encoder.ui.events.event import Context
-from encoder.ui.examples import EXAMPLES, USUAL_PROMPTS, examples_for, run_alone
+from encoder.ui.examples import EXAMPLES, USUAL_PROMPTS, run_alone
 from encoder.ui.panels.sharing import seen_address
 from encoder.ui.rendering import scene
 from encoder.ui.rendering.protocol import Message, Node, Reply, Selection, Sentence, abridge
@@ -83,7 +84,8 @@ def first_state(host: Host, message: Message) -> PageState:
             if state.default_model in ("", default):
                 return state
             # The server was restarted on another model, which is then the one wanted.
-            return state.change({"default_model": default, "request.model": default, "picked": True})
+            wanted = {"default_model": default, "request.model": default, "picked": True}
+            return changed(Context(host, message.owner, state), wanted, lambda _: None)
     fresh = PageState(
         account=message.account,
         request=Request(model=default, text=EXAMPLES[0].text),
@@ -117,8 +119,9 @@ def state_after_events(host: Host, message: Message) -> PageState:
     for sent in message.events:
         try:
             with reporting_faults():  # an event is checked first, so any other fault is our own
-                changes = events.parse(sent).changes(Context(host, message.owner, state))
-                state = with_progress(host, changed(state, changes))
+                context = Context(host, message.owner, state)
+                changes = events.parse(sent).changes(context)
+                state = with_progress(host, changed(context, changes, screen_at_hand))
         except InputError as error:
             state = with_error(state, error)
     try:
@@ -130,30 +133,24 @@ def state_after_events(host: Host, message: Message) -> PageState:
     return state
 
 
-def changed(state: PageState, changes: dict[str, Any]) -> PageState:
-    """What was chosen about one text goes when another is shown, however that came about."""
-    after = state.change(changes)
-    if "request.prompts" in changes:
-        return after.change(following_the_prompts(state, after.request.prompts))
-    if text_shown(after) == text_shown(state):
+def changed(context: Context, changes: dict[str, Any], screen_of: Callable[[Context], Screen | None]) -> PageState:
+    """The state after these changes, with the marks and each model's settings following them."""
+    before = context.state
+    after = before.change(changes)
+    if "workspaces" in changes:  # a whole state, which Back has restored
         return after
-    gone: dict[str, Any] = {"view.without": []}
-    if state.view.follows_answer:
-        gone |= {"view.target": "", "view.other": ""}
-    return state.change(gone | changes)
+    further = marks.follow(before, after, changes, lambda: screen_of(context))
+    after = after.change(further | marks.follow_answers(before, after, changes))
+    if after.request.model != before.request.model:
+        after = after.change(workspaces.leaving(before, after, changes))
+    return after
 
 
-def following_the_prompts(state: PageState, typed: tuple[str, ...]) -> dict[str, str]:
-    """A prompt that is being explained stays so while its line is edited."""
-    old, new = ([line.strip() for line in lines] for lines in (state.request.prompts, typed))
-    edited = dict(zip(old, new, strict=True)) if len(old) == len(new) else {}
-    chosen = {"view.target": state.view.target, "view.other": state.view.other}
-    return {path: edited.get(prompt, "") for path, prompt in chosen.items() if prompt and prompt not in new}
-
-
-def text_shown(state: PageState) -> tuple[object, ...]:
-    request = state.request
-    return request.text, request.pair, request.picture, request.member, state.view.side
+def screen_at_hand(context: Context) -> Screen | None:
+    with suppress(InputError):
+        if isinstance(model := context.host.fetch(context.state.request, context.visitor, LOAD_WAIT_SECONDS), Model):
+            return Screen.of(context.host, context.visitor, context.state, model)
+    return None
 
 
 def kind_of(sent: object) -> object:
@@ -174,14 +171,15 @@ def find_screen(host: Host, visitor: str, state: PageState) -> tuple[PageState, 
     state, model = find_model(host, visitor, state)
     if isinstance(model, Loading):
         return state, model
-    if state.picked and state.request.model != state.last_model:
-        state = state.change(for_a_new_model(state, model))
-    state = state.change(samples_that_suit(state, model) | {"last_model": state.request.model, "picked": False})
-    state = state.change({"showed_picture": model.readout.reads_pictures})
+    state = workspaces.arriving(state, model, samples_that_suit)
     screen = Screen.of(host, visitor, state, model)
+    if state.marks_are_lifted:
+        state = screen.state = state.change(marks.put_down(screen))
+        if marks.painted(state):
+            screen = Screen.of(host, visitor, state, model)
     if dropped := screen.run.dropped:
         listed = "; ".join(views.describe(item, language=state.language) for item in dropped)
-        all_dropped = f"{state.dropped}; {listed}".lstrip("; ")
+        all_dropped = f"{state.dropped} {state.say('dropped', items=listed)}".strip()
         screen.state = screen.state.change(
             {"request.interventions": screen.request.interventions, "dropped": all_dropped}
         )
@@ -209,38 +207,14 @@ def find_model(host: Host, visitor: str, state: PageState) -> tuple[PageState, M
             if not fallbacks and state.request.architecture == Request(model="").architecture:
                 raise
             back: dict[str, Any] = {"request.model": fallbacks[0]} if fallbacks else {"request.architecture": {}}
-            back |= {"picked": False, "view.lesson": ""}  # a lesson's claims are about its own model
+            back["picked"] = state.picked and back.get("request.model") in state.workspaces
+            back["view.lesson"] = ""  # a lesson's claims are about its own model
             state = (state if state.error else with_error(state, error)).change(back)
 
 
-def for_a_new_model(state: PageState, model: Model) -> dict[str, Any]:
-    """What belonged to the last model goes. An example gives way to one that suits, and a user's own text stays."""
-    changes: dict[str, Any] = {"request.layers": None, "view.target": "", "view.other": "", "view.metric": ""}
-    changes["request.prompt"] = None
-    # Head 3 of one model has nothing to do with head 3 of another.
-    if (knock_outs := state.request.interventions.for_any_text) and state.last_model:
-        changes["request.interventions"] = [item for item in state.request.interventions if item not in knock_outs]
-        changes["dropped"] = say("dropped.knock_outs", state.language, count=len(knock_outs))
-    if model.readout.reads_pictures != state.showed_picture:  # nor has a word's place with a patch's
-        changes |= {"view.token": None, "view.to": None, "view.without": [], "view.method": "", "view.depth": None}
-    typed = (state.request.text, state.request.pair)
-    suited = examples_for(model, state.language)
-    is_example = typed in [(each.text, each.pair) for each in EXAMPLES]
-    kept = [(each.text, each.pair) for each in suited if each.pair or not suited[0].pair]  # a reranker needs a pair
-    if is_example and typed not in kept and not model.readout.reads_pictures:
-        changes |= {"request.text": suited[0].text, "request.pair": suited[0].pair}
-    if not state.request.model.startswith(TRAINED):
-        changes |= {"view.auto_head": True, "view.key": None}
-    return changes
-
-
 def samples_that_suit(state: PageState, model: Model) -> dict[str, Any]:
-    """A picture model begins on a sample picture, and the sample dataset is of the kind that the model reads."""
+    """The sample dataset is of the kind that the model reads."""
     changes: dict[str, Any] = {}
-    if model.readout.reads_pictures and not state.request.picture:
-        changes["request.picture"] = pictures.FIRST
-    if model.takes_prompts and not state.request.prompts:
-        changes["request.prompts"] = USUAL_PROMPTS
     suited = dataset_file.samples_for(model)
     study = next(name for name in ("corpus", "evaluate", "probe") if STUDIES[name].applies(model.readout))
     if state.corpus_file.startswith("sample:") and state.corpus_file not in suited:

@@ -53,10 +53,10 @@ class Screen:
         request = state.request
         first, second = prompts_of(model, state)
         if not (embeds_sentences(model) and request.pair.strip()):
-            return cls(host, visitor, state, fit(model, request.change({"prompt": first})))
+            return cls(host, visitor, state, fit(model, request.change({"prompt": first, "other_paint": ()})))
         sides = [{"text": request.text, "prompt": first}, {"text": request.pair, "prompt": second}]
-        shown = request.change({**sides[state.view.side], "pair": ""})
-        other = shown.change({**sides[1 - state.view.side], "interventions": shown.interventions.for_any_text})
+        shown = request.change({**sides[state.view.side], "pair": "", "other_paint": ()})
+        other = shown.change({**sides[1 - state.view.side], "interventions": request.interventions_on_other})
         return cls(host, visitor, state, fit(model, shown), fit(model, other))
 
     @property

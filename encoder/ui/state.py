@@ -5,14 +5,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from encoder import InputError, Recipe
-from encoder.catalogue import catalogue
-from encoder.service.state import Frozen, Index, Name, Shared, Source, TableStudy
+from encoder import InputError, Interventions, Recipe
+from encoder.catalogue import catalogue, say
+from encoder.service.state import Frozen, Index, InterventionList, Name, Shared, Source, TableStudy
+from encoder.ui.places import Place
 
 # Settings that Python names otherwise than the page does.
 LABELS = {"pad_to": "pad_to", "layers": "layers", "target": "target", "steps": "train.steps", "mask": "mask"}
 MOST_FILES = 5
 MOST_DETOURS = 6
+MOST_WORKSPACES = 12
+MOST_PLACES = 4_096
 # Back restores every field of the state but these. They belong to the browser, to the tab's files and results, or to
 # one reply.
 OUTLIVES_A_DETOUR = (
@@ -50,6 +53,32 @@ class Course(Frozen):
     answers: Annotated[dict[Name, Index | None], Field(max_length=5_000)] = {}  # noqa: RUF012
 
 
+class Anchor(Frozen):
+    """Where a mark was made. `marks.py` lifts a mark into one, and puts it down again."""
+
+    model: Name
+    places: Annotated[list[Place], Field(max_length=MOST_PLACES)]
+    paint: InterventionList = Interventions()  # their positions count through `places`
+    missing: list[str] = []  # noqa: RUF012  the labels of the places that the present input lacks
+
+
+class Workspace(Frozen):
+    """What a model was left with. `workspaces.py` puts it away, and brings it back."""
+
+    settings: dict[str, Any]  # by path, less the defaults
+    selected: dict[str, Anchor]
+    left_on: int  # a checksum of the input
+    example: int | None  # a checksum of the text, unless the page had put that in
+    overruled: list[str] = []  # noqa: RUF012  paths that were set by the event that leads back to the model
+
+
+class StandIn(Frozen):
+    """A default that the page put in to suit a model, such as an example or a sample."""
+
+    replaced: dict[str, Any]  # by path, what was there before
+    checksum: int  # of what was put in
+
+
 class Detour(Frozen):
     """Something that was opened on top of the visitor's work. `events/detours.py` begins and ends one."""
 
@@ -67,7 +96,7 @@ class PageState(Shared):
     course: Course = Course()
     unfolded: bool = False  # the reader asked for the whole page, in this step of a lesson
     last_model: Name = ""  # to go back to, if the chosen one fails to load
-    showed_picture: bool = False  # that last model did
+    previous_model_took_pictures: bool = False
     picked: bool = False  # a model was chosen, and has not loaded yet
     default_model: Name = ""  # the server's, when this state was made
     error: str = ""
@@ -87,6 +116,11 @@ class PageState(Shared):
     listing: Listing = Listing()
     relation: Name = ""
     example: Index = 0
+    anchors: dict[str, Anchor] = {}  # noqa: RUF012  by the names in `marks.SELECTED` and `marks.PAINT`
+    marks_are_lifted: bool = False
+    token_is_default: bool = False  # the page chose it
+    workspaces: Annotated[dict[Name, Workspace], Field(max_length=MOST_WORKSPACES)] = {}  # noqa: RUF012  by model
+    stand_ins: dict[str, StandIn] = {}  # noqa: RUF012
     detours: Annotated[tuple[Detour, ...], Field(max_length=MOST_DETOURS, strict=False)] = ()  # the latest is last
 
     @property
@@ -109,6 +143,9 @@ class PageState(Shared):
         request = self.request
         config = request.architecture.over(Recipe.config)
         return Recipe(self.view.task, config, request.mask, request.seed, self.view.steps)
+
+    def say(self, key: str, /, **values: object) -> str:
+        return say(key, self.language, **values)
 
     def explain(self, error: InputError) -> str:
         """A refusal in the words of the page."""

@@ -64,8 +64,9 @@ class Both(NamedTuple):
         return self.theirs(pixel_values=pixels).logits
 
 
-def save_tiny(folder, kind):
+def save_tiny(folder, kind, **changed):
     name, settings, processor_name, processing = KINDS[kind]
+    settings = settings | changed
     model_class, tokenizer = getattr(transformers, name), None
     if "text_config" in settings:
         size = oracle.save_tokenizer(folder, "bert")

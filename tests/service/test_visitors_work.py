@@ -161,5 +161,5 @@ def test_knock_outs_do_not_follow_to_another_model(host):
     visitor = Visitor(host).send({"do": "knock_out", "part": "head"})
     before = visitor.state["request"]
     visitor.send({"do": "model", "value": host.models.offered[1]}).wait()
-    assert visitor.state["request"]["interventions"] == [] and "Undo" in visitor.state["dropped"]
+    assert visitor.state["request"]["interventions"] == [] and "stay with it" in visitor.state["dropped"]
     assert visitor.set(request=before).wait().state["request"] == before  # which is what Undo sends

@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.live import CHROMIUM, Page, serving
+from tests.pages import Visitor
+from tests.ui.many_models import serve_many
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +52,22 @@ def open_page(browser, server, spare_pages):
             spare_pages.append(page)
         else:
             page.context.close()
+
+
+@pytest.fixture(scope="session")
+def many_models(tiny, tiny_picture_model, tmp_path_factory):
+    return serve_many(tiny, tiny_picture_model, tmp_path_factory.mktemp("many"))
+
+
+@pytest.fixture
+def visit_many(many_models, request, tmp_path, monkeypatch):
+    """`visit_many("vit")` is a new visitor on that model, whose `go("bert")` chooses another."""
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    host, names = many_models
+
+    def visit(model, **state):
+        visitor = Visitor(host, request.node.name, request__model=names[model], **state).wait()
+        visitor.go = lambda other: visitor.pick(names[other])
+        return visitor
+
+    return visit

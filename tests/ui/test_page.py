@@ -127,7 +127,7 @@ def test_the_page_opens_on_a_telling_head_until_one_is_chosen(tiny):
             "mean": False,
         }
     chosen = visitor.send({"do": "select", "token": 1}).selection
-    assert visitor.set(request__text=oracle.CAPITAL).selection == chosen
+    assert visitor.set(request__text="the old cat").selection == chosen
 
 
 def test_heads_are_ranked_from_one_token_to_another_and_colour_the_map(tiny):
@@ -305,9 +305,11 @@ def test_heads_show_their_label_names(tiny):
 def test_interventions_that_no_longer_apply_are_dropped_and_named(tiny):
     items = encoder.Interventions([encoder.KnockOut("head", 1, 0), encoder.BlockToken(7)]).to_json()
     visitor = visit(tiny, request__interventions=items)
-    assert len(visitor.set(request__text="").state["request"]["interventions"]) == 2  # clearing the box loses nothing
+    visitor.set(request__text="")  # clearing the box loses nothing
+    assert visitor.set(request__text=oracle.CAPITAL).state["request"]["interventions"] == items
     assert visitor.set(request__text="a cat").state["request"]["interventions"] == items[:1]
-    assert "Token 7 blocked" in text_of(visitor.find("changes"))
+    assert "no longer has “.”" in text_of(visitor.find("changes"))
+    assert "Token 7 blocked" in text_of(visitor.set(request__interventions=items).find("changes"))
 
 
 def test_a_stroke_paints_and_one_that_starts_on_paint_erases(tiny):

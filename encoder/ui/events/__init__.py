@@ -6,7 +6,18 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from encoder.errors import quote, refuse
 from encoder.ui.events.causes import BackToExamples, BlameExample, OpenQuery, StressWord
-from encoder.ui.events.controls import Bind, OpenLink, PickModel, Pin, Select, SelectCell, Set, SetNumber, ShowExample
+from encoder.ui.events.controls import (
+    Bind,
+    ForgetMissingMarks,
+    OpenLink,
+    PickModel,
+    Pin,
+    Select,
+    SelectCell,
+    Set,
+    SetNumber,
+    ShowExample,
+)
 from encoder.ui.events.course import OpenStep, SetLanguage, SolveStep
 from encoder.ui.events.datasets import ApplyPruning, ChooseCell, ChooseFile, Filter, MapLabel, OpenExample, ReadAs
 from encoder.ui.events.detours import Back, Stay
@@ -16,14 +27,14 @@ from encoder.ui.events.interventions import Paint, Remove, Toggle
 from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
 from encoder.ui.events.pictures import ChoosePicture, OpenPrompt
 
-Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin | Back | Stay
+Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin
+Detours = Back | Stay
 Pictures = ChoosePicture | OpenPrompt
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
 Datasets = ChooseFile | ReadAs | MapLabel | Filter | ChooseCell | OpenExample | ApplyPruning
 Causes = StressWord | BlameExample | BackToExamples | OpenQuery
-ServerEvent = (
-    Controls | Pictures | Datasets | Causes | Toggle | Paint | Remove | Jobs | OpenStep | SolveStep | SetLanguage
-)
+Marks = Toggle | Paint | Remove | ForgetMissingMarks
+ServerEvent = Controls | Detours | Pictures | Datasets | Causes | Marks | Jobs | OpenStep | SolveStep | SetLanguage
 BrowserEvent = SwitchTheme | LogOut | Undo | SaveImage | Download | Copy
 _READER: TypeAdapter[ServerEvent] = TypeAdapter(Annotated[ServerEvent, Field(discriminator="do")])
 

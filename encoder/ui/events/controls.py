@@ -4,9 +4,13 @@ from typing import Any, Literal
 
 from encoder import InputError
 from encoder.errors import whole_number
-from encoder.service import links
+from encoder.service import links, pictures
 from encoder.service.state import Index, Shared
+from encoder.ui import marks
+from encoder.ui.events.detours import detour
 from encoder.ui.events.event import Changes, Context, Event
+from encoder.ui.examples import EXAMPLES
+from encoder.ui.state import PageState
 
 
 class Set(Event):
@@ -95,15 +99,25 @@ class ShowExample(Event):
     text: str
     pair: str = ""
     model: str = ""  # where the present one cannot read it
+    passages: str | None = None
 
     def changes(self, context: Context) -> Changes:
         view = {"token": None, "key": None, "to": None, "target": "", "other": "", "side": 0, "pair_open": False}
         sentences = {"request.text": self.text, "request.pair": self.pair}
-        return (
-            sentences
-            | set_view(auto_head=True, without=[], **view).values
-            | PickModel(value=self.model).changes(context)
-        )
+        changes = sentences | set_view(auto_head=True, without=[], **view).values
+        changes |= {} if self.passages is None else {"view.passages": self.passages}
+        return over_any_work(context.state, "example", changes | PickModel(value=self.model).changes(context))
+
+
+def over_any_work(state: PageState, kind: str, changes: Changes) -> Changes:
+    """A detour, unless the page shows only what it offered by itself, to which nobody needs a way back."""
+    request = state.request
+    is_example = (request.text, request.pair) in [(each.text, each.pair) for each in EXAMPLES]
+    has_own_files = any(map(pictures.is_upload, [state.corpus_file, *state.pictures]))
+    loses_settings = kind == "link" and (has_own_files or request.interventions or request.prompts or state.pinned)
+    if state.detours or marks.painted(state) or loses_settings or (request.text.strip() and not is_example):
+        return detour(state, kind, changes)
+    return changes
 
 
 class OpenLink(Event):
@@ -111,7 +125,7 @@ class OpenLink(Event):
     fragment: str
 
     def changes(self, context: Context) -> Changes:
-        return opening(links.from_fragment(self.fragment, context.host.limits))
+        return over_any_work(context.state, "link", opening(links.from_fragment(self.fragment, context.host.limits)))
 
 
 def opening(shared: Shared) -> Changes:
@@ -124,6 +138,18 @@ class Pin(Event):
 
     def changes(self, context: Context) -> Changes:
         screen = context.screen
-        return {
-            "pinned": screen.request.change({"pair": screen.other.request.text}) if screen.other else screen.request
-        }
+        if screen.other is None:
+            return {"pinned": screen.request}
+        other = {"pair": screen.other.request.text, "other_paint": context.state.request.other_paint}
+        return {"pinned": screen.request.change(other)}
+
+
+class ForgetMissingMarks(Event):
+    """Marks that were made under another model stay, for when that one is chosen again."""
+
+    do: Literal["forget_marks"] = "forget_marks"
+
+    def changes(self, context: Context) -> Changes:
+        state = context.state
+        kept = {name: each for name, each in state.anchors.items() if each.model != state.request.model}
+        return {"anchors": {name: each.change({"missing": []}) for name, each in kept.items()}}

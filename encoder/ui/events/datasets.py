@@ -202,6 +202,7 @@ def masked_where_they_differ(model: Model, request: Request) -> Changes:
     ((ours, theirs),) = differing
     start, end = ours.span
     choice = set_view(metric="logit_difference", target=ours.label, other=theirs.label).values
+    choice |= set_view(target_index=ours.id, other_index=theirs.id).values
     return {"request.text": f"{request.text[:start]}[MASK]{request.text[end:]}"} | choice
 
 

@@ -15,7 +15,7 @@ Cell = Annotated[list[Index], Field(min_length=2, max_length=2)]  # query, key
 
 def exchange(context: Context, remove: Sequence[Intervention], add: Sequence[Intervention]) -> Changes:
     kept = [item for item in context.state.request.interventions if item not in remove]
-    items = Interventions([*kept, *add])
+    items = Interventions(sorted([*kept, *add], key=lambda item: bool(item.tokens_marked)))  # paint is put down last
     if add:
         items.check_count(context.host.limits)
     return {"request.interventions": items, "dropped": "", "view.auto_head": False}

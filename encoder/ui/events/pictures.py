@@ -22,9 +22,15 @@ class ChoosePicture(Event):
         context.screen.model.plan(request.change({"picture": self.value, "member": ""}).input)
         if self.is_second:
             return {"request.second_picture": self.value}
+        if self.value == request.picture:
+            return {}
         unpainted = [item for item in request.interventions if not isinstance(item, Hide)]
         chosen = request.change({"picture": self.value, "member": "", "entry": 0, "interventions": unpainted})
-        return {"request": chosen, "listing.opened": None, "lacks_upload": False}
+        hidden = "; ".join(
+            item.describe([], context.state.language) for item in request.interventions if item not in unpainted
+        )
+        dropped = hidden and context.state.say("dropped.hidden", items=hidden)
+        return {"request": chosen, "listing.opened": None, "lacks_upload": False, "dropped": dropped}
 
 
 class OpenPrompt(Event):

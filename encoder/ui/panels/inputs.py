@@ -80,7 +80,7 @@ def sides(screen: Screen) -> Node | None:
     if screen.other is None:
         return None
     switch = [
-        button(screen.say(f"side.{side}"), set_view(side=side, token=None), f"#side-{side}", aria_pressed=is_shown)
+        button(screen.say(f"side.{side}"), set_view(side=side), f"#side-{side}", aria_pressed=is_shown)
         for side, is_shown in enumerate([screen.view.side == 0, screen.view.side == 1])
     ]
     return el(".row.sides", el("span.muted", screen.say("side")), switch)

@@ -7,7 +7,8 @@ from torch.nn.functional import adaptive_max_pool2d
 
 from encoder import Config, Trace, views
 from encoder.limits import MAX_SEED
-from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
+from encoder.ui import marks
+from encoder.ui.events.controls import Bind, ForgetMissingMarks, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Undo
 from encoder.ui.events.interventions import Remove
 from encoder.ui.panels import outcome
@@ -83,7 +84,8 @@ def changes(screen: Screen, trace: Trace | None) -> Node | None:
     """They stand under the map, where a new one cannot push the painter about."""
     items = screen.request.interventions
     rows = outcome.blocked_rows(screen, trace) if trace else []
-    if not (items or rows or screen.state.dropped):
+    missing, other_paint = marks.missing(screen), screen.other and screen.state.request.other_paint
+    if not (items or rows or missing or other_paint or screen.state.dropped):
         return None
     labels = [views.describe(item, trace.tokens if trace else [], language=screen.language) for item in items]
     chips = [
@@ -97,10 +99,19 @@ def changes(screen: Screen, trace: Trace | None) -> Node | None:
     return el(
         "section.card#changes",
         el(".row#interventions", chips, button(screen.say("undo"), Undo(), ".link")) if items else None,
-        screen.state.dropped and notice(screen.say("dropped", items=screen.state.dropped), "info", dismiss),
+        el("p.muted#other-paint", screen.say("other_paint", count=len(other_paint))) if other_paint else None,
+        screen.state.dropped and notice(screen.state.dropped, "info", dismiss),
+        missing_marks(screen, missing) if missing else None,
         notice(screen.say("blocked_rows", count=len(rows), tokens=len(screen.run.plan.text))) if rows else None,
         aria_label=screen.say("interventions"),
     )
+
+
+def missing_marks(screen: Screen, labels: list[str]) -> Node:
+    listed = screen.say("list_separator").join(screen.say("quoted", text=label) for label in labels[:MOST_CHIPS])
+    words = screen.say("marks.missing", labels=listed + "…" * (len(labels) > MOST_CHIPS))
+    forget = button("×", ForgetMissingMarks(), ".quiet", aria_label=screen.say("dismiss"))
+    return el(".notice.info#missing-marks", el("span", words), forget, role="status")
 
 
 def architecture(screen: Screen, config: Config, with_layers: bool = False) -> Node:

@@ -49,9 +49,7 @@ def pinned_similarity(screen: Screen, a: Trace) -> tuple[str, float] | None:
     roles = pinned.model.ranking_prompts
     prompts = dict(zip(roles, reversed(roles), strict=True)) if all(roles) else {}  # the second has the other role
     own = {"text": request.pair, "pair": "", "prompt": prompts.get(request.prompt or "", request.prompt)}
-    other = screen.trace(
-        run=fit(pinned.model, request.change(own | {"interventions": request.interventions.for_any_text}))
-    )
+    other = screen.trace(run=fit(pinned.model, request.change(own | {"interventions": request.interventions_on_other})))
     value = screen.once("pinned similarity", lambda: float(a.batch_output.similarity(other.batch_output.embedding())))
     return request.pair, value
 

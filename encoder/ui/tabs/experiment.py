@@ -44,7 +44,11 @@ def draw(screen: Screen, trace: Trace) -> list[Node]:
     history = [
         button(screen.say("undo"), Undo(), "#undo"),
         button(screen.say("redo"), Undo(redo=True), "#redo"),
-        button(screen.say("reset"), Set(values={"request.interventions": [], "dropped": ""}), "#reset"),
+        button(
+            screen.say("reset"),
+            Set(values={"request.interventions": [], "request.other_paint": [], "dropped": ""}),
+            "#reset",
+        ),
     ]
     effect = card(screen.say("effect"), el(".row", history), outcome.effect(screen, trace), marks="#effect")
     controls, charts = tools[chosen](screen, trace)

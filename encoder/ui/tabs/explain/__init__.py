@@ -52,19 +52,29 @@ def other_questions(screen: Screen, trace: Trace) -> Node | None:
     view = screen.view
     is_contrast = view.metric == "logit_difference"
     metric = "" if view.metric in ("logit_difference", "similarity") else view.metric
+
+    def picking(name: str, place: int) -> dict[str, object]:
+        return {name: labels[place], f"{name}_index": shown[place]}
+
+    def is_picked(name: str, place: int) -> bool:
+        index = getattr(view, f"{name}_index")
+        return getattr(view, name).strip() == labels[place] if index is None else index == shown[place]
+
     why = [
         button(
             screen.say("why", label=label),
-            set_view(metric=metric, target=label if place else "", other="", follows_answer=True),
+            set_view(
+                metric=metric, other="", follows_answer=True, **picking("target", place) if place else {"target": ""}
+            ),
             f"#why-{place}",
-            aria_pressed=view.metric == metric and (view.target.strip() or labels[0]) == label,
+            aria_pressed=view.metric == metric and (is_picked("target", place) if view.target.strip() else not place),
         )
         for place, label in enumerate(labels)
     ]
     why_not = button(
         screen.say("why_not", label=labels[0], other=labels[1]),
-        set_view(metric="logit_difference", target=labels[0], other=labels[1], follows_answer=True),
+        set_view(metric="logit_difference", follows_answer=True, **picking("target", 0), **picking("other", 1)),
         "#why-not",
-        aria_pressed=is_contrast and (view.target, view.other) == labels[:2],
+        aria_pressed=is_contrast and is_picked("target", 0) and is_picked("other", 1),
     )
     return el(".segments#questions", why, why_not)

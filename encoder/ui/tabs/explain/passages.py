@@ -6,7 +6,7 @@ from encoder import InputError, Trace, analysis, views
 from encoder.errors import refuse
 from encoder.service.runnable import Runnable, fit
 from encoder.ui.events.causes import on_one_line
-from encoder.ui.events.controls import Bind, Set
+from encoder.ui.events.controls import Bind, Set, ShowExample
 from encoder.ui.examples import embeds_sentences, retrieval_example
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
@@ -71,8 +71,11 @@ def draw(screen: Screen) -> Node | None:
         value=typed,
     )
     example = retrieval_example(screen.model, screen.language)
-    values = {"request.text": example.text, "request.pair": example.pair, "view.passages": "\n".join(example.passages)}
-    try_it = button(screen.say("passages.example"), Set(values=values | {"view.side": 0}), ".link#passages-example")
+    try_it = button(
+        screen.say("passages.example"),
+        ShowExample(text=example.text, pair=example.pair, passages="\n".join(example.passages)),
+        ".link#passages-example",
+    )
     inputs = card(
         screen.say("passages"),
         field(screen.say("passages.box"), box),
