@@ -2,8 +2,9 @@
 /** @import { Figure } from "./charts.js" */
 import { bytesOf, inRows } from "./scene.js";
 
-const ORDINARY_SENTENCE = 48; // tokens; up to here a chart grows taller rather than lose a label
+export const ORDINARY_SENTENCE = 48; // tokens; up to here a chart grows taller rather than lose a label
 const LABEL_PITCH = { least: 10, usual: 11, thinned: 14 }; // pixels from one label to the next
+const LARGEST_MAP = 520; // pixels along the side of a long text's map
 const WIDEST_LABEL = 130; // pixels
 
 const ruler = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
@@ -40,16 +41,27 @@ export function fitMargins({ data, layout }) {
   };
 }
 
-/** The least at which each row of an ordinary sentence has its label. @param {any} layout with its margins */
-export function heightForLabels({ yaxis, yaxis2, margin }) {
+/** Whether the chart is a map of tokens by tokens, too many for each to have a label. @param {any} layout */
+function isLongMap({ xaxis, yaxis }) {
+  const rows = labelsOf(yaxis).length;
+  return rows > ORDINARY_SENTENCE && rows === labelsOf(xaxis).length;
+}
+
+/** The least at which each row of an ordinary sentence has its label, or a long text's map is square. @param {any} layout with its margins */
+export function heightForLabels(layout) {
+  const { yaxis, yaxis2, margin, width } = layout;
+  if (isLongMap(layout) && width > margin.l + margin.r) {
+    return Math.min(width - margin.l - margin.r, LARGEST_MAP) + margin.t + margin.b;
+  }
   const counts = [yaxis, yaxis2].map((axis) => labelsOf(axis).length).filter((count) => count <= ORDINARY_SENTENCE);
   return Math.max(0, ...counts) * LABEL_PITCH.usual + margin.t + margin.b;
 }
 
-/** A picture keeps its shape, and the room that is left over goes into the margins. @param {any} layout with its size */
-export function keepPatchesSquare({ xaxis, yaxis, width, height, margin }) {
-  if (!yaxis.scaleanchor) return;
-  const [columns, rows] = [xaxis, yaxis].map(({ range }) => Math.abs(range[1] - range[0]));
+/** A picture or a long text's map keeps its shape, and the room that is left over goes into the margins. @param {any} layout with its size */
+export function keepCellsSquare(layout) {
+  const { xaxis, yaxis, width, height, margin } = layout;
+  if (!yaxis.scaleanchor && !isLongMap(layout)) return;
+  const [columns, rows] = [xaxis, yaxis].map(({ range }) => (yaxis.scaleanchor ? Math.abs(range[1] - range[0]) : 1));
   const [across, down] = [width - margin.l - margin.r, height - margin.t - margin.b];
   const side = Math.min(across / columns, down / rows);
   margin.l += (across - side * columns) / 2;
@@ -58,8 +70,11 @@ export function keepPatchesSquare({ xaxis, yaxis, width, height, margin }) {
   yaxis.scaleanchor = false;
 }
 
-/** Labels get smaller, and then fewer, so that they do not overlap. @param {Figure} figure with its size and its margins */
-export function fitLabels({ data, layout }) {
+/**
+ * Labels get smaller, and then fewer, so that they do not overlap.
+ * @param {Figure} figure with its size and its margins @param {number} [chosen] the token that is always labelled
+ */
+export function fitLabels({ data, layout }, chosen) {
   const { width, height, margin } = layout;
   for (const name of ["xaxis", "yaxis", "yaxis2"].filter((name) => layout[name]?.range)) {
     const axis = layout[name];
@@ -70,7 +85,8 @@ export function fitLabels({ data, layout }) {
     if (!labels.length) continue;
     const inView = [...labels.keys()].filter((at) => at >= from && at <= to);
     const isThinned = pitch < LABEL_PITCH.least;
-    const shown = isThinned ? strongestApart(inView, strengthsAlong(name, data), LABEL_PITCH.thinned / pitch) : inView;
+    const strengths = isThinned ? wordsFirst(strengthsAlong(name, data), labels, chosen) : [];
+    const shown = isThinned ? strongestApart(inView, strengths, LABEL_PITCH.thinned / pitch) : inView;
     Object.assign(axis, {
       tickmode: "array",
       tickvals: shown,
@@ -82,6 +98,12 @@ export function fitLabels({ data, layout }) {
     // A small tick then says which row or column each label means.
     if (isThinned) Object.assign(axis, { ticks: "outside", ticklen: 3, ticklabelstandoff: 0, tickcolor: "#7d8696" });
   }
+}
+
+/** A comma tells no reader where they are, however much it is read. @param {number[]} strengths @param {string[]} labels @param {number} [chosen] */
+function wordsFirst(strengths, labels, chosen) {
+  const isWord = (/** @type {string} */ label) => /[\p{L}\p{N}]/u.test(label.replace(/&[#\w]+;/g, ""));
+  return labels.map((label, at) => (at === chosen ? Number.MAX_VALUE : isWord(label) ? (strengths[at] ?? 0) : -1));
 }
 
 /** The strongest first, and then each that is far enough from those chosen. @param {number[]} positions @param {number[]} strengths @param {number} gap */

@@ -2,7 +2,7 @@
 /** @import { Chooser } from "./connection.js" */
 /** @import { Look } from "./scene.js" */
 import { ChartInput, DOUBLE_CLICK_MS } from "./chart_input.js";
-import { fitLabels, fitMargins, heightForLabels, keepPatchesSquare } from "./chart_layout.js";
+import { fitLabels, fitMargins, heightForLabels, keepCellsSquare, ORDINARY_SENTENCE } from "./chart_layout.js";
 import { behaviourOf, make } from "./dom.js";
 import { weightsOf } from "./scene.js";
 import { routeTo } from "./server.js";
@@ -51,14 +51,20 @@ export async function drawChart(box, look, connection) {
   const chart = charts.get(box) ?? newChart(box, connection);
   const isCurrent = chart.figure === figure && (!of_head || chart.look?.head === look?.head);
   Object.assign(chart, { figure, look: of_head ? look : null });
-  if (!isCurrent || chart.surroundings !== surroundingsOf(box)) await render(box, chart);
+  if (!isCurrent || chart.surroundings !== surroundingsOf(box, chart.look)) await render(box, chart);
   chart.input.refresh(look);
 }
 
-/** All but its figure that a drawing depends on. @param {HTMLElement} box */
-function surroundingsOf(box) {
+/** All but its figure that a drawing depends on. @param {HTMLElement} box @param {Look | null} look */
+function surroundingsOf(box, look) {
   const { pick } = behaviourOf(box);
-  return JSON.stringify([isDark(), box.clientWidth, box.clientHeight, pick?.action, pick?.crossed]);
+  return JSON.stringify([isDark(), box.clientWidth, box.clientHeight, pick?.action, pick?.crossed, labelledRow(look)]);
+}
+
+/** The selected token's row, in a head with too many rows to label them all. @param {Look | null} look */
+function labelledRow(look) {
+  if (!look || look.maps.labels.length <= ORDINARY_SENTENCE) return undefined;
+  return look.maps.members.findIndex((tokens) => tokens.includes(look.selection.token));
 }
 
 const isDark = () => document.body.classList.contains("dark");
@@ -79,9 +85,9 @@ async function render(box, chart) {
   fitMargins(figure);
   box.style.setProperty("--labels-height", `${heightForLabels(layout)}px`);
   layout.height = box.clientHeight;
-  keepPatchesSquare(layout);
-  fitLabels(figure);
-  chart.surroundings = surroundingsOf(box);
+  keepCellsSquare(layout);
+  fitLabels(figure, labelledRow(chart.look));
+  chart.surroundings = surroundingsOf(box, chart.look);
   const isFirst = !chart.plot.layout;
   const plot = await Plotly.react(chart.plot, data, layout, CONFIG);
   if (!isFirst) return;

@@ -62,6 +62,10 @@ export class Connection {
     return !this.#waiting.every(isSelect);
   }
 
+  get awaitsReply() {
+    return this.#sent.length > 0;
+  }
+
   get offline() {
     return this.reply?.offline ?? "The server does not answer.";
   }

@@ -92,7 +92,7 @@ export function listenToControls(root, connection) {
   }
 
   function revealWhenReady() {
-    if (!toReveal || connection.hasUnsentInput) return;
+    if (!toReveal || connection.hasUnsentInput || connection.awaitsReply) return;
     const place = document.getElementById(toReveal);
     place?.scrollIntoView({ block: place.localName === "tr" ? "center" : "nearest" }); // a row, with its neighbours
     toReveal = "";
@@ -116,6 +116,9 @@ export function listenToControls(root, connection) {
   for (const type of ["click", "input", "change", "compositionend", "submit"]) {
     root.addEventListener(type, (happening) => handle(happening).catch(() => connection.complain(connection.offline)));
   }
+  root.addEventListener("reveal", (asked) => {
+    toReveal = /** @type {CustomEvent<string>} */ (asked).detail;
+  });
   root.addEventListener("painted", copyWhenReady);
   root.addEventListener("painted", revealWhenReady);
   root.addEventListener("painted", openDocumentAtTheChoice);

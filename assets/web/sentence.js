@@ -7,6 +7,7 @@ import { weightsOf } from "./scene.js";
 
 const SHORT = 32; // tokens; a longer text is set as prose
 const FAINTEST = 0.02;
+const EVEN = 0.001; // weights that differ by less than this share are alike, as they arrive rounded
 const SVG = "http://www.w3.org/2000/svg";
 
 /** @type {WeakMap<HTMLElement, SentenceWidget>} */
@@ -31,6 +32,8 @@ class SentenceWidget {
   /** @type {number | null} */ pointedAt = null;
   arcs = document.createElementNS(SVG, "svg");
   image = make("img", { draggable: false });
+  /** The chip that the query reads most. @type {HTMLElement | undefined} */ target;
+  toTarget = make("button", { id: "to-target", className: "link", type: "button" });
 
   /** @param {HTMLElement} box @param {Look} look @param {Chooser} connection */
   constructor(box, look, connection) {
@@ -44,6 +47,8 @@ class SentenceWidget {
     box.addEventListener("pointerleave", () => this.pointAt(null));
     box.addEventListener("click", (event) => this.select(this.positionOf(event)));
     box.addEventListener("keydown", (press) => this.move(press));
+    box.addEventListener("scroll", () => this.offerTarget());
+    this.toTarget.addEventListener("click", () => scrollToToken(box, `#${this.target?.id}`));
   }
 
   /** @param {Event} event */
@@ -128,7 +133,10 @@ class SentenceWidget {
     const query = clamp(this.pointedAt ?? selection.token, this.chips.length);
     const unit = maps.members.findIndex((tokens) => tokens.includes(query));
     const row = head && !isEarly && unit >= 0 ? weightsOf(head)[unit] : new Float32Array();
-    const strongest = row.reduce((best, weight, key) => (weight > (row[best] || 0) ? key : best), 0);
+    const strongest = row.reduce(
+      (best, weight, key) => (weight > row[best] || Number.isNaN(row[best]) ? key : best),
+      0,
+    );
     // On a picture the scale ends at the strongest patch, as a class token often outweighs them all.
     const leading = sentence.grid?.leading ?? 0;
     const largest = row.reduce(
@@ -153,22 +161,34 @@ class SentenceWidget {
     }
     this.box.toggleAttribute("data-early", isEarly);
     setAttribute(this.box, "aria-activedescendant", `token-${clamp(selection.token, this.chips.length)}`);
-    this.describe(row.length ? { query: unit, key: strongest, weight: row[strongest] } : null);
+    this.describe(row, unit, strongest);
     this.drawArcs(query, weights, top);
   }
 
-  /** @param {{ query: number, key: number, weight: number } | null} link */
-  describe(link) {
+  /** @param {Float32Array} row the query's weights, or none @param {number} query @param {number} key the strongest */
+  describe(row, query, key) {
     const { sentence, maps } = this.look;
     const line = document.getElementById("reads");
     if (!line) return;
-    if (!link) return setText(line, "");
+    const seen = row.filter((weight) => !Number.isNaN(weight));
+    const isEven = seen.length > 1 && seen.every((weight) => row[key] - weight <= EVEN * row[key]);
+    const weight = row[key]?.toFixed(row[key] < 0.005 ? 4 : 2);
     /** @type {Record<string, string>} */
-    const blanks = { query: maps.labels[link.query], key: maps.labels[link.key], weight: link.weight.toFixed(2) };
-    setText(
-      line,
-      sentence.reads.replace(/\{(\w+)\}/g, (_, name) => blanks[name]),
-    );
+    const blanks = { query: maps.labels[query], key: maps.labels[key], weight };
+    const words = (isEven ? sentence.equally : sentence.reads).replace(/\{(\w+)\}/g, (_, name) => blanks[name]);
+    this.target = row.length && !isEven ? this.chips[maps.members[key][0]] : undefined;
+    if (line.lastChild !== this.toTarget) line.replaceChildren(make("span"), " ", this.toTarget);
+    setText(line.children[0], row.length ? words : "");
+    this.offerTarget();
+  }
+
+  /** A long text scrolls in its box, so the token that lights up may be out of view. */
+  offerTarget() {
+    const { target, box } = this;
+    const middle = target && box.dataset.form === "prose" ? target.offsetTop + target.offsetHeight / 2 : box.scrollTop;
+    const arrow = middle < box.scrollTop ? "↑" : middle > box.scrollTop + box.clientHeight ? "↓" : "";
+    this.toTarget.hidden = !arrow;
+    setText(this.toTarget, arrow && `${this.look.sentence.show} ${arrow}`);
   }
 
   /** Only over a single line, where they cross no text. @param {number} query @param {Map<number, number>} weights @param {number} top */

@@ -1,7 +1,7 @@
 """The page as a short Python script that prints the numbers on the screen."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +12,38 @@ from encoder.service.models import SHARED, TEXT_TOWER
 from encoder.service.state import TRAINED, TUTORIAL, Call, Question, Request, Shared, View
 
 
+@dataclass(frozen=True)
+class Beside:
+    """The runs that the screen shows beside its own."""
+
+    other: Request | None = None  # a second sentence that is encoded alone
+    query: Request | None = None  # what the passages are ranked for
+    second_picture: Request | None = None
+    lines_up: bool = False  # whether the pinned run can be compared with this one, token by token
+
+
 def python_script(
-    host: Host,
-    model: Model,
-    shared: Shared,
-    question: Question | None,
-    calls: list[Call],
-    other: Request | None,
-    query: Request | None = None,
+    host: Host, model: Model, shared: Shared, question: Question | None, calls: list[Call], beside: Beside
 ) -> str:
-    """`calls` are the studies on the screen, `other` a second sentence that is encoded alone, and `query` what the
-    passages are ranked for. A `question` that is only half filled in is None.
-    """
+    """`calls` are the studies on the screen. A `question` that is only half filled in is None."""
     request = shared.request
     lines = ["import encoder", "", f"model = {model_expression(host, request)}"]
     if shared.view.tab != "corpus":
-        lines += sentence_lines(host, model, shared, question, other, query)
+        lines += sentence_lines(host, model, shared, question, beside)
     for call in calls:
         lines += study_lines(host, request, call)
     return as_script(lines)
 
 
-def document_script(host: Host, request: Request, view: View, calls: list[Call]) -> str:
+def document_script(host: Host, request: Request, tab: str, place: tuple[int, ...], calls: list[Call]) -> str:
+    """`place` is the layer, the head and the token whose row of attention is shown."""
     lines = ["import encoder", "", f"model = {model_expression(host, request)}"]
-    if view.tab == "attention":
+    if tab != "corpus":
         lines += [
-            f"trace = model.run({request.text!r}, {option_keywords(request)})",
+            f"text = {request.text!r}",
+            f"trace = model.run(text, {option_keywords(request)})",
             "print(trace.basis.describe(), *trace.predictions(), sep='\\n')",
-            f"row = trace.attention_row({view.layer}, {view.head}, {view.token})",
+            f"row = trace.attention_row{place}",
             "print(*((at, trace.tokens[at], float(row[at])) for at in row.topk(10).indices.tolist()), sep='\\n')",
         ]
     return as_script(lines + [line for call in calls for line in study_lines(host, request, call)])
@@ -52,9 +56,7 @@ def as_script(lines: list[str]) -> str:
     return script
 
 
-def sentence_lines(
-    host: Host, model: Model, shared: Shared, question: Question | None, other: Request | None, query: Request | None
-) -> list[str]:
+def sentence_lines(host: Host, model: Model, shared: Shared, question: Question | None, beside: Beside) -> list[str]:
     request = shared.request
     view = shared.view
     if view.tab != "attention":  # its switches act nowhere else
@@ -70,10 +72,16 @@ def sentence_lines(
         "print(head.labels, head.weights, sep='\\n')",
         *tab_lines(model, view, question),
     ]
-    if query:
+    if second := beside.second_picture:
+        lines += [
+            f"second = model.run({literal(second.input)}, {option_keywords(second)})",
+            f"second_cosines = encoder.analysis.cosines_from(trace, {view.token}, depth, second)",
+            "print(second.picture.on_grid(second_cosines))",
+        ]
+    if query := beside.query:
         lines += [f"ranking = model.rank({query.text!r}, {view.passage_lines!r}, {option_keywords(query)})"]
         lines += ["print(ranking.scores, ranking.ranks, sep='\\n')"]
-    if other:
+    if other := beside.other:
         lines += [
             f"other = model.embed({other.text!r}, {option_keywords(other)})",
             "similarity = trace.batch_output.similarity(other)[0]",
@@ -89,8 +97,10 @@ def sentence_lines(
         lines += [
             f"pinned_model = {model_expression(host, pinned)}",
             f"pinned = pinned_model.run({literal(pinned.input)}, {option_keywords(pinned)})",
-            "print(pinned, encoder.analysis.compare(pinned, trace).ranking())",
+            f"pinned_head = pinned.attention[min({view.layer}, pinned.layers - 1), min({view.head}, pinned.heads - 1)]",
+            "print(pinned, pinned_head, sep='\\n')",
         ]
+        lines += ["print(encoder.analysis.compare(pinned, trace).ranking())"] if beside.lines_up else []
     return lines
 
 
@@ -160,13 +170,16 @@ def model_expression(host: Host, request: Request) -> str:
 
 def tab_lines(model: Model, view: View, question: Question | None) -> list[str]:
     match view.tool:
+        case "attention":
+            return attention_lines(view)
         case "inside":
             return [f"value = trace[{view.stage_name!r}]", "print(value)"]
         case "activations" if model.readout.reads_pictures:
             depth = "trace.layers" if view.depth is None else f"min({view.depth}, trace.layers)"
             return [
-                f"colours, shares = encoder.analysis.patch_colours(trace, {depth})",
-                f"cosines = encoder.analysis.cosines_from(trace, {view.token}, {depth})",
+                f"depth = {depth}",
+                "colours, shares = encoder.analysis.patch_colours(trace, depth)",
+                f"cosines = encoder.analysis.cosines_from(trace, {view.token}, depth)",
                 "print(shares, trace.picture.on_grid(cosines))",
             ]
         case "activations":
@@ -178,6 +191,22 @@ def tab_lines(model: Model, view: View, question: Question | None) -> list[str]:
         case "explain" if question:
             return explain_lines(model, view, question)
     return []
+
+
+def attention_lines(view: View) -> list[str]:
+    lines = []
+    if view.to is not None:
+        lines += [
+            f"links = encoder.analysis.rank_heads(trace, {view.token}, {view.to})",
+            "print(*links[:6], sep='\\n')",
+        ]
+    if view.key is not None:
+        place = f"{view.layer}, {view.head}, {view.token}, {view.key}"
+        lines += [
+            f"cell = encoder.analysis.cell_arithmetic(trace, {place})",
+            "print(cell.dot, cell.score, cell.weight)",
+        ]
+    return lines
 
 
 def explain_lines(model: Model, view: View, question: Question) -> list[str]:

@@ -135,7 +135,13 @@ def draw_document(screen: Screen, address: str) -> Node:
     panel = el("#panel", body, role="tabpanel", aria_labelledby=f"tab-{tab}", tabindex=0)
     return layout(
         screen.state,
-        header(screen.host, screen.state, train.own_models(screen), sharing.share_menu(screen, None), screen.model),
+        header(
+            screen.host,
+            screen.state,
+            train.own_models(screen),
+            sharing.share_menu(screen, document.trace_of(screen)),
+            screen.model,
+        ),
         typed=[inputs.sentences(screen.state, inputs.examples_menu(screen), screen.model), document.controls(screen)],
         answer=parts.attempt(screen, lambda: document.answer(screen)),
         side=[

@@ -71,7 +71,7 @@ def follow(before: PageState, after: PageState, changes: Changes, screen: Callab
         if after.view.token is not None and not sets(changes, "view.auto_head"):
             further["view.auto_head"] = False
     if moves or is_fresh_start:
-        blank = {f"view.{name}": value for name, value in SELECTED.items()}
+        blank: Changes = {f"view.{name}": value for name, value in SELECTED.items()}
         blank |= {"request.interventions": after.request.interventions.for_any_text, "request.other_paint": ()}
         further |= {path: value for path, value in blank.items() if not sets(changes, path)}
         further["marks_are_lifted"] = bool(further["anchors"])

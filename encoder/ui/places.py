@@ -173,7 +173,7 @@ class Layout:
             else:
                 role, previous = None, position
             if role:
-                box = "picture" if self.text.picture else self.boxes[token.sentence]
+                box: Box = "picture" if self.text.picture else self.boxes[token.sentence]
                 added[position] = Added(box=box, label=token.label, role=role)
         return added
 

@@ -12,6 +12,7 @@ from encoder.ui.places import Place
 
 # Settings that Python names otherwise than the page does.
 LABELS = {"pad_to": "pad_to", "layers": "layers", "target": "target", "steps": "train.steps", "mask": "mask"}
+DOCUMENT = "document"  # the job that runs a long text
 MOST_FILES = 5
 MOST_DETOURS = 6
 MOST_WORKSPACES = 12

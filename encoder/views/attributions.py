@@ -1,5 +1,6 @@
 """Which words an answer comes from, and whether to believe it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -81,6 +82,8 @@ def faithfulness(result: Faithfulness, *, language: str = "en") -> Figure:
 
 def shade(score: float, top: float) -> str:
     """A CSS colour: warm above zero, and cool below. It is deepest at a size of `top`."""
+    if math.isnan(score):  # it was not measured
+        return "none"
     return f"rgba({'230,120,20' if score >= 0 else '43,131,198'},{0.55 * abs(score) / (top or 1):.2f})"
 
 
@@ -101,7 +104,9 @@ def shaded_text(trace: Trace, scores: Tensor, *, language: str = "en") -> Shaded
 
 
 def largest(sentences: Sequence[Sequence[Stretch]]) -> float:
-    return max((abs(each.score) for stretches in sentences for each in stretches), default=0)
+    return max(
+        (abs(each.score) for stretches in sentences for each in stretches if not math.isnan(each.score)), default=0
+    )
 
 
 def shaded_lines(sentences: Sequence[Sequence[Stretch]]) -> str:

@@ -1,13 +1,18 @@
 """Exports: CSV files, and the HTML report."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from html import escape
+from itertools import chain, repeat
+from typing import Any
 
 from plotly.graph_objects import Figure
+from plotly.offline import get_plotlyjs
 
 from encoder.analysis.datasets.corpus import CorpusReport
 from encoder.analysis.one_trace.words import attention_map
+from encoder.analysis.results import BASIS_COLUMN
 from encoder.catalogue import ASSETS, say
 from encoder.data.spreadsheet import spreadsheet
 from encoder.errors import expect, true_or_false
@@ -25,11 +30,28 @@ def head_csv(
     words: bool = False,
     special: bool = True,
     weighted: bool = False,
+    with_basis: bool = False,
 ) -> bytes:
-    """A row for each query and a column for each key."""
+    """A row for each query and a column for each key. `with_basis` adds a last column, as a study's CSV has."""
     shown = attention_map(trace, layer, head, words=words, special=special, weighted=weighted)
-    rows = ([label, *weights] for label, weights in zip(shown.labels, shown.weights.tolist(), strict=True))
-    return spreadsheet([["from \\ to", *shown.labels], *rows])
+    rows = [[label, *weights] for label, weights in zip(shown.labels, shown.weights.tolist(), strict=True)]
+    table = [["from \\ to", *shown.labels], *rows]
+    place = {"layer": layer, "head": head, "words": words, "special": special, "weighted": weighted}
+    return spreadsheet(basis_added(table, trace, place) if true_or_false("with_basis", with_basis) else table)
+
+
+def row_csv(trace: Trace, layer: int, head: int, query: int) -> bytes:
+    """One token's attention in one head, with a row for each key. A text of any length has it."""
+    tokens, weights = trace.tokens, trace.attention_row(layer, head, query).tolist()
+    table: list[list[Any]] = [["position", "token", "weight"]]
+    table += [[position, tokens[position], weight] for position, weight in enumerate(weights)]
+    return spreadsheet(basis_added(table, trace, {"layer": layer, "head": head, "query": query}))
+
+
+def basis_added(table: list[list[Any]], trace: Trace, place: dict[str, Any]) -> list[list[Any]]:
+    """The table with what it was computed on, as JSON in the last column of its first row."""
+    basis = json.dumps(trace.basis.to_json() | place | {"notes": [trace.basis.describe()]}, ensure_ascii=False)
+    return [[*row, cell] for row, cell in zip(table, chain([BASIS_COLUMN, basis], repeat("")), strict=False)]
 
 
 def corpus_csv(report: CorpusReport, relations: bool = False) -> bytes:
@@ -60,6 +82,7 @@ def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: s
         f"<dt>{say(name, language)}</dt><dd>{escape(str(fact))}</dd>" for name, fact in facts.items() if fact
     )
     charts = "".join(embedded(figure, with_library=index == 0) for index, figure in enumerate(figures))
+    charts = charts or f"<script>{get_plotlyjs()}</script>"  # `more` may have charts
     template = (ASSETS / "report.html").read_text(encoding="utf-8")
     words = {"basis": escape(trace.basis.describe(language)), "caution": say("caution", language)}
     return template.format(language=language, facts=rows, charts=charts + more, **words)

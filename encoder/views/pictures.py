@@ -51,7 +51,7 @@ def scale_end(values: Tensor) -> float:
 def tinted(picture: Picture, scores: Tensor, top: float | None = None) -> Image.Image:
     """What `overlay` draws, as a plain image. `top` fixes where the scale ends."""
     grid = picture.on_grid(scores)
-    shares = style.array(grid / (top or scale_end(grid)))[..., None]
+    shares = style.array(grid.nan_to_num() / (top or scale_end(grid)))[..., None]
     colours = np.concatenate([np.where(shares >= 0, WARM, COOL), 255 * DEEPEST * np.abs(shares)], axis=-1)
     image = faded(picture)
     tint = Image.fromarray(colours.round().astype(np.uint8)).resize(image.size, Image.Resampling.NEAREST)

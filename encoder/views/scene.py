@@ -47,6 +47,8 @@ class Grid(TypedDict):
 class Sentence(TypedDict):
     tokens: list[Token]
     reads: str  # with {query}, {key} and {weight} left for the browser
+    equally: str  # in its place, where no key is read more than another
+    show: str  # leads to a key that is scrolled out of view
     answer: str  # what a token of the answer is called
     grid: NotRequired[Grid]
     digest: NotRequired[str]
@@ -130,9 +132,10 @@ def sentence(text: Encoded, predictions: Sequence[Prediction], notes: Mapping[in
         for position, token in enumerate(text.tokens)
     ]
     reads = say("head.reads", language, query="{query}", key="{key}", weight="{weight}")
-    if span:
-        reads += " " + say("answer.marked", language)
-    found = Sentence(tokens=tokens, reads=reads, answer=say("answer.part", language))
+    equally = say("head.reads.equally", language, query="{query}", weight="{weight}")
+    marked = f" {say('answer.marked', language)}" if span else ""
+    show, answer = say("head.reads.show", language), say("answer.part", language)
+    found = Sentence(tokens=tokens, reads=reads + marked, equally=equally + marked, show=show, answer=answer)
     if picture := text.picture:
         rows, columns = picture.grid
         image = pictures.data_address(picture.image)

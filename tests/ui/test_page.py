@@ -250,7 +250,8 @@ def test_a_stopped_jobs_result_is_marked_as_partial(tiny, monkeypatch):
 
     def stopped_early(*arguments):
         for step in real(*arguments):
-            visitor.host.jobs.stop(visitor.name)
+            if step.result is not None:
+                visitor.host.jobs.stop(visitor.name)
             yield step
 
     monkeypatch.setattr(work, "study", stopped_early)

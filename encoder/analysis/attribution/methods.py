@@ -1,5 +1,6 @@
 """Every attribution method behind one call."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,7 +44,7 @@ class Explanation(Result):
     @property
     def has_scores(self) -> bool:
         """AttnLRP has none until its last step."""
-        return self.basis.complete or bool(self.scores.any())
+        return self.basis.complete or bool(self.scores.nan_to_num().any())
 
     def summary(self) -> dict[str, Any]:
         """The scores as the page shades them: by word, and by sentence."""
@@ -52,11 +53,18 @@ class Explanation(Result):
             "sentences": [joined(sentence) for part in parts for sentence in sentences_in(part)],
             "words": [word for part in parts for word in part if word.positions],
         }
-        return {name: [{"text": each.text.strip(), "score": each.score} for each in units[name]] for name in units}
+        return {
+            name: [{"text": each.text.strip(), "score": measured(each.score)} for each in units[name]] for name in units
+        }
 
     def table(self) -> Rows:
         rows = enumerate(zip(self.tokens, self.scores.tolist(), strict=True)) if self.has_scores else ()
-        return [{"position": position, "token": token, "score": score} for position, (token, score) in rows]
+        return [{"position": position, "token": token, "score": measured(score)} for position, (token, score) in rows]
+
+
+def measured(score: float) -> float | None:
+    """A score for an export, in which one that a stopped study did not reach is left empty."""
+    return None if math.isnan(score) else score
 
 
 def check_settings(method: str, steps: int, baseline: str | None, by: str) -> None:

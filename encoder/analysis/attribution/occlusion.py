@@ -52,7 +52,10 @@ def measure_without(
 
 
 def occlusion_steps(trace: Trace, chosen: Metric, by: str, baseline: str, batch_tokens: int | None) -> Steps[Tensor]:
-    """[token]: the metric with it, minus the metric without it. A word's fall is shared equally among its pieces."""
+    """[token]: the metric with it, minus the metric without it. A word's fall is shared equally among its pieces.
+
+    A token that has not been taken out yet has NaN.
+    """
     plan = trace.plan
     vector = plan.reader.baseline(baseline)
     allowed = set(removable(plan))
@@ -62,7 +65,8 @@ def occlusion_steps(trace: Trace, chosen: Metric, by: str, baseline: str, batch_
     groups = [kept for group in groups if (kept := [at for at in group if at in allowed])]
     with computing():
         whole = float(measure(chosen, trace.batch_output))
-    scores = [0.0 for _ in plan.text.tokens]
+    waiting = {at for group in groups for at in group}
+    scores = [math.nan if at in waiting else 0.0 for at in range(len(plan.text))]
     done = 0
     yield Progress(done, len(groups), vector.new_tensor(scores, dtype=torch.float32))
     for values in measure_without(plan, chosen, groups, vector, batch_tokens):

@@ -68,7 +68,8 @@ def entropy_and_distance(trace: Trace, maps: Tensor) -> Tensor:
     sums = []
     for chunk in maps.split(max(1, CHUNK_NUMBERS // len(steps))):  # small enough to stay in cache
         flat = chunk.float().flatten(1)
-        sums.append(torch.stack([-x_log_x(flat).sum(1) / queries, flat @ steps / (flat @ are_placed).clamp(min=1e-30)]))
+        entropy = 0 - x_log_x(flat).sum(1) / queries  # a minus sign alone would make a certain head's -0.0
+        sums.append(torch.stack([entropy, flat @ steps / (flat @ are_placed).clamp(min=1e-30)]))
     return torch.cat(sums, dim=1)
 
 

@@ -14,6 +14,7 @@ from encoder.ui.events.controls import (
     Pin,
     Select,
     SelectCell,
+    SelectWord,
     Set,
     SetNumber,
     ShowExample,
@@ -27,7 +28,7 @@ from encoder.ui.events.interventions import Paint, Remove, Toggle
 from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
 from encoder.ui.events.pictures import ChoosePicture, OpenPrompt
 
-Controls = Set | Bind | SetNumber | Select | SelectCell | PickModel | ShowExample | OpenLink | Pin
+Controls = Set | Bind | SetNumber | Select | SelectCell | SelectWord | PickModel | ShowExample | OpenLink | Pin
 Detours = Back | Stay
 Pictures = ChoosePicture | OpenPrompt
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge

@@ -10,7 +10,7 @@ from encoder.ui import marks
 from encoder.ui.events.detours import detour
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.examples import EXAMPLES
-from encoder.ui.state import PageState
+from encoder.ui.state import DOCUMENT, PageState
 
 
 class Set(Event):
@@ -82,7 +82,26 @@ class SelectCell(Event):
     key: Index
 
     def changes(self, context: Context) -> Changes:
-        return {"view.token": self.query, "view.key": self.key, "view.mean": False, "view.auto_head": False}
+        return SelectWord(token=self.query, key=self.key).changes(context) | {"view.mean": False}
+
+
+class SelectWord(Event):
+    """Chooses the token that reads, the one that is read, or both.
+
+    A long text's pane shows the last run, which may be of an earlier text, so the positions are carried over from that.
+    """
+
+    do: Literal["select_word"] = "select_word"
+    token: Index | None = None
+    key: Index | None = None
+
+    def changes(self, context: Context) -> Changes:
+        chosen = {"view.key": self.key} | ({} if self.token is None else {"view.token": self.token})
+        job = context.host.jobs.find(context.visitor, DOCUMENT)
+        if job and job.result and context.screen.is_document:
+            present = context.screen.run.plan.text
+            chosen = {path: marks.carried(at, job.result.text, present) for path, at in chosen.items()}
+        return chosen | {"view.auto_head": False}
 
 
 class PickModel(Event):

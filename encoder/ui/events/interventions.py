@@ -36,7 +36,8 @@ class Toggle(Event):
         item = KnockOut(self.part, layer, index, "zero" if view.tool == "sweep" else view.fill)  # as a sweep measures
         knock_outs = context.state.request.interventions.knock_outs
         same = [other for other in knock_outs if replace(other, fill=item.fill) == item]
-        return exchange(context, remove=same, add=[] if same else [item])
+        chosen = {"view.neuron": index} if self.part == "neuron" else {}  # it is no longer among the strongest
+        return exchange(context, remove=same, add=[] if same else [item]) | chosen
 
 
 def covers(item: Block | BlockToken, layer: int, head: int) -> bool:

@@ -18,10 +18,8 @@ from encoder.ui.events.datasets import ChooseFile
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.events.pictures import ChoosePicture
 from encoder.ui.screen import Screen
-from encoder.ui.state import Listing
+from encoder.ui.state import DOCUMENT, Listing
 from encoder.ui.study_inputs import call_of
-
-DOCUMENT = "document"  # the job that runs a long text
 
 
 class Start(Event):

@@ -10,7 +10,7 @@ from encoder.limits import MAX_SEED
 from encoder.ui import marks
 from encoder.ui.events.controls import Bind, ForgetMissingMarks, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Undo
-from encoder.ui.events.interventions import Remove
+from encoder.ui.events.interventions import Remove, Toggle
 from encoder.ui.panels import outcome
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
@@ -105,6 +105,14 @@ def changes(screen: Screen, trace: Trace | None) -> Node | None:
         notice(screen.say("blocked_rows", count=len(rows), tokens=len(screen.run.plan.text))) if rows else None,
         aria_label=screen.say("interventions"),
     )
+
+
+def knock_out_button(screen: Screen, event: Toggle) -> Node:
+    """For a part of the selected layer. It says whether a click takes the part out or puts it back."""
+    part = event.part, screen.layer, event.index
+    is_out = any((item.part, item.layer, item.index) == part for item in screen.request.interventions.knock_outs)
+    words = screen.say(f"knock.{event.part}{'.undo' if is_out else ''}", layer=screen.layer, index=event.index)
+    return button(words, event, f"#knock-{event.part}")
 
 
 def missing_marks(screen: Screen, labels: list[str]) -> Node:

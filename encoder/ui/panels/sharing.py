@@ -2,12 +2,13 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 from encoder import InputError, Trace
 from encoder.errors import refuse
 from encoder.service import links, pictures
 from encoder.service.runnable import Runnable
-from encoder.service.script import document_script, python_script
+from encoder.service.script import Beside, document_script, python_script
 from encoder.service.state import TRAINED, Request, Shared
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.in_browser import Copy, Download
@@ -15,19 +16,22 @@ from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Message, Node
 from encoder.ui.rendering.tree import button, el, field, menu
 from encoder.ui.screen import Screen
-from encoder.ui.tabs import document, inside, question
+from encoder.ui.tabs import compare, document, inside, question
 from encoder.ui.tabs.explain import methods, passages, words
 
 HUB = "https://huggingface.co"
 
 
 def share_menu(screen: Screen, trace: Trace | None) -> Node:
-    kinds = ("head", "overview", "trace", "report") if trace else ()
+    """A long text has no map of all its heads, and of the selected head only the chosen word's row is on the screen."""
+    kinds = {kind: f"download.{kind}" for kind in ("head", "overview", "trace", "report") if trace}
+    if trace and screen.is_document:
+        kinds = {kind: key for kind, key in kinds.items() if kind != "overview"} | {"head": "document.download.head"}
     return menu(
         screen.say("share"),
         button(screen.say("copy.link"), Copy(panel="link"), "#copy-link"),
         button(screen.say("copy.python"), Copy(panel="python"), "#copy-python"),
-        [button(screen.say(f"download.{kind}"), Download(kind=kind), f"#download-{kind}") for kind in kinds],
+        [button(screen.say(key), Download(kind=kind), f"#download-{kind}") for kind, key in kinds.items()],
         marks=".to-left#share",
     )
 
@@ -84,19 +88,29 @@ def if_stopped(screen: Screen) -> str:
 
 
 def script(screen: Screen) -> str:
+    calls = list(screen.studies.values())
+    if screen.is_document:
+        trace = document.trace_of(screen)
+        place = trace and (*document.chosen_head(screen, trace), document.chosen_token(screen, trace))
+        usual = screen.layer, screen.head, screen.token
+        return document_script(screen.host, document.run_request(screen), screen.view.tab, place or usual, calls)
     view = screen.view.change(
         {"layer": screen.layer, "head": screen.head, "token": screen.token, "stage": inside.chosen(screen)}
     )
-    asked = None if question.what_is_missing(screen) else screen.question()
-    query = None
-    if screen.is_document:
-        return document_script(screen.host, document.run_request(screen), screen.view, list(screen.studies.values()))
+    beside = Beside(other=screen.other.request if screen.other else None)
     if view.tool == "explain":
         view = view.change({"method": methods.chosen(screen), "without": words.taken_out(screen, screen.trace())})
         with suppress(InputError):  # the tab shows why there is no ranking, and the rest still holds
             if passages.ranking(screen):
-                query = passages.run_of(screen, screen.state.request.text, prompt=screen.state.request.prompt).request
+                query = passages.run_of(screen, screen.state.request.text, prompt=screen.state.request.prompt)
+                beside = replace(beside, query=query.request)
+    if view.tool == "activations" and screen.is_of_picture:
+        beside = replace(beside, second_picture=screen.second_run().request)
+    if view.tool == "compare" and isinstance(screen.pinned, Runnable):
+        with suppress(InputError):  # the tab then shows the two heads side by side
+            compare.compute(screen, screen.trace())
+            beside = replace(beside, lines_up=True)
     pinned = screen.pinned.request if isinstance(screen.pinned, Runnable) else screen.state.pinned
     shared = Shared(request=screen.request, view=view, pinned=pinned)
-    other = screen.other.request if screen.other else None
-    return python_script(screen.host, screen.model, shared, asked, list(screen.studies.values()), other, query)
+    asked = None if question.what_is_missing(screen) else screen.question()
+    return python_script(screen.host, screen.model, shared, asked, calls, beside)

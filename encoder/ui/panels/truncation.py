@@ -9,13 +9,13 @@ from encoder.ui.screen import Screen
 TOO_LONG = ("tokens", "tokens_here", "embedding_length")
 
 
-def cut_button(screen: Screen) -> Node:
+def cut_button(screen: Screen, marks: str = "#cut") -> Node:
     words = screen.say("cut.offer", count=screen.model.cut_tokens)
-    return button(words, Set(values={"request.truncate": True}), ".primary#cut")
+    return button(words, Set(values={"request.truncate": True}), f".primary{marks}")
 
 
-def undo_button(screen: Screen) -> Node:
-    return button(screen.say("cut.undo"), Set(values={"request.truncate": False}), "#uncut")
+def undo_button(screen: Screen, marks: str = "#uncut") -> Node:
+    return button(screen.say("cut.undo"), Set(values={"request.truncate": False}), marks)
 
 
 def offer(screen: Screen, error: InputError) -> Node | None:

@@ -44,8 +44,10 @@ def without_sentence(panel: str, language: str) -> str:
 
 
 def is_result(button: Any) -> bool:
-    """Such as a shaded word, a ranked passage, the heading of a sorted column, or the method that is chosen."""
+    """Such as a shaded word, a ranked passage or head, the heading of a sorted column, or the method that is chosen."""
     attributes = button["attributes"]
     is_heading = str(attributes.get("id", "")).startswith("sort-")
+    names_a_head = button.get("behaviour", {}).get("on", {}).get("do") == "select"
     is_chosen = attributes.get("aria-pressed") == "true"
-    return is_heading or is_chosen or bool(BUTTONS_THAT_ARE_RESULTS & set(str(attributes.get("class", "")).split()))
+    is_shown_as_one = bool(BUTTONS_THAT_ARE_RESULTS & set(str(attributes.get("class", "")).split()))
+    return is_heading or names_a_head or is_chosen or is_shown_as_one

@@ -5,9 +5,10 @@ from torch import Tensor
 from encoder import Trace, analysis, views
 from encoder.ui.events.controls import Bind, set_view
 from encoder.ui.events.interventions import Toggle
+from encoder.ui.panels import run_controls
 from encoder.ui.rendering import parts, patches
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import button, card, el, slider
+from encoder.ui.rendering.tree import card, el, slider
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import patch_states
 
@@ -108,6 +109,6 @@ def neurons(screen: Screen, trace: Trace, token: int) -> Node:
         el(".strip", choices),
         el("h3", screen.say("neurons.sentence", neuron=chosen)),
         patches.by_token(screen, trace, trace[neurons_name(screen)][:, chosen].tolist(), "#neuron-sentence"),
-        el(".row", button(screen.say("knock.neuron", index=chosen), knock)),
+        el(".row", run_controls.knock_out_button(screen, knock)),
         marks=".wide#neurons",
     )

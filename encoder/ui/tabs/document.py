@@ -1,18 +1,22 @@
 """A text too long to keep all its attention. A job runs it, and the page computes the row or the head that is read."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from encoder import Trace, analysis, views
 from encoder.service.jobs import Job
 from encoder.service.state import Request
-from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
-from encoder.ui.events.jobs import DOCUMENT, Start, start_document
+from encoder.ui import marks
+from encoder.ui.events.controls import Bind, SelectWord, Set, SetNumber, set_view
+from encoder.ui.events.jobs import Start, start_document
 from encoder.ui.panels import jobs, outcome, run_controls
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import button, card, el, notice, numbers, select
 from encoder.ui.screen import Screen
+from encoder.ui.state import DOCUMENT
+from encoder.ui.study_inputs import call_of
 from encoder.ui.tabs import question
 from encoder.ui.tabs.explain import methods
 
@@ -43,6 +47,10 @@ def run_request(screen: Screen) -> Request:
     return job.about if job and job.result and screen.view.tab == "attention" else screen.request
 
 
+def is_of_this_text(screen: Screen, job: Job) -> bool:
+    return job.result.text.sentences == screen.run.plan.text.sentences
+
+
 def controls(screen: Screen) -> Node:
     job, trace = screen.job(DOCUMENT), trace_of(screen)
     is_current = job is not None and job.about == screen.request and trace is not None
@@ -66,7 +74,19 @@ def answer(screen: Screen) -> Node | None:
         return None
     token = chosen_token(screen, trace)
     shown = [each for each in found if each.position == token] or found[:1]
-    return el("#predictions", el("h2", screen.say("predictions")), outcome.guess_lists(screen, shown))
+    masks = trace.text.positions("mask")
+    leads = [
+        button(
+            screen.say("document.to_mask", position=at),
+            SelectWord(token=at),
+            f".link#to-mask-{at}",
+            data_reveals=f"mask-{at}",
+        )
+        for at in masks[: outcome.MOST_MASKS]
+        if screen.view.tab == "attention"
+    ]
+    guesses = outcome.guess_lists(screen, shown)
+    return el("#predictions", el("h2", screen.say("predictions")), guesses, el(".row", leads) if leads else None)
 
 
 def draw(screen: Screen) -> list[Node | None]:
@@ -85,22 +105,21 @@ def draw(screen: Screen) -> list[Node | None]:
 
 
 def pane(screen: Screen) -> Node | None:
+    """The text as its explanation shades it, unless that is of another text. Otherwise it is the last run's."""
     if screen.view.tab == "explain" and (scores := methods.from_job(screen, chosen_method(screen))):
-        return text_pane(
-            screen, screen.job(chosen_method(screen)), "document.pane.sentences", shaded_sentences(screen, scores)
-        )
-    trace = trace_of(screen)
-    return (
-        text_pane(screen, screen.job(DOCUMENT), "document.pane.words", readable_words(screen, trace)) if trace else None
-    )
+        job = screen.job(chosen_method(screen))
+        if job and is_of_this_text(screen, job):
+            return text_pane(screen, job, "document.pane.sentences", shaded_sentences(screen, scores))
+    job, trace = screen.job(DOCUMENT), trace_of(screen)
+    return text_pane(screen, job, "document.pane.words", readable_words(screen, trace)) if job and trace else None
 
 
-def text_pane(screen: Screen, job: Job | None, about: str, paragraphs: Sequence[Node]) -> Node:
+def text_pane(screen: Screen, job: Job, about: str, paragraphs: Sequence[Node]) -> Node:
     """The browser scrolls to what is chosen whenever the pane shows another result."""
-    assert job
     title = screen.say("document.pane")
     text = el("#document", list(paragraphs), role="toolbar", aria_label=title, data_showing=f"{about} {job.started}")
-    return card(title, el("p.muted", screen.say(about)), text, marks="#document-pane")
+    earlier = not is_of_this_text(screen, job) and el("b.flag#earlier-text", screen.say("document.pane.earlier"))
+    return card(title, earlier, el("p.muted", screen.say(about)), text, marks="#document-pane")
 
 
 # What one word reads.
@@ -111,8 +130,14 @@ def chosen_head(screen: Screen, trace: Trace) -> tuple[int, int]:
 
 
 def chosen_token(screen: Screen, trace: Trace) -> int:
-    usual = min(trace.text.positions("mask") or trace.text.positions("text"), default=0)
-    return usual if screen.view.token is None else min(screen.view.token, len(trace.text) - 1)
+    """Until a word is chosen, it is the first mask, or else the first word."""
+    chosen = None if screen.state.token_is_default else in_the_run(screen, trace, screen.view.token)
+    return min(trace.text.positions("mask") or trace.text.positions("text"), default=0) if chosen is None else chosen
+
+
+def in_the_run(screen: Screen, trace: Trace, position: int | None) -> int | None:
+    """Marks are on the text in the box, and the run may be of an earlier one."""
+    return marks.carried(position, screen.run.plan.text, trace.text)
 
 
 def reading(screen: Screen, trace: Trace) -> list[list[analysis.Stretch]]:
@@ -136,9 +161,10 @@ def readable_words(screen: Screen, trace: Trace) -> list[Node]:
         if not word.positions:
             return word.text
         is_chosen, rank = token in word.positions, ranks.get(word.positions)
+        mask = next((at for at in word.positions if trace.text.tokens[at].role == "mask"), None)
         return button(
-            word.text,
-            set_view(token=word.positions[0], key=None),
+            word.text if mask is None else el(f"mark#mask-{mask}", word.text),
+            SelectWord(token=word.positions[0] if mask is None else mask),
             f".word#target-{rank}" if rank else ".word",
             style=f"background: {views.shade(word.score, top)}" if word.score > FAINTEST * top else None,
             data_rank=rank,
@@ -160,15 +186,9 @@ def in_runs(name: str, words: list[analysis.Stretch], drawn: Callable[[analysis.
 def attention(screen: Screen, trace: Trace) -> list[Node | None]:
     layer, head = chosen_head(screen, trace)
     token = chosen_token(screen, trace)
-    screen.state = screen.state.change({"view.layer": layer, "view.head": head, "view.token": token})
     targets = strongest(screen, trace)
-    key = (
-        min(screen.view.key, len(trace.text) - 1)
-        if screen.view.key is not None
-        else targets[0].positions[0]
-        if targets
-        else token
-    )
+    if (key := in_the_run(screen, trace, screen.view.key)) is None:
+        key = targets[0].positions[0] if targets else token
     reach = trace.windows[layer] if trace.windows else None
     basis = trace.basis.describe(screen.language)
     return [
@@ -205,7 +225,7 @@ def target_list(screen: Screen, trace: Trace, targets: list[analysis.Stretch]) -
                 in_context(rank, word),
                 el("b", f"{word.score:.3f}"),
             ],
-            set_view(key=word.positions[0]),
+            SelectWord(key=word.positions[0]),
             ".guess",
             data_reveals=f"target-{rank}",
             style=f"--share: {min(word.score, 1):.1%}",
@@ -247,7 +267,9 @@ def chosen_method(screen: Screen) -> str:
 def chosen_sentence(screen: Screen, sentences: list[list[analysis.Stretch]]) -> int:
     """Until one is chosen, it is the one that counts most."""
     if screen.view.sentence is None:
-        return max(range(len(sentences)), key=lambda index: abs(sum(word.score for word in sentences[index])))
+        return max(
+            range(len(sentences)), key=lambda index: methods.size_of(sum(word.score for word in sentences[index]))
+        )
     return min(screen.view.sentence, len(sentences) - 1)
 
 
@@ -258,14 +280,15 @@ def sentences_of(scores: methods.Scores) -> list[list[analysis.Stretch]]:
 def shaded_sentences(screen: Screen, scores: methods.Scores) -> list[Node]:
     sentences = sentences_of(scores)
     totals = [sum(word.score for word in sentence) for sentence in sentences]
-    chosen, top = chosen_sentence(screen, sentences), max(map(abs, totals))
+    chosen, top = chosen_sentence(screen, sentences), max(map(methods.size_of, totals))
     drawn = [
         button(
             "".join(word.text for word in sentence).strip(),
             set_view(sentence=index),
             f".word.whole-sentence#sentence-{index}",
             style=f"background: {views.shade(total, top)}",
-            title=f"{total:+.3f}",
+            title=methods.written(screen, total),
+            data_unmeasured=math.isnan(total) or None,
             aria_pressed=index == chosen,
             tabindex=0 if index == chosen else -1,
         )
@@ -281,6 +304,8 @@ def explanation(screen: Screen) -> list[Node | None]:
         for each in METHODS
     ]
     job = screen.job(method)
+    if not question.what_is_missing(screen):
+        screen.studies[method] = call_of(screen, method)  # until there is a result, the script shows how to get one
     start = question.what_is_missing(screen) or jobs.controls(screen, job, screen.say("compute"), Start(job=method))
     asking = card(
         screen.say("document.explain"),
@@ -291,14 +316,16 @@ def explanation(screen: Screen) -> list[Node | None]:
     if job is None or job.active or job.result is None:
         return [asking]
     scores = methods.from_job(screen, method)
-    return [asking, jobs.heading(screen, job), *(sentence_cards(screen, scores, method == "lrp") if scores else [])]
+    cards = sentence_cards(screen, scores, method == "lrp", is_of_this_text(screen, job)) if scores else []
+    return [asking, jobs.heading(screen, job), *cards]
 
 
-def sentence_cards(screen: Screen, scores: methods.Scores, shades_words: bool) -> list[Node]:
+def sentence_cards(screen: Screen, scores: methods.Scores, shades_words: bool, is_in_pane: bool) -> list[Node]:
     sentences = sentences_of(scores)
     totals = [sum(word.score for word in sentence) for sentence in sentences]
     chosen = chosen_sentence(screen, sentences)
-    top = max(abs(word.score) for word in sentences[chosen])
+    measured = [index for index, total in enumerate(totals) if not math.isnan(total)]
+    top = max(methods.size_of(word.score) for word in sentences[chosen])
     words = [
         el("span.word", word.text, style=f"background: {views.shade(word.score, top)}", title=f"{word.score:+.3f}")
         if word.positions and shades_words
@@ -311,14 +338,18 @@ def sentence_cards(screen: Screen, scores: methods.Scores, shades_words: bool) -
             Set(values={"view.sentence": index}),
             ".guess",
             data_reveals=f"sentence-{index}",
-            style=f"background: {views.shade(totals[index], max(map(abs, totals)))}",
+            style=f"background: {views.shade(totals[index], max(map(methods.size_of, totals)))}",
             aria_pressed=index == chosen,
+            disabled=None if is_in_pane else "",
         )
-        for index in sorted(range(len(sentences)), key=lambda index: -abs(totals[index]))[:TARGETS]
+        for index in sorted(measured, key=lambda index: -abs(totals[index]))[:TARGETS]
     ]
     how = screen.say("shaded.key", top=top) if shades_words else screen.say("document.whole_sentence")
-    title = screen.say("document.sentence", number=chosen + 1, count=len(sentences), score=totals[chosen])
+    left = len(sentences) - len(measured)
+    unreached = el("p.muted#unmeasured", screen.say("document.unmeasured", count=left)) if left else None
+    score = methods.written(screen, totals[chosen])
+    title = screen.say("document.sentence", number=chosen + 1, count=len(sentences), score=score)
     return [
         card(title, el("#shaded", el("p", words, dir="auto")), el("p.muted", how), marks="#attributions"),
-        card(screen.say("document.strongest"), el(".guesses#ranked", entries)),
+        card(screen.say("document.strongest"), el(".guesses#ranked", entries), unreached),
     ]

@@ -10,7 +10,7 @@ from encoder.ui.events.controls import Bind, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Undo
 from encoder.ui.events.interventions import Toggle
 from encoder.ui.events.jobs import Start
-from encoder.ui.panels import jobs, outcome, picture
+from encoder.ui.panels import jobs, outcome, picture, run_controls
 from encoder.ui.rendering import parts, patches
 from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import button, card, el, field, select, strip
@@ -83,12 +83,10 @@ def knock_out(screen: Screen, trace: Trace) -> tuple[list, list]:
     set_neuron = SetNumber(field="view.neuron", label=screen.say("neuron"), low=0, high=last)
     controls = [
         select(screen.say("fill"), Bind(field="view.fill"), screen.view.fill, fills, "#fill"),
-        button(screen.say("knock.attention", layer=screen.layer), Toggle(part="attention"), "#knock-attention"),
-        button(
-            screen.say("knock.feed_forward", layer=screen.layer), Toggle(part="feed_forward"), "#knock-feed_forward"
-        ),
+        run_controls.knock_out_button(screen, Toggle(part="attention")),
+        run_controls.knock_out_button(screen, Toggle(part="feed_forward")),
         parts.number(screen, set_neuron, neuron, "#neuron"),
-        button(screen.say("knock.neuron", index=neuron), Toggle(part="neuron", index=neuron), "#knock-neuron"),
+        run_controls.knock_out_button(screen, Toggle(part="neuron", index=neuron)),
     ]
     return controls, [attention.head_chart(screen, trace, "head", None)]
 

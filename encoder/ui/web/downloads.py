@@ -19,7 +19,7 @@ from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.report import as_html, without_sentence
 from encoder.ui.rendering.tree import find
 from encoder.ui.screen import Screen
-from encoder.ui.tabs import train
+from encoder.ui.tabs import document, train
 
 NAMES = {
     "head": "head.csv",
@@ -35,10 +35,14 @@ NAMES = {
 
 def make(screen: Screen, kind: str) -> bytes:
     match one_of("kind", kind, NAMES):
+        case "head" | "trace" | "report" if screen.is_document and (
+            kind != "report" or screen.view.tab not in frame.WITHOUT_SENTENCE
+        ):
+            return of_a_long_text(screen, kind)
         case "head":
             head = None if screen.selection()["mean"] else screen.head
             how = scene.switches(screen)
-            return screen.once(kind, lambda: views.head_csv(screen.trace(), screen.layer, head, **how))
+            return screen.once(kind, lambda: views.head_csv(screen.trace(), screen.layer, head, with_basis=True, **how))
         case "overview":  # the browser makes an image of it
             figure = json.loads(parts.serialise(lambda: overview(screen))[1])
             return json.dumps({"figure": figure, "basis": screen.trace().basis.describe(screen.language)}).encode()
@@ -57,6 +61,20 @@ def make(screen: Screen, kind: str) -> bytes:
     if ending == "json":
         return json.dumps(job.result.to_json(), indent=1, ensure_ascii=False).encode(errors="backslashreplace")
     return views.corpus_csv(job.result, relations=True) if study == "relations" else job.result.to_csv()
+
+
+def of_a_long_text(screen: Screen, kind: str) -> bytes:
+    """A long text's files are made from the run on the screen, and never start another."""
+    if (trace := document.trace_of(screen)) is None:
+        raise refuse("document_not_run")
+    if kind == "trace":
+        return screen.once(kind, lambda: written(lambda file: save_trace(trace, file)))
+    if kind == "head":
+        place = *document.chosen_head(screen, trace), document.chosen_token(screen, trace)
+        return screen.once(kind, lambda: views.exports.row_csv(trace, *place))
+    tree = frame.draw(screen, "")
+    shown = "".join(as_html(find(tree, part) or "") for part in ("panel", "document-pane"))
+    return views.report(trace, [], language=screen.language, more=shown).encode(errors="replace")
 
 
 def written(write: Callable[[BinaryIO], None]) -> bytes:

@@ -1,5 +1,6 @@
 """Each method's scores for this screen: at once where that is quick, and otherwise from a job."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,6 +36,15 @@ class Scores:
     @property
     def picture(self) -> Picture | None:
         return self.of.text.picture
+
+
+def written(screen: Screen, score: float) -> str:
+    return screen.say("not_measured") if math.isnan(score) else f"{score:+.3f}"
+
+
+def size_of(score: float) -> float:
+    """How much a score counts, for a scale's end or a ranking. One that was not measured comes last."""
+    return -1.0 if math.isnan(score) else abs(score)
 
 
 def offered(screen: Screen) -> tuple[str, ...]:

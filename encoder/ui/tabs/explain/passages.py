@@ -8,9 +8,10 @@ from encoder.service.runnable import Runnable, fit
 from encoder.ui.events.causes import on_one_line
 from encoder.ui.events.controls import Bind, Set, ShowExample
 from encoder.ui.examples import embeds_sentences, retrieval_example
+from encoder.ui.panels import truncation
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import button, card, el, field
+from encoder.ui.rendering.tree import button, card, el, field, notice
 from encoder.ui.screen import Screen, prompts_of
 
 MOST_PASSAGES = 12
@@ -43,7 +44,8 @@ def ranking(screen: Screen, _: Trace | None = None) -> analysis.Ranking | None:
             run.plan.readout.check_lengths([run.plan.text])
             return screen.trace(run=run)
         except InputError as error:
-            raise refuse("passage", number=number, cause=screen.state.explain(error)) from None
+            is_too_long = error.key in truncation.TOO_LONG
+            raise refuse("passage", number=number, cause=screen.state.explain(error), is_too_long=is_too_long) from None
 
     def rank() -> analysis.Ranking:
         asked = screen.trace(run=run_of(screen, query, prompt=first)) if is_embedded else None
@@ -101,7 +103,14 @@ def judged(screen: Screen) -> dict[str, str]:
 
 
 def ranked(screen: Screen) -> Node | None:
-    if (result := ranking(screen)) is None:
+    try:
+        result = ranking(screen)
+    except InputError as error:
+        if not error.values.get("is_too_long") or screen.request.truncate:
+            raise
+        words = screen.say("passages.too_long", number=error.values["number"])
+        return notice(words, "error", truncation.cut_button(screen, "#cut-passages"))
+    if result is None:
         return None
     scores = result.scores.tolist()
     low, high = (0, 1) if result.is_cosine else (min(0, *scores), max(0, *scores))
@@ -132,7 +141,13 @@ def ranked(screen: Screen) -> Node | None:
         ".stack.tight",
         el(".guesses#ranked", entries),
         el("p.muted", words, " ", screen.say("passages.not_applied") if is_partly_applied else ""),
+        cutting(screen) if request.truncate else None,
     )
+
+
+def cutting(screen: Screen) -> Node:
+    words = screen.say("passages.cut", count=screen.model.cut_tokens)
+    return el("p.muted", words, " ", truncation.undo_button(screen, ".link#uncut-passages"))
 
 
 def through_the_layers(screen: Screen) -> Node | None:

@@ -1,5 +1,6 @@
 """The user's own text, shaded by each word's part in the answer, and the answer without a word."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -128,7 +129,7 @@ def completeness(screen: Screen, gradients: analysis.Gradients) -> Node:
 
 def shaded(screen: Screen, trace: Trace, scores: Scores) -> Node:
     words = [each for sentence in scores.words for each in sentence if each.positions]
-    top = max((abs(each.score) for each in words), default=0)
+    top = max([0, *(methods.size_of(each.score) for each in words)])
     removable = set(trace.text.positions("text", "unknown")) if scores.is_current else set()
     out = set(taken_out(screen, trace)) & removable
     clickable = [each for each in words if removable.intersection(each.positions)]
@@ -140,7 +141,8 @@ def shaded(screen: Screen, trace: Trace, scores: Scores) -> Node:
             return stretch.text
         look: dict[str, Any] = {
             "style": f"background: {views.shade(stretch.score, top)}",
-            "title": f"{stretch.score:+.3f}",
+            "title": methods.written(screen, stretch.score),
+            "data_unmeasured": math.isnan(stretch.score) or None,
         }
         if not removable.intersection(stretch.positions):
             return el("span.word", stretch.text, **look)
