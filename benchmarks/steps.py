@@ -234,7 +234,7 @@ def cases():
     yield Case("evaluate", VIT, "a zip of 100,000 entries", lambda: (many_entries(),))
     large = encoder.Config(layers=4, heads=4, d_model=128, d_ff=400)
     yield Case("train", "tutorial", "sort", lambda: (encoder.Recipe("sort", large, steps=2),), passes=math.inf)
-    for length in (9, 90_000):
+    for length in (9, 50_000):
         recipe = encoder.Recipe("words", large, steps=2, text=random_words(length))
         yield Case(
             "train", "tutorial", f"900 kB in words of {length:,}", lambda recipe=recipe: (recipe,), passes=math.inf

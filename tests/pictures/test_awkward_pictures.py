@@ -73,6 +73,15 @@ def test_a_deep_picture_is_scaled_by_its_range_and_the_basis_says_so(model, tmp_
     assert "scaled" not in model.run(CAT).basis.describe()
 
 
+def test_the_page_says_that_an_upload_was_scaled(tiny_picture_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    Image.fromarray(DEEP["twelve.tif"][0]).save(file := io.BytesIO(), "TIFF")
+    upload = {"do": "upload", "kind": "picture", "value": str(uploads.keep("scan.tif", file.getvalue(), PUBLIC))}
+    visitor = Visitor(Host([str(tiny_picture_model().folder)], device="cpu")).wait()
+    assert "scaled" not in text_of(visitor.find("credit"))
+    assert "values scaled from 0 … 4095" in text_of(visitor.send(upload).find("credit"))
+
+
 def test_values_that_are_not_finite_are_black_and_leave_the_range_alone(model):
     values = (GREY / 255).astype(np.float32)
     values[5, :3] = np.nan, np.inf, -np.inf

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from encoder import InputError, data, views
+from encoder import InputError, Plan, data, views
 from encoder.service import pictures
 from encoder.service.models import TEXT_TOWER
 from encoder.ui.events.controls import Bind, PickModel
@@ -83,7 +83,9 @@ def credit(screen: Screen) -> Node:
     request = screen.state.request
     name = request.picture.removeprefix(pictures.SAMPLE)
     words = credit_of(screen, name) if name in pictures.CREDITS else request.member or name.rpartition("/")[2]
-    return el("p.muted#credit", el("span", words, dir="auto"), " · ", screen.say("chooser.drop"))
+    picture = plan.text.picture if isinstance(plan := screen.run.checked, Plan) else None
+    scaled = picture and picture.scaled_from and f" · {screen.say('basis.scaled_from', value=picture.scaled_from)}"
+    return el("p.muted#credit", el("span", words, dir="auto"), scaled, " · ", screen.say("chooser.drop"))
 
 
 def prompts(screen: Screen) -> Node:
