@@ -8,17 +8,10 @@ from encoder.model.modes import export_in_usual_modes
 
 # isort: split
 from encoder import analysis, data
-from encoder.analysis.causes.blame import Blame
-from encoder.analysis.causes.stress import Stress
-from encoder.analysis.causes.words import Words
-from encoder.analysis.datasets.corpus import CorpusReport
-from encoder.analysis.datasets.evaluation import Evaluation
-from encoder.analysis.datasets.probes import Probing
 from encoder.analysis.experiments.patching import Patching
 from encoder.analysis.results import Result
-from encoder.analysis.retrieval.retrieval import Retrieval
 from encoder.errors import InputError
-from encoder.facade import STUDIES, Circuit, Model, Pruning, Study, TableShape, build, check_save, is_cached, load
+from encoder.facade import Model, build, check_save, is_cached, load
 from encoder.inputs.picture import Picture
 from encoder.limits import Limits
 from encoder.model.attention import MultiHeadedAttention
@@ -40,6 +33,16 @@ from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace
 from encoder.runs.trace_file import load_trace, save_trace
 from encoder.runs.tracing import run_plans
+from encoder.studies.blame.measuring import Blame
+from encoder.studies.circuit import Circuit
+from encoder.studies.corpus.measuring import CorpusReport
+from encoder.studies.declaration import STUDIES, Study, TableShape
+from encoder.studies.evaluate.result import Evaluation
+from encoder.studies.probe.measuring import Probing
+from encoder.studies.prune import Pruning
+from encoder.studies.retrieve.result import Retrieval
+from encoder.studies.stress.measuring import Stress
+from encoder.studies.words.measuring import Words
 from encoder.tasks.metrics import Lead, Logit, LogitDifference, LogProbability, Metric, Probability, Similarity
 from encoder.tasks.output import BatchOutput
 from encoder.tasks.readouts import Prediction

@@ -1,6 +1,7 @@
 """Every sentence that a user reads, looked up by key in its language's files."""
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,11 @@ def catalogue(language: str) -> dict[str, str]:
         raise ValueError(f"language cannot be {language!r}; choose from {', '.join(LANGUAGES)}.")
     files = sorted((ASSETS / "languages").glob(f"{language}.*json"))  # `en.json`, and one such as `en.checks.json`
     return {key: words for file in files for key, words in json.loads(file.read_text(encoding="utf-8")).items()}
+
+
+def add_words(language: str, sentences: Mapping[str, str]) -> None:
+    """Adds sentences that a module brings along, such as a study that is written in one file."""
+    catalogue(language).update(sentences)
 
 
 def wording(key: str, is_of_picture: bool) -> str:

@@ -79,12 +79,19 @@ views = st.fixed_dictionaries(
     | dict.fromkeys(
         ["mean", "words", "hide_special", "weighted", "auto_head", "ids", "pair_open", "padding_open"], st.booleans()
     )
-    | dict.fromkeys(["target", "other", "similar_to", "source", "stage", "statistic", "passages"], texts)
+    | dict.fromkeys(["target", "other", "similar_to", "source", "stage", "passages"], texts)
     | {"method": st.sampled_from(["lrp", "occlusion", "integrated_gradients", "alti", "norm", "rollout"])}
-    | {"study": st.sampled_from(["evaluate", "prune", "circuit", "probe", "corpus"]), "against": texts}
+    | {"study": st.sampled_from(["evaluate", "prune", "circuit", "probe", "corpus"])}
     | {"without": st.lists(st.integers(0, 9), max_size=2), "baseline": st.sampled_from(["mask", "pad", "zero"])}
     | {"lesson": texts | st.sampled_from(["positions", "masks"]), "colour": st.sampled_from(["", "entropy", "x"])}
     | {"metric": st.sampled_from(["", "probability", "log_probability", "logit", "logit_difference", "similarity"])},
+)
+studies = st.fixed_dictionaries(
+    {},
+    optional={
+        "corpus": st.fixed_dictionaries({"statistic": texts}),
+        "evaluate": st.fixed_dictionaries({"against": texts, "by": texts}),
+    },
 )
 
 
@@ -105,4 +112,6 @@ def states(models):
             "seed": st.integers(0, 1),
         },
     )
-    return st.fixed_dictionaries({"request": requests, "view": views, "pinned": st.none() | requests})
+    return st.fixed_dictionaries(
+        {"request": requests, "view": views, "studies": studies, "pinned": st.none() | requests}
+    )

@@ -176,3 +176,34 @@ def test_a_version_1_link_to_a_picture_opens_whole():
     assert (request.picture, request.second_picture) == ("sample:rocket.jpg", "sample:cat.jpg")
     assert (request.prompts, request.interventions) == (("a rocket", "", "火箭"), (encoder.Hide([3, 4], "pair"),))
     assert (shared.view.method, shared.sample, shared.sample_source.cut) == ("gamma_lrp", "shapes.zip", False)
+
+
+def test_a_version_1_link_gives_each_study_the_settings_that_its_view_held():
+    shared = from_fragment((FROZEN / "link-1-studies.txt").read_text().strip(), LOCAL)
+    assert (shared.view.study, shared.view.class_prompt, shared.sample) == ("stress", "a drawing of a {}", "genres.tsv")
+    assert shared.studies.model_dump(exclude_defaults=True) == {
+        "evaluate": {"by": "genre", "against": "other/model"},
+        "words": {"label": 1, "word": "灾难"},
+        "stress": {"typos": False, "case": False, "names": False, "add": "Frankly,", "remove": "disaster"},
+        "retrieve": {"reranker": "a/reranker", "against": "other/model"},
+        "circuit": {"kept": 7},
+        "corpus": {"statistic": "distance"},
+        **{name: {} for name in ("blame", "prune", "probe")},
+    }
+
+
+def test_a_version_2_link_opens_whole():
+    shared = from_fragment((FROZEN / "link-2.txt").read_text().strip(), LOCAL)
+    stress = shared.studies["stress"]
+    assert (shared.request.text, shared.view.study, shared.sample) == ("a cat", "stress", "genres.tsv")
+    assert (stress.typos, stress.case, stress.remove) == (False, True, "灾难")
+    assert (shared.studies["evaluate"].by, shared.studies["circuit"].kept) == ("genre", 7)
+
+
+def test_a_lesson_that_names_a_studys_setting_in_the_view_still_sets_it(tmp_path):
+    page = {"request.model": "tutorial", "view.study": "stress", "view.remove": "cat", "view.typos": False}
+    goal = {"view.kept": 3}
+    (tmp_path / "old.md").write_text(f"# Old\n## One\nPage: `{json.dumps(page)}`\n\nGoal: `{json.dumps(goal)}`\n")
+    (step,) = own_lessons(tmp_path)["own/old"].steps
+    assert (step.page.studies["stress"].remove, step.page.studies["stress"].typos) == ("cat", False)
+    assert step.goal == {"studies.circuit.kept": 3}

@@ -140,6 +140,8 @@ EVENT_FIELDS = {
     "head": strategies.optional,
     **dict.fromkeys(["row", "count", "true", "predicted"], strategies.indices),
     "job": st.sampled_from(list(encoder.STUDIES)),
+    "study": st.sampled_from(["corpus", "evaluate", "blame"]),
+    "result": st.just(""),
     "language": st.sampled_from(["en", "zh"]),
     "lesson": st.just("positions"),
 }
@@ -153,6 +155,8 @@ def test_events_and_links(host, outcomes, data, kind):
     names = sorted(kind.model_fields.keys() - {"do"})
     event = {name: data.draw(mostly(EVENT_FIELDS.get(name, anything), anything)) for name in names}
     visitor = Visitor(host, request__architecture={"d_model": 16})
+    if "result" in names and not host.jobs.history(visitor.name):
+        visitor.set(corpus_file="sample:search.tsv").send({"do": "start", "job": "corpus"}).wait()
     assert_page_stands(visitor.send({"do": kind.model_fields["do"].default, **event}).wait())
     if visitor.errors:
         outcomes.refused += 1

@@ -48,11 +48,16 @@ export function listenToControls(root, connection) {
     if (event.do === "model") return act({ ...event, value: target.querySelector("input")?.value }, control);
     const isLive = target.localName === "textarea" || target.type === "range" || behaviourOf(target).live;
     if (happening.type === (isLive ? "change" : "input")) return;
-    if (event.do === "bind" || event.do === "filter" || event.do === "read_as") {
+    if (event.do === "bind" || event.do === "look" || event.do === "read_as") {
       return act({ ...event, value: chosenIn(target) }, control);
     }
-    if (event.do === "map_label") return act({ ...event, value: Number(chosenIn(target)) }, control);
-    if (event.do === "file") return act({ ...event, value: String(chosenIn(target)) }, control);
+    if (event.do === "include_result") return act({ ...event, value: target.checked }, control);
+    if (event.do === "map_label") {
+      return act({ ...event, value: target.list ? target.value : Number(chosenIn(target)) }, control);
+    }
+    if (event.do === "file" || event.do === "column") {
+      return act({ ...event, value: String(chosenIn(target)) }, control);
+    }
     if (event.do === "number") return act({ ...event, value: target.value ? target.valueAsNumber : null }, control);
     const file = target.files?.[0];
     if (event.do !== "upload" || !file) return;
@@ -133,6 +138,7 @@ function chosenIn(control) {
   const { choices } = behaviourOf(control);
   if (choices) return choices[Number(control.value)];
   if (control.type === "checkbox") return control.checked;
+  if (control.type === "number") return control.value ? control.valueAsNumber : null;
   return control.type === "range" ? control.valueAsNumber : control.value;
 }
 

@@ -9,11 +9,6 @@ from encoder.analysis.attribution.refusals import explained_metric
 from encoder.analysis.attribution.relevance import Neuron, Relevance, ascend, relevance, relevance_from
 from encoder.analysis.attribution.shading import Stretch, sentences_in, shaded_sentences, shaded_words, stretches_of
 from encoder.analysis.attribution.weighted_attention import last_attention
-from encoder.analysis.causes.blame import TrainingRow
-from encoder.analysis.causes.stress import StressTest
-from encoder.analysis.causes.words import Word
-from encoder.analysis.datasets.circuits import CircuitCurve, HeadScores
-from encoder.analysis.datasets.pruning import Importance, PruningCurve
 from encoder.analysis.experiments.patching import patch_steps
 from encoder.analysis.experiments.sweep import Sweep, sweep_steps
 from encoder.analysis.one_trace.arithmetic import Cell, cell_arithmetic
@@ -34,9 +29,9 @@ from encoder.analysis.one_trace.tiles import HeadTiles, head_tiles, head_views
 from encoder.analysis.one_trace.words import AttentionMap, attention_map, attention_maps, special_share
 from encoder.analysis.retrieval.matching import Matching, matching_steps
 from encoder.analysis.retrieval.ranking import Ranking, cosine_by_depth, score_by_depth
-from encoder.analysis.retrieval.retrieval import Document, Query
 from encoder.data.label_rules import LabelReading
 from encoder.model.modes import export_in_usual_modes
+from encoder.publishing import adopt_published
 from encoder.tasks.estimates import Estimate
 from encoder.tasks.scoring import Case
 
@@ -45,32 +40,23 @@ __all__ = [
     "AttentionMap",
     "Case",
     "Cell",
-    "CircuitCurve",
     "Comparison",
-    "Document",
     "Estimate",
     "Explanation",
     "Faithfulness",
     "Gradients",
-    "HeadScores",
     "HeadSummary",
     "HeadTiles",
-    "Importance",
     "LabelReading",
     "Lens",
     "Link",
     "Matching",
     "Neuron",
-    "PruningCurve",
-    "Query",
     "Ranking",
     "Relevance",
     "Removal",
-    "StressTest",
     "Stretch",
     "Sweep",
-    "TrainingRow",
-    "Word",
     "answers_by_depth",
     "ascend",
     "attention_map",
@@ -117,3 +103,4 @@ __all__ = [
 ]
 
 export_in_usual_modes(globals(), __all__)
+adopt_published(globals())  # the classes of the studies' results

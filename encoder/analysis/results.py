@@ -1,23 +1,27 @@
-"""What every study's result shares: its basis, and the exports, all of which print that basis."""
+"""What every study's result shares: its basis, its blocks, and the exports, all of which print that basis."""
 
 import json
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor
 
+from encoder.analysis.blocks import NOT_MEASURED, Block, Blocks, Note, Table, Text
+from encoder.analysis.report import Section, html_page
+from encoder.catalogue import say
 from encoder.data.spreadsheet import spreadsheet
-from encoder.errors import quote, refuse
+from encoder.errors import expect, quote, refuse
 from encoder.model.modes import methods_in_usual_modes
 from encoder.runs.basis import Basis
 from encoder.storage import FileDestination, FilePath
 
 BASIS_COLUMN = "settings"
+TABLE_ROWS = 200  # that a block shows of a whole table
 Rows = list[dict[str, Any]]
 Self = TypeVar("Self", bound="Result")
 Value = TypeVar("Value")
@@ -34,10 +38,20 @@ class Attachment(Generic[Value]):
         return Attachment, ()
 
 
+@dataclass(frozen=True)
+class Presentation:
+    """How a study's results are shown. The study gives it to their classes when it is declared."""
+
+    title: str  # its key in the catalogues
+    settings: Callable[[], Any]  # makes the study's default settings
+    blocks: Callable[[Any, Any, str], Blocks] | None  # from a result, the settings and a language
+
+
 @dataclass(frozen=True, eq=False)
 class Result(ABC):
     basis: Basis = field(kw_only=True, repr=False, compare=False)
     table_name: ClassVar[str] = "rows"  # in the JSON
+    presentation: ClassVar[Presentation | None] = None
 
     def __init_subclass__(cls) -> None:
         methods_in_usual_modes(cls, with_properties=True)  # a result may go on computing after its study has ended
@@ -90,8 +104,65 @@ class Result(ABC):
     def write_html(self, path: FilePath, *more: "Result", language: str = "en") -> None:
         """One page that works offline, with this result and any more."""
         report_destination(path).check()
-        page = import_module("encoder.views").dataset_report(self, *more, language=language)  # Plotly loads only now
-        report_destination(path).save(page.encode(errors="replace"))
+        report_destination(path).save(dataset_report(self, *more, language=language).encode(errors="replace"))
+
+    def blocks(self, language: str = "en", settings: Any = None) -> list[Block | None]:
+        """What the page and the report show. The study's `settings` choose among that, as for the page of a table."""
+        if self.basis.data and not self.basis.measured:  # it was stopped before its first row
+            return []
+        if (shown := self.presentation) and shown.blocks:
+            return list(shown.blocks(self, settings or shown.settings(), language))
+        return [whole_table(self)]
+
+    def section(self, language: str = "en", settings: Any = None) -> Section:
+        """The result's part of a report: its blocks, under what it was computed on."""
+        title = say(self.presentation.title, language) if self.presentation else ""
+        notes = dict.fromkeys([self.basis.describe(language), *self.notes(language)])
+        return Section(title, list(notes), self.blocks(language, settings))
+
+    def headline(self, language: str = "en") -> dict[str, float]:
+        """The few numbers by which two results of a study are compared, the chief one first, by their names."""
+        return {name: value for name, value in self.summary().items() if isinstance(value, float)}
+
+    def verdict_against(self: Self, other: Self, language: str = "en") -> str:
+        """Whether the chief number differs from the other result's on the same rows, or blank if that is not known."""
+        return ""
+
+
+def dataset_report(*results: Result, language: str = "en") -> str:
+    """One HTML page that works offline, with a section for each result."""
+    for result in results:
+        expect("dataset_report", result, Result)
+    return html_page([result.section(language) for result in results], language)
+
+
+def whole_table(result: Result) -> Table | None:
+    """The first rows of `result.table()`, as a block."""
+    rows = with_header(result.table()[:TABLE_ROWS])
+    cells = [[as_text(cell) if cell is not None else NOT_MEASURED for cell in row] for row in rows]
+    return Table(result.table_name, cells[0], cells[1:]) if cells else None
+
+
+def side_by_side(first: Result, second: Result, names: tuple[str, str], language: str) -> list[Block | None]:
+    """The headlines of two results of one study, side by side."""
+    ours, theirs = (each.headline(language) if each.basis.measured else {} for each in (first, second))
+
+    def row(name: str) -> list[str]:
+        values = [f"{side[name]:.3f}" if name in side else NOT_MEASURED for side in (ours, theirs)]
+        is_in_both = name in ours and name in theirs
+        return [name, *values, f"{round(ours[name] - theirs[name], 3) or 0:+.3f}" if is_in_both else NOT_MEASURED]
+
+    rows = list(map(row, ours | theirs))
+    header = [say("results.measure", language), *names, " − ".join(names)]
+    verdict = first.verdict_against(second, language) if ours and theirs else ""
+    return [
+        Table(say("results.compare", language), header, rows, style="results whole") if rows else None,
+        Note(Text(verdict, "strong"), id="verdict") if verdict else None,
+        *(
+            Note([Text(f"{name} ", "strong"), Text(" ".join(each.notes(language)), "muted")])
+            for name, each in zip(names, (first, second), strict=True)
+        ),
+    ]
 
 
 def with_header(rows: Rows) -> list[list[Any]]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import encoder
 from encoder import InputError, Recipe, ctrl_c
+from encoder.analysis.one_trace.heads import describe_heads
 from encoder.catalogue import say
 from encoder.cli import datasets
 from encoder.cli.flags import (
@@ -27,6 +28,7 @@ from encoder.cli.flags import (
 )
 from encoder.errors import refuse
 from encoder.service.startup import open_host
+from encoder.studies.declaration import table_studies
 
 if TYPE_CHECKING:
     from encoder.ui.web.server import Demo
@@ -42,6 +44,9 @@ def parser() -> Parser:
         name: commands.add_parser(name, help=function.__doc__, description=function.__doc__)
         for name, function in COMMANDS.items()
     }
+    for name, study in table_studies().items():
+        added[name] = commands.add_parser(name, help=study.command.help, description=study.command.help)
+        datasets.add_flags(added[name], study)
     serve, run, train = (added[name] for name in ("serve", "run", "train"))
     serve.add_argument("--model", action="append", default=[], help=f"{MODEL_HELP}; repeat it to offer several")
     serve.add_argument("--tokenizer", help="a hub id or a folder, in place of the first model's own")
@@ -70,7 +75,6 @@ def parser() -> Parser:
     train.add_argument("--activation", choices=SMALL.ACTIVATIONS, default=SMALL.activation)
     train.add_argument("--no-positions", dest="positions", action="store_false")
     train.add_argument("--encoding", help=ENCODING_HELP)
-    datasets.add_flags(added)
     for name, command in added.items():
         if name not in ("serve", "train"):
             add_model_flags(command)
@@ -132,7 +136,7 @@ def run(arguments: argparse.Namespace) -> None:
         return print(say("cli.too_long_for_heads"))
     if rows := trace.blocked_rows():
         print(say("blocked_rows", count=len(rows), tokens=len(trace.tokens)))
-    datasets.print_heads(encoder.analysis.head_statistics(trace))
+    print(f"\n{describe_heads(encoder.analysis.head_statistics(trace))}")
 
 
 def train(arguments: argparse.Namespace) -> None:
@@ -153,7 +157,7 @@ def train(arguments: argparse.Namespace) -> None:
     print(json.dumps(summary) if arguments.json else say("cli.trained", out=arguments.out, **summary))
 
 
-COMMANDS = {"serve": serve, "run": run, **datasets.COMMANDS, "train": train}
+COMMANDS = {"serve": serve, "run": run, "train": train}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -162,7 +166,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name or a text that the terminal cannot show ends no command
             sys.stdout.reconfigure(errors="backslashreplace")
         arguments = parser().parse_args(argv)
-        COMMANDS[arguments.command](arguments)
+        COMMANDS.get(arguments.command, datasets.run_study)(arguments)
         sys.stdout.flush()
     except InputError as error:
         print(error, file=sys.stderr)

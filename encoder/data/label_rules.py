@@ -204,6 +204,8 @@ def likeliest(name: str, labels: Names) -> str:
     """Only ever offered, and never used unasked: `neg` may be `NEGATIVE`."""
     if inside := labels.find(f"I-{name}"):  # a bare type; as `B-`, each word would be an entity of its own
         return inside
+    if len(labels.all) > LISTED_PAIRS:  # among so many, a shared start is chance: `cat` is no `catamaran`
+        return "…"
     short = name.casefold()
     alike = [each for each in labels.all if each.casefold().startswith(short) or short.startswith(each.casefold())]
     return alike[0] if len(alike) == 1 and alike[0] != OUTSIDE else "…"

@@ -19,7 +19,6 @@ from encoder.analysis.attribution.faithfulness import (
 )
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS, STEPS
 from encoder.analysis.attribution.methods import Explanation, explanation_steps
-from encoder.analysis.causes.training_index import TrainingIndexes
 from encoder.analysis.experiments.patching import HEAD_OUTPUTS, Patching, patch_steps
 from encoder.analysis.experiments.sweep import Sweep, sweep_steps
 from encoder.analysis.retrieval.matching import Matching, matching_steps
@@ -28,9 +27,7 @@ from encoder.catalogue import say
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint, Proof
 from encoder.errors import InputError, quote, refuse
-from encoder.facade.causes import OnErrors
 from encoder.facade.datasets import OnDatasets
-from encoder.facade.studies import BACKWARD, Size, itself, listing, study, to_the_end
 from encoder.limits import MAX_SEED, Limits
 from encoder.model.config import Config
 from encoder.model.fast.frozen import thaw
@@ -46,6 +43,7 @@ from encoder.runs.readers import Reader, reader_for
 from encoder.runs.trace import Trace
 from encoder.runs.tracing import Patterns, embeddings_of, in_parts, outcome_of, run_plans, trace_steps, with_listeners
 from encoder.storage import FilePath
+from encoder.studies.declaration import BACKWARD, Size, itself, listing, study, to_the_end
 from encoder.tasks.metrics import AnyMetric, measure, prepare
 from encoder.tasks.readouts import Readout, readout_for
 
@@ -65,7 +63,7 @@ def gradient_passes(size: Size) -> float:
 
 
 @methods_in_usual_modes
-class Model(OnErrors, OnDatasets):
+class Model(OnDatasets):
     """An encoder with its tokenizer. Threads may share it.
 
     Where a method takes `**options`, they are the keywords of `run`, `hooks` among them.
@@ -74,7 +72,6 @@ class Model(OnErrors, OnDatasets):
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         self._passages = PassageEmbeddings()
-        self._training_indexes = TrainingIndexes()
         self._has_logged_guess = False
 
     @property
@@ -277,7 +274,7 @@ class Model(OnErrors, OnDatasets):
         "matching",
         needs_text=True,
         inputs=("text", "second_text"),
-        settings=("second_options",),
+        keywords=("second_options",),
         applies=lambda readout: readout.has_product_similarity,
         passes=lambda size: 4 * size.tokens,  # for each token of both texts, with edits that take as long again
     )
@@ -339,19 +336,19 @@ class Model(OnErrors, OnDatasets):
                 self._log_guessed_pooling()
             return float(measure(prepared, outcome.batch_output))
 
-    @study("lrp", inputs=("text",), settings=QUESTION, fixed={"method": "lrp"}, passes=lambda size: BACKWARD + 1)
-    @study("alti", inputs=("text",), settings=("position", "metric"), fixed={"method": "alti"})
+    @study("lrp", inputs=("text",), keywords=QUESTION, fixed={"method": "lrp"}, passes=lambda size: BACKWARD + 1)
+    @study("alti", inputs=("text",), keywords=("position", "metric"), fixed={"method": "alti"})
     @study(
         "occlusion",
         inputs=("text",),
-        settings=(*QUESTION, "by", "baseline"),
+        keywords=(*QUESTION, "by", "baseline"),
         fixed={"method": "occlusion"},
         passes=occlusion_passes,
     )
     @study(
         "gradients",
         inputs=("text",),
-        settings=(*QUESTION, "baseline"),
+        keywords=(*QUESTION, "baseline"),
         fixed={"method": "integrated_gradients"},
         passes=gradient_passes,
     )
@@ -383,7 +380,7 @@ class Model(OnErrors, OnDatasets):
     @study(
         "faithfulness",
         inputs=("text",),
-        settings=QUESTION,
+        keywords=QUESTION,
         passes=lambda size: gradient_passes(size) + occlusion_passes(size) + 64,  # the quick methods, and the curves
     )
     def faithfulness_steps(
@@ -405,7 +402,7 @@ class Model(OnErrors, OnDatasets):
 
     faithfulness = to_the_end(faithfulness_steps, itself, batch_tokens=LARGE_BATCH_TOKENS)
 
-    @study("sweep", inputs=("text",), settings=QUESTION, passes=lambda size: size.variants(size.heads))
+    @study("sweep", inputs=("text",), keywords=QUESTION, passes=lambda size: size.variants(size.heads))
     def sweep_steps(
         self,
         text: str,
@@ -426,7 +423,7 @@ class Model(OnErrors, OnDatasets):
     @study(
         "patch",
         inputs=("source", "text"),
-        settings=("position", "metric"),
+        keywords=("position", "metric"),
         passes=lambda size: size.variants(size.heads + size.tokens),
     )
     def patch_steps(

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from encoder.catalogue import catalogue, say
 from encoder.checkpoints.checkpoint import Checkpoint
@@ -20,8 +20,31 @@ LISTED_INTERVENTIONS = 3
 SHOWN_CHARACTERS = 80
 
 
+@dataclass(frozen=True)
+class Facts:
+    """What only one study knows about its result. The study's subclass has the fields, and says them in words."""
+
+    scale_key: ClassVar[str] = "basis.scale"  # of the words that say whose scores the basis's `scale` is about
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
+
+    def size(self, measured: int, rows: int, language: str) -> str:
+        """How much of the table the result covers."""
+        return say("basis.rows", language, measured=measured, rows=rows)
+
+    def describe(self, language: str) -> list[str]:
+        """A few words for each fact that is in force."""
+        return []
+
+    def caveats(self, language: str) -> list[str]:
+        return []
+
+
 @dataclass(frozen=True, kw_only=True)
 class Basis:
+    """A study's own `facts` are read as attributes too, such as `basis.seed`."""
+
     model: str
     dtype: str = "float32"
     trained_grid: tuple[int, int] | None = None  # the grid that a picture model's positions were stretched from
@@ -53,12 +76,8 @@ class Basis:
     other_files: int = 0  # in a set of pictures
     other_file_names: tuple[str, ...] = ()  # the first few
     with_none: int = 0  # rows whose blank label was read as no answer, or as none of several labels
-    documents: int = 0  # in the corpus that was searched, where each row is a query
-    unjudged: int = 0  # queries
-    absent: int = 0  # relevant documents that the corpus lacks
     counts: dict[str, int] = field(default_factory=dict)  # whatever else bears on the scores, by `basis.<name>`
     unread_columns: tuple[str, ...] = ()  # those whose names would have suited too
-    unread_files: tuple[str, ...] = ()  # likewise
 
     # The options of the run.
     mask: str = "full"
@@ -72,21 +91,25 @@ class Basis:
     mask_padding: bool = True
     dropout_seed: int | None = None
 
-    # The study's own settings.
+    # What several studies have.
     metric: Metric | None = None
     of_embeddings: bool = False  # whether the result compares embeddings, whatever its metric
     scale: str | None = None  # of a head's scores: "logit", or the activation that they went through
     method: dict[str, str] = field(default_factory=dict)  # of an attribution: its name, and its settings
     against: str | None = None
-    by: str | None = None  # the column that the slices are made by
-    slice: str | None = None  # which of them this is
-    changes: tuple[str, ...] = ()  # of a stress test
-    seed: int | None = None
     passage_prompt: str = ""
-    reranker: str | None = None
-    rerank: int = 0  # how many of each query's documents it reads
     halves: bool = False  # one half of the rows chose the heads, and the other half tested them
     complete: bool = True
+    facts: Facts = Facts()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in (facts := self.facts.to_json()):
+            raise AttributeError(f"This basis has no {name!r}")
+        return getattr(self.facts, name, facts[name])
+
+    def with_facts(self, **changes: Any) -> "Basis":
+        """With these of the study's own facts changed."""
+        return replace(self, facts=replace(self.facts, **changes))
 
     @classmethod
     def of(cls, model: str, dtype: object, settings: Settings, **more: Any) -> "Basis":
@@ -162,8 +185,8 @@ class Basis:
     def to_json(self) -> dict[str, Any]:
         lists = {name: list(value) for name, value in vars(self).items() if isinstance(value, tuple)}
         described = {"interventions": self.interventions.to_json(), "metric": self.metric and self.metric.describe()}
-        stated = {name: value for name, value in vars(self).items() if name != "fallback_pooling"}
-        return stated | lists | described | {"guessed_pooling": self.guessed_pooling}
+        stated = {name: value for name, value in vars(self).items() if name not in ("fallback_pooling", "facts")}
+        return stated | lists | described | {"guessed_pooling": self.guessed_pooling} | self.facts.to_json()
 
     def describe(self, language: str = "en") -> str:
         """One line: "Computed on" the input, the model, and each setting that is in force."""
@@ -181,16 +204,13 @@ class Basis:
             fact("text", shortened(self.pair)),
             fact("texts", self.texts > 1 and self.texts),
             f"{self.data} ({columns})" if columns else self.data,
-            self.data and say("basis.queries" if self.documents else "basis.rows", language, **vars(self)),
-            fact("sliced_by" if self.slice is None else "slice", self.by if self.slice is None else self.slice or "–"),
+            self.data and self.facts.size(self.measured, self.rows, language),
             self.model if self.dtype == "float32" else f"{self.model} ({self.dtype})",
             fact("stretched", self.trained_grid and " × ".join(map(str, self.trained_grid))),
             fact("guessed_pooling", self.guessed_pooling and say(f"pooling.{self.guessed_pooling}", language)),
             fact("against", self.against),
-            self.reranker and say("basis.reranker", language, model=self.reranker, count=self.rerank),
-            fact("reranker_scale" if self.reranker else "scale", self.scale_name(language)),
-            fact("changes", listed(map(shortened, self.changes))),
-            fact("seed", None if self.seed is None else str(self.seed)),
+            *self.facts.describe(language),
+            self.scale and say(self.facts.scale_key, language, value=self.scale_name(language)),
             fact("mask", f"{mask_name} {reach}".strip()),
             fact("layers", self.layers),
             fact("interventions", changes and f"{len(self.interventions)} ({changes})"),
@@ -213,15 +233,15 @@ class Basis:
         partial = "basis.partial.rows" if 0 < self.measured < self.rows and not self.halves else "basis.partial"
         rows = ", ".join(map(str, self.too_long_rows)) + (", …" if self.too_long > LISTED else "")
         other_files = ", ".join(self.other_file_names) + (", …" if self.other_files > LISTED else "")
-        counted = ("unlabelled", "skipped_by_label", "with_none", "unjudged", "absent", "empty", "cut", "too_long")
+        counted = ("unlabelled", "skipped_by_label", "with_none", "empty", "cut", "too_long")
         keys = {name: f"basis.{name}" for name in counted} | ({"cut": "basis.cut.as_asked"} if self.most_tokens else {})
         sentences = [
             not self.complete and say(partial, language, measured=self.measured, rows=self.rows),
             self.label_reading(language),
+            *self.facts.caveats(language),
             *(say(key, language, count=n, rows=rows) for name, key in keys.items() if (n := getattr(self, name))),
             *(say(f"basis.{name}", language, count=count) for name, count in self.counts.items() if count),
             self.unread_columns and say("basis.unread_columns", language, names=listed(self.unread_columns)),
-            self.unread_files and say("basis.unread_files", language, names=listed(self.unread_files)),
             self.pooling_caveat(language),
             *(
                 say(f"basis.{cause}", language, count=len(names), names=listed(names))

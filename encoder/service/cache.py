@@ -69,6 +69,11 @@ class ByteCache:
             entry.last_used = time.monotonic()
             return entry.value
 
+    def peek(self, key: Hashable) -> Any:
+        """The value, as `get` gives it, without counting that as a use."""
+        with self._lock:
+            return entry.value if (entry := self._entries.get(key)) else None
+
     def put(self, key: Hashable, value: object, owner: str = "") -> None:
         """Put a value again when it has grown. The newest entry always stays, since other limits bound its size."""
         size = ENTRY_BYTES + weigh(value)

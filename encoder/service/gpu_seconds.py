@@ -86,7 +86,7 @@ def table_size(model: Model, call: Call) -> tuple[int, int, int]:
     reading: dict[str, Any] = {name: call.settings.get(name) for name in ("sheet", "encoding")}
     rows = max(1, data.preview(path, limits=model.limits, **reading).count)
     tokens = min(2 + path.stat().st_size // (BYTES_PER_TOKEN * rows), 2 * model.cut_tokens)
-    if "labels" in encoder.STUDIES[call.study].settings and model.readout.scoring(has_labelled_pairs).masks_positions:
+    if "labels" in encoder.STUDIES[call.study].keywords and model.readout.scoring(has_labelled_pairs).masks_positions:
         return rows, tokens // 2, tokens  # each token of two sentences is masked in turn
     return rows, tokens, 1
 

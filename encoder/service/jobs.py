@@ -1,5 +1,6 @@
 """Long jobs take turns, a step at a time. They outlive a reload, and stop only when their visitor stays away."""
 
+import secrets
 import threading
 import time
 from collections import Counter
@@ -16,6 +17,7 @@ from encoder.service.cache import ByteCache
 from encoder.service.faults import reporting_faults
 
 HEAD_START_SECONDS = 2  # of computing time, which a new job gets before the older ones go on
+HISTORY_LENGTH = 20  # results that a visitor can go back to, as far as their share of the cache holds them
 
 
 @dataclass(eq=False)
@@ -31,6 +33,9 @@ class Job:
     started: float = 0
     seen: float = field(default_factory=time.monotonic)
     interrupted: "Job | None" = None  # a later job in this slot that was stopped or failed, and so did not replace it
+    origin: Any = None  # the page's choices that made it; only a job that has them goes into the history
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    number: int = 0  # its place among its visitor's results, in the order made
 
     @property
     def active(self) -> bool:
@@ -43,6 +48,12 @@ class Job:
     @property
     def result(self) -> Any:
         return self.progress.result if self.progress else None
+
+    @property
+    def is_in_history(self) -> bool:
+        """Whether it has ended with something measured, even if it was stopped."""
+        has_ended = self.origin is not None and self.status in ("done", "stopped")
+        return has_ended and self.result is not None and self.result.basis.measured > 0
 
     @property
     def seconds_left(self) -> float | None:
@@ -82,6 +93,19 @@ class Jobs:
     def find(self, visitor: str, slot: str) -> Job | None:
         active = [job for job in self.of(visitor) if job.slot == slot]
         return active[-1] if active else self.results.get((visitor, slot))
+
+    def history(self, visitor: str) -> list[Job]:
+        """The visitor's results, in the order made. Listing them keeps none alive, so their own models outlast them."""
+        with self._changed:
+            kept = [self.results.peek(key) for key in self.results.stored() if key[0] == visitor]
+        return sorted((job for job in kept if isinstance(job, Job) and job.is_in_history), key=lambda job: job.number)
+
+    def from_history(self, visitor: str, id_: str) -> Job | None:
+        """One of the visitor's results, which now counts as used."""
+        job = next((each for each in self.history(visitor) if each.id == id_), None)
+        if job and not self.results.get((visitor, job.id)):
+            self.results.get((visitor, job.slot))
+        return job
 
     def of(self, visitor: str) -> list[Job]:
         with self._changed:
@@ -184,10 +208,27 @@ class Jobs:
             self._changed.notify_all()
 
     def _keep(self, job: Job) -> None:
-        """Finished work stays until other finished work replaces it."""
+        """Finished work stays in its slot until other finished work replaces it. The history keeps what has no slot."""
+        if job.is_in_history:
+            earlier = self.history(job.visitor)
+            job.number = 1 + max((each.number for each in earlier), default=0)
+            filed = [(job.visitor, each.id) for each in earlier if self.results.peek((job.visitor, each.id))]
+            oldest = filed[: max(0, len(earlier) + 1 - HISTORY_LENGTH)]
+            self.results.discard(lambda each: each in oldest)
         key = job.visitor, job.slot
         kept = self.results.get(key)
         if kept and kept.started > job.started:  # a restart of it has ended first
-            return
-        keeps_earlier = kept and job.status != "done" and (kept.status == "done" or (kept.result and not job.result))
-        self.results.put(key, replace(kept, interrupted=replace(job, progress=None)) if keeps_earlier else job)
+            self._file(job)
+        elif kept and job.status != "done" and (kept.status == "done" or (kept.result and not job.result)):
+            self._file(job)
+            self.results.put(key, replace(kept, interrupted=replace(job, progress=None)))
+        else:
+            self.results.discard(
+                lambda each: each == key
+            )  # or the cache would count the earlier result twice for a moment
+            self._file(kept)
+            self.results.put(key, job)
+
+    def _file(self, job: Job | None) -> None:
+        if job and job.is_in_history:
+            self.results.put((job.visitor, job.id), replace(job, interrupted=None))

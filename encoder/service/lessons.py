@@ -19,6 +19,7 @@ from encoder.limits import LOCAL
 from encoder.service import links
 from encoder.service.state import Frozen, Request, Shared
 from encoder.storage import check_version
+from encoder.studies.declaration import table_studies
 
 MARKDOWN = MarkdownIt("commonmark", {"html": False})
 INSTRUCTION = re.compile(r"\s*(page|look at|goal|try|run)\s*[:：]\s*(.*?)\s*", re.IGNORECASE)
@@ -28,16 +29,15 @@ CHECKBOX = re.compile(r"\[([ xX])\]\s+")
 # What a step can look at: the ids of parts of the page. Those that hold only controls show no evidence.
 CONTROL_PLACES = (
     *("sentence", "layers", "mask", "architecture", "switches", "diagram", "kept", "map"),
-    *("sweep-job", "patch-job", "corpus-job", "train-job", "evaluate-job", "prune-job", "circuit-job", "probe-job"),
-    *("words-job", "stress-job", "blame-job", "retrieve-job"),
+    *("sweep-job", "patch-job", "train-job", *(f"{name}-job" for name in table_studies())),
 )
 PLACES = (
     *CONTROL_PLACES,
     *("tokens", "predictions", "head", "head-line", "ranking", "cell", "cell-row", "products", "values"),
     *("stage", "tensor", "hidden", "feed-forward", "similarity", "paths", "norms", "writes", "neurons"),
     *("lens", "lens-table", "attributions", "painter", "effect", "sweep", "patch-tokens", "patch-heads"),
-    *("preview", "circuit-curve", "accuracy", "accuracy-curves", "loss-curves", "snapshot-heads"),
-    *("scores", "slices", "words", "word-list", "stress", "stress-list", "flip-summary"),
+    *("preview", "accuracy", "accuracy-curves", "loss-curves", "snapshot-heads"),
+    *(place for study in table_studies().values() for place in study.evidence),
 )
 JOBS = (*STUDIES, "train")
 SELECTION = ("view.layer", "view.head", "view.token")
@@ -211,7 +211,7 @@ def read_state(value: str, before: Shared) -> Shared:
         state = links.from_fragment(link[1], LOCAL)
     else:
         try:
-            state = before.change(dict(json.loads(value.strip("`"))))
+            state = before.change(links.with_current_paths(dict(json.loads(value.strip("`")))))
         except InputError:
             raise
         except (ValueError, TypeError, AttributeError):

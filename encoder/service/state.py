@@ -1,34 +1,35 @@
 """A request carries everything, so the server needs to remember nothing about a visitor to answer it."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
-    ValidationError,
     field_validator,
+    model_validator,
 )
 from pydantic.json_schema import SkipJsonSchema
 
 import encoder
-from encoder import Config, InputError, Interventions, Metric, Options
-from encoder.errors import one_of, quote, refuse, whole_number
+from encoder import Config, Interventions, Metric, Options
+from encoder.errors import one_of, whole_number
+from encoder.frozen import Frozen as Frozen
+from encoder.frozen import Index as Index
+from encoder.frozen import Name as Name
 from encoder.limits import MAX_SEED
 from encoder.service import pictures
+from encoder.studies.declaration import table_studies
+from encoder.studies.settings import StudySettings
 
 TUTORIAL = "tutorial"
 TRAINED = "trained:"  # models whose names start so belong to one visitor
-Index = Annotated[int, Field(ge=0, le=2**20)]
-Name = Annotated[str, Field(max_length=300)]
 Tab = Literal["attention", "inside", "activations", "explain", "experiment", "corpus", "train"]
-TABLE_STUDIES = [name for name, study in encoder.STUDIES.items() if study.reads_table]
-TableStudy = Annotated[str, AfterValidator(lambda name: one_of("study", name, TABLE_STUDIES))]
+TableStudy = Annotated[str, AfterValidator(lambda name: one_of("study", name, table_studies()))]
 Sample = Literal[
     "treebank.conllu",
     "sentences.txt",
@@ -41,47 +42,8 @@ Sample = Literal[
     "search.tsv",
     "shapes.zip",
 ]
-OTHER_MODELS = ("against", "reranker")  # settings of a study whose value is a model, which a call holds by its name
 MOST_MAPPED = 200  # of a table's values, each of which has a menu
 InterventionList = Annotated[Interventions, PlainValidator(Interventions), PlainSerializer(Interventions.to_json)]
-Self = TypeVar("Self", bound="Frozen")
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
-
-    @classmethod
-    def parse(cls: type[Self], data: object) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            first = error.errors()[0]
-            if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
-                raise cause from None
-            name = quote(".".join(map(str, first["loc"])))
-            raise refuse("setting", name=name, value=quote(first["input"]), cause=first["msg"]) from None
-
-    def by_path(self) -> dict[str, Any]:
-        """Every setting, by the name that `change` takes."""
-        values: dict[str, Any] = {}
-        for name, value in self:
-            if isinstance(value, Frozen):
-                values |= {f"{name}.{rest}": inner for rest, inner in value.by_path().items()}
-            else:
-                values[name] = value
-        return values
-
-    def change(self: Self, changes: dict[str, Any]) -> Self:
-        """A checked copy. A name such as `request.text` reaches into a part."""
-        values = dict(self)
-        for path, value in changes.items():
-            name, _, rest = path.partition(".")
-            part = values.get(name)
-            if rest and isinstance(part, Frozen):
-                values[name] = part.change({rest: value})
-            else:
-                values[path] = value
-        return self.parse(values)
 
 
 class Architecture(Frozen):
@@ -203,7 +165,10 @@ class Call:
 
     @property
     def other_models(self) -> dict[str, Request]:
-        return {name: Request(model=self.settings[name]) for name in OTHER_MODELS if name in self.settings}
+        """The further models that the study is given, which a call holds by their names."""
+        inputs = encoder.STUDIES[self.study].settings.inputs()
+        names = [name for name in self.settings if name in inputs and inputs[name].among == "models"]
+        return {name: Request(model=self.settings[name]) for name in names}
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -231,7 +196,6 @@ class View(Frozen):
     brush: Literal["cells", "token"] = "cells"
     fill: Literal["zero", "mean"] = "zero"
     source: str = ""
-    statistic: Name = "entropy"
     task: Literal["reverse", "sort", "copy", "words"] = "reverse"
     steps: Index | None = None
     lesson: Name = ""
@@ -258,27 +222,10 @@ class View(Frozen):
     ] = ()  # the tokens of the word that was clicked
     passages: str = ""  # one on each line
     study: TableStudy = "corpus"  # the question that is asked of the dataset
-    against: Name = ""
     follows_answer: bool = False  # the target and the other were chosen among the answers to this text
     sentence: Index | None = None  # of a document, the one whose words are shaded
-    kept: Index = 20  # how many of a circuit's heads are on the map
-    slice_by: Name = ""  # a column, or "length"
-    reranker: Name = ""
-    label: Index = 0  # whose words are listed
-    word: Name = ""  # whose rows are listed
-    typos: bool = True  # with the next five, the changes of a stress test
-    case: bool = True
-    punctuation: bool = True
-    names: bool = True
-    add: Name = ""
-    remove: Name = ""
     patch_brush: Literal["grey", "pair", "cells", "token"] = "grey"  # a picture's `brush`
     class_prompt: Name = "a photo of a {}"
-
-    @property
-    def changes(self) -> list[str]:
-        texts = [f"{name}:{text}" for name in ("add", "remove") if (text := getattr(self, name).strip())]
-        return texts + [name for name in ("typos", "case", "punctuation", "names") if getattr(self, name)]
 
     @property
     def passage_lines(self) -> list[str]:
@@ -327,14 +274,34 @@ class Source(Frozen):
     split: Name = ""
     sheet: Name = ""
     encoding: Literal["utf-8", "gb18030", "big5", "shift_jis", "euc_kr", "cp1252", "cp1251", "utf-16"] = "utf-8"
-    labels: Annotated[dict[Name, Name | None], Field(max_length=MOST_MAPPED)] = {}  # pydantic copies it
+    labels: Annotated[dict[Name, Name | None], Field(max_length=MOST_MAPPED)] = {}  # noqa: RUF012  pydantic copies it
+
+
+class SettingsOfStudies(Frozen):
+    """The settings of each study of a dataset, under its name. A path such as `studies.circuit.kept` leads to one."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def check_each(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        studies = table_studies()
+        for name in given:
+            one_of("study", name, studies)
+        return {name: study.settings.parse(given.get(name, {})) for name, study in studies.items()}
+
+    def __getitem__(self, study: str) -> StudySettings:
+        return getattr(self, study)
 
 
 class Shared(Frozen):
-    """All that a share link holds. Its fields are a stored format: add to them, and never change one."""
+    """All that a share link holds. Its fields are a stored format: add to them, or else add a version of links."""
 
     request: Request
     view: View = View()
+    studies: SettingsOfStudies = Field(default_factory=SettingsOfStudies)
     pinned: Request | None = None
     sample: Sample = "treebank.conllu"  # the dataset, as a link holds no upload
     sample_source: Source = Source()

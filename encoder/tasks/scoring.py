@@ -84,7 +84,9 @@ class Scoring(ABC):
     masks_positions: ClassVar[bool] = False  # each item's tokens are masked where it is read
     needs_pair: ClassVar[bool] = False
     needs_labels: ClassVar[bool] = True
-    keeps_pair: ClassVar[bool] = False  # the label is a part of the second text, so stress must not change that
+    keeps_pair: ClassVar[bool] = (
+        False  # the label is a part of the second text, so a change to the texts must spare that
+    )
     separator: ClassVar[str] = " "  # between the parts of a label that is a tuple
     labels: tuple[str, ...] = ()
 

@@ -1,23 +1,28 @@
 """The dataset that the page has chosen: its file, its columns and its labels."""
 
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from encoder import STUDIES, InputError, Limits, Model, TableShape, analysis, data
-from encoder.errors import one_of
+from encoder import STUDIES, InputError, Limits, Model, Study, TableShape, analysis, data
+from encoder.errors import one_of, refuse
 from encoder.service.host import Host
 from encoder.service.pictures import SAMPLE_SET
-from encoder.service.state import Sample, Source, View
+from encoder.service.state import Sample, Source
 from encoder.service.uploads import uploaded
+from encoder.studies.declaration import Suit, table_studies
 from encoder.ui.state import PageState
 
 SAMPLES: tuple[str, ...] = get_args(Sample)
 
 
 def path_of(name: str) -> Path:
+    if not name:
+        raise refuse("no_training_table")
     if name.startswith("sample:"):
         return data.SAMPLES / one_of("sample", name.removeprefix("sample:"), SAMPLES)
     return uploaded(name)
@@ -29,14 +34,14 @@ def file_keywords(source: Source) -> dict[str, Any]:
 
 def sheets(host: Host, visitor: str, state: PageState) -> list[str]:
     with suppress(InputError):  # the preview says why
-        path = path_of(state.corpus_file)
+        path = path_of(state.table)
         return host.read_once(visitor, "sheets", path, partial(data.sheets, path, host.limits))
     return []
 
 
 def preview(host: Host, visitor: str, state: PageState) -> data.Preview:
-    path = path_of(state.corpus_file)
-    keywords: dict[str, Any] = file_keywords(state.source) | {"header": state.source.header}
+    path = path_of(state.table)
+    keywords: dict[str, Any] = file_keywords(state.table_source) | {"header": state.table_source.header}
     read = partial(data.preview, path, limits=host.limits, **keywords)
     if data.is_collection(path):
         read = partial(preview_zip, path, keywords["encoding"], host.limits)
@@ -60,8 +65,8 @@ def collection_keywords(source: Source) -> dict[str, Any]:
 
 
 def collection_choices(host: Host, visitor: str, state: PageState) -> list[data.Choice]:
-    path, table = path_of(state.corpus_file), preview(host, visitor, state)
-    keywords = file_keywords(state.source) | collection_keywords(state.source) | {"sheet": table.sheet}
+    path, table = path_of(state.table), preview(host, visitor, state)
+    keywords = file_keywords(state.table_source) | collection_keywords(state.table_source) | {"sheet": table.sheet}
     read = partial(data.collection_choices, path, limits=host.limits, **keywords)
     choices = host.read_once(visitor, "choices", (path, keywords), read)
     # One table offers the columns of its preview, which knows whether there is a header.
@@ -82,10 +87,10 @@ def label_reading(host: Host, visitor: str, state: PageState, model: Model) -> a
     if len(model.labels) < 2:
         return None
     table = preview(host, visitor, state)
-    arguments = path_of(state.corpus_file), *chosen_columns(table, state.source, model)
-    keywords: dict[str, Any] = file_keywords(state.source) | {
+    arguments = path_of(state.table), *chosen_columns(table, state.table_source, model)
+    keywords: dict[str, Any] = file_keywords(state.table_source) | {
         "sheet": table.sheet,
-        "labels": given_labels(state.source, model),
+        "labels": given_labels(state.table_source, model),
     }
     asked = arguments, keywords, model.task, model.labels
     return host.read_once(visitor, "labels", asked, partial(model.read_labels, *arguments, **keywords))
@@ -110,11 +115,6 @@ def usual_label(table: data.Preview, model: Model) -> str | None:
     return None if has_sets and data.has_every_label(table.columns, model.labels) else table.usual.label
 
 
-def sliced_by(table: data.Preview, view: View) -> str:
-    """What was chosen for another table, with other columns, no longer applies."""
-    return view.slice_by if view.slice_by in (*table.columns, "length") else ""
-
-
 def shape_of(table: data.Preview) -> TableShape:
     """A column of any name can be chosen as the label or as the second text, so only their number rules one out."""
     if table.name.lower().endswith(".zip"):
@@ -125,6 +125,8 @@ def shape_of(table: data.Preview) -> TableShape:
         may_have_label=len(table.columns) > 1,
         may_have_pair=not is_treebank and len(table.columns) - bool(table.usual.label) > 1,
         is_contrasts={"clean", "corrupt"} <= {name.casefold() for name in table.columns},
+        has_queries=str(table.usual.text).casefold() == "query",
+        is_sentences=is_treebank or len(table.columns) < 2,
     )
 
 
@@ -133,17 +135,35 @@ def is_offered(name: str, model: Model, table: data.Preview | None) -> bool:
     return study.applies(model.readout) and (table is None or study.fits(model.readout, shape_of(table)))
 
 
-def suited_study(table: data.Preview, model: Model, asked: str) -> str:
-    """For a file that has just been chosen. A question about errors stays, as it is often asked of several files."""
-    shape = shape_of(table)
-    if shape.is_contrasts:
-        return "circuit"
-    if shape.of_pictures:
-        return "evaluate" if is_offered("evaluate", model, table) else "probe"
-    is_search = str(table.usual.text).casefold() == "query" and is_offered("retrieve", model, table)
-    if shape.is_collection or is_search:
-        return "retrieve"
-    if asked in ("words", "stress", "blame") and is_offered(asked, model, table):
-        return asked
-    is_treebank = table.name.lower().endswith(".conllu")
-    return "corpus" if is_treebank or len(table.columns) < 2 else "evaluate"
+def suited_study(shape: TableShape, model: Model, asked: str = "") -> str:
+    """The question to open for a file that has just been chosen, where `asked` was open before."""
+
+    def suit(study: Study) -> Suit:
+        is_kept = (
+            study.name == asked and study.stays and study.applies(model.readout) and study.fits(model.readout, shape)
+        )
+        return max(study.suits(model.readout, shape), Suit.ALREADY_ASKED if is_kept else Suit.NO)
+
+    return max(table_studies().values(), key=suit).name
+
+
+def usual_study(model: Model) -> str:
+    """The question that suits the model's first sample."""
+    of_pictures = model.readout.reads_pictures
+    return suited_study(TableShape(of_pictures=of_pictures, is_sentences=not of_pictures), model)
+
+
+def names_of(files: Iterable[str]) -> dict[str, str]:
+    """What to call each of these uploads. Of those that have one name, the later ones get a number."""
+
+    def uploaded_at(file: str) -> tuple[int, str]:
+        with suppress(InputError, OSError):
+            return uploaded(file).stat().st_mtime_ns, file
+        return 0, file
+
+    names: dict[str, str] = {}
+    seen: Counter[str] = Counter()
+    for file in sorted(set(files), key=uploaded_at):
+        seen[name := Path(file).name] += 1
+        names[file] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+    return names

@@ -216,10 +216,10 @@ def samples_that_suit(state: PageState, model: Model) -> dict[str, Any]:
     """The sample dataset is of the kind that the model reads."""
     changes: dict[str, Any] = {}
     suited = dataset_file.samples_for(model)
-    study = next(name for name in ("corpus", "evaluate", "probe") if STUDIES[name].applies(model.readout))
+    study = dataset_file.usual_study(model)
     if state.corpus_file.startswith("sample:") and state.corpus_file not in suited:
         changes |= {"corpus_file": suited[0], "source": {}, "view.study": study}
-    if model.readout.reads_pictures and not STUDIES[state.view.study].applies(model.readout):
+    if model.readout.reads_pictures and not (state.results.shown or STUDIES[state.view.study].applies(model.readout)):
         changes["view.study"] = study
     return changes
 

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from encoder import InputError, Interventions, Recipe
+from encoder import STUDIES, InputError, Interventions, Recipe
 from encoder.catalogue import catalogue, say
-from encoder.service.state import Frozen, Index, InterventionList, Name, Shared, Source, TableStudy
+from encoder.service.jobs import HISTORY_LENGTH
+from encoder.service.state import Frozen, Index, InterventionList, Name, Shared, Source
 from encoder.ui.places import Place
 
 # Settings that Python names otherwise than the page does.
@@ -21,27 +22,19 @@ MOST_PLACES = 4_096
 # one reply.
 OUTLIVES_A_DETOUR = (
     *("language", "account", "course", "default_model"),
-    *("files", "training_table", "training_text", "training_file", "run", "snapshot"),
+    *("files", "training_table", "training_source", "training_model", "unreported"),
+    *("training_text", "training_file", "run", "snapshot"),
     *("error", "error_at", "panel"),
 )
 
 
-class Listing(Frozen):
-    """How the table of examples stands."""
+class Results(Frozen):
+    """Which of the Dataset tab's results are looked at, each by its job's id."""
 
-    search: Name = ""
-    show: Literal["all", "wrong", "fixed", "broken"] = "all"
-    true: Index | None = None  # with `predicted`, the chosen cell of the confusion matrix
-    predicted: Index | None = None
-    sort: Literal["error", "row", "text", "label", "predicted", "confidence"] = "error"
-    reverse: bool = False
-    page: Index = 0
+    shown: Name = ""  # blank is the latest result of the open question
+    compared: Name = ""  # the one that stands beside it
     opened: int | None = None  # the row that was last opened in the explorer
-    opened_from: TableStudy = "evaluate"
-    slice: Name | None = None
-    test: Index | None = None  # of the stress tests, the one whose flips are listed
-    query: int | None = None  # the row of the one whose documents are listed
-    table: Name = ""  # that was evaluated, while a training table is chosen in its place
+    opened_from: Name = ""
 
 
 class Course(Frozen):
@@ -113,16 +106,33 @@ class PageState(Shared):
     source: Source = Source()
     # Other files that were chosen lately, each with how it was read, so that a user can go back to one.
     files: Annotated[dict[Name, Source], Field(max_length=MOST_FILES)] = {}  # noqa: RUF012
-    training_table: Name = ""  # the last that `blame` was run on
-    listing: Listing = Listing()
-    relation: Name = ""
-    example: Index = 0
     anchors: dict[str, Anchor] = {}  # noqa: RUF012  by the names in `marks.SELECTED` and `marks.PAINT`
     marks_are_lifted: bool = False
     token_is_default: bool = False  # the page chose it
     workspaces: Annotated[dict[Name, Workspace], Field(max_length=MOST_WORKSPACES)] = {}  # noqa: RUF012  by model
     stand_ins: dict[str, StandIn] = {}  # noqa: RUF012
+    # A study of one example reads the table that the model was trained on, which is kept apart from the dataset.
+    training_table: Name = ""
+    training_source: Source = Source()
+    training_model: Name = ""  # that it was last used with
+    results: Results = Results()
+    unreported: Annotated[list[Name], Field(max_length=HISTORY_LENGTH)] = []  # noqa: RUF012  results' ids
     detours: Annotated[tuple[Detour, ...], Field(max_length=MOST_DETOURS, strict=False)] = ()  # the latest is last
+
+    @property
+    def table_paths(self) -> tuple[str, str]:
+        """The names of the two fields that hold the open question's file, and how it is read."""
+        is_about_example = STUDIES[self.view.study].about == "example"
+        return ("training_table", "training_source") if is_about_example else ("corpus_file", "source")
+
+    @property
+    def table(self) -> str:
+        """The file that the open question reads. It is blank until a training table has been chosen."""
+        return getattr(self, self.table_paths[0])
+
+    @property
+    def table_source(self) -> Source:
+        return getattr(self, self.table_paths[1])
 
     @property
     def pictures(self) -> list[str]:
@@ -133,7 +143,7 @@ class PageState(Shared):
     @property
     def uploads(self) -> list[str]:
         """The names of the files that it needs, now or after going back."""
-        names = [self.corpus_file, self.training_file, *self.files, *self.pictures]
+        names = [self.corpus_file, self.training_table, self.training_file, *self.files, *self.pictures]
         for beneath in (each.beneath for each in self.detours):
             with suppress(InputError):
                 names += PageState.parse(beneath | {"detours": ()}).uploads

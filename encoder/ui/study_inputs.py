@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from encoder import STUDIES, InputError, Study
+from encoder import STUDIES, InputError, Study, data
 from encoder.service import pictures
 from encoder.service.state import Call
 from encoder.ui import dataset_file
@@ -13,12 +13,13 @@ from encoder.ui.screen import Screen
 def call_of(screen: Screen, name: str) -> Call:
     study = STUDIES[name]
     if study.reads_table:
-        request, values = screen.request.for_any_text(), table_values(screen)
-        settings = ("sheet", "encoding", *study.settings)
+        request, values = screen.request.for_any_text(), table_values(screen, study)
+        own = [keyword for keyword in screen.state.studies[name].keywords() if keyword not in study.arguments]
+        keywords = ("sheet", "encoding", *study.keywords, *own)
     else:
         request, values = screen.request, text_values(screen, study)
-        settings = study.settings
-    given = {setting: value for setting in settings if (value := values.get(setting)) is not None}
+        keywords = study.keywords
+    given = {keyword: value for keyword in keywords if (value := values.get(keyword)) is not None}
     return Call(name, request, tuple(values.get(each) for each in study.arguments), {**study.fixed, **given})
 
 
@@ -41,23 +42,33 @@ def second_text(screen: Screen) -> dict[str, Any]:
     return {"second_text": screen.other.request.text, "second_options": own or None}
 
 
-def table_values(screen: Screen) -> dict[str, Any]:
-    source, view, request = screen.state.source, screen.view, screen.state.request
+def table_values(screen: Screen, study: Study) -> dict[str, Any]:
+    state = screen.state.change({"view.study": study.name})  # which tells the training table from the dataset
+    source, request = state.table_source, state.request
     values = dataset_file.file_keywords(source) | dataset_file.collection_keywords(source)
     values |= {
         "labels": dataset_file.given_labels(source, screen.model) or None,
         "truncate": None if source.cut else False,  # None leaves it to the study, as a tagger's text cannot be cut
-        "against": screen.host.models.listed_as(view.against.strip()) or None,
-        "reranker": screen.host.models.listed_as(view.reranker.strip()) or None,
-        "prompts": view.class_prompt if screen.model.takes_prompts else None,
-        "changes": view.changes,
+        "prompts": state.view.class_prompt if screen.model.takes_prompts else None,
         "example": request.text,
     }
+    table = None
     with suppress(InputError):  # the tab says why
-        values["table"] = dataset_file.path_of(screen.state.corpus_file)
-        table = dataset_file.preview(screen.host, screen.visitor, screen.state)
+        values["table"] = dataset_file.path_of(state.table)
+        table = dataset_file.preview(screen.host, screen.visitor, state)
         columns = dataset_file.chosen_columns(table, source, screen.model)
         values |= dict(zip(("text_column", "pair_column", "label_column"), columns, strict=True), sheet=table.sheet)
-        values["by"] = dataset_file.sliced_by(table, view) or None
         values["example"] = (request.text, request.pair) if values["pair_column"] else request.text
+    return values | own_values(screen, study, table)
+
+
+def own_values(screen: Screen, study: Study, table: data.Preview | None) -> dict[str, Any]:
+    """The study's own keywords. A column that was chosen in another table no longer applies."""
+    values = screen.state.studies[study.name].keywords()
+    for name, mark in study.settings.inputs().items():
+        if name in values and mark.among == "models":
+            values[name] = screen.host.models.listed_as(values[name].strip()) or None
+        elif name in values and mark.among == "columns":
+            offered = [*(table.columns if table else ()), *(["length"] if mark.or_length else [])]
+            values[name] = values[name] if values[name] in offered else None
     return values

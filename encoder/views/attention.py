@@ -1,18 +1,19 @@
 """Charts of attention: all heads at once, and one head as a heatmap or as lines."""
 
 import math
+from typing import Any
 
 import torch
 from plotly.graph_objects import Figure
 from torch import Tensor
 from torch.nn.functional import pad
 
-from encoder.analysis.datasets.corpus import CorpusReport
 from encoder.analysis.one_trace.heads import STATISTICS
 from encoder.analysis.one_trace.tiles import TILE, HeadTiles, head_tiles
 from encoder.analysis.one_trace.words import AttentionMap, attention_map
+from encoder.analysis.results import Result
 from encoder.catalogue import say
-from encoder.errors import one_of, whole_number
+from encoder.errors import expect, one_of, whole_number
 from encoder.observing.drawing import check_plain, observed_map, observed_tiles
 from encoder.observing.observation import Observation
 from encoder.runs.trace import Trace
@@ -224,10 +225,12 @@ def lines(
     return chart("lines", language, data, layout, note, name=head_name(layer, head, language))
 
 
-def statistic(statistics: dict[str, Tensor] | CorpusReport, name: str, *, language: str = "en") -> Figure:
+def statistic(statistics: dict[str, Tensor] | Result, name: str, *, language: str = "en") -> Figure:
     """One of `head_statistics(trace)` or of a corpus report, for every head."""
-    if isinstance(statistics, CorpusReport):
-        return style.with_basis(statistic(statistics.statistics, name, language=language), statistics, language)
+    if isinstance(statistics, Result):
+        by_name: Any = getattr(statistics, "statistics", statistics)  # a corpus report has them, and no other result
+        expect("statistic", by_name, dict)
+        return style.with_basis(statistic(by_name, name, language=language), statistics, language)
     unit = name if name in ("entropy", "distance") else "share"
     one_of("statistic", name, STATISTICS)
     words = {"name": say(f"statistic.{name}", language), "about": say(f"statistic.{name}.about", language)}

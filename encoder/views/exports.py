@@ -10,7 +10,6 @@ from typing import Any
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from encoder.analysis.datasets.corpus import CorpusReport
 from encoder.analysis.one_trace.words import attention_map
 from encoder.analysis.results import BASIS_COLUMN
 from encoder.catalogue import ASSETS, say
@@ -54,14 +53,6 @@ def basis_added(table: list[list[Any]], trace: Trace, place: dict[str, Any]) -> 
     return [[*row, cell] for row, cell in zip(table, chain([BASIS_COLUMN, basis], repeat("")), strict=False)]
 
 
-def corpus_csv(report: CorpusReport, relations: bool = False) -> bytes:
-    """A row for each head, or for each relation."""
-    relations = true_or_false("relations", relations)
-    return report.to_csv(
-        [{"relation": name, **vars(best)} for name, best in report.relations.items()] if relations else None
-    )
-
-
 def report(trace: Trace, figures: Sequence[Figure] | None = None, *, language: str = "en", more: str = "") -> str:
     """One HTML page that works offline: the request, the predictions and these figures, or else the usual ones.
 
@@ -97,17 +88,14 @@ def named(prediction: Prediction, language: str) -> Prediction:
     )
 
 
-def embedded(figure: Figure, with_library: bool, is_in_section: bool = False) -> str:
-    """The title and its sentence are set as HTML, where they can wrap. A section has said its basis already."""
+def embedded(figure: Figure, with_library: bool) -> str:
+    """The title and its sentence are set as HTML, where they can wrap."""
     words = figure.layout.meta or {}
     bare = Figure(figure)
     if words:
         bare.update_layout(title={"text": "", "subtitle": {"text": ""}}, margin={"t": 30})
-    height = "380px" if is_in_section else "560px"
     chart = bare.to_html(
-        full_html=False, include_plotlyjs=with_library, default_height=height, config={"displaylogo": False}
+        full_html=False, include_plotlyjs=with_library, default_height="560px", config={"displaylogo": False}
     )
     title, caption, basis = (escape(words.get(name, "")) for name in ("title", "caption", "basis"))
-    if is_in_section:
-        return f"<h3>{title}</h3><p>{caption}</p>{chart}"
     return f"<h2>{title}</h2><p>{caption}</p>{chart}<p>{basis}</p>"

@@ -1,7 +1,8 @@
 """Charts of learning."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle
+from typing import Any, Protocol
 
 import torch
 from plotly.graph_objects import Figure
@@ -9,13 +10,25 @@ from plotly.graph_objects import Figure
 from encoder.analysis.one_trace.tiles import shrink
 from encoder.catalogue import say
 from encoder.errors import one_of, whole_number
-from encoder.training.loop import TrainingRun
 from encoder.views import style
 from encoder.views.attention import head_name, tiles
 from encoder.views.style import chart
 
 
-def curves(runs: Mapping[str, TrainingRun], measure: str = "accuracy", *, language: str = "en") -> Figure:
+class Run(Protocol):
+    """What the charts read of a `TrainingRun`. Training comes below the charts in the order of imports."""
+
+    @property
+    def snapshots(self) -> Sequence[Any]: ...
+
+    @property
+    def probe(self) -> str: ...
+
+    @property
+    def probe_tokens(self) -> Sequence[str]: ...
+
+
+def curves(runs: Mapping[str, Run], measure: str = "accuracy", *, language: str = "en") -> Figure:
     """`"accuracy"` or `"loss"` by step, a line for each named run."""
     one_of("measure", measure, ("accuracy", "loss"))
     data = [
@@ -38,7 +51,7 @@ def curves(runs: Mapping[str, TrainingRun], measure: str = "accuracy", *, langua
     return chart(measure, language, data, layout | {"showlegend": True, "hovermode": "x"})
 
 
-def snapshot(run: TrainingRun, index: int = -1, head: tuple[int, int] | None = None, *, language: str = "en") -> Figure:
+def snapshot(run: Run, index: int = -1, head: tuple[int, int] | None = None, *, language: str = "en") -> Figure:
     """All heads at one snapshot, or one `(layer, head)` with its tokens."""
     taken = run.snapshots[whole_number("index", index, -len(run.snapshots), len(run.snapshots) - 1)]
     if head is None:

@@ -10,10 +10,10 @@ import torch
 from scipy.spatial.distance import jensenshannon
 
 import encoder
-from encoder.analysis.datasets import batching
-from encoder.analysis.datasets.clusters import cluster
 from encoder.catalogue import ASSETS
 from encoder.data.examples import read_texts
+from encoder.studies.common import batching
+from encoder.studies.corpus.clusters import cluster
 from tests import oracle
 from tests.oracle import assert_close
 

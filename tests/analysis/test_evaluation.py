@@ -12,9 +12,9 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import encoder
-from encoder.analysis.datasets import batching
 from encoder.catalogue import ASSETS
 from encoder.cli import main
+from encoder.studies.common import batching
 from encoder.tasks import scores
 from tests import oracle
 from tests.oracle import LINES, assert_close

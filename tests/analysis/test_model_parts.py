@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from torch.nn.functional import cross_entropy, logsigmoid, normalize
 
 import encoder
-from encoder.analysis.datasets.states import shuffled
 from encoder.catalogue import ASSETS
 from encoder.progress import finish
+from encoder.studies.common.states import shuffled
 from tests import oracle
 from tests.oracle import LINES, assert_close
 

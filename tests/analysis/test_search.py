@@ -13,8 +13,8 @@ import torch
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 import encoder
-from encoder.analysis.datasets import batching
 from encoder.limits import LOCAL
+from encoder.studies.common import batching
 from tests import oracle
 from tests.shared_data import FOLDER, needs
 

@@ -15,13 +15,13 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 import encoder
-from encoder.analysis.datasets import batching
 from encoder.cli import main
 from encoder.data.collection_columns import Reading
 from encoder.data.collections import read_collection
 from encoder.limits import LOCAL, PUBLIC
 from encoder.service import uploads
 from encoder.service.host import Host
+from encoder.studies.common import batching
 from tests import oracle
 from tests.pages import Visitor, text_of
 

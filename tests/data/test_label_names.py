@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 import encoder
-from encoder.analysis.datasets.class_prompts import prompts_for
+from encoder.studies.common.class_prompts import prompts_for
 from tests import oracle
 from tests.pictures import oracle as pictures
 

@@ -208,7 +208,7 @@ def test_the_pages_downloads_hold_half_an_emoji(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
     visitor = Visitor(Host([str(tiny("bert", "SequenceClassification").folder)], device="cpu"), view__tab="corpus")
     path = uploads.keep("a.jsonl", json.dumps({"text": "a", "label": "red", "kind": "\ud83d"}).encode(), LOCAL)
-    visitor.send({"do": "upload", "kind": "corpus", "value": str(path)}).set(view__slice_by="kind")
+    visitor.send({"do": "upload", "kind": "corpus", "value": str(path)}).set(studies__evaluate__by="kind")
     screen = page.ready_screen(visitor.host, visitor.click("evaluate-job").wait().message())
     assert list(json.loads(downloads.make(screen, "evaluate_json"))["slices"]) == ["\ud83d"]
     assert all(b"a.jsonl" in downloads.make(screen, kind) for kind in ("evaluate_csv", "results", "report"))

@@ -41,8 +41,8 @@ def test_a_link_with_a_changed_character_never_opens_another_state(at, character
 
 
 def test_a_newer_link_asks_for_an_update():
-    with pytest.raises(encoder.InputError, match=r"version 2.*update"):
-        from_fragment(LINK.replace("=1.", "=2."), LOCAL)
+    with pytest.raises(encoder.InputError, match=r"version 3.*update"):
+        from_fragment(LINK.replace("=2.", "=3."), LOCAL)
 
 
 def test_an_oversized_link_is_refused_both_ways():

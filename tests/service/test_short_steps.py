@@ -13,8 +13,6 @@ from PIL import Image
 
 import encoder
 from encoder import data
-from encoder.analysis.causes.changes import PUNCTUATION
-from encoder.analysis.datasets import probes
 from encoder.aside import aside, pause
 from encoder.checkpoints.processor import PictureProcessor
 from encoder.checkpoints.tokenizer import Tokenizer
@@ -25,6 +23,8 @@ from encoder.progress import finish
 from encoder.service import work
 from encoder.service.gpu_seconds import gpu_seconds
 from encoder.service.state import Call, Request
+from encoder.studies.probe import measuring as probes
+from encoder.studies.stress.changes import PUNCTUATION
 from encoder.training import tasks
 from tests.archives import zipped
 from tests.pictures.oracle import SHAPES

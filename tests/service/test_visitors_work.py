@@ -63,7 +63,7 @@ def test_finished_work_stays_until_other_finished_work_replaces_it(host):
 def test_a_mistyped_second_model_leaves_the_evaluation_on_the_page(host):
     visitor = Visitor(host, view__tab="corpus", view__study="evaluate", corpus_file="sample:grammar.tsv")
     score = text_of(visitor.click("evaluate-job").wait().find("score-accuracy"))
-    visitor.set(view__against="no/such").click("evaluate-job").wait()
+    visitor.set(studies__evaluate__against="no/such").click("evaluate-job").wait()
     assert "not offered" in visitor.errors[0]
     assert text_of(visitor.find("score-accuracy")) == score
     assert say("job.earlier_kept") in text_of(visitor.find("evaluate-job"))

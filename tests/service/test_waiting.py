@@ -13,7 +13,6 @@ from PIL import Image
 
 import encoder
 from encoder import data
-from encoder.analysis.causes import errors
 from encoder.inputs import picture_files
 from encoder.limits import MB, PUBLIC
 from encoder.progress import Progress
@@ -21,6 +20,7 @@ from encoder.service import jobs, uploads
 from encoder.service.host import Host
 from encoder.service.jobs import Job
 from encoder.service.worker import Worker
+from encoder.studies.evaluate import shading
 from encoder.ui import page
 from encoder.ui.web import downloads
 from encoder.ui.web.exchange import Exchange
@@ -114,13 +114,13 @@ def test_a_preview_and_a_page_of_thumbnails_are_read_on_neither_shared_thread(ho
 
 def test_a_reports_errors_are_shaded_a_pass_at_a_time_while_the_drawing_thread_is_free(host, monkeypatch):
     visitor = Visitor(host, view__tab="corpus", corpus_file="sample:shapes.zip").click("evaluate-job").wait()
-    relevance, call, events = errors.token_relevance, host.compute_thread.call, []
+    relevance, call, events = shading.token_relevance, host.compute_thread.call, []
 
     def one_gradient(*arguments):
         events.append(host.drawing.call(lambda: "g"))  # which would hang if that thread waited for the shading
         return relevance(*arguments)
 
-    monkeypatch.setattr(errors, "token_relevance", one_gradient)
+    monkeypatch.setattr(shading, "token_relevance", one_gradient)
     monkeypatch.setattr(encoder.Plan, "batch_size", lambda *_: 1)
     monkeypatch.setattr(host.compute_thread, "call", lambda *given, **more: events.append("|") or call(*given, **more))
     screen = page.ready_screen(host, visitor.message())

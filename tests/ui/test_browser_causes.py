@@ -94,13 +94,13 @@ def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, 
     assert page.click("#back").tab.locator("#flips").count()
 
     page.click("#study-evaluate").click("#cases .blame >> nth=0")
-    assert say("blame.choose", language) in page.text("#panel")
+    assert say("error.no_training_table", language) in page.text("#panel")
     look(page, "08-ask", "#panel")
     upload(page, files / "train.tsv").run_job("blame-job")
     assert all("disaster" in each for each in page.tab.locator("#blame-gradient .example").all_inner_texts()[:2])
     look(page, "09-blame", "#blame-result")
     look(page, "10-rows", "#training-rows")
-    page.click("#back-to-examples")
+    page.click("#back")
     assert not page.tab.locator("#evaluate-inputs .flag").count()
     second = page.text("#cases .example >> nth=1")
     page.click("#cases .blame >> nth=1").tab.wait_for_selector("#blame-job[data-status=done]")  # it knows the table now

@@ -113,7 +113,9 @@ def test_an_example_opens_under_the_settings_that_it_was_measured_with(tiny, bri
 
 def test_a_second_model_brings_the_likeness_of_their_layers(tiny, bring):
     tuned, base = tiny("bert", "SequenceClassification"), tiny()
-    visitor = run(bring(tuned.folder, ROWS, [base.folder], view__against=f"local:{base.folder.name}"), "evaluate")
+    visitor = run(
+        bring(tuned.folder, ROWS, [base.folder], studies__evaluate__against=f"local:{base.folder.name}"), "evaluate"
+    )
     expected = tuned.ours.evaluate(ROWS, against=base.ours).cka
     oracle.assert_close(visitor.drawn("cka", "y"), expected, 1e-5)
 

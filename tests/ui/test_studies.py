@@ -17,12 +17,12 @@ from sentence_transformers import SentenceTransformer
 
 import encoder
 from encoder.analysis.attribution import relevance
-from encoder.analysis.causes.training_index import TrainingIndexes
 from encoder.catalogue import say
 from encoder.runs.readers import PictureReader
 from encoder.service import uploads
 from encoder.service.host import Host
 from encoder.service.state import View
+from encoder.studies.blame.training_index import TrainingIndexes
 from encoder.ui.tabs.explain import matches, methods
 from encoder.ui.web.server import Demo
 from tests.pages import Visitor, numbers, shades, text_of, walk

@@ -16,7 +16,7 @@ from tests.ui.many_models import painted, region_at, upload_ramp, word_at
 
 MODELS = ("bert", "roberta", "classifier", "embedding", "vit", "fine", "clip")
 SHARES = {"edit": 6, "select": 3, "paint": 4, "erase": 1, "look": 3, "knock_out": 1, "change_model": 3}
-SEEN = ("request", "view", "pinned", "corpus_file", "source", "listing")
+SEEN = ("request", "view", "pinned", "corpus_file", "source", "studies", "results")
 
 
 class Walker:

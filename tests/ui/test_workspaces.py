@@ -12,7 +12,7 @@ from tests.ui.many_models import upload_ramp
 def work_of(visitor):
     """All that Back must restore. The row that was opened stays marked in its table."""
     kept = {name: value for name, value in visitor.state.items() if name not in OUTLIVES_A_DETOUR}
-    return kept | {"listing": {name: value for name, value in kept["listing"].items() if "opened" not in name}}
+    return kept | {"results": {name: value for name, value in kept["results"].items() if "opened" not in name}}
 
 
 def first_event(visitor, kind):
@@ -114,5 +114,5 @@ def test_a_blamed_row_leaves_the_users_sentence(visit_many):
     table = uploads.keep("mine.csv", b"text,label\na cat,red\na dog,green\nthe sea,blue\n", visitor.host.limits)
     visitor.send({"do": "upload", "kind": "corpus", "value": str(table)}).click("evaluate-job").wait()
     before = work_of(visitor)
-    visitor.send(first_event(visitor, "blame_example"))
-    assert work_of(visitor.click("back-to-examples")) == before
+    visitor.send(first_event(visitor, "ask_about_row"))
+    assert work_of(visitor.click("back")) == before

@@ -5,6 +5,7 @@ import unicodedata
 import torch
 from torch import Tensor
 
+from encoder.catalogue import say
 from encoder.errors import expect
 from encoder.runs.trace import Trace
 
@@ -77,3 +78,17 @@ def head_roles(statistics: dict[str, Tensor]) -> dict[tuple[int, int], str]:
     """The heads that give most of their attention to the previous token, the next one, or a separator."""
     share, role = torch.stack([statistics[name] for name in ROLES]).cpu().max(0)
     return {(layer, head): ROLES[role[layer, head]] for layer, head in (share > ROLE_SHARE).nonzero().tolist()}
+
+
+def describe_heads(statistics: dict[str, Tensor]) -> str:
+    """A line for each layer, as the commands print it: its mean entropy and distance, and its notable heads."""
+    roles = head_roles(statistics)
+    lines = [say("cli.heads")]
+    for layer, (entropy, distance) in enumerate(zip(statistics["entropy"], statistics["distance"], strict=True)):
+        groups = {
+            role: [str(head) for (at, head), has in roles.items() if (at, has) == (layer, role)]
+            for role in sorted(set(roles.values()))
+        }
+        notable = "; ".join(f"{role}: {' '.join(heads)}" for role, heads in groups.items() if heads)
+        lines.append(f"{layer:5} {entropy.mean():8.2f} {distance.mean():9.2f}  {notable}".rstrip())
+    return "\n".join(lines)

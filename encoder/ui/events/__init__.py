@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from encoder.errors import quote, refuse
-from encoder.ui.events.causes import BackToExamples, BlameExample, OpenQuery, StressWord
 from encoder.ui.events.controls import (
     Bind,
     ForgetMissingMarks,
@@ -20,22 +19,35 @@ from encoder.ui.events.controls import (
     ShowExample,
 )
 from encoder.ui.events.course import OpenStep, SetLanguage, SolveStep
-from encoder.ui.events.datasets import ApplyPruning, ChooseCell, ChooseFile, Filter, MapLabel, OpenExample, ReadAs
+from encoder.ui.events.datasets import ChooseColumn, ChooseFile, ChooseQuestion, MapLabel, ReadAs
 from encoder.ui.events.detours import Back, Stay
 from encoder.ui.events.event import Event
 from encoder.ui.events.in_browser import Copy, Download, LogOut, SaveImage, SwitchTheme, Undo
 from encoder.ui.events.interventions import Paint, Remove, Toggle
 from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
 from encoder.ui.events.pictures import ChoosePicture, OpenPrompt
+from encoder.ui.events.results import (
+    ApplyPruning,
+    AskAboutRow,
+    ChooseCell,
+    Compare,
+    FollowUp,
+    Include,
+    Look,
+    OpenExample,
+    OpenQuery,
+    ShowResult,
+)
 
 Controls = Set | Bind | SetNumber | Select | SelectCell | SelectWord | PickModel | ShowExample | OpenLink | Pin
 Detours = Back | Stay
 Pictures = ChoosePicture | OpenPrompt
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
-Datasets = ChooseFile | ReadAs | MapLabel | Filter | ChooseCell | OpenExample | ApplyPruning
-Causes = StressWord | BlameExample | BackToExamples | OpenQuery
+Datasets = ChooseFile | ReadAs | ChooseColumn | MapLabel | ChooseQuestion
+History = ShowResult | Compare | Include
+Results = History | Look | ChooseCell | OpenExample | OpenQuery | FollowUp | AskAboutRow | ApplyPruning
 Marks = Toggle | Paint | Remove | ForgetMissingMarks
-ServerEvent = Controls | Detours | Pictures | Datasets | Causes | Marks | Jobs | OpenStep | SolveStep | SetLanguage
+ServerEvent = Controls | Detours | Pictures | Datasets | Results | Marks | Jobs | OpenStep | SolveStep | SetLanguage
 BrowserEvent = SwitchTheme | LogOut | Undo | SaveImage | Download | Copy
 _READER: TypeAdapter[ServerEvent] = TypeAdapter(Annotated[ServerEvent, Field(discriminator="do")])
 

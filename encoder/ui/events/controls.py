@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from encoder import InputError
+from encoder import STUDIES, InputError
 from encoder.errors import whole_number
 from encoder.service import links, pictures
 from encoder.service.state import Index, Shared
@@ -35,8 +35,6 @@ class Bind(Event):
             return {self.field: self.value, "view.follows_answer": False}
         if self.field == "request.pair" and not self.value:  # or its box would go from under the cursor
             return {self.field: self.value, "view.pair_open": True}
-        if self.field == "source.label":
-            return {self.field: self.value, "source.labels": {}}
         return {self.field: self.value}
 
 
@@ -148,7 +146,9 @@ class OpenLink(Event):
 
 
 def opening(shared: Shared) -> Changes:
-    dataset = {"corpus_file": f"sample:{shared.sample}", "source": shared.sample_source, "listing": {}}
+    dataset = {"corpus_file": f"sample:{shared.sample}", "source": shared.sample_source, "results": {}}
+    if STUDIES[shared.view.study].about == "example":  # the link's table is then the one that trained the model
+        dataset |= {"training_table": dataset["corpus_file"], "training_source": shared.sample_source}
     return dict(shared) | dataset | {"dropped": ""}
 
 

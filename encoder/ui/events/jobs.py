@@ -17,8 +17,9 @@ from encoder.ui.events.controls import PickModel
 from encoder.ui.events.datasets import ChooseFile
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.events.pictures import ChoosePicture
+from encoder.ui.history import Origin
 from encoder.ui.screen import Screen
-from encoder.ui.state import DOCUMENT, Listing
+from encoder.ui.state import DOCUMENT
 from encoder.ui.study_inputs import call_of
 
 
@@ -33,20 +34,23 @@ class Start(Event):
             return start_document(context.screen)
         study = STUDIES[self.job]
         call = call_of(context.screen, self.job)
+        job = Job(context.visitor, self.job, call)
+        changes: Changes = {"view.method": study.fixed["method"]} if "method" in study.fixed else {}
         if study.reads_table:
-            dataset_file.path_of(context.state.corpus_file)  # which refuses an upload that has expired
+            asking = context.state.change({"view.study": self.job})
+            dataset_file.path_of(asking.table)  # which refuses an upload that has expired
+            job.origin = Origin(asking.table, asking.table_source)
+            changes = fresh_look(self.job) | {"results": {}}
+            changes |= {"training_model": call.request.model} if study.about == "example" else {}
         elif None in call.arguments:
             raise refuse("nothing_to_match")
-        context.host.start(
-            Job(context.visitor, self.job, call), work.study, call.request, call, others=call.other_models
-        )
-        if method := study.fixed.get("method"):
-            return {"view.method": method}
-        if study.about == "example":
-            return {"training_table": context.state.corpus_file}
-        if self.job == "stress":
-            return {"listing.test": None, "listing.page": 0}
-        return {"listing": Listing()} if self.job in ("evaluate", "retrieve") else {}
+        context.host.start(job, work.study, call.request, call, others=call.other_models)
+        return changes
+
+
+def fresh_look(study: str) -> Changes:
+    """The changes that forget what was chosen about the study's last result, such as a page or a filter."""
+    return {f"studies.{study}.{name}": value for name, value in STUDIES[study].settings.fresh_look().items()}
 
 
 def start_document(screen: Screen) -> Changes:

@@ -30,7 +30,7 @@ class ChoosePicture(Event):
             item.describe([], context.state.language) for item in request.interventions if item not in unpainted
         )
         dropped = hidden and context.state.say("dropped.hidden", items=hidden)
-        return {"request": chosen, "listing.opened": None, "lacks_upload": False, "dropped": dropped}
+        return {"request": chosen, "lacks_upload": False, "dropped": dropped}
 
 
 class OpenPrompt(Event):

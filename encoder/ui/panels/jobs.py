@@ -1,6 +1,6 @@
 """A long job on the page: its button, its progress, and what its result was computed on."""
 
-from encoder import STUDIES, Result
+from encoder import Result
 from encoder.service.jobs import Job
 from encoder.service.state import Call
 from encoder.ui.events.in_browser import Download
@@ -34,9 +34,11 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
 
 
 def why_unfinished(screen: Screen, job: Job) -> list[Node | bool]:
-    """About the last attempt, until another model is chosen."""
+    """Why the last attempt did not finish, until another model or another table is chosen."""
     latest = job.last_attempt
     if latest.status == "done" or (isinstance(latest.about, Call) and not is_for_this_model(screen, latest)):
+        return []
+    if latest.origin and latest.origin.table != screen.state.table:
         return []
     cause = (
         notice(screen.state.explain(latest.error), "error")
@@ -54,7 +56,7 @@ def is_for_this_model(screen: Screen, job: Job) -> bool:
     return job.about.request.model_key == screen.request.model_key
 
 
-def heading(screen: Screen, job: Job, still_holds: bool = False) -> Node:
+def heading(screen: Screen, job: Job, still_holds: bool = False, more: Node | None = None) -> Node:
     """Above a study's result: what it was computed on, whether that is out of date, its downloads and its caveats."""
     result: Result = job.result
     screen.studies[job.slot] = job.about
@@ -72,10 +74,9 @@ def heading(screen: Screen, job: Job, still_holds: bool = False) -> Node:
         )
         for ending in ("csv", "json")
     ]
-    if STUDIES[job.slot].reads_table:
-        everything = Download(kind="results")
-        downloads += [button(screen.say("report"), everything, "#download-results", title=screen.say("report.about"))]
     caveats = [] if job.active else [notice(each) for each in result.caveats(screen.language)]
     if caveats and not result.basis.complete:
         caveats[0]["attributes"]["class"] = "notice partial"
-    return el(".stack.tight", el(".heading.exports", basis, not job.active and el(".segments", downloads)), caveats)
+    return el(
+        ".stack.tight", el(".heading.exports", basis, not job.active and el(".segments", downloads, more)), caveats
+    )

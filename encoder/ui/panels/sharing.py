@@ -10,6 +10,7 @@ from encoder.service import links, pictures
 from encoder.service.runnable import Runnable
 from encoder.service.script import Beside, document_script, python_script
 from encoder.service.state import TRAINED, Request, Shared
+from encoder.ui import history
 from encoder.ui.events.controls import Bind
 from encoder.ui.events.in_browser import Copy, Download
 from encoder.ui.rendering import parts
@@ -70,8 +71,9 @@ def share_fragment(screen: Screen) -> str:
         request=without_uploads(state.request), view=state.view, pinned=state.pinned and without_uploads(state.pinned)
     )
     shared = shared.change({"lacks_upload": screen.is_of_picture and any(map(pictures.is_upload, state.pictures))})
-    if state.corpus_file.startswith("sample:"):
-        shared = shared.change({"sample": state.corpus_file.removeprefix("sample:"), "sample_source": state.source})
+    shared = shared.change({"studies": {name: own.change(own.fresh_look()) for name, own in state.studies}})
+    if state.table.startswith("sample:"):
+        shared = shared.change({"sample": state.table.removeprefix("sample:"), "sample_source": state.table_source})
     return links.to_fragment(shared, screen.host.limits)
 
 
@@ -83,7 +85,7 @@ def without_uploads(request: Request) -> Request:
 
 
 def if_stopped(screen: Screen) -> str:
-    results = [job.result for name in screen.studies if (job := screen.job(name)) and job.result]
+    results = [job.result for name in screen.studies if (job := history.shown(screen, name)) and job.result]
     return "" if all(each.basis.complete for each in results) else f"# {screen.say('script.partial')}\n"
 
 

@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 from encoder.catalogue import ASSETS
 
 CONTROLS = ("label", "select", "input", "textarea", "progress", "form", "summary")
-BUTTONS_THAT_ARE_RESULTS = {"word", "guess", "example", "token"}
+BUTTONS_THAT_ARE_RESULTS = {"word", "guess", "example", "token", "sentence"}
 KEPT_ATTRIBUTES = ("class", "style", "dir", "src", "alt")
 
 

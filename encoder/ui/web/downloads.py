@@ -4,22 +4,25 @@ import io
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
 
 from plotly.graph_objects import Figure
 
 from encoder import STUDIES, Evaluation, InputError, analysis, save_trace, views
+from encoder.analysis.blocks import Markup
+from encoder.analysis.report import Section, html_page
 from encoder.errors import one_of, refuse
 from encoder.service import work
 from encoder.service.jobs import Job
-from encoder.service.state import TABLE_STUDIES
-from encoder.ui import frame
+from encoder.studies.corpus import corpus_csv
+from encoder.ui import frame, history
 from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.report import as_html, without_sentence
 from encoder.ui.rendering.tree import find
 from encoder.ui.screen import Screen
-from encoder.ui.tabs import document, train
+from encoder.ui.tabs import dataset, document, train
 
 NAMES = {
     "head": "head.csv",
@@ -28,13 +31,17 @@ NAMES = {
     "report": "report.html",
     "results": "results.html",
     "relations_csv": "relations.csv",
-    **{f"{study}_{ending}": f"{study}.{ending}" for study in STUDIES for ending in ("csv", "json")},
     "model": "model.zip",
 }
 
 
+def file_names() -> dict[str, str]:
+    """The name of each kind of download, with a CSV and a JSON file for every study."""
+    return NAMES | {f"{study}_{ending}": f"{study}.{ending}" for study in STUDIES for ending in ("csv", "json")}
+
+
 def make(screen: Screen, kind: str) -> bytes:
-    match one_of("kind", kind, NAMES):
+    match one_of("kind", kind, file_names()):
         case "head" | "trace" | "report" if screen.is_document and (
             kind != "report" or screen.view.tab not in frame.WITHOUT_SENTENCE
         ):
@@ -55,12 +62,12 @@ def make(screen: Screen, kind: str) -> bytes:
         case "model":
             return written(screen.host.trained(screen.visitor, train.chosen_run(screen)).save)
     study, _, ending = kind.rpartition("_")
-    job = screen.job("corpus" if study == "relations" else study)
+    job = history.shown(screen, "corpus" if study == "relations" else study)
     if job is None or job.result is None or job.active:
         raise refuse("result_gone")
     if ending == "json":
         return json.dumps(job.result.to_json(), indent=1, ensure_ascii=False).encode(errors="backslashreplace")
-    return views.corpus_csv(job.result, relations=True) if study == "relations" else job.result.to_csv()
+    return corpus_csv(job.result, relations=True) if study == "relations" else job.result.to_csv()
 
 
 def of_a_long_text(screen: Screen, kind: str) -> bytes:
@@ -83,17 +90,26 @@ def written(write: Callable[[BinaryIO], None]) -> bytes:
 
 
 def all_results(screen: Screen) -> bytes:
-    """Of the Dataset tab, those about the data first."""
-    names = sorted(TABLE_STUDIES, key=lambda name: ("data", "example", "parts").index(STUDIES[name].about))
-    jobs = [job for name in names if (job := screen.job(name)) and not job.active and job.status != "failed"]
-    results = [with_shading(screen, job) if job.slot == "evaluate" else job.result for job in jobs if job.result]
-    if not results:
-        raise refuse("result_gone")
-    return views.dataset_report(*results, language=screen.language).encode(errors="replace")
+    """The Dataset tab's ticked results, in the order made. Each has all that the tab would show of it."""
+    jobs = [job for job in history.results(screen) if job.id not in screen.state.unreported]
+    if not jobs:
+        raise refuse("nothing_to_report")
+    return html_page([section(screen, job) for job in jobs], screen.language).encode(errors="replace")
+
+
+def section(screen: Screen, job: Job) -> Section:
+    shown = history.shown(screen, job.slot)
+    is_shown = shown is not None and shown.id == job.id
+    result = with_shading(screen, job) if isinstance(job.result, Evaluation) else job.result
+    own = result.section(screen.language, screen.state.studies[job.slot] if is_shown else None)
+    if not is_shown:
+        return own
+    panel = Markup("".join(as_html(node) for node in dataset.own_panel(screen, job) if node))
+    return replace(own, blocks=[dataset.comparison(screen, job), *own.blocks, panel])
 
 
 def with_shading(screen: Screen, job: Job) -> Evaluation:
-    """By the model that was evaluated, which may not be the page's any more."""
+    """The result, shaded by the model that was evaluated, which may not be the page's any more."""
     request = job.about.request
 
     def shade(cases: list[analysis.Case]) -> Any:

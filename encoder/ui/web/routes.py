@@ -35,7 +35,9 @@ def page_routes(host: Host) -> list[BaseRoute]:
     def make_file(kind: str, message: Message) -> Response:
         screen = page.ready_screen(host, message)
         content = host.drawing.call(lambda: downloads.make(screen, kind))
-        return Response(content, media_type="application/octet-stream", headers={"X-File-Name": downloads.NAMES[kind]})
+        return Response(
+            content, media_type="application/octet-stream", headers={"X-File-Name": downloads.file_names()[kind]}
+        )
 
     async def download(request: Request) -> Response:
         return await exchange.respond(request, lambda message: make_file(request.path_params["kind"], message))

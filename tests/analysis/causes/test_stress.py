@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import encoder
-from encoder.analysis.causes.changes import change_for, name_groups
+from encoder.studies.stress.changes import change_for, name_groups
 from tests import oracle
 
 LINES = [line for line in oracle.LINES if re.search("[a-z]{4}", line)]

@@ -1,17 +1,15 @@
 """The file, and how it is read."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import get_args
 
 from encoder import STUDIES, InputError, analysis, data
 from encoder.service.state import MOST_MAPPED, Source
-from encoder.ui import dataset_file
-from encoder.ui.events.controls import Bind
-from encoder.ui.events.datasets import LEFT_OUT, ChooseFile, MapLabel, ReadAs
+from encoder.ui import dataset_file, history
+from encoder.ui.events.datasets import LEAVE_OUT, LEFT_OUT, ChooseColumn, ChooseFile, MapLabel, ReadAs
 from encoder.ui.events.jobs import Upload
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import checkbox, el, notice, select, table, upload
+from encoder.ui.rendering.tree import checkbox, el, field, notice, select, table, upload
 from encoder.ui.screen import Screen
 
 ROLES = ("text", "pair", "label")
@@ -28,19 +26,33 @@ MOST_OPTIONS = 10_000  # in all the menus of labels together
 HEADED_ENDINGS = (".csv", ".tsv", ".xlsx", ".txt")
 
 
+def file_names(screen: Screen) -> dict[str, str]:
+    """What the page calls each sample that suits the model, and each upload that it or one of its results has."""
+    state = screen.state
+    samples = {each: screen.say(each.replace("sample:", "corpus.")) for each in dataset_file.samples_for(screen.model)}
+    files = [
+        *state.files,
+        state.corpus_file,
+        state.training_table,
+        *(job.origin.table for job in history.results(screen)),
+    ]
+    return samples | dataset_file.names_of(each for each in files if each and not each.startswith("sample:"))
+
+
 def controls(screen: Screen) -> Node:
-    name = screen.state.corpus_file
-    files = {each: screen.say(each.replace("sample:", "corpus.")) for each in dataset_file.samples_for(screen.model)}
-    files |= {each: Path(each).name for each in sorted({*screen.state.files, name}) if not each.startswith("sample:")}
+    name = screen.state.table
+    files = ({} if name else {"": screen.say("source.choose")}) | file_names(screen)
     is_for_training = STUDIES[screen.view.study].about == "example"
     may_lack_header = not name.startswith("sample:") and name.lower().endswith(HEADED_ENDINGS)
-    header = checkbox(screen.say("source.header"), ReadAs(field="header"), screen.state.source.header, "#has-header")
-    is_text = not name.startswith("sample:") and not name.lower().endswith((".xlsx", ".parquet"))
+    header = checkbox(
+        screen.say("source.header"), ReadAs(field="header"), screen.state.table_source.header, "#has-header"
+    )
+    is_text = bool(name) and not name.startswith("sample:") and not name.lower().endswith((".xlsx", ".parquet"))
     encodings = {each: screen.say(f"encoding.{each}") for each in ENCODINGS}
     encoding = select(
         screen.say("source.encoding"),
         ReadAs(field="encoding"),
-        screen.state.source.encoding,
+        screen.state.table_source.encoding,
         encodings,
         "#encoding",
     )
@@ -61,7 +73,7 @@ def sheet_menu(screen: Screen) -> Node | None:
     titles = dataset_file.sheets(screen.host, screen.visitor, screen.state)
     if len(titles) < 2:
         return None
-    chosen = screen.state.source.sheet
+    chosen = screen.state.table_source.sheet
     with suppress(InputError):  # several fit, so none is chosen yet
         chosen = dataset_file.preview(screen.host, screen.visitor, screen.state).sheet or ""
     options = ({} if chosen else {"": screen.say("source.choose")}) | {title: title for title in titles}
@@ -70,7 +82,7 @@ def sheet_menu(screen: Screen) -> Node | None:
 
 def preview(screen: Screen, found: data.Preview) -> Node:
     """The rows fold away once there is a result to look at."""
-    chosen = dataset_file.chosen_columns(found, screen.state.source, screen.model)
+    chosen = dataset_file.chosen_columns(found, screen.state.table_source, screen.model)
     shown = [at for at, name in enumerate(found.columns) if at < SHOWN_COLUMNS or name in chosen]
     rows: list[list[object]] = [[row, *(cells[at] for at in shown)] for row, cells in found.rows]
     if found.count > len(rows):
@@ -78,7 +90,7 @@ def preview(screen: Screen, found: data.Preview) -> Node:
     header = [screen.say("listing.row"), *(found.columns[at] for at in shown)]
     job = screen.job(screen.view.study)
     is_measured = (
-        job and job.status == "done" and job.about.argument("table") == dataset_file.path_of(screen.state.corpus_file)
+        job and job.status == "done" and job.about.argument("table") == dataset_file.path_of(screen.state.table)
     )
     size = screen.say("source.size", rows=found.count, columns=len(found.columns))
     return el(
@@ -90,8 +102,8 @@ def preview(screen: Screen, found: data.Preview) -> Node:
             open=None if is_measured else "",
         ),
         el(".row", column_menus(screen, found)),
-        collection_menus(screen) if "split" in STUDIES[screen.view.study].settings else None,
-        label_menus(screen) if "labels" in STUDIES[screen.view.study].settings else None,
+        collection_menus(screen) if "split" in STUDIES[screen.view.study].keywords else None,
+        label_menus(screen) if "labels" in STUDIES[screen.view.study].keywords else None,
     )
 
 
@@ -99,11 +111,13 @@ def column_menus(screen: Screen, found: data.Preview) -> list[Node]:
     if len(found.columns) < 2 or dataset_file.shape_of(found).of_pictures:
         return []
     menus = []
-    for role, chosen in zip(ROLES, dataset_file.chosen_columns(found, screen.state.source, screen.model), strict=True):
+    for role, chosen in zip(
+        ROLES, dataset_file.chosen_columns(found, screen.state.table_source, screen.model), strict=True
+    ):
         may_be_none = role == "pair" or (role == "label" and not dataset_file.usual_label(found, screen.model))
         options = ({"": screen.say("source.none")} if may_be_none else {}) | {name: name for name in found.columns}
         label = screen.say(f"source.{role}")
-        menus.append(select(label, Bind(field=f"source.{role}"), chosen or "", options, f"#{role}-column"))
+        menus.append(select(label, ChooseColumn(field=role), chosen or "", options, f"#{role}-column"))
     wanted = STUDIES[screen.view.study].inputs
     return [menu for role, menu in zip(ROLES, menus, strict=True) if f"{role}_column" in wanted]
 
@@ -114,7 +128,7 @@ def collection_menus(screen: Screen) -> Node | None:
         choices = dataset_file.collection_choices(screen.host, screen.visitor, screen.state)
     except InputError:  # the job says what is wrong
         return None
-    given = dataset_file.collection_keywords(screen.state.source)
+    given = dataset_file.collection_keywords(screen.state.table_source)
     chosen = {each.keyword: each.usual if given[each.keyword] is None else given[each.keyword] for each in choices}
     menus = {each.keyword: collection_menu(screen, each, chosen[each.keyword]) for each in choices if each.options[1:]}
     if "split" not in chosen:
@@ -138,7 +152,7 @@ def collection_menu(screen: Screen, choice: data.Choice, chosen: str | None) -> 
     if chosen not in options:
         options, chosen = {OPEN: screen.say("source.choose")} | options, OPEN
     label, id_ = screen.say(f"collection.{choice.keyword}"), f"#collection-{choice.keyword.replace('_', '-')}"
-    return select(label, Bind(field=f"source.{choice.keyword}"), chosen, options, id_)
+    return select(label, ChooseColumn(field=choice.keyword), chosen, options, id_)
 
 
 def label_menus(screen: Screen) -> Node | None:
@@ -149,17 +163,20 @@ def label_menus(screen: Screen) -> Node | None:
         return None
     if reading is None:
         return None
-    if len(reading.rows) > min(MOST_MAPPED, MOST_OPTIONS // len(screen.model.labels)):
+    if len(reading.rows) > MOST_MAPPED:
         return notice(screen.state.explain(reading.question), "error") if reading.question else None
     is_plain = reading.rule == "names" and not reading.question and None not in reading.mapping.values()
     unsettled = len(reading.rows) - len(reading.mapping)
+    are_too_many = len(reading.rows) * len(screen.model.labels) > MOST_OPTIONS
     return el(
         "details#label-mapping",
         el(
             "summary",
             screen.say("source.labels.unsettled" if unsettled else f"source.labels.{reading.rule}", count=unsettled),
         ),
-        el(".row", [label_menu(screen, reading, value) for value in reading.rows]),
+        label_boxes(screen, reading)
+        if are_too_many
+        else el(".row", [label_menu(screen, reading, each) for each in reading.rows]),
         open=None if is_plain else "",
     )
 
@@ -171,7 +188,23 @@ def label_menu(screen: Screen, reading: analysis.LabelReading, value: str) -> No
     chosen = LEFT_OUT if label is None else labels.index(label) if label in labels else UNSETTLED
     if chosen == UNSETTLED:  # or a tag of another scheme
         options = {UNSETTLED: str(label)} | options
+    return select(stands_for(screen, reading, value), MapLabel(found=value[:300]), chosen, options, ".label-menu")
+
+
+def label_boxes(screen: Screen, reading: analysis.LabelReading) -> Node:
+    """In place of menus that would each list a thousand labels: boxes that share one list, which typing searches."""
+
+    def box(value: str) -> Node:
+        label = reading.mapping.get(value, "")
+        shown = {"value": LEAVE_OUT if label is None else label, "placeholder": screen.say("source.choose")}
+        typed = el("input.label-menu", type="text", list="model-labels", on=MapLabel(found=value[:300]), **shown)
+        return field(stands_for(screen, reading, value), typed)
+
+    leave_out = el("option", screen.say("source.leave_out"), value=LEAVE_OUT)
+    labels = el("datalist#model-labels", leave_out, [el("option", each) for each in screen.model.labels])
+    return el(".row", list(map(box, reading.rows)), labels)
+
+
+def stands_for(screen: Screen, reading: analysis.LabelReading, value: str) -> str:
     name = f"{value} ({reading.class_names[value]})" if value in reading.class_names else value
-    return select(
-        screen.say("source.stands_for", value=name[:40]), MapLabel(found=value[:300]), chosen, options, ".label-menu"
-    )
+    return screen.say("source.stands_for", value=name[:40])

@@ -5,8 +5,9 @@ import torch
 from encoder import InputError, Trace, analysis, views
 from encoder.errors import refuse
 from encoder.service.runnable import Runnable, fit
-from encoder.ui.events.causes import on_one_line
+from encoder.ui import history
 from encoder.ui.events.controls import Bind, Set, ShowExample
+from encoder.ui.events.results import on_one_line
 from encoder.ui.examples import embeds_sentences, retrieval_example
 from encoder.ui.panels import truncation
 from encoder.ui.rendering import parts
@@ -89,11 +90,11 @@ def draw(screen: Screen) -> Node | None:
 
 def judged(screen: Screen) -> dict[str, str]:
     """For a query that was opened from a retrieval, a mark for each passage: relevant and found, missed, or neither."""
-    listing = screen.state.listing
-    job = screen.job("retrieve") if listing.opened is not None and listing.opened_from == "retrieve" else None
-    queries = job.result.queries if job and job.result else []
+    results = screen.state.results
+    job = history.find(screen, results.opened_from)
+    queries = getattr(job.result, "queries", []) if job else []
     query = next(
-        (each for each in queries if (each.row, each.text) == (listing.opened, screen.state.request.text)), None
+        (each for each in queries if (each.row, each.text) == (results.opened, screen.state.request.text)), None
     )
     if query is None:
         return {}

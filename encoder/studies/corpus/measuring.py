@@ -1,0 +1,191 @@
+"""What the heads and neurons did over a file, kept as sums and a few examples."""
+
+import zlib
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from encoder.analysis.one_trace.heads import STATISTICS, head_statistics
+from encoder.analysis.results import Result
+from encoder.catalogue import say
+from encoder.data.examples import Dataset, Example
+from encoder.data.labels import Labelled
+from encoder.errors import one_of, whole_number
+from encoder.progress import Progress, Steps
+from encoder.runs.batch import Batch
+from encoder.runs.edits import reader
+from encoder.runs.trace import Trace
+from encoder.runs.tracing import trace_batch
+from encoder.studies.common.batching import windows
+from encoder.studies.common.setup import Setup
+from encoder.studies.corpus.clusters import cluster, divergence_sums
+from encoder.studies.corpus.strongest import Occurrence, Strongest
+from encoder.studies.corpus.syntax import Relation, SyntaxCounts
+from encoder.tasks.scoring import Item
+
+SAMPLED_QUERIES = 2  # of each sentence, for the distances between heads: all pairs of heads is the costly part
+
+
+class Totals:
+    """What is kept of the sentences. It does not grow with their number."""
+
+    def __init__(self, layers: int, heads: int, neurons: int) -> None:
+        self.tokens = 0
+        self.sums = torch.zeros(len(STATISTICS), layers, heads, dtype=torch.float64)
+        self.divergence = torch.zeros(layers * heads, layers * heads, dtype=torch.float64)
+        self.sampled = 0  # queries in that sum
+        self.heads = Strongest(layers, heads, positions=2)
+        self.neurons = Strongest(layers, neurons, positions=1)
+        self.syntax = SyntaxCounts()
+
+    def add_batch(self, batch: Batch, sentences: list[Example]) -> None:
+        peaks: list[Tensor] = []  # for each layer, [row, neuron]
+        peak_tokens: list[Tensor] = []
+
+        def note_peaks(activations: Tensor) -> None:
+            """Keeps each neuron's peak, so that the activations themselves are never kept."""
+            strongest = activations.masked_fill(batch.special[..., None], -torch.inf).max(1)
+            peaks.append(strongest.values)
+            peak_tokens.append(strongest.indices)
+
+        readers = [reader(f"layers.{layer}.feed_forward.activations", note_peaks) for layer in range(batch.layers)]
+        traces = trace_batch(batch, edits=readers)
+        rows = zip(sentences, traces, torch.stack(peaks, dim=1), torch.stack(peak_tokens, dim=1), strict=True)
+        for sentence, trace, strengths, tokens in rows:
+            self.add_attention(sentence, trace)
+            self.neurons.add(sentence.row, sentence.text, strengths, tokens)
+
+    def add_attention(self, sentence: Example, trace: Trace) -> None:
+        tokens = len(trace.text)
+        self.tokens += tokens
+        self.sums += torch.stack(list(head_statistics(trace).values())).cpu() * tokens
+
+        first = zlib.crc32(sentence.text.encode())  # the sample depends on the sentence, not on where it stands
+        queries = [(first + n * tokens // SAMPLED_QUERIES) % tokens for n in range(SAMPLED_QUERIES)]
+        self.divergence += divergence_sums(trace.attention[:, :, queries].flatten(0, 1)).cpu()
+        self.sampled += SAMPLED_QUERIES
+
+        device = trace.attention.device
+        special = torch.tensor([token.special for token in trace.text.tokens], device=device)
+        excluded = special | special[:, None] | torch.eye(tokens, dtype=torch.bool, device=device)
+        weight, cell = trace.attention.masked_fill(excluded, -torch.inf).flatten(2).max(-1)
+        self.heads.add(sentence.row, sentence.text, weight, cell // tokens, cell % tokens)
+        if not trace.truncated:  # or its lost words would count as wrong guesses
+            self.syntax.add(trace, sentence)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CorpusReport(Result):
+    table_name = "heads"
+    totals: Totals
+
+    @property
+    def layers(self) -> int:
+        return self.totals.sums.size(1)
+
+    @property
+    def heads(self) -> int:
+        return self.totals.sums.size(2)
+
+    @property
+    def sentences(self) -> int:
+        return self.basis.measured
+
+    @property
+    def tokens(self) -> int:
+        return self.totals.tokens
+
+    @property
+    def empty(self) -> int:
+        return self.basis.empty
+
+    @property
+    def too_long(self) -> int:
+        return self.basis.too_long
+
+    @property
+    def too_long_lines(self) -> list[int]:
+        return list(self.basis.too_long_rows)
+
+    @property
+    def statistics(self) -> dict[str, Tensor]:
+        """[layer, head] means over all tokens, as `head_statistics` defines them."""
+        return dict(zip(STATISTICS, (self.totals.sums / max(self.tokens, 1)).float(), strict=True))
+
+    @property
+    def distances(self) -> Tensor:
+        """Jensen-Shannon distances between all heads, numbered `layer * heads + head`."""
+        return (
+            ((self.totals.divergence + self.totals.divergence.T) / max(self.totals.sampled, 1))
+            .clamp(min=0)
+            .sqrt()
+            .float()
+        )
+
+    @property
+    def relations(self) -> dict[str, Relation]:
+        return self.totals.syntax.relations()
+
+    def clusters(self, count: int = 6) -> Tensor:
+        """[layer, head]: each head's group."""
+        return torch.tensor(cluster(self.distances, whole_number("count", count, 1, 1000))).view(self.layers, -1)
+
+    def head_examples(self, layer: int, head: int) -> list[Occurrence]:
+        """The head's largest weights between two different ordinary tokens, one to a sentence."""
+        return self.totals.heads.examples(layer, head)
+
+    def neuron_examples(self, layer: int, neuron: int) -> list[Occurrence]:
+        return self.totals.neurons.examples(layer, neuron)
+
+    def top_neurons(self, layer: int, count: int = 10) -> list[int]:
+        peaks = self.totals.neurons.strength[:, layer].amax(0)
+        return peaks.topk(min(count, len(peaks))).indices.tolist()
+
+    def relation_examples(self, relation: str) -> list[Example]:
+        one_of("relation", relation, self.totals.syntax.examples)
+        return sorted(self.totals.syntax.examples[relation], key=lambda sentence: abs(len(sentence.words) - 10))
+
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each head, once a sentence has been measured."""
+        if not self.sentences:
+            return []
+        columns = {name: values.tolist() for name, values in (self.statistics | {"cluster": self.clusters()}).items()}
+        return [
+            {"layer": layer, "head": head} | {name: values[layer][head] for name, values in columns.items()}
+            for layer in range(self.layers)
+            for head in range(self.heads)
+        ]
+
+    def headline(self, language: str = "en") -> dict[str, float]:
+        means = {name: float(values.mean()) for name, values in self.statistics.items()}
+        return {say("corpus.mean", language, name=say(f"statistic.{name}", language)): means[name] for name in means}
+
+    def summary(self) -> dict[str, Any]:
+        content = {"model": self.basis.model, "sentences": self.sentences, "tokens": self.tokens, "empty": self.empty}
+        content |= {"too_long": self.too_long, "too_long_lines": self.too_long_lines}
+        if relations := self.relations:
+            content["relations"] = {name: asdict(relation) for name, relation in relations.items()}
+        return content
+
+
+def corpus_steps(setup: Setup, dataset: Dataset) -> Steps[CorpusReport]:
+    sentences = dataset.examples
+    totals = Totals(setup.layers, setup.checkpoint.config.heads, setup.checkpoint.config.d_ff)
+    basis = setup.basis_on(Labelled(dataset, sentences))
+    for window in windows(
+        replace(setup, keeps_layers=True), sentences, lambda sentence, plan: [Item(plan(sentence.text))]
+    ):
+        if window.is_pause:
+            yield Progress(basis.reached, len(sentences), CorpusReport(totals, basis=basis))
+            continue
+        basis = window.with_left_out(basis)
+        for batch, _, places in window.batches():
+            totals.add_batch(batch, [sentences[index] for index, _ in places])
+            basis = window.counted(basis, dict(places))
+            yield Progress(basis.reached, len(sentences), CorpusReport(totals, basis=basis))
+        totals.heads.forget_unused()
+        totals.neurons.forget_unused()
+    setup.check_any_measured(basis)
+    yield Progress(len(sentences), len(sentences), CorpusReport(totals, basis=basis))

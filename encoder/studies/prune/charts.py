@@ -1,0 +1,24 @@
+"""Charts of which heads a task needs."""
+
+from encoder.catalogue import say
+from encoder.studies.common.drawing import Figure, chart_of, line, line_with_intervals, style
+from encoder.studies.prune.measuring import Importance, PruningCurve
+
+
+@chart_of(Importance)
+def importance(result: Importance, *, language: str = "en") -> Figure:
+    return style.head_grid("importance", result.scores, say("scale.importance", language), language, count=result.count)
+
+
+@chart_of(PruningCurve)
+def pruning_curve(curve: PruningCurve, *, language: str = "en") -> Figure:
+    ours = line_with_intervals(say("curve.least_needed", language), curve.removed, curve.values)
+    data = [ours | {"customdata": [[count, 0] for count in curve.removed]}]
+    if curve.random:
+        data.insert(0, line(say("curve.random", language), curve.removed, curve.random, style.GREY, "dot"))
+    layout = {
+        "xaxis": style.axis(say("axis.removed", language), tickvals=curve.removed),
+        "yaxis": style.axis(curve.score_name(language)),
+        "showlegend": True,
+    }
+    return style.chart("pruning_curve", language, data, layout, count=curve.count)

@@ -1,0 +1,115 @@
+"""How well an embedding model searches a corpus."""
+
+from typing import Any
+
+from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS
+from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.data.collection_columns import COLLECTION_COLUMNS, Reading
+from encoder.data.collections import read_collection
+from encoder.data.label_rules import check_no_labels
+from encoder.errors import refuse, whole_number
+from encoder.progress import Steps
+from encoder.studies.common.setup import Setup
+from encoder.studies.declaration import Chosen, Command, Suit, TableShape, checkpoint_of, declare
+from encoder.studies.retrieve.blocks import Settings, blocks
+from encoder.studies.retrieve.measures import DEPTH
+from encoder.studies.retrieve.result import Retrieval
+from encoder.studies.retrieve.searching import RERANKED, Embedder, retrieve_steps
+from encoder.tasks.readouts import Readout, readout_for
+
+COLUMN_HELP = {
+    "text": "the queries' texts: its name or number",
+    "pair": "the documents' texts",
+    "label": "the grades; '' if every row is relevant",
+    "title": "what goes before each document's text; '' for none",
+    "query_id": "the ids, in the queries' table",
+    "document_id": "the ids, in the corpus",
+    "judged_query": "the queries' ids, in the judgments",
+    "judged_document": "the documents' ids, in the judgments",
+}
+COMMAND = Command(
+    help="Score an embedding model's search, and list its worst queries.",
+    arguments={
+        "file": {"help": "a folder or zip in BEIR's layout, a table of judged pairs, or the queries"},
+        "corpus": {"nargs": "?", "help": "with the queries: a table of ids and texts"},
+        "judgments": {"nargs": "?", "help": "with the queries: a query's id, a document's id and a grade"},
+        "--split": {"help": "which file of qrels/ to use (default: test)"},
+        **{
+            f"--{name.replace('_', '-')}": {"metavar": "COLUMN", "help": f"the column of {content}"}
+            for name, content in COLUMN_HELP.items()
+        },
+    },
+    files=("file", "corpus", "judgments"),
+)
+
+
+def suits(readout: Readout, table: TableShape) -> Suit:
+    is_search = table.has_queries and table.may_have_pair and readout.embeds_sentences
+    return Suit.MADE_FOR_IT if table.is_collection or is_search else Suit.NO
+
+
+@declare(
+    "retrieve",
+    place=5,
+    settings=Settings,
+    inputs=(),
+    keywords=("truncate", "split", *COLLECTION_COLUMNS),
+    results=[Retrieval],
+    blocks=blocks,
+    defaults={"batch_tokens": LARGE_BATCH_TOKENS},
+    needs_text=True,
+    applies=lambda readout: readout.embeds_sentences,
+    fits=lambda readout, table: table.is_collection or table.may_have_pair,
+    suits=suits,
+    passes=lambda size: 2,  # the plain model may be run too
+    command=COMMAND,
+)
+def steps(
+    checkpoint: Checkpoint,
+    data: Any,
+    corpus: Any = None,
+    judgments: Any = None,
+    *,
+    split: str | None = None,
+    text: Chosen = None,
+    pair: Chosen = None,
+    label: Chosen = None,
+    title: Chosen = None,
+    query_id: Chosen = None,
+    document_id: Chosen = None,
+    judged_query: Chosen = None,
+    judged_document: Chosen = None,
+    reranker: Any = None,
+    rerank: int = RERANKED,
+    against: Any = None,
+    passage_prompt: str | None = None,
+    **options: Any,
+) -> Steps[Retrieval]:
+    """nDCG, MRR and recall. `data` is the queries, a folder or zip in BEIR's layout, or a table of judged pairs.
+
+    `text`, `pair` and `label` name the columns of the queries' texts, the documents' texts and the grades, and
+    `title` one to put before each document; `label=""` and `title=""` say that there is none. `query_id` and
+    `document_id` name the ids' columns in the queries and the corpus, and `judged_query` and `judged_document`
+    those in the judgments.
+
+    A `reranker` rescores each query's first `rerank` documents. The `baseline` is the model `against`, or else
+    the ranking before the reranker, or else this model unchanged.
+    """
+    setup = Setup.of(checkpoint, **options)
+    check_no_labels(setup.labels)
+    another, scorer = checkpoint_of(against), checkpoint_of(reranker)
+    for each in filter(None, (checkpoint, another)):
+        if readout_for(each).reads_whole_text:
+            raise refuse("cannot_search", model=each.name)
+    if scorer and not (readout_for(scorer).reads_whole_text and len(readout_for(scorer).labels) == 1):
+        raise refuse("not_reranker", model=scorer.name)
+    count = whole_number("rerank", rerank, 1, DEPTH)
+    columns = (query_id, text, document_id, pair, title, judged_query, judged_document, label)
+    chosen = dict(zip(COLLECTION_COLUMNS, columns, strict=True))
+    reading = Reading(checkpoint.limits, setup.sheet, setup.encoding, chosen)
+    collection = read_collection(data, corpus, judgments, split, reading)
+    other = Embedder.of(setup.plain(another)) if another else None
+    if not (another or scorer or setup.is_plain):
+        other = Embedder.of(setup.plain(), passage_prompt)
+    rescoring = Setup.of(scorer, setup.batch_tokens, truncate=setup.settings.truncate or True) if scorer else None
+    return retrieve_steps(Embedder.of(setup, passage_prompt), collection, other, rescoring, count)

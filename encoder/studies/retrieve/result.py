@@ -1,0 +1,174 @@
+"""How well a model finds the documents that answer each query."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from encoder.analysis.results import Result
+from encoder.catalogue import say
+from encoder.data.examples import Example
+from encoder.publishing import in_analysis
+from encoder.runs.basis import Facts, listed
+from encoder.studies.retrieve.measures import NAMES, TOP, measures
+from encoder.tasks import differences, scores
+from encoder.tasks.estimates import Estimate
+
+LISTED_QUERIES = 5
+QUERY_BYTES = 8_000
+
+
+@dataclass(frozen=True)
+class Search(Facts):
+    """What was searched. Each row of the basis is a query."""
+
+    scale_key: ClassVar[str] = "basis.reranker_scale"
+    documents: int
+    unjudged: int  # queries
+    absent: int  # relevant documents that the corpus lacks
+    unread_files: tuple[str, ...]  # those whose names would have suited too
+    reranker: str | None = None
+    rerank: int = 0  # how many of each query's documents it reads
+
+    def size(self, measured: int, rows: int, language: str) -> str:
+        return say("basis.queries", language, measured=measured, rows=rows, documents=self.documents)
+
+    def describe(self, language: str) -> list[str]:
+        return [say("basis.reranker", language, model=self.reranker, count=self.rerank)] if self.reranker else []
+
+    def caveats(self, language: str) -> list[str]:
+        counts = {"unjudged": self.unjudged, "absent": self.absent}
+        unread = [say("basis.unread_files", language, names=listed(self.unread_files))] if self.unread_files else []
+        return [say(f"basis.{name}", language, count=count) for name, count in counts.items() if count] + unread
+
+
+@in_analysis
+@dataclass(frozen=True, slots=True)
+class Document:
+    id: str
+    text: str  # blank if the corpus lacks it
+    grade: float | None  # None if nobody judged it for this query
+    rank: int | None  # from 1; None if it is not among the first 100
+    score: float | None
+
+
+@in_analysis
+@dataclass(frozen=True)
+class Query:
+    id: str
+    row: int
+    text: str
+    ranking: list[str]  # the ids of the first 100 documents
+    similarities: list[float]  # theirs, or the reranker's scores as far as it read
+    scores: dict[str, float]
+    retrieved: list[Document]  # the first 10
+    missed: list[Document]  # the relevant ones that are not among those, the best grade first
+
+    @classmethod
+    def of(
+        cls,
+        query: Example,
+        ranking: list[str],
+        similarities: list[float],
+        grades: Mapping[str, float],
+        texts: Mapping[str, str],
+    ) -> "Query":
+        places = {id_: (rank, score) for rank, (id_, score) in enumerate(zip(ranking, similarities, strict=True), 1)}
+
+        def documents(ids: Sequence[str]) -> list[Document]:
+            return [Document(id_, texts.get(id_, ""), grades.get(id_), *places.get(id_, (None, None))) for id_ in ids]
+
+        missed = documents([id_ for id_, grade in grades.items() if grade > 0 and id_ not in ranking[:TOP]])
+        missed.sort(key=lambda each: (-(each.grade or 0), each.rank or len(ranking) + 1))
+        own = measures(ranking, grades)
+        return cls(query.label, query.row, query.text, ranking, similarities, own, documents(ranking[:TOP]), missed)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Retrieval(Result):
+    """Each query's results. There are none until the whole corpus is searched, as a part would give other scores."""
+
+    table_name = "queries"
+    queries: list[Query]
+    baseline: "Retrieval | None" = None  # the other model's, or the one before reranking, or the unchanged model's
+
+    @property
+    def count(self) -> int:
+        return len(self.queries)
+
+    @cached_property
+    def scores(self) -> dict[str, Estimate]:
+        """The means over the queries, the chief one first."""
+        return {name: scores.mean([each.scores[name] for each in self.queries]) for name in NAMES if self.queries}
+
+    @cached_property
+    def worst_first(self) -> list[Query]:
+        return sorted(self.queries, key=lambda each: (each.scores[NAMES[0]], each.scores[NAMES[2]], each.row))
+
+    @cached_property
+    def before(self) -> dict[str, Query]:
+        """The baseline's queries, by id."""
+        return {each.id: each for each in self.baseline.queries} if self.baseline else {}
+
+    @cached_property
+    def difference(self) -> Estimate | None:
+        """The chief score, minus the baseline's on the same queries."""
+        pairs = [(each, self.before[each.id]) for each in self.queries if each.id in self.before]
+        sides = [[(each.scores[NAMES[0]], 1) for each in side] for side in zip(*pairs, strict=True)]
+        return differences.of_ratios(*sides) if pairs else None
+
+    @property
+    def nbytes(self) -> int:
+        texts = {each.id: len(each.text) for query in self.queries for each in (*query.retrieved, *query.missed)}
+        return QUERY_BYTES * self.count + sum(texts.values()) + (self.baseline.nbytes if self.baseline else 0)
+
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each query, the worst first."""
+        return [
+            {"id": each.id, "text": each.text, **each.scores}
+            | (
+                {"baseline": self.before[each.id].scores[NAMES[0]] if each.id in self.before else None}
+                if self.before
+                else {}
+            )
+            | {name: " ".join(found.id for found in getattr(each, name)) for name in ("retrieved", "missed")}
+            for each in self.worst_first
+        ]
+
+    def caveats(self, language: str = "en") -> list[str]:
+        of_other = self.baseline.basis.pooling_caveat(language) if self.baseline and self.basis.against else ""
+        return [*super().caveats(language), *filter(None, [of_other])]
+
+    def headline(self, language: str = "en") -> dict[str, float]:
+        return {say(f"score.{name}", language): each.value for name, each in self.scores.items()}
+
+    def verdict_against(self, other: "Retrieval", language: str = "en") -> str:
+        both = replace(self, baseline=other)
+        are_same = all(both.before[each.id].text == each.text for each in self.queries if each.id in both.before)
+        difference = both.difference if are_same else None
+        return difference.verdict(say(f"score.{NAMES[0]}", language), language) if difference else ""
+
+    def summary(self) -> dict[str, Any]:
+        content = {"count": self.count, "scores": {name: asdict(each) for name, each in self.scores.items()}}
+        content |= {"notes": self.notes(), "settings": self.settings}
+        if self.baseline and self.difference:
+            return content | {"baseline": self.baseline.summary(), "difference": asdict(self.difference)}
+        return content
+
+    def report(self, language: str = "en") -> str:
+        lines = self.notes(language)
+        for name, estimate in self.scores.items():
+            before = self.baseline and self.baseline.scores.get(name)
+            beside = f"  {say('evaluation.baseline_was', language, value=before.value)}" if before else ""
+            lines.append(f"  {say(f'score.{name}', language):22} {estimate.describe(language)}{beside}")
+        if self.difference:
+            lines.append(self.difference.verdict(say(f"score.{NAMES[0]}", language), language))
+        lines += ["", say("retrieve.worst", language)]
+        lines += [
+            f"  {each.id:>6}  {each.scores[NAMES[0]]:.3f}  {each.text!r}" for each in self.worst_first[:LISTED_QUERIES]
+        ]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{name} {each}" for name, each in self.scores.items())
+        return "\n".join([f"Retrieval by {self.basis.model} for {self.count} queries: {listed}", *self.caveats()])
