@@ -3,7 +3,7 @@
 /** @import { WholeScene } from "./scene.js" */
 import { HeldParts } from "./held.js";
 import { UndoHistory } from "./history.js";
-import { fromLastVisit, keepForNextVisit, memory, NOTEBOOK_PAGE, saveMemory } from "./memory.js";
+import { claimVisitor, fromLastVisit, keepProgress, memory, NOTEBOOK_PAGE, saveMemory } from "./memory.js";
 import { lookAt } from "./scene.js";
 import { ask, requestsAhead } from "./server.js";
 
@@ -25,7 +25,7 @@ const RETRY_MS = 3000;
 const PATIENCE_MS = 1000; // after this long without a reply, the page asks whether it stands in a queue
 const TEXT_FIELDS = ["request.text", "request.pair"];
 
-memory[VISITOR] ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+const visitor = await claimVisitor(VISITOR);
 
 /** @param {ServerEvent | Undo} event @returns {event is Select} */
 const isSelect = (event) => event.do === "select";
@@ -34,7 +34,7 @@ const isSelect = (event) => event.do === "select";
 const isTyping = (event) => event.do === "bind" && TEXT_FIELDS.includes(event.field);
 
 export class Connection {
-  visitor = memory[VISITOR];
+  visitor = visitor;
   /** @type {Reply | null} */ reply = null;
   /** @type {WholeScene | null} */ scene = null;
   /** The tokens of text that the model has not yet run. @type {Sentence | null} */ earlyTokens = null;
@@ -117,7 +117,7 @@ export class Connection {
       visitor: this.visitor,
       state: this.#state,
       events,
-      remembered: (this.isFirstVisit && fromLastVisit("progress")) || {},
+      remembered: fromLastVisit("progress") ?? {},
       language: navigator.language,
       address: location.origin + location.pathname,
       embedded_in: window.parent !== window && document.referrer ? new URL(document.referrer).origin : "",
@@ -155,8 +155,9 @@ export class Connection {
     this.#sent = events;
     const keystroke = events.some(isTyping) && !this.hasUnsentInput ? this.#keystrokes : null;
     const watch = setInterval(() => this.#showQueue(events), PATIENCE_MS);
+    const message = this.message(events);
     /** @type {Reply | Refusal | null} */
-    const answer = await ask("update", { ...this.message(events), held: this.#held.digests, keystroke });
+    const answer = await ask("update", { ...message, held: this.#held.digests, keystroke });
     clearInterval(watch);
     this.#sent = [];
     if (answer && "refused" in answer && answer.overtaken) {
@@ -178,8 +179,7 @@ export class Connection {
     this.#state = answer.state;
     if (!this.#typedAhead()) this.earlyTokens = null;
     this.#remember();
-    const { account, language, course } = answer.state;
-    keepForNextVisit("progress", { account, language, course });
+    keepProgress(message.remembered ?? null, before, answer.state);
     this.complain("");
     await Promise.all([this.#listeners.onReply(tree, answer.state).catch(console.error), saveMemory()]);
     return true;

@@ -1,4 +1,5 @@
-// What the page remembers over a reload.
+// What the page remembers over a reload, and from one visit to the next.
+/** @import { PageState } from "./protocol" */
 import { routeTo } from "./server.js";
 
 /** Names this page among those that one notebook shows. It is empty anywhere else. */
@@ -49,4 +50,62 @@ export function fromLastVisit(name) {
   } catch {
     return null;
   }
+}
+
+/** @typedef {Pick<PageState, "account" | "language" | "course">} Progress */
+
+/**
+ * Stores what one round trip changed, and leaves the rest as it is, since another tab may have written it.
+ * @param {Progress | null} sent what was stored when the request was sent; the server has merged it into `after`
+ * @param {PageState | null} before @param {PageState} after
+ */
+export function keepProgress(sent, before, after) {
+  const { account, language, course } = after;
+  /** @type {Progress | null} */
+  const stored = fromLastVisit("progress");
+  if (!before || !stored?.course || stored.account !== account) {
+    return keepForNextVisit("progress", { account, language, course });
+  }
+  const { answers, finished } = stored.course;
+  const meanwhile = Object.entries(answers ?? {}).filter(([key, answer]) => answer !== sent?.course?.answers?.[key]);
+  const hasMoved = course?.lesson !== before.course?.lesson || course?.step !== before.course?.step;
+  const { lesson, step } = (hasMoved && course) || stored.course;
+  keepForNextVisit("progress", {
+    account,
+    language: language === before.language ? stored.language : language,
+    course: {
+      lesson,
+      step,
+      finished: [...new Set([course?.finished, finished].flatMap((names) => names ?? []))],
+      answers: { ...course?.answers, ...Object.fromEntries(meanwhile) },
+    },
+  });
+}
+
+const IS_OPEN = "open";
+
+/**
+ * Whether this tab began as a copy of another one's storage. An open page leaves a mark there, and takes it away as it
+ * closes, so a reload finds none. A page that crashed or was discarded leaves its mark too, but no longer holds its lock.
+ * @param {string} visitor
+ */
+async function isCopy(visitor) {
+  if (!memory[IS_OPEN] || /** @type {{ wasDiscarded?: boolean }} */ (document).wasDiscarded) return false;
+  const locks = await navigator.locks?.query().catch(() => null); // there are none over plain HTTP
+  return locks?.held?.some(({ name }) => name === visitor) ?? true;
+}
+
+/** This tab's name at the server, which a reload keeps and a duplicate does not. @param {string} key of the memory */
+export async function claimVisitor(key) {
+  const isOwnTab = NOTEBOOK_PAGE === ""; // a notebook draws one page in several frames
+  if (!memory[key] || (isOwnTab && (await isCopy(memory[key])))) {
+    memory[key] = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  }
+  if (isOwnTab) {
+    memory[IS_OPEN] = "yes";
+    addEventListener("pageshow", () => Object.assign(memory, { [IS_OPEN]: "yes" }));
+    addEventListener("pagehide", () => delete memory[IS_OPEN]);
+    navigator.locks?.request(memory[key], () => new Promise(() => {})).catch(() => {});
+  }
+  return memory[key];
 }

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from encoder.errors import one_of, quote, refuse
 from encoder.limits import LOCAL
 from encoder.service import links
 from encoder.service.state import Frozen, Request, Shared
-from encoder.storage import check_version
+from encoder.storage import check_version, digest
 from encoder.studies.declaration import table_studies
 
 MARKDOWN = MarkdownIt("commonmark", {"html": False})
@@ -41,6 +42,17 @@ PLACES = (
 )
 JOBS = (*STUDIES, "train")
 SELECTION = ("view.layer", "view.head", "view.token")
+TYPED = ("request.text", "request.pair", "view.target", "view.other", "view.source")
+# A cell, for example, is a cell of one head. So a goal that names the first of these keeps the others as they are.
+SELECTED_WITHIN = {
+    "view.key": ("view.layer", "view.head", "view.mean", "view.token"),
+    "view.token": ("view.layer", "view.head", "view.mean", "view.key"),
+    "view.weighted": ("view.layer", "view.head", "view.mean"),
+    "view.layer": ("view.head",),
+    "view.head": ("view.layer",),
+    "view.neuron": ("view.layer",),
+    "view.to": ("view.token",),
+}
 OWN = "own/"  # before the name of a teacher's lesson
 Blocks = list[SyntaxTreeNode]
 
@@ -56,6 +68,7 @@ class Choice:
 class LessonStep:
     """It asks for one of its choices, or for its goal and its job, or for nothing."""
 
+    index: int  # in its lesson
     title: str
     page: Shared
     look_at: list[str] = field(default_factory=list)
@@ -66,22 +79,74 @@ class LessonStep:
     job: str = ""
     response: Blocks = field(default_factory=list)
 
-    @property
+    @cached_property
     def ending(self) -> Shared:
         return self.page.change(self.goal)
 
+    def key(self, lesson: str) -> str:
+        """The step's name in a reader's progress. Another language or a rewritten question gives another name."""
+        return f"{lesson[:250]} {self.index} {self._question}"
+
+    @cached_property
+    def _question(self) -> str:
+        return digest("\n".join([self.title, *(plain_text(each.words) for each in self.choices)]))[:8]
+
+    @cached_property
+    def selection_kept(self) -> list[str]:
+        """The paths of the selection that the task is about, and that its goal does not change."""
+        paths = {path for changed in self.goal for path in SELECTED_WITHIN.get(changed, ())}
+        if {"view.layer", "view.head"} & self.goal.keys() and {"tokens", "head-line"} & {*self.look_at}:
+            paths.add("view.token")  # those places show what one token reads
+        if self.ending.view.mean:
+            paths.discard("view.head")
+        start = self.page.by_path()
+        return sorted(path for path in paths if path not in self.goal and start[path] is not None)
+
+    def keeps_selection(self, shared: Shared) -> bool:
+        now, start = shared.by_path(), self.page.by_path()
+        return all(now[path] == start[path] for path in self.selection_kept)
+
     def is_reached(self, shared: Shared) -> bool:
-        now = settings_of(shared)
+        now, start, end = map(settings_of, (shared, self.page, self.ending))
+
+        def matches(path: str, values: dict[str, Any]) -> bool:
+            if is_same(path, start[path], end[path]):  # the task is about a capital or a full stop
+                return now[path] == values[path]
+            return is_same(path, now[path], values[path])
+
         if self.any_change:
-            start = settings_of(self.page)
-            return any(now.get(path) != start.get(path) for path in self.goal)
-        end = settings_of(self.ending)
-        return all(now.get(path) == end.get(path) for path in self.goal)
+            return any(not matches(path, start) and is_like_the_example(path, now[path], self) for path in self.goal)
+        return all(matches(path, end) for path in self.goal)
 
 
 def settings_of(state: Frozen) -> dict[str, Any]:
-    """By their paths. A space at the end of a text is no difference that a reader could see."""
+    """The settings by their paths. A space at the end of a text is no difference that a reader could see."""
     return {path: value.strip() if isinstance(value, str) else value for path, value in state.by_path().items()}
+
+
+def is_same(path: str, one: Any, other: Any) -> bool:
+    """Whether two values of a setting are the same answer to a task."""
+    if path == "request.interventions":
+        return set(one) == set(other)
+    return words_of(one) == words_of(other) if path in TYPED else one == other
+
+
+def words_of(text: str) -> list[str]:
+    """A text's words and signs, whatever their case, their spacing, and the mark that ends the sentence."""
+    plain = unicodedata.normalize("NFKC", text).casefold().replace("<mask>", "[mask]")
+    return re.findall(r"\[mask]|[a-z0-9]+|\S", plain.rstrip(" \n.。!?") or plain)
+
+
+def is_like_the_example(path: str, value: Any, step: LessonStep) -> bool:
+    """Whether a value of the reader's own is the kind of thing that a `Try:` shows."""
+    example = step.goal[path]
+    if path in TYPED and example:
+        return bool(value) and ("[mask]" in words_of(value) or "[mask]" not in words_of(example))
+    if path == "request.interventions":
+        return {*map(type, example)} <= {*map(type, value)}
+    if path == "view.token" and step.page.request.picture and example:
+        return bool(value)  # the first token is no patch
+    return True
 
 
 @dataclass(frozen=True)
@@ -138,7 +203,7 @@ class LessonReader:
         steps: list[LessonStep] = []
         for start, end in zip(starts, [*starts[1:], len(blocks)], strict=True):
             last_line = line_of(blocks[end]) if end < len(blocks) else len(self.lines)
-            steps.append(self._step(blocks[start:end], last_line, steps[-1].ending if steps else None))
+            steps.append(self._step(blocks[start:end], last_line, steps[-1] if steps else None))
         steps[0].body[:0] = blocks[1 : starts[0]]  # an introduction
         return Lesson(plain_text(blocks[0]), steps)
 
@@ -152,9 +217,10 @@ class LessonReader:
                 kept[number] = ""
         return SyntaxTreeNode(MARKDOWN.parse("\n".join(kept))).children
 
-    def _step(self, blocks: Blocks, last_line: int, before: Shared | None) -> LessonStep:
+    def _step(self, blocks: Blocks, last_line: int, before: LessonStep | None) -> LessonStep:
         heading, *content = blocks
-        step = LessonStep(plain_text(heading), before or Shared(request=Request(model="")))
+        page = before.ending if before else Shared(request=Request(model=""))
+        step = LessonStep(before.index + 1 if before else 0, plain_text(heading), page)
         own = [line for line in self.instructions if line_of(heading) < line < last_line]
         for line in sorted(own, key=lambda line: self.instructions[line][0] != "page"):  # a goal is told from its page
             with self._naming_line(line):

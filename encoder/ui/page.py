@@ -14,7 +14,8 @@ from encoder.service.models import Loading
 from encoder.service.runnable import fit
 from encoder.service.state import Request, View
 from encoder.ui import dataset_file, events, frame, marks, workspaces
-from encoder.ui.events.course import OpenStep, with_progress
+from encoder.ui.course_progress import with_progress, with_stored_progress
+from encoder.ui.events.course import OpenStep
 from encoder.ui.events.event import Context
 from encoder.ui.examples import EXAMPLES, USUAL_PROMPTS, run_alone
 from encoder.ui.panels.sharing import seen_address
@@ -35,6 +36,7 @@ def update(host: Host, message: Message) -> Reply:
         uploads.note_use(name)
     if isinstance(found, Loading):
         return bare_reply(host, message, state, frame.loading(host, state, found), POLL_SECONDS)
+    found.state = with_progress(found)
     if found.is_document:
         with suppress(InputError):  # the queue is full, and the button will say so
             document.start_unless_run(found)
@@ -103,6 +105,7 @@ def first_state(host: Host, message: Message) -> PageState:
 def as_last_time(host: Host, message: Message, fresh: PageState) -> PageState:
     """A new visit has the last one's language and progress, and opens the lesson that was open."""
     state = fresh.change({name: message.remembered.get(name) for name in ("language", "course")})
+    state = with_stored_progress(host, state, message.remembered)
     if state.course.lesson not in host.lessons(state.language):
         return state
     reopen = OpenStep(lesson=state.course.lesson, step=state.course.step)
@@ -110,7 +113,7 @@ def as_last_time(host: Host, message: Message, fresh: PageState) -> PageState:
 
 
 def state_after_events(host: Host, message: Message) -> PageState:
-    state = first_state(host, message)
+    state = with_stored_progress(host, first_state(host, message), message.remembered)
     if not is_within_bounds(message, host.limits):
         return with_error(state, refuse("events", events=host.limits.events, actions=host.limits.actions))
     # A refused number stays beside its box when the button next to it is pressed, and nothing starts.
@@ -121,7 +124,7 @@ def state_after_events(host: Host, message: Message) -> PageState:
             with reporting_faults():  # an event is checked first, so any other fault is our own
                 context = Context(host, message.owner, state)
                 changes = events.parse(sent).changes(context)
-                state = with_progress(host, changed(context, changes, screen_at_hand))
+                state = changed(context, changes, screen_at_hand)
         except InputError as error:
             state = with_error(state, error)
     try:

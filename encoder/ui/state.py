@@ -16,14 +16,15 @@ LABELS = {"pad_to": "pad_to", "layers": "layers", "target": "target", "steps": "
 DOCUMENT = "document"  # the job that runs a long text
 MOST_FILES = 5
 MOST_DETOURS = 6
+MOST_STEPS_KEPT = 30
 MOST_WORKSPACES = 12
 MOST_PLACES = 4_096
 # Back restores every field of the state but these. They belong to the browser, to the tab's files and results, or to
 # one reply.
 OUTLIVES_A_DETOUR = (
-    *("language", "account", "course", "default_model"),
+    *("language", "account", "course", "steps_as_left", "default_model"),
     *("files", "training_table", "training_source", "training_model", "unreported"),
-    *("training_text", "training_file", "run", "snapshot"),
+    *("training_text", "training_file"),
     *("error", "error_at", "panel"),
 )
 
@@ -43,7 +44,7 @@ class Course(Frozen):
     lesson: Name = ""  # with `step`, what is open
     step: Index = 0
     finished: Annotated[list[Name], Field(max_length=1_000)] = []  # noqa: RUF012
-    # By "lesson step": the choice that was made, or None for a task that was done.
+    # By each step's `key`: the choice that was made, or None for a task that was done.
     answers: Annotated[dict[Name, Index | None], Field(max_length=5_000)] = {}  # noqa: RUF012
 
 
@@ -88,6 +89,8 @@ class PageState(Shared):
     language: Literal["en", "zh"] = "en"
     account: str = ""  # who was logged in when this state was made
     course: Course = Course()
+    # By each step's `key`, the changes that the reader made there. The step that was open last comes last.
+    steps_as_left: Annotated[dict[Name, dict[str, Any]], Field(max_length=MOST_STEPS_KEPT)] = {}  # noqa: RUF012
     unfolded: bool = False  # the reader asked for the whole page, in this step of a lesson
     last_model: Name = ""  # to go back to, if the chosen one fails to load
     previous_model_took_pictures: bool = False

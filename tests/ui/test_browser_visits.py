@@ -1,5 +1,7 @@
 """What outlives a reload, a lost network, a closed tab and a login, in Chromium."""
 
+from copy import copy
+
 from playwright.sync_api import expect
 
 from encoder.catalogue import say
@@ -7,17 +9,49 @@ from tests.live import Page
 from tests.ui.test_mounting import launched
 
 
+def duplicate(page):
+    """A new tab that begins with a copy of this one's storage, as the browser's Duplicate makes."""
+    with page.context.expect_page() as opened:
+        page.tab.evaluate("window.open(location.href)")
+    other = copy(page)
+    other.tab = opened.value
+    return other.settle()
+
+
 def test_training_goes_on_through_a_reload_and_a_closed_copy_of_the_tab(open_page):
     page = open_page().click("#tab-train").fill("#steps", "50000").press("Enter").click("#train-job button")
-    with page.context.expect_page() as copy:
-        page.tab.evaluate("window.open(location.href)")  # it shares the tab's storage, as a duplicate does
-    copy.value.wait_for_selector("#train-job[data-status=running]", timeout=60_000)
-    copy.value.close()
+    duplicate(page).tab.close()
     page.tab.reload()
     bar = page.settle().tab.locator("#train-job[data-status=running] > span.muted")
     expect(bar).not_to_have_text(bar.inner_text(), timeout=60_000)
     expect(bar).to_contain_text("of 50,000")
     page.click("#train-job button").tab.wait_for_selector("#train-job[data-status=stopped]", timeout=60_000)
+
+
+def test_a_duplicated_tab_keeps_its_own_results_and_shares_the_course(open_page):
+    first = open_page().click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv")).run_job("evaluate-job")
+    result = first.text("#evaluate-inputs")
+    second = duplicate(first)
+    assert second.tab.locator("#evaluate-inputs").count() == 0
+    its_own = (
+        second.choose("#corpus-file", say("corpus.agreement.tsv")).run_job("evaluate-job").text("#evaluate-inputs")
+    )
+    assert its_own != result
+
+    second.from_menu("course", "button >> nth=2").click("#solve").click("#next-step")
+    second.click("#lesson .choices button >> nth=1").click("#next-step").click("#solve").click("#language")
+    first.type("typed in the older tab")
+    assert first.tab.locator("#course .finished").count() == 1
+    stored = first.tab.evaluate("JSON.parse(localStorage['explorer.progress'])")
+    course = stored["course"]
+    assert (stored["language"], course["lesson"], course["finished"]) == ("zh", "positions", ["positions"])
+    assert len(course["answers"]) == 3
+
+    second.click("#language").click("#close-lesson")
+    for page, expected in ((first, result), (second, its_own)):
+        page.tab.reload()
+        assert page.settle().text("#evaluate-inputs") == expected
+    second.tab.close()
 
 
 def test_an_upload_that_the_network_drops_says_so(open_page, tmp_path):

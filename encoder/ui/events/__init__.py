@@ -18,7 +18,7 @@ from encoder.ui.events.controls import (
     SetNumber,
     ShowExample,
 )
-from encoder.ui.events.course import OpenStep, SetLanguage, SolveStep
+from encoder.ui.events.course import Answer, CloseLesson, OpenStep, SetLanguage, SolveStep
 from encoder.ui.events.datasets import ChooseColumn, ChooseFile, ChooseQuestion, MapLabel, ReadAs
 from encoder.ui.events.detours import Back, Stay
 from encoder.ui.events.event import Event
@@ -47,7 +47,8 @@ Datasets = ChooseFile | ReadAs | ChooseColumn | MapLabel | ChooseQuestion
 History = ShowResult | Compare | Include
 Results = History | Look | ChooseCell | OpenExample | OpenQuery | FollowUp | AskAboutRow | ApplyPruning
 Marks = Toggle | Paint | Remove | ForgetMissingMarks
-ServerEvent = Controls | Detours | Pictures | Datasets | Results | Marks | Jobs | OpenStep | SolveStep | SetLanguage
+Lessons = OpenStep | CloseLesson | Answer | SolveStep | SetLanguage
+ServerEvent = Controls | Detours | Pictures | Datasets | Results | Marks | Jobs | Lessons
 BrowserEvent = SwitchTheme | LogOut | Undo | SaveImage | Download | Copy
 _READER: TypeAdapter[ServerEvent] = TypeAdapter(Annotated[ServerEvent, Field(discriminator="do")])
 

@@ -4,63 +4,77 @@ from dataclasses import replace
 from typing import Literal
 
 from encoder.errors import one_of, whole_number
-from encoder.service.host import Host
-from encoder.service.state import Index
+from encoder.service.lessons import LessonStep
+from encoder.service.state import Index, Shared
 from encoder.ui.events.controls import opening
+from encoder.ui.events.detours import Back, detour
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.events.jobs import Start
-from encoder.ui.state import Course, PageState
 
 
-def with_progress(host: Host, state: PageState) -> PageState:
-    """Notes where the reader is, and what they have answered or done there."""
-    view, course = state.view, state.course
-    if not (lesson := host.lessons(state.language).get(view.lesson) if view.lesson else None):
-        return state.change({"course.lesson": ""}) if course.lesson else state
-    index = min(view.step, len(lesson.steps) - 1)
-    step = lesson.steps[index]
-    key = f"{view.lesson} {index}"
-    is_done = view.choice is not None if step.choices else step.is_reached(state)
-    answers = {each: answer for each, answer in course.answers.items() if each != key}
-    if is_done and (step.choices or step.goal):
-        answers[key] = view.choice if step.choices else None
-    ends_it = is_done and index == len(lesson.steps) - 1
-    finished = sorted({*course.finished, view.lesson}) if ends_it else course.finished
-    return state.change({"course": Course(lesson=view.lesson, step=index, finished=finished, answers=answers)})
+def set_up(page: Shared) -> Changes:
+    """The changes that show a step's page."""
+    return opening(page) if page.view.tab == "corpus" else dict(page)
+
+
+def open_step(context: Context) -> LessonStep | None:
+    view = context.state.view
+    lesson = context.host.lessons(context.state.language).get(view.lesson)
+    return lesson.steps[min(view.step, len(lesson.steps) - 1)] if lesson else None
 
 
 class OpenStep(Event):
+    """Opens a step as the reader left it. The lesson is a detour from what the page showed before."""
+
     do: Literal["lesson"] = "lesson"
     lesson: str
     step: Index = 0
     afresh: bool = False
 
     def changes(self, context: Context) -> Changes:
-        lessons = context.host.lessons(context.state.language)
+        state = context.state
+        lessons = context.host.lessons(state.language)
         steps = lessons[one_of("lesson", self.lesson, lessons)].steps
         step = steps[whole_number("step", self.step, 0, len(steps) - 1)]
-        page = step.page
-        answers = context.state.course.answers
-        if (key := f"{self.lesson} {self.step}") in answers and not self.afresh:  # as the reader left it
-            page = step.ending.change({"view.choice": answers[key]})
-        page = page.change({"view.lesson": self.lesson, "view.step": self.step})
-        return (opening(page) if page.view.tab == "corpus" else dict(page)) | {
-            "dropped": "",
-            "panel": "",
-            "unfolded": False,
-        }
+        key = step.key(self.lesson)
+        left = {} if self.afresh else state.steps_as_left.get(key, {})
+        was_reached = key in state.course.answers and not (left or self.afresh or step.any_change)
+        place = {"view.lesson": self.lesson, "view.step": self.step, "view.choice": state.course.answers.get(key)}
+        page = (step.ending if was_reached else step.page).change(place)
+        cleared = {"dropped": "", "panel": "", "unfolded": False, "run": "", "snapshot": None}
+        return detour(state, "lesson", set_up(page) | cleared | left)
+
+
+class CloseLesson(Event):
+    do: Literal["close_lesson"] = "close_lesson"
+
+    def changes(self, context: Context) -> Changes:
+        return Back(kind="lesson").changes(context) | {"view.lesson": ""}
+
+
+class Answer(Event):
+    do: Literal["answer"] = "answer"
+    choice: Index
+
+    def changes(self, context: Context) -> Changes:
+        if not (step := open_step(context)) or self.choice >= len(step.choices):
+            return {}
+        answers = context.state.course.answers | {step.key(context.state.view.lesson): self.choice}
+        return {"view.choice": self.choice, "course.answers": answers}
 
 
 class SolveStep(Event):
+    """Does the step's task on the step's own settings, whatever the reader has changed."""
+
     do: Literal["solve"] = "solve"
 
     def changes(self, context: Context) -> Changes:
-        if not (step := context.screen.step):
+        if not (step := open_step(context)):
             return {}
+        solved = set_up(step.ending.change({"view.lesson": context.state.view.lesson, "view.step": step.index}))
         if not step.job:
-            return step.goal
-        solved = replace(context, state=context.state.change(step.goal))
-        return step.goal | Start.parse({"job": step.job}).changes(solved)
+            return solved
+        return solved | Start.parse({"job": step.job}).changes(replace(context, state=context.state.change(solved)))
 
 
 class SetLanguage(Event):
@@ -68,14 +82,14 @@ class SetLanguage(Event):
     language: Literal["en", "zh"]
 
     def changes(self, context: Context) -> Changes:
-        view = context.state.view
         chosen: Changes = {"language": self.language, "dropped": ""}
-        before, after = (
-            context.host.lessons(each).get(view.lesson) for each in (context.state.language, self.language)
-        )
-        if after is None:
-            return chosen | {"view.lesson": ""}
-        if after is before:
+        switched = replace(context, state=context.state.change(chosen))
+        before, after = open_step(context), open_step(switched)
+        if before is None or after is before:
             return chosen
-        reopen = OpenStep(lesson=view.lesson, step=min(view.step, len(after.steps) - 1))
-        return chosen | reopen.changes(replace(context, state=context.state.change(chosen)))
+        if after is None:  # this server does not offer the model of the other language's lesson
+            return CloseLesson().changes(context) | chosen
+        name = context.state.view.lesson
+        if (after.page, after.goal) == (before.page, before.goal):  # the reader's work suits both
+            return chosen | {"view.choice": context.state.course.answers.get(after.key(name))}
+        return chosen | OpenStep(lesson=name, step=after.index).changes(switched)

@@ -12,8 +12,8 @@ CONTINUED = ("example", "lesson")  # another example, or a lesson's next step, i
 def detour(state: PageState, kind: str, changes: Changes, row: int | None = None, reveals: str = "") -> Changes:
     """These changes, made so that `Back` undoes them and all that follows them.
 
-    The notice above the tabs reads `detour.<kind>` in the catalogues, which may name the `row`. A lesson draws its own
-    way back. `reveals` is the id of the element that Back scrolls to.
+    The notice above the tabs reads `detour.<kind>` in the catalogues, which may name the `row`. An open lesson's card
+    takes its place. `reveals` is the id of the element that Back scrolls to.
     """
     kinds = [each.kind for each in state.detours]
     if kind in CONTINUED and kind in kinds:

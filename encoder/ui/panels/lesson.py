@@ -6,10 +6,12 @@ from typing import Any
 from markdown_it.tree import SyntaxTreeNode
 
 from encoder import Trace
-from encoder.service.lessons import Lesson, LessonStep, settings_of
-from encoder.ui.events.controls import Set, set_view
-from encoder.ui.events.course import OpenStep, SolveStep
-from encoder.ui.panels import jobs
+from encoder.catalogue import LANGUAGES
+from encoder.service.lessons import Lesson, LessonStep, words_of
+from encoder.ui import lesson_tasks
+from encoder.ui.course_progress import steps_to_do
+from encoder.ui.events.controls import Set
+from encoder.ui.events.course import Answer, CloseLesson, OpenStep, SolveStep
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, el
 from encoder.ui.screen import POLL_SECONDS, Screen
@@ -23,16 +25,17 @@ def draw(screen: Screen, trace: Trace | None, can_fold: bool) -> Node | None:
     step = screen.step
     if lesson is None or step is None:
         return None
-    index = min(screen.view.step, len(lesson.steps) - 1)
+    index = step.index
     blanks = live_values(screen, trace)
-    asking = choices(screen, step, blanks) if step.choices else task(screen, step, index, blanks)
-    close = button("×", set_view(lesson=""), ".quiet#close-lesson", aria_label=screen.say("lessons.close"))
+    asking = choices(screen, step, blanks) if step.choices else task(screen, step, blanks)
+    close = button("×", CloseLesson(), ".quiet#close-lesson", aria_label=screen.say("lessons.close"))
     return el(
         "aside.card#lesson",
         el(".heading", el("p.muted", f"{lesson.title} · {index + 1} / {len(lesson.steps)}"), close),
         el("h2", step.title),
         el(".prose", rendered(step.body, blanks)),
         asking,
+        index == len(lesson.steps) - 1 and skipped(screen, index),
         el(".row.navigation", folding_switch(screen, step, can_fold), navigation(screen, lesson, index)),
         aria_label=lesson.title,
         data_step=f"{screen.language} {screen.view.lesson} {index} {screen.state.unfolded}",
@@ -50,79 +53,81 @@ def folding_switch(screen: Screen, step: LessonStep, can_fold: bool) -> Node | N
     return button(screen.say("lessons.show"), Set(values={}), ".link#show-me", data_reveals=step.look_at[0])
 
 
-def choices(screen: Screen, step: LessonStep, blanks: dict[str, str]) -> list[Node]:
-    chosen = screen.view.choice
+def choices(screen: Screen, step: LessonStep, blanks: dict[str, str]) -> list[Node | None]:
+    chosen, again = chosen_answer(screen, step), None
+    if lesson_tasks.other_changes(screen, step):
+        again = el("p.muted", screen.say("lessons.changed"), " ", set_up_again(screen, step))
     buttons = [
-        button(rendered([each.words], blanks), set_view(choice=index), aria_pressed=index == chosen)
+        button(rendered([each.words], blanks), Answer(choice=index), aria_pressed=index == chosen)
         for index, each in enumerate(step.choices)
     ]
     if chosen is None or chosen >= len(step.choices):
-        return [el(".choices", buttons), response("")]
+        return [el(".choices", buttons), response(""), again]
     choice = step.choices[chosen]
     verdict = "right" if choice.is_right else "wrong"
     mark = el("span.verdict", "✓" if choice.is_right else "✗", role="img", aria_label=screen.say(f"lessons.{verdict}"))
     words = rendered(choice.response, blanks) or [screen.say(f"lessons.{verdict}")]
-    return [el(".choices", buttons), response(verdict, mark, el(".prose", words))]
+    return [el(".choices", buttons), response(verdict, mark, el(".prose", words)), again]
 
 
-def task(screen: Screen, step: LessonStep, index: int, blanks: dict[str, str]) -> list[Node | None]:
+def chosen_answer(screen: Screen, step: LessonStep) -> int | None:
+    """A link does not say which language's question its choice answers, so that is shown only if its page tells."""
+    name = screen.view.lesson
+    versions = filter(None, (screen.host.lessons(language).get(name) for language in LANGUAGES))
+    steps = (each.steps[step.index] for each in versions)
+    asked_here = {each.key(name) for each in steps if each.page.request == screen.state.request}
+    return screen.view.choice if asked_here == {step.key(name)} else screen.state.course.answers.get(step.key(name))
+
+
+def task(screen: Screen, step: LessonStep, blanks: dict[str, str]) -> list[Node | None]:
     if not (step.goal or step.job):
         return []
+    judged = {*step.goal, *step.selection_kept}
     for name in ("layer", "head", "token"):
-        if f"view.{name}" in step.goal:
+        if f"view.{name}" in judged:
             screen.follows.add(name)
-    if {"view.key", "view.mean"} & step.goal.keys():
+    if {"view.key", "view.mean"} & judged:
         screen.follows.add("head")  # choosing a head resets these
-    status = job_status(screen, step) if step.is_reached(screen.state) else ""
-    if status == "done":
+    verdict = lesson_tasks.verdict_on(screen, step)
+    if verdict == "done":
         mark = el("span.verdict", "✓", role="img", aria_label=screen.say("lessons.done"))
         words = rendered(step.response, blanks) or [screen.say("lessons.done")]
-        if has_strayed(screen, step):
-            words.append(el("p.muted", screen.say("lessons.differs")))
+        if caveat := lesson_tasks.caveat(screen, step):
+            words.append(el("p.muted", screen.say(caveat)))
         return [None, response("right", mark, el(".prose", words))]
-    if status:
+    if verdict == "running":
         screen.poll = POLL_SECONDS
         return [None, response("", el("p.muted", screen.say("lessons.running")))]
     help_ = el(".row", button(screen.say("lessons.solve"), SolveStep(), "#solve"))
-    if not has_strayed(screen, step) and not has_missed(screen, step):
+    if verdict == "open":
         return [help_, response("")]
-    again = button(
-        screen.say("lessons.again"), OpenStep(lesson=screen.view.lesson, step=index, afresh=True), ".link#again"
-    )
-    return [help_, response("wrong", el("p", screen.say("lessons.not_yet"), " ", again))]
+    return [help_, response("wrong", el("p", screen.say(why_not_yet(screen, step)), " ", set_up_again(screen, step)))]
 
 
-def job_status(screen: Screen, step: LessonStep) -> str:
-    """`"done"`, or `"running"`, if the step's job was started on the settings that the page now has."""
-    if not step.job:
-        return "done"
-    job = screen.job(screen.state.run if step.job == "train" else step.job)
-    if job is None or not (job.about == screen.state.recipe() if step.job == "train" else jobs.is_current(screen, job)):
-        return ""
-    return "running" if job.active else "done" if job.status == "done" else ""
+def why_not_yet(screen: Screen, step: LessonStep) -> str:
+    """The key of a sentence that says what stands between the reader and the tick."""
+    if not step.keeps_selection(screen.state):
+        return "lessons.other_selection"
+    if step.is_reached(screen.state):
+        return "lessons.other_settings"
+    has_mask, needs_mask = ("[mask]" in words_of(each.request.text) for each in (screen.state, step.ending))
+    return "lessons.needs_mask" if needs_mask and not has_mask else "lessons.not_yet"
 
 
-def has_strayed(screen: Screen, step: LessonStep) -> bool:
-    """Whether the run differs from the step's in a way that the step did not ask for."""
-    now, start = (settings_of(each.request) for each in (screen.state, step.page))
-    return any(now[path] != start[path] for path in start if f"request.{path}" not in step.goal)
+def set_up_again(screen: Screen, step: LessonStep) -> Node:
+    afresh = OpenStep(lesson=screen.view.lesson, step=step.index, afresh=True)
+    return button(screen.say("lessons.again"), afresh, ".link#again")
 
 
-def has_missed(screen: Screen, step: LessonStep) -> bool:
-    """Whether the right control was changed, but to another value."""
-    now, start, end = map(settings_of, (screen.state, step.page, step.ending))
-    return any(
-        now[path] not in (start[path], end[path]) and not is_on_the_way(screen, path, start[path], now[path], end[path])
-        for path in step.goal
-    )
-
-
-def is_on_the_way(screen: Screen, path: str, *values: Any) -> bool:
-    """A slider passes through the numbers between."""
-    if path != "request.layers":
-        return False
-    start, now, end = (each or screen.model.config.layers for each in values)
-    return min(start, end) <= now <= max(start, end)
+def skipped(screen: Screen, index: int) -> Node | None:
+    """Links to the earlier steps that keep the lesson from its tick."""
+    name, course = screen.view.lesson, screen.state.course
+    links = [
+        button(screen.say("lessons.step", number=each + 1), OpenStep(lesson=name, step=each), ".link")
+        for each in steps_to_do(screen, course.answers)
+        if each != index and name not in course.finished
+    ]
+    return el("p.muted#skipped", screen.say("lessons.skipped"), links) if links else None
 
 
 def response(verdict: str, *content: Node) -> Node:
@@ -137,7 +142,7 @@ def navigation(screen: Screen, lesson: Lesson, index: int) -> list[Node | bool]:
     elif name != names[-1]:
         onward = button(screen.say("lessons.next"), OpenStep(lesson=names[names.index(name) + 1]), ".primary#next-step")
     else:
-        onward = button(screen.say("lessons.finish"), set_view(lesson=""), ".primary#next-step")
+        onward = button(screen.say("lessons.finish"), CloseLesson(), ".primary#next-step")
     back = index > 0 and button(screen.say("lessons.back"), OpenStep(lesson=name, step=index - 1), "#last-step")
     return [back, onward]
 

@@ -12,6 +12,8 @@ def draw(screen: Screen) -> Node | None:
     if not detours or (key := f"detour.{detours[-1].kind}") not in catalogue(screen.language):
         return None
     latest = detours[-1]
+    if latest.kind == "lesson" and screen.lesson and not screen.is_document:  # its own card leads back
+        return None
     back = button(screen.say("detour.back"), Back(), ".link#back", data_reveals=latest.reveals or None)
     stay = button(
         screen.say("detour.stay"), Stay(depth=len(detours) - 1), ".link#stay", title=screen.say("detour.stay.about")

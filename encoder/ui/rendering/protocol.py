@@ -31,7 +31,7 @@ class Message(Frozen):
     language: Name = "en"  # the browser's own, for a first visit
     address: str = ""  # the page's, for share links
     embedded_in: str = ""  # the origin of the page around it, if it is in a frame
-    remembered: dict[str, Any] = {}  # noqa: RUF012  from the last visit, if this is a new one
+    remembered: dict[str, Any] = {}  # noqa: RUF012  the progress that all the browser's tabs share
     account: str = ""  # who is logged in; the server fills it in
 
     def of_account(self, account: str) -> "Message":

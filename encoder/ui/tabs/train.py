@@ -17,8 +17,16 @@ from encoder.ui.screen import Screen
 SHOWN_RUNS = 6
 
 
+def shown_runs(screen: Screen) -> dict[str, Job]:
+    """The visitor's runs. A lesson's step that asks for one shows only its own, which is what its words are about."""
+    runs = screen.host.runs(screen.visitor)
+    if screen.step and screen.step.job == "train" and not screen.state.unfolded:
+        return {name: job for name, job in runs.items() if name == screen.state.run}
+    return runs
+
+
 def chosen_run(screen: Screen) -> str:
-    runs = [name for name, job in screen.host.runs(screen.visitor).items() if job.result]
+    runs = [name for name, job in shown_runs(screen).items() if job.result]
     return screen.state.run if screen.state.run in runs else next(reversed(runs), "")
 
 
@@ -49,7 +57,7 @@ def own_models(screen: Screen) -> dict[str, str]:
 
 def draw(screen: Screen) -> list[Node | bool]:
     view = screen.view
-    runs = screen.host.runs(screen.visitor)
+    runs = shown_runs(screen)
     name = chosen_run(screen)
     latest = next((job for job in runs.values() if job.active), runs.get(screen.state.run))
     set_steps = SetNumber(
@@ -91,7 +99,7 @@ def draw(screen: Screen) -> list[Node | bool]:
 
 
 def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
-    names = titles(screen, runs)
+    names = titles(screen, screen.host.runs(screen.visitor))
     language = screen.language
     started = [each for each, job in runs.items() if job.result]
     compared = {names[each]: runs[each].result for each in started if each == name or each in started[-SHOWN_RUNS:]}
