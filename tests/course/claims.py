@@ -7,24 +7,11 @@ import torch
 
 from encoder import analysis
 from encoder.data import SAMPLES
-from encoder.service.host import Host
 from encoder.service.lessons import course, plain_text
-from encoder.service.state import TUTORIAL
-from tests import oracle
+from tests.course.sharing import host, require
 from tests.pages import Visitor, text_of, walk
 
 NUMBER = re.compile(r"[0-9]+(?:[.,/][0-9]+)*")
-
-
-@cache
-def host():
-    return Host(device="cpu")
-
-
-@cache
-def require(name):
-    if name != TUTORIAL:
-        oracle.load_or_skip(name)
 
 
 def model_of(request):

@@ -12,6 +12,7 @@ from encoder.service.lessons import PLACES, own_lessons
 from encoder.ui.page import ready_screen
 from encoder.ui.web import downloads
 from tests import oracle
+from tests.course.sharing import host, require
 from tests.live import ROOT
 from tests.pages import Visitor, text_of, walk
 
@@ -96,8 +97,9 @@ def test_a_step_that_names_no_evidence_or_whose_control_is_elsewhere_keeps_the_w
     assert ids_in(opened(tmp_path, f"# T\n## A\n{PAGE}\n{lines}")) >= {"map", "head", "switches", "architecture"}
 
 
-def test_a_refusal_stands_where_the_evidence_would(bert):
-    reader = Visitor(Host([oracle.BERT], device="cpu")).send({"do": "lesson", "lesson": "depth", "step": 2}).wait()
+def test_a_refusal_stands_where_the_evidence_would():
+    require(oracle.BERT)
+    reader = Visitor(host()).send({"do": "lesson", "lesson": "depth", "step": 2}).wait()
     assert "unflappable" in text_of(reader.fill("target", "unflappable").find("step-evidence"))
     assert len(reader.errors) == 1
 
@@ -155,9 +157,9 @@ def test_the_manual_names_every_place():
 def test_lessons_are_listed_by_their_numbers_before_the_course(tmp_path):
     for name in ("10 late", "2 early"):
         (tmp_path / f"{name}.md").write_text(f"# T\n## A\n{PAGE}")
-    host = Host(["tutorial"], public=True, lessons=tmp_path)
-    assert list(host.lessons("zh"))[:2] == ["own/2 early", "own/10 late"]
-    assert all(lesson.models == {"tutorial"} for lesson in host.lessons("zh").values())
+    lessons = Host(["tutorial"], public=True, lessons=tmp_path).lessons("zh")
+    assert list(lessons)[:2] == ["own/2 early", "own/10 late"]
+    assert all(lesson.models == {"tutorial"} for lesson in lessons.values())
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from encoder.catalogue import say
 from encoder.service.host import Host
 from encoder.service.lessons import course
-from tests.course import claims
+from tests.course.sharing import host, require
 from tests.pages import Visitor, text_of, walk
 
 PAGE = 'Page: {"request.model": "tutorial", "request.text": "a cat", "request.architecture.d_model": 16}'
@@ -22,8 +22,8 @@ class Reader(Visitor):
         return super().message(*events).model_copy(update={"remembered": self.stored or {}})
 
     def open(self, lesson, step=0):
-        for name in self.host.lessons(self.state["language"])[lesson].models:
-            claims.require(name)
+        for name in self.host.lessons(self.state["language"])[lesson].models if self.host is host() else ():
+            require(name)
         return self.send({"do": "lesson", "lesson": lesson, "step": step}).wait()
 
     def answer(self, index):
@@ -53,7 +53,7 @@ class Reader(Visitor):
 
 @pytest.fixture
 def reader(request):
-    return Reader(claims.host(), request.node.name, request__model="tutorial", request__text="my own words")
+    return Reader(host(), request.node.name, request__model="tutorial", request__text="my own words")
 
 
 def taught(tmp_path, content):
@@ -62,13 +62,13 @@ def taught(tmp_path, content):
 
 
 def new_visit(stored):
-    visitor = Reader(claims.host(), request__model="tutorial")
+    visitor = Reader(host(), request__model="tutorial")
     visitor.state, visitor.stored = None, json.loads(json.dumps(stored))
     return visitor.wait()
 
 
 def test_an_older_tab_takes_up_what_another_has_finished(reader):
-    older = Reader(claims.host(), "older", request__model="tutorial").open("residuals").do()
+    older = Reader(host(), "older", request__model="tutorial").open("residuals").do()
     reader.open("positions").do().click("next-step").do().click("next-step").do()
     older.stored = reader.progress
     older.set(request__text="typed later")
@@ -102,7 +102,7 @@ def test_an_answer_belongs_to_its_question_in_its_language(reader):
 def test_a_links_answer_is_not_shown_under_the_other_languages_question_nor_ticked(reader):
     link = reader.open("tokens").answer(1).set(panel="link").find("copied")["behaviour"]["value"]
     for language, verdict in (("en", "right"), ("zh", "")):
-        other = Reader(claims.host(), language, language=language, request__model="tutorial")
+        other = Reader(host(), language, language=language, request__model="tutorial")
         other.send({"do": "link", "fragment": link.partition("#")[2]})
         assert (other.verdict, other.state["course"]["answers"]) == (verdict, {})
     assert other.set(view__lesson="").open("learning").set(view__choice=0).verdict == ""  # both languages have its page

@@ -1,16 +1,16 @@
 """The whole course, taken in Chromium."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
 from encoder.service.lessons import course, plain_text
-from encoder.service.models import CHINESE_BERT
 from encoder.ui.panels.model_map import STATISTICS
 from encoder.ui.panels.run_controls import MASKS
-from tests import oracle
-from tests.pictures.oracle import VIT
+from encoder.ui.web.server import Demo
+from tests.course.sharing import finished_jobs, host, require  # noqa: F401
 
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 844}
@@ -21,12 +21,32 @@ IS_IN_VIEW = """element => {
   const points = [[x, y], [x, top + 1], [x, bottom - 1], [left + 1, y], [right - 1, y]];
   return height > 0 && points.every(point => element.contains(document.elementFromPoint(...point)));
 }"""
+OUT_OF_VIEW = f"""selectors => selectors.filter(selector => {{
+  const elements = [...document.querySelectorAll(selector)];
+  return !(elements.length && elements.every({IS_IN_VIEW}));
+}})"""
 CHARTS_FIT = """() => [...document.querySelectorAll("#step-evidence .js-plotly-plot")].every(
   plot => plot.layout.width === plot.parentElement.clientWidth && plot.layout.height === plot.parentElement.clientHeight
 )"""
 # A lesson gives a decimal as the page prints it, unless it says that this is a bound or is rounded.
 HEDGED = re.compile(r"(?:about|below|above|than|between [\d.]+ and|between|约为?|不到|在|到) [\d.]+|[\d.]+ 以上")
 DECIMAL = re.compile(r"\d+\.\d+%?")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """The page, on the host whose models and finished jobs the lessons' claims use too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRADIO_TEMP_DIR", str(tmp_path_factory.mktemp("uploads")))
+        demo = Demo(host())
+        yield SimpleNamespace(url=demo.launch(prevent_thread_lock=True, quiet=True)[1])
+        demo.close(verbose=False)
+
+
+@pytest.fixture(autouse=True)
+def no_fault_is_logged(caplog):
+    yield
+    assert [record.getMessage() for record in caplog.get_records("call") if record.levelname == "ERROR"] == []
 
 
 def control_for(step, path):
@@ -78,26 +98,32 @@ def do_by_hand(page, step):
                 page.tab.select_option(control, index=["pre", "post"].index(value))
             case _:
                 page.click(control)
-    if step.job == "train":  # what a whole run reaches is among the lesson's claims, which are tested apart
-        page.click("#unfold").fill("#steps", "30").press("Enter").click("#unfold")
     if step.job:
         page.settle().click(f"#{step.job}-job button")
 
 
 def out_of_view(page, step, is_done=True):
-    """Of the lesson's words and buttons, its controls and its evidence, on a phone and on a laptop."""
+    """Those of the lesson's words and buttons, its controls and its evidence that the window does not show."""
     selectors = ["#lesson :is(h2, .prose, button:not(#show-me))", *(control_for(step, path) for path in step.goal)]
     selectors += [f"#{step.job}-job button"] if step.job else []
     for place in step.look_at:  # a result that the task makes has its place kept for it
         selectors.append(f"#{place}" if is_done or page.tab.locator(f"#{place}").count() else "#awaited")
-    missing = []
-    for size in (PHONE, LAPTOP):
-        page.tab.set_viewport_size(size)
-        for selector in selectors:
-            seen = page.tab.locator(selector).evaluate_all(f"elements => elements.map({IS_IN_VIEW})")
-            if not (seen and all(seen)):
-                missing.append((step.title, size["width"], selector))
+    return [(step.title, page.tab.viewport_size["width"], each) for each in page.tab.evaluate(OUT_OF_VIEW, selectors)]
+
+
+def resized(page, size):
+    page.tab.set_viewport_size(size)
     page.tab.wait_for_function(CHARTS_FIT)
+    return page
+
+
+def out_of_view_with_each_choice(page, step):
+    """The right choice comes last."""
+    missing = []
+    for index, choice in sorted(enumerate(step.choices), key=lambda each: each[1].is_right):
+        page.click(f"#lesson .choices button >> nth={index}")
+        expect(page.tab.locator("#response")).to_contain_text(plain_text(choice.response[0])[:8])
+        missing += out_of_view(page, step)
     return missing
 
 
@@ -108,47 +134,52 @@ def printed(page, step):
     return set(DECIMAL.findall(" ".join(texts)))
 
 
-def take(open_page, language, lessons):
-    oracle.load_or_skip(CHINESE_BERT if language == "zh" else oracle.BERT)
-    page = open_page(locale=language, **LAPTOP).from_menu("course", "button >> nth=0")
+def take(page, language, first, last=None):
+    """Each step is seen undone and done, on a phone and on a laptop, and the window changes its size only twice."""
+    lessons = list(course(language).values())[first:last]
+    for name in {name for lesson in lessons for name in lesson.models}:
+        require(name)
+    page.from_menu("course", f"button >> nth={first}")
     response = page.tab.locator("#response")
     missing = []
-    for lesson in lessons:
-        for step in lesson.steps:
-            assert (page.text("#lesson h2"), response.inner_text()) == (step.title, "")
-            if picture := step.page.request.picture:
-                assert picture == f"sample:{page.tab.get_attribute('#tokens img', 'alt')}"
-            else:
-                assert page.tab.input_value("#sentence textarea") == step.page.request.text
-            missing += out_of_view(page, step, is_done=False)
-            for index, choice in sorted(enumerate(step.choices), key=lambda each: each[1].is_right):
-                page.click(f"#lesson .choices button >> nth={index}")
-                expect(response).to_contain_text(plain_text(choice.response[0])[:8])
-                missing += out_of_view(page, step)
-            if not step.choices:
-                do_by_hand(page, step)
-            expect(response).to_have_attribute("data-verdict", "right", timeout=120_000)
-            missing += out_of_view(page.settle(), step)
-            assert page.tab.locator(".notice.error").all_inner_texts() == []
-            assert "{" not in response.inner_text()
-            assert set(DECIMAL.findall(HEDGED.sub("", page.text("#lesson")))) <= printed(page, step), step.title
-            if step.job == "train":  # the map and the sentence are still the untrained encoder's
-                assert not page.tab.locator("#map, #tokens").first.is_visible()
-            page.click("#next-step")
+    for step in (step for lesson in lessons for step in lesson.steps):
+        assert (page.text("#lesson h2"), response.inner_text()) == (step.title, "")
+        if picture := step.page.request.picture:
+            assert picture == f"sample:{page.tab.get_attribute('#tokens img', 'alt')}"
+        else:
+            assert page.tab.input_value("#sentence textarea") == step.page.request.text
+        missing += out_of_view(page, step, is_done=False)
+        missing += out_of_view(resized(page, LAPTOP), step, is_done=False)
+        missing += out_of_view_with_each_choice(page, step)
+        if not step.choices:
+            do_by_hand(page, step)
+        expect(response).to_have_attribute("data-verdict", "right", timeout=300_000)
+        missing += out_of_view(resized(page.settle(), LAPTOP), step)
+        assert page.tab.locator(".notice.error").all_inner_texts() == []
+        assert "{" not in response.inner_text()
+        assert set(DECIMAL.findall(HEDGED.sub("", page.text("#lesson")))) <= printed(page, step), step.title
+        if step.job == "train":  # the map and the sentence are still the untrained encoder's
+            assert not page.tab.locator("#map, #tokens").first.is_visible()
+        missing += out_of_view(resized(page, PHONE), step)
+        missing += out_of_view_with_each_choice(page, step)
+        page.click("#next-step")
     assert missing == []
+    assert page.tab.locator("#course .finished").count() == len(lessons)
     return page
 
 
 def test_the_first_lessons_lead_from_one_to_the_next(open_page):
-    first, second, third, fourth, *_ = course("zh").values()
-    assert take(open_page, "zh", [first, second, third]).text("#lesson h2") == fourth.steps[0].title
+    page = take(open_page(locale="zh", **PHONE), "zh", 0, 3)
+    assert page.text("#lesson h2") == list(course("zh").values())[3].steps[0].title
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("language", ["en", "zh"])
-def test_the_whole_course(open_page, language):
-    oracle.load_or_skip(VIT)
-    assert take(open_page, language, course(language).values()).tab.locator("#lesson").count() == 0
+@pytest.mark.parametrize(("language", "first"), [("en", 0), ("zh", 3)])  # the test above takes the first three
+def test_the_whole_course(open_page, language, first):
+    page = open_page(**PHONE)
+    if language == "zh":
+        page.click("#language")
+    assert take(page, language, first).tab.locator("#lesson").count() == 0
 
 
 def test_the_whole_page_is_one_click_away_and_the_next_step_folds_it_again(open_page):

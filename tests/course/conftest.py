@@ -1,0 +1,1 @@
+from tests.course.sharing import finished_jobs  # noqa: F401
