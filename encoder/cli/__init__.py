@@ -48,7 +48,12 @@ def parser() -> Parser:
         added[name] = commands.add_parser(name, help=study.command.help, description=study.command.help)
         datasets.add_flags(added[name], study)
     serve, run, train = (added[name] for name in ("serve", "run", "train"))
-    serve.add_argument("--model", action="append", default=[], help=f"{MODEL_HELP}; repeat it to offer several")
+    serve.add_argument(
+        "--model",
+        action="append",
+        default=[],
+        help=f"{MODEL_HELP}, or a folder of checkpoints; repeat it to offer several",
+    )
     serve.add_argument("--tokenizer", help="a hub id or a folder, in place of the first model's own")
     serve.add_argument("--host", help="the address to listen on (default: localhost, or all when public)")
     serve.add_argument("--port", type=int)

@@ -8,17 +8,20 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import encoder
 from encoder import Config, Limits, Model
 from encoder.errors import quote, refuse
 from encoder.service.cache import ENTRY_BYTES, ByteCache
+from encoder.service.model_folders import Stamp, checkpoints_in, is_collection, is_model_folder, stamp_of
 from encoder.service.state import TUTORIAL, Request
 from encoder.service.worker import run_into
 from encoder.storage import is_path
 
 ModelKey = str | tuple[Config, int]  # a checkpoint's name, or a tutorial encoder's config and seed
 SHARED = "notebook:"  # the prefix in the name of a model that was passed in as an object, as from a notebook
+LOCAL_FOLDER = "local:"  # the prefix in the name of a model on this machine
 TEXT_TOWER = "#text"  # after the name of a model that has one
 BERT = "google-bert/bert-base-uncased"
 CHINESE_BERT = "google-bert/bert-base-chinese"
@@ -43,6 +46,14 @@ PRESETS = (
     "facebook/dinov2-with-registers-small",
     "google/siglip-base-patch16-224",
 )
+
+# For each model from a folder, how often that folder had been found saved again when the model was loaded.
+_save_of: "WeakKeyDictionary[Model, int]" = WeakKeyDictionary()
+
+
+def weights_stamp(model: Model) -> int:
+    """A number that changes with an edit or a new save, so that no result passes from old weights to new ones."""
+    return model.weights_stamp or _save_of.get(model, 0)
 
 
 def default_model() -> str:
@@ -82,21 +93,56 @@ class ModelStore:
         # Visitors know a folder by a short name only, and can name no path themselves.
         self.folders: dict[str, Path] = {}
         self.tokenizers: dict[str, str] = {}  # by model, a tokenizer to use in place of its own
-        names = [self._name(source) for source in listed]
-        offered = (names or [BERT, CHINESE_BERT]) if public else [*names, *PRESETS]
-        self.offered = list(dict.fromkeys([*offered, TUTORIAL]))
-        self.default = names[0] if names else default_model()
+        self.follows_saves = True  # a folder's model is loaded again once it has been saved again
+        self._listed = list(dict.fromkeys(map(self._name, listed)))
+        self._roots = dict(self.folders)
+        # These are no models themselves: each holds checkpoints, or is empty and waits for its first.
+        self._collections = {name for name, path in self._roots.items() if is_collection(path)}
+        self._presets = ([] if listed else [BERT, CHINESE_BERT]) if public else list(PRESETS)
+        self._saves: Counter[str] = Counter()
+        self._stamps: dict[str, Stamp] = {}  # of each folder, as it was last loaded
         self._shared: dict[str, Model] = {}
         self._versions: Counter[str] = Counter()
         self._loading: dict[ModelKey, Loading] = {}
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(limits.loads_at_once)
+        self.default = self._first_model()
+
+    @property
+    def offered(self) -> list[str]:
+        """The names in the menu. Folders are listed afresh each time."""
+        named = [each for name in self._listed for each in self.models_of(name)]
+        return list(dict.fromkeys([*reversed(self._shared), *named, *self._presets, TUTORIAL]))
+
+    def models_of(self, listed: str) -> list[str]:
+        """The model that the server was given under this name, and the checkpoints in its folder."""
+        if (root := self._roots.get(listed)) is None:
+            return [listed]
+        found = {f"{listed}/{path.relative_to(root).as_posix()}": path for path in checkpoints_in(root)}
+        self.folders = self.folders | found  # a new dictionary, since other threads may be reading the old one
+        return [*([listed] if listed not in self._collections or is_model_folder(root) else []), *found]
+
+    def _first_model(self) -> str:
+        """The first that was named. Of a folder of checkpoints, it is the one that was saved last."""
+        for name in self._listed:
+            if name not in self._collections:
+                return name
+            if inside := self.models_of(name):
+                return max(inside, key=lambda each: max((time for *_, time in stamp_of(self.folders[each])), default=0))
+        return TUTORIAL if self._listed else default_model()
+
+    def empty_folders(self) -> list[Path]:
+        return [self._roots[name] for name in self._listed if not self.models_of(name)]
+
+    def use_tokenizer(self, source: str) -> None:
+        """In place of the first model's own, and of those of all the checkpoints in its folder."""
+        self.tokenizers[self._listed[0] if self._listed else self.default] = source
 
     def _name(self, source: str) -> str:
         if source == TUTORIAL or not is_path(source):
             return source
         path = Path(os.path.expanduser(source)).resolve()
-        name = f"local:{path.name}"
+        name = LOCAL_FOLDER + path.name
         while self.folders.setdefault(name, path) != path:
             name += "+"
         return name
@@ -110,13 +156,11 @@ class ModelStore:
             if self._versions[name] > 1:
                 name += f" ({self._versions[name]})"
             self._shared[name] = model
-            self.offered = [name, *self.offered]
         self.default = name
         return name
 
     def withdraw(self, name: str) -> None:
         del self._shared[name]
-        self.offered = [other for other in self.offered if other != name]
         if self.default == name:
             self.default = self.offered[0]
 
@@ -129,29 +173,43 @@ class ModelStore:
         return str(self.folders.get(name, name))
 
     def listed_as(self, typed: str) -> str:
-        """A folder that the server was started with may be called by its own name or, by a local user, its path."""
+        """A folder that the server offers may be called by its own name or, by a local user, its path."""
+        if not (typed and self._roots):
+            return typed
+        offered = {name: self.folders[name] for name in reversed(self.offered) if name in self.folders}
         spellings = {
             each: name
-            for name, path in self.folders.items()
-            for each in (path.name, *(() if self.public else [str(path)]))
+            for name, path in offered.items()
+            for each in (path.name, name.removeprefix(LOCAL_FOLDER), *(() if self.public else [str(path)]))
         }
-        return spellings.get(typed.rstrip("/"), typed)
+        as_path = "" if self.public else os.path.abspath(os.path.expanduser(typed))
+        return spellings.get(typed.rstrip("/")) or spellings.get(as_path, typed)
 
     def allows(self, name: str) -> bool:
-        return name.removesuffix(TEXT_TOWER) in self.offered or not (self.public or name.startswith("local:"))
+        """A checkpoint that has been deleted, as a `Trainer` does with old ones, is served while it is in memory."""
+        name = name.removesuffix(TEXT_TOWER)
+        if name.startswith(LOCAL_FOLDER):
+            root = name.partition("/")[0]
+            return name in self.cache.stored() or (root in self._roots and name in self.models_of(root))
+        return not self.public or name in (*self._shared, *self._listed, *self._presets, TUTORIAL)
 
     def fetch(self, request: Request, timeout: float | None = None, visitor: str = "") -> Model | Loading:
         """The model, or its progress if it is not ready in time. A failure is reported once; asking again retries."""
         name = request.model
         if name.endswith(TEXT_TOWER):
             whole = self.fetch(Request(model=name.partition(TEXT_TOWER)[0]), timeout, visitor)
-            return whole if isinstance(whole, Loading) else whole.text_tower
+            if isinstance(whole, Loading):
+                return whole
+            if whole in _save_of:
+                _save_of[whole.text_tower] = _save_of[whole]
+            return whole.text_tower
         if not self.allows(name):
             raise refuse("not_offered", model=quote(name), offered=", ".join(self.offered))
         if name.startswith(SHARED):
             return self.shared_model(name)
         key = request.model_key
         with self._lock:
+            self._forget_if_saved_again(name)
             if model := self._cache_for(key).get(key):
                 return model
             load = self._loading.get(key) or self.failures.get(key) or self._earlier_build(key, visitor)
@@ -163,17 +221,25 @@ class ModelStore:
         self.failures.discard(lambda failed: failed == key)
         return load.future.result()
 
+    def _forget_if_saved_again(self, name: str) -> None:
+        if not self.follows_saves or name not in self._stamps or name in self._loading:
+            return
+        if (stamp := self._stamp_now(name)) and stamp != self._stamps[name] and self.cache.get(name):
+            self.cache.discard(lambda key: key == name)
+            self.cache.on_evict(name)
+
     def opener(self, key: ModelKey) -> Callable[..., Model]:
         """A function that makes this model on the `device=` that it is given. It can be sent to another process."""
         if not isinstance(key, str):
             return partial(encoder.build, *key, dtype=self.dtype, limits=self.limits)
         if key.endswith(TEXT_TOWER):
             return partial(text_tower_of, self.opener(key.removesuffix(TEXT_TOWER)))
+        root = key.partition("/")[0] if key in self.folders else key
         return partial(
             encoder.load,
             self.folders.get(key, key),
             dtype=self.dtype,
-            tokenizer=self.tokenizers.get(key),
+            tokenizer=self.tokenizers.get(root),
             limits=self.limits,
             allow_paths=key in self.folders or key in self.tokenizers,
             allow_pickles=not self.public,
@@ -198,7 +264,10 @@ class ModelStore:
         progress = {"on_progress": load.note} if isinstance(key, str) else {}
         try:
             with self._turns:
+                stamp = self._stamp_now(key)  # before the load, so that a save during it is noticed
                 model = self.opener(key)(device=self.device, **progress)
+                if stamp and isinstance(key, str):
+                    self._note_save(key, stamp, model)
                 owner = "" if isinstance(key, str) else load.visitor  # a checkpoint counts against nobody's share
                 self._cache_for(key).put(key, model, owner)
             return model
@@ -208,3 +277,12 @@ class ModelStore:
         finally:
             with self._lock:
                 del self._loading[key]
+
+    def _stamp_now(self, key: ModelKey) -> Stamp:
+        return stamp_of(self.folders[key]) if isinstance(key, str) and key in self.folders else frozenset()
+
+    def _note_save(self, name: str, stamp: Stamp, model: Model) -> None:
+        if self._stamps.get(name, stamp) != stamp:
+            self._saves[name] += 1
+        self._stamps[name] = stamp
+        _save_of[model] = self._saves[name]

@@ -6,6 +6,7 @@ from typing import Any
 
 from encoder import Hide, InputError, Interventions, Model, Plan
 from encoder.service import pictures
+from encoder.service.models import weights_stamp
 from encoder.service.state import Request
 
 
@@ -56,7 +57,7 @@ def own_input(model: Model, request: Request) -> dict[str, Any]:
 def fit(model: Model, request: Request) -> Runnable:
     """The controls outlive a change of text or model, so a setting that no longer applies is no error."""
     layers = request.layers if request.layers and request.layers < model.config.layers else None
-    request = request.change({"layers": layers, "weights_stamp": model.weights_stamp} | own_input(model, request))
+    request = request.change({"layers": layers, "weights_stamp": weights_stamp(model)} | own_input(model, request))
     try:
         tokenised = {name: request.options()[name] for name in ("pair", "truncate", "prompt")}
         bare = model.plan(request.input, layers=layers, **tokenised)

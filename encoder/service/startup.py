@@ -41,7 +41,10 @@ def open_host(
     listed = models or [name.strip() for name in os.environ.get("ENCODER_MODELS", "").split(",") if name.strip()]
     host = Host(listed, public=public, device=device, dtype=dtype, lessons=lessons)
     if tokenizer:
-        host.models.tokenizers[host.models.default] = tokenizer
+        host.models.use_tokenizer(tokenizer)
+    host.models.follows_saves = not is_zero_gpu  # the GPU's copy of each model is made once
+    for folder in host.models.empty_folders():
+        print(say("no_checkpoints_yet", folder=folder), file=sys.stderr)
     print(say("loading", model=host.models.default), file=sys.stderr)
     host.fetch(Request(model=host.models.default), "", None if wait or is_zero_gpu else QUICK_REFUSAL_SECONDS)
     if wait or is_zero_gpu:

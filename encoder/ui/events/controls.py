@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from encoder import STUDIES, InputError
-from encoder.errors import whole_number
+from encoder.errors import quote, refuse, whole_number
 from encoder.service import links, pictures
 from encoder.service.state import Index, Shared
 from encoder.ui import marks
@@ -107,7 +107,10 @@ class PickModel(Event):
     value: str = ""
 
     def changes(self, context: Context) -> Changes:
-        name = self.value.strip().removeprefix("https://huggingface.co/").strip("/")
+        name = context.host.models.listed_as(self.value.strip())
+        if name.startswith(("/", "./", "../", "~")) or "\\" in name:
+            raise refuse("path_not_offered", model=quote(name))
+        name = name.removeprefix("https://huggingface.co/").strip("/")
         return {"request.model": name, "picked": True} if name else {}
 
 
