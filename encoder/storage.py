@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -159,6 +160,18 @@ def write_errors(path: FilePath) -> Iterator[None]:
 def is_path(source: FilePath) -> bool:
     """Whether a model's source names a place on this machine, and not on the hub."""
     return not isinstance(source, str) or os.path.exists(source) or source.startswith((".", "/", "~"))
+
+
+def entries_of(folder: Path) -> list[Path]:
+    """A folder's visible entries, with checkpoint-500 before checkpoint-1000. What cannot be listed has none."""
+
+    def by_number(name: str) -> list[int | str]:
+        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.lower())]
+
+    try:
+        return [folder / name for name in sorted(os.listdir(folder), key=by_number) if not name.startswith(".")]
+    except OSError:
+        return []
 
 
 def check_version(found: object, newest: int) -> None:

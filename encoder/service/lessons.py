@@ -19,7 +19,7 @@ from encoder.errors import one_of, quote, refuse
 from encoder.limits import LOCAL
 from encoder.service import links
 from encoder.service.state import Frozen, Request, Shared
-from encoder.storage import check_version, digest
+from encoder.storage import check_version, digest, entries_of
 from encoder.studies.declaration import table_studies
 
 MARKDOWN = MarkdownIt("commonmark", {"html": False})
@@ -170,13 +170,10 @@ def own_lessons(folder: Path) -> dict[str, Lesson]:
 
 
 def read_folder(folder: Path) -> dict[str, Lesson]:
-    def by_number(file: Path) -> list[Any]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.name.lower())]
-
-    files = [file for file in folder.glob("[!.]*") if file.suffix.lower() == ".md"]
+    files = [file for file in entries_of(folder) if file.suffix.lower() == ".md"]
     if not files:
         raise refuse("no_lessons", folder=folder)
-    return {file.stem: LessonReader(file).read() for file in sorted(files, key=by_number)}
+    return {file.stem: LessonReader(file).read() for file in files}
 
 
 class LessonReader:

@@ -11,6 +11,7 @@ from pathlib import Path
 from encoder.archives import open_zip
 from encoder.errors import InputError
 from encoder.limits import LOCAL
+from encoder.storage import entries_of
 
 CONFIGS = ("config.json", "adapter_config.json", "modules.json")  # a model's folder has one of these
 # The endings of the files that a load reads. A run's logs and notes are not among them.
@@ -22,18 +23,6 @@ Stamp = frozenset[tuple[str, int, int]]  # each file's path, size and time
 
 def is_model_folder(folder: Path) -> bool:
     return any(os.path.isfile(folder / name) for name in CONFIGS)
-
-
-def entries_of(folder: Path) -> list[Path]:
-    """The visible entries, with checkpoint-500 before checkpoint-1000. What cannot be listed has none."""
-
-    def by_number(name: str) -> list[int | str]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-
-    try:
-        return [folder / name for name in sorted(os.listdir(folder), key=by_number) if not name.startswith(".")]
-    except OSError:
-        return []
 
 
 def checkpoints_in(folder: Path, depth: int = DEPTH) -> Iterator[Path]:
