@@ -254,3 +254,15 @@ def test_a_lesson_whose_model_cannot_be_had_leaves_a_way_back(tmp_path):
     reader = Reader(Host(["tutorial"], lessons=tmp_path), request__text="my own words")
     assert reader.send({"do": "lesson", "lesson": "own/mine"}).wait().errors
     assert reader.click("back").state["request"]["text"] == "my own words"
+
+
+def test_a_lesson_and_the_visitor_each_see_their_own_evaluation(reader):
+    require(model := course("en")["shortcut"].steps[0].page.request.model)
+    reader.pick(model).set(view__tab="corpus", view__study="evaluate").send(
+        {"do": "file", "value": "sample:reviews.tsv"}
+    )
+    mine = text_of(reader.set(studies__evaluate__by="length").click("evaluate-job").wait().find("evaluate-inputs"))
+    assert reader.find("slices")
+    assert reader.open("shortcut", 1).find("awaited") and not reader.find("slices")
+    assert reader.do().find("slices") and reader.verdict == "right"
+    assert text_of(reader.click("close-lesson").find("evaluate-inputs")) == mine

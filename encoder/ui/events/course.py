@@ -10,6 +10,7 @@ from encoder.ui.events.controls import opening
 from encoder.ui.events.detours import Back, detour
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.events.jobs import Start
+from encoder.ui.state import PageState
 
 
 def set_up(page: Shared) -> Changes:
@@ -21,6 +22,15 @@ def open_step(context: Context) -> LessonStep | None:
     view = context.state.view
     lesson = context.host.lessons(context.state.language).get(view.lesson)
     return lesson.steps[min(view.step, len(lesson.steps) - 1)] if lesson else None
+
+
+def with_its_result_chosen(context: Context) -> PageState:
+    """The Dataset tab shows the latest result unless one is chosen, and after a lesson that would be the lesson's."""
+    state = context.state
+    latest = context.host.jobs.find(context.visitor, state.view.study)
+    if state.results.shown or not (latest and latest.is_in_history):
+        return state
+    return state.change({"results.shown": latest.id})
 
 
 class OpenStep(Event):
@@ -42,7 +52,7 @@ class OpenStep(Event):
         place = {"view.lesson": self.lesson, "view.step": self.step, "view.choice": state.course.answers.get(key)}
         page = (step.ending if was_reached else step.page).change(place)
         cleared = {"dropped": "", "panel": "", "unfolded": False, "run": "", "snapshot": None}
-        return detour(state, "lesson", set_up(page) | cleared | left)
+        return detour(with_its_result_chosen(context), "lesson", set_up(page) | cleared | left)
 
 
 class CloseLesson(Event):

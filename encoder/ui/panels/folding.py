@@ -8,6 +8,7 @@ from typing import Any
 
 from encoder import Block, BlockToken, KnockOut
 from encoder.service.lessons import CONTROL_PLACES, LessonStep
+from encoder.ui.lesson_tasks import is_job_of
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import card, el, find, walk
 from encoder.ui.screen import Screen
@@ -22,15 +23,20 @@ def parts_for_step(screen: Screen, sentence_card: list, side: list, tab: Any) ->
     if not (step and point_at(step, page) and screen.view.tab == step.page.view.tab == step.ending.view.tab):
         return None
     beside, cards, loose = [], [], []
+    result = find(rest, f"{step.job}-result")
+    is_anothers = result and not is_job_of(screen, step)  # it was made on another table, model or settings
+    withheld = [node["attributes"].get("id") for node in walk(result)] if result and is_anothers else []
     for part in pointed_at(rest):
         name, classes = part["attributes"].get("id"), str(part["attributes"].get("class")).split()
+        if name and name in withheld:
+            continue
         if name in ("overview", "map", "diagram"):
             beside.append(card(screen.say("map"), part, marks="#map") if name == "overview" else part)
         elif "card" in classes:
             cards.append(part)
         else:
             loose.append(part)
-    if not all(find(page, name) for name in step.look_at):  # it was refused, or it comes once the task is done
+    if any(name in withheld or not find(page, name) for name in step.look_at):  # it was refused, or is yet to come
         refusal = next((node for node in walk(rest) if node["attributes"].get("class") == "notice error"), None)
         is_news = refusal and refusal not in walk(el("", cards, loose))
         cards.append(refusal if refusal and is_news else el("p.muted#awaited", screen.say("lessons.awaited")))
