@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from encoder.analysis.one_trace import geometry
-from encoder.catalogue import say
+from encoder.catalogue import catalogue, say
 from encoder.errors import whole_number
 from encoder.model.hooks import split_layer
 from encoder.runs.trace import Trace
@@ -27,6 +27,15 @@ def pool_columns(values: Tensor) -> tuple[Tensor, int]:
     group = math.ceil(values.size(1) / min(max(FEWEST_COLUMNS, CELLS // values.size(0)), MOST_COLUMNS))
     grouped = pad(values, (0, -values.size(1) % group)).unflatten(1, (-1, group))
     return grouped.gather(2, grouped.abs().argmax(2, keepdim=True))[..., 0], group
+
+
+def in_words(trace: Trace, name: str, language: str) -> str:
+    """What a named value is called, or nothing if it comes from a module that we do not know."""
+    part = split_layer(name)[1]
+    if part in TITLES and part != name:
+        return say(TITLES[part], language)
+    meaning = trace.plan.named_values[name].meaning if trace.plan_if_any else part
+    return catalogue(language).get(f"stage.{meaning}", "").lstrip("+＋ ")
 
 
 def value(trace: Trace, name: str, head: int = 0, *, language: str = "en") -> Figure:
@@ -62,7 +71,7 @@ def value(trace: Trace, name: str, head: int = 0, *, language: str = "en") -> Fi
     if top < most:
         notes.append(say("note.clipped", language, limit=top, most=most))
     data = [style.heatmap(values, say("scale.value", language), signed=not are_weights, top=top, **extra)]
-    title = f"{say(TITLES[part], language)} · {name}" if part in TITLES and part != name else name
+    title = f"{words} · {name}" if (words := in_words(trace, name, language)) else name
     return chart("pairs" if pairwise else "value", language, data, layout, " ".join(notes), name=title)
 
 

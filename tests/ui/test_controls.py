@@ -6,7 +6,7 @@ import pytest
 from sentence_transformers.sentence_transformer.modules import Pooling
 
 import encoder
-from encoder.catalogue import say
+from encoder.catalogue import catalogue, say
 from encoder.service.host import Host
 from encoder.service.lessons import course
 from tests import oracle
@@ -61,9 +61,20 @@ def test_compare_shows_both_similarities_of_an_embedding_model(tiny, tmp_path):
 def test_the_formulas_words_are_chinese_on_the_chinese_page(tiny, family):
     visitor = Visitor(Host([str(tiny(family).folder)], device="cpu"), view__tab="inside", language="zh")
     stages = [node["attributes"]["data-stage"] for node in walk(visitor.tree) if "data-stage" in node["attributes"]]
-    formulas = " ".join(text_of(visitor.set(view__stage=stage).find("formula")) for stage in stages)
-    notation = {"softmax", "where", "concat", "norm", "gelu", "tanh", "gate", "down"}
-    assert len(stages) > 12 and set(re.findall(r"\b[a-z]{4,}\b", formulas)) <= notation
+    formulas, titles = "", []
+    for stage in stages:
+        formulas += f" {text_of(visitor.set(view__stage=stage).find('formula'))}"
+        titles += [text_of(node) for node in walk(visitor.find("tensor")) if node["tag"] == "h2"]
+        assert titles[-1].partition(" · ")[2].endswith("output" if stage == "final" else stage)
+    notation = {"softmax", "gelu", "relu", "silu", "tanh", "sin", "cos"}
+    assert len(stages) > 12 and set(re.findall(r"[a-z]{2,}", formulas.replace("d_head", ""))) <= notation
+    assert [each for each in titles if not re.match(r"[qkv] · |.*[一-鿿].* · ", each)] == []
+
+
+def test_chinese_has_one_word_for_an_attention_score_and_one_for_a_segment():
+    about_attention = ("stage.", "formula.", "cell.", "check.")
+    words = " ".join(text for key, text in catalogue("zh").items() if key.startswith(about_attention))
+    assert [each in words for each in ("得分", "分数", "句段", "分段")] == [True, False, True, False]
 
 
 def test_a_lesson_accepts_a_slider_on_its_way_and_a_trailing_space(bert):

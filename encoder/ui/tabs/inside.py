@@ -124,7 +124,8 @@ def about(screen: Screen, value: NamedValue) -> str:
 def translated(screen: Screen, text: str) -> str:
     """A formula's words are in the catalogue, each as `formula.<word>`. Its symbols are the same in every language."""
     words = sorted((key.removeprefix("formula.") for key in catalogue("en") if key.startswith("formula.")), key=len)
-    return re.sub(rf"\b({'|'.join(reversed(words))})\b", lambda word: screen.say(f"formula.{word[0]}"), text)
+    pattern = rf"(?:\b|(?<=[Wb]_))({'|'.join(reversed(words))})\b"  # a weight's subscript may be a word too
+    return re.sub(pattern, lambda word: screen.say(f"formula.{word[0]}"), text)
 
 
 def formula(screen: Screen, value: NamedValue) -> str:
