@@ -33,9 +33,8 @@ def test_a_duplicated_tab_keeps_its_own_results_and_shares_the_course(open_page)
     result = first.text("#evaluate-inputs")
     second = duplicate(first)
     assert second.tab.locator("#evaluate-inputs").count() == 0
-    its_own = (
-        second.choose("#corpus-file", say("corpus.agreement.tsv")).run_job("evaluate-job").text("#evaluate-inputs")
-    )
+    second.click("#tab-attention").click("#knock-head").click("#tab-corpus").run_job("evaluate-job")
+    its_own = second.text("#evaluate-inputs")
     assert its_own != result
 
     second.from_menu("course", "button >> nth=2").click("#solve").click("#next-step")
@@ -82,7 +81,7 @@ def test_the_course_the_language_and_the_theme_outlive_the_tab(open_page):
     page.click("#next-step")
     while not page.tab.locator("#lesson .choices").count():
         page.click("#next-step")
-    page.click("#lesson .choices button >> nth=1").click("#next-step").click("#last-step").click("#language")
+    page.click("#language").click("#lesson .choices button >> nth=1").click("#next-step").click("#last-step")
     heading = page.text("#lesson .heading")
     url = page.tab.url
     page.tab.evaluate("sessionStorage.clear()")  # as closing the tab does
