@@ -37,6 +37,8 @@ class Frozen(BaseModel):
 
     def change(self: Self, changes: dict[str, Any]) -> Self:
         """A checked copy. A name such as `request.text` reaches into a part."""
+        if not changes:
+            return self
         values = dict(self)
         for path, value in changes.items():
             name, _, rest = path.partition(".")

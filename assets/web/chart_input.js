@@ -100,7 +100,7 @@ export class ChartInput {
     else if (action === "example") this.connection.send({ do: "open_example", row: column });
     else if (action === "prune") this.connection.send({ do: "apply_pruning", count: column });
     else this.connection.send({ do: "select", layer: row, head: column });
-    if (action === "cell") this.box.dispatchEvent(new CustomEvent("reveal", { bubbles: true, detail: "cell" }));
+    if (action === "cell") this.box.dispatchEvent(new CustomEvent("reveal", { bubbles: true, detail: "cell-steps" }));
     if (action === "knock_out") this.connection.send({ do: "knock_out", part: "head", layer: row, index: column });
   }
 

@@ -6,9 +6,10 @@ waits under a notice, as it does while its word is being retyped.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
-from encoder import Interventions, Plan
+from encoder import Intervention, Interventions, Plan
 from encoder.service.runnable import Runnable
 from encoder.ui.places import Box, Layout, Place
 from encoder.ui.screen import Screen
@@ -66,7 +67,7 @@ def follow(before: PageState, after: PageState, changes: Changes, screen: Callab
     if is_same_model and (after.request.picture, after.request.entry) != (before.request.picture, before.request.entry):
         replaced |= {"picture", *SELECTED} if before.previous_model_took_pictures else {"picture"}
     further: Changes = {"anchors": {name: anchor for name, anchor in anchors.items() if name not in replaced}}
-    if "token" in replaced:
+    if sets(changes, "view.token"):
         further["token_is_default"] = False
         if after.view.token is not None and not sets(changes, "view.auto_head"):
             further["view.auto_head"] = False
@@ -75,7 +76,8 @@ def follow(before: PageState, after: PageState, changes: Changes, screen: Callab
         blank |= {"request.interventions": after.request.interventions.for_any_text, "request.other_paint": ()}
         further |= {path: value for path, value in blank.items() if not sets(changes, path)}
         further["marks_are_lifted"] = bool(further["anchors"])
-    return further
+    # Most keystrokes move no mark, and each change of the state is checked afresh.
+    return {path: value for path, value in further.items() if attrgetter(path)(after) != value}
 
 
 def lifted(state: PageState, screen: Callable[[], Screen | None]) -> dict[str, Anchor]:
@@ -124,18 +126,28 @@ def put_down(screen: Screen) -> Changes:
         places = [max(in_runs, key=lambda each: bool(each[1]))[0] for in_runs in zip(*found, strict=True)]
         gone = [place for number, place in enumerate(places) if not any(number in each for each in positions)]
         missing = list(dict.fromkeys(place.label for place in gone)) if places else anchor.missing
-        anchors[name] = anchor.change({"places": places, "missing": missing})
+        torn = any(spans_runs(item, positions) for item in anchor.paint)
+        anchors[name] = anchor.change({"places": places, "missing": missing, "is_torn": torn})
         if name == paint:
             shown, *other = ([part for item in anchor.paint for part in item.spread(each)] for each in positions)
             changes["request.interventions"] = [*state.request.interventions, *shown]
             changes["request.other_paint"] = other[0] if other else ()
-            if not missing and anchor.model == state.request.model:  # the positions now say all that the places did
+            if not (missing or torn) and anchor.model == state.request.model:  # the positions say it all
                 del anchors[name]
         elif chosen := [at for each in positions[0].values() for at in each]:
             changes[f"view.{name}"] = sorted(set(chosen)) if name == "without" else chosen[0]
         elif name == "token" and state.token_is_default:  # nobody chose it, so nobody misses it
             del anchors[name]
     return changes | {"anchors": anchors}
+
+
+def spans_runs(item: Intervention, positions: list[dict[int, list[int]]]) -> bool:
+    """Whether it points at both of two sentences that are encoded alone, so that a cell between them has no place."""
+    return sum(not in_run.keys().isdisjoint(item.tokens_marked) for in_run in positions) > 1
+
+
+def is_torn(screen: Screen) -> bool:
+    return screen.other is not None and "text" in screen.state.anchors and screen.state.anchors["text"].is_torn
 
 
 def missing(screen: Screen) -> list[str]:

@@ -26,10 +26,10 @@ def checksum(text: str) -> int:
     return crc32(text.encode(errors="replace"))
 
 
-def neighbours(sentence: str, start: int, end: int) -> tuple[str, str]:
+def neighbours(sentence: str, start: int, end: int) -> list[str]:
     """The last few characters before a word and the first few after it, without the spaces."""
     before, after = sentence[max(start - NEARBY, 0) : start].split(), sentence[end : end + NEARBY].split()
-    return before[-1][-4:] if before else "", after[0][:4] if after else ""
+    return [before[-1][-4:] if before else "", after[0][:4] if after else ""]
 
 
 class Characters(Frozen):
@@ -59,14 +59,14 @@ class Characters(Frozen):
             start=start,
             rest=len(sentence) - end,
             checksums=[checksum(sentence[:start]), checksum(sentence[end:])],
-            neighbours=list(neighbours(sentence, start, end)),
+            neighbours=neighbours(sentence, start, end),
         )
 
     def found_in(self, sentence: str) -> "Characters | None":
         """The same word in an edited text.
 
         An edit on one side leaves the other side as it was. After edits on both, the word must be the only one that
-        still has one of its neighbours.
+        still stands between its two neighbours.
         """
 
         def whole_word_at(start: int) -> Characters | None:
@@ -78,13 +78,9 @@ class Characters(Frozen):
         for side, start in enumerate([self.start, len(sentence) - self.rest - len(self.label)]):
             if (place := whole_word_at(start)) and place.checksums[side : side + 1] == self.checksums[side : side + 1]:
                 return place
-        starts = [
-            match.start()
-            for match in re.finditer(re.escape(self.label), sentence)
-            if any(a and a == b for a, b in zip(neighbours(sentence, *match.span()), self.neighbours, strict=False))
-        ]
-        places = list(filter(None, map(whole_word_at, starts[:NEARBY])))
-        return places[0] if len(places) == 1 else None
+        matches = re.finditer(re.escape(self.label), sentence)
+        starts = [match.start() for match in matches if neighbours(sentence, *match.span()) == self.neighbours]
+        return whole_word_at(starts[0]) if len(starts) == 1 else None
 
 
 class Region(Frozen):

@@ -55,6 +55,7 @@ class Anchor(Frozen):
     places: Annotated[list[Place], Field(max_length=MOST_PLACES)]
     paint: InterventionList = Interventions()  # their positions count through `places`
     missing: list[str] = []  # noqa: RUF012  the labels of the places that the present input lacks
+    is_torn: bool = False  # some paint links two sentences, which the present model encodes apart
 
 
 class Workspace(Frozen):

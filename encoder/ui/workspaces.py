@@ -72,8 +72,8 @@ def arriving(state: PageState, model: Model, samples: Callable[[PageState, Model
         state = standing_in(state, "prompts", {"request.prompts": USUAL_PROMPTS})
     state = standing_in(state, "dataset", samples(state, model))
     changes = as_it_was_left(state, kept, model) if kept else for_a_first_visit(state, model) if is_new else {}
-    changes |= {"last_model": name, "picked": False, "previous_model_took_pictures": model.readout.reads_pictures}
-    return state.change(changes)
+    arrived = {"last_model": name, "picked": False, "previous_model_took_pictures": model.readout.reads_pictures}
+    return state.change(changes | {field: value for field, value in arrived.items() if getattr(state, field) != value})
 
 
 def standing_in(state: PageState, name: str, changes: Changes) -> PageState:

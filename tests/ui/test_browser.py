@@ -342,7 +342,8 @@ def test_a_click_on_a_word_or_its_bar_shows_the_answer_without_it(open_page, ber
     shown = page.click("#shaded button:text-is('France')").text("#without-word")
     assert f"{without.labels[0]}\n{without.probabilities[0]:.3f}" in shown
     assert "Without “capital”" in page.click_cell("attribution", 2, 0, 9, 1).text("#without")
-    assert say("without.hint") in page.type("The capital of Italy is [MASK].").text("#without")
+    assert "Without “capital”" in page.type("Now the capital of France is [MASK].").text("#without")
+    assert say("without.hint") in page.type("The heart of Italy is [MASK].").text("#without")
 
 
 def test_downloads(open_page, browser, bert, tmp_path):

@@ -20,7 +20,7 @@ def laptop(open_page, tiny_server):
 
 def test_a_cells_arithmetic_is_brought_into_view_and_equal_weights_are_called_equal(laptop):
     laptop.click_cell("head", 2, 3, 9, 9)
-    expect(laptop.tab.locator("#cell")).to_be_in_viewport(ratio=0.95)
+    expect(laptop.tab.locator("#cell-steps")).to_be_in_viewport(ratio=0.95)
     laptop.tab.locator("#mask").select_option(index=5)  # every cell is blocked, so each row is spread evenly
     expect(laptop.settle().tab.locator("#reads")).to_contain_text("equally")
 

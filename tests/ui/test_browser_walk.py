@@ -7,7 +7,7 @@ import pytest
 
 from tests.live import serving
 
-ACTIONS = 300
+ACTIONS = 180  # `test_walk.py` makes the other clicks, which need no browser
 WORDS = ["the", "cat", "saw", "a", "dog", "[MASK]", ",", "猫", "<b>", "unflappable"]
 # A link holds no job, download, language or message, so the walk leaves those controls alone.
 CLICKS = [
@@ -102,7 +102,7 @@ def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(op
         page = open_page(server.url)
         fresh = open_page(server.url).leave()
         walker = Walker(page, seed())
-        shares = {"type": 12, "click": 50, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
+        shares = {"type": 12, "click": 10, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
         shares |= {"change_model": 2, "reload": 2}
         actions = walker.chance.choices(list(shares), list(shares.values()), k=ACTIONS - len(shares)) + list(shares)
         walker.chance.shuffle(actions)

@@ -79,6 +79,7 @@ def test_a_block_and_the_selection_stay_on_their_word_while_another_is_typed_in_
         ("the cat saw dog", 0),
         ("the cat saw them dog", 0),
         ("a river near the sea", 0),
+        ("she fed the dog at noon", 0),
     ],
 )
 def test_a_mark_on_a_repeated_word_goes_to_no_other_of_its_spelling(visit_many, edited, position):
@@ -126,6 +127,13 @@ def test_each_of_an_embedding_pair_keeps_its_own_paint_and_selection(visit_many)
     assert (blocked(visitor.click("side-0")), selected(visitor)) == (["cat"], "cat")
     assert cosine([2], [1]) in text_of(visitor.set(view__experiment="compare").click("pin").find("similarity-A"))
     assert blocked(visitor.go("bert")) == ["cat", "a"]
+
+
+def test_a_cell_between_two_sentences_is_left_out_with_a_notice_where_each_is_encoded_alone(visit_many):
+    visitor = visit_many("bert", request__text="the cat", request__pair="a dog")
+    visitor.send({"do": "paint", "cells": [[2, 5]], "first": True})
+    assert not painted(visitor.go("embedding")) and visitor.find("torn-paint")
+    assert painted(visitor.go("bert")) == [2, 5] and not visitor.find("torn-paint")
 
 
 def test_a_token_that_the_page_chose_is_not_missed(visit_many):

@@ -11,7 +11,7 @@ import pytest
 
 from encoder.ui import marks, workspaces
 from encoder.ui.events import detours
-from tests.pages import walk
+from tests.pages import text_of, walk
 from tests.ui.many_models import painted, region_at, upload_ramp, word_at
 
 MODELS = ("bert", "roberta", "classifier", "embedding", "vit", "fine", "clip")
@@ -91,7 +91,7 @@ class Walker:
     def assert_marks_are_in_place(self):
         visitor, made_on = self.visitor, self.paint_on[self.is_of_picture]
         assert all(is_among(each, made_on) for each in self.painted()), "a mark has strayed"
-        if not (self.is_of_picture or visitor.find("missing-marks")):
+        if not (self.is_of_picture or visitor.find("missing-marks") or visitor.find("torn-paint")):
             assert self.painted() - {None} == made_on - {None}, "a mark went without a notice"
         if (token := visitor.state["view"]["token"]) is not None and not visitor.state["token_is_default"]:
             assert is_among(self.at(token), self.selected[self.model]), "a mark has strayed"
@@ -150,3 +150,35 @@ def test_the_walk_finds_a_planted_fault(visit_many, monkeypatch, module, name, f
     monkeypatch.setattr(module, name, fault)
     with pytest.raises(AssertionError, match=complaint):
         Walker(visit_many("bert"), 0).take(60)
+
+
+def controls_in(visitor):
+    """An event for each button, switch and menu entry of the tabs and the map, but for those that start a job."""
+    parts = filter(None, map(visitor.find, ("main", "side")))
+    for node in (node for part in parts for node in walk(part) if "on" in node.get("behaviour", {})):
+        behaviour = node["behaviour"]
+        event = behaviour["on"]
+        if "choices" in behaviour:
+            yield [event | {"value": each} for each in behaviour["choices"]]
+        elif "checked" in behaviour:
+            yield [event | {"value": not behaviour["checked"]}]
+        elif node["tag"] == "button" and event["do"] in ("set", "select", "knock_out", "remove", "pin", "picture"):
+            yield [event]
+
+
+@pytest.mark.thorough
+def test_after_random_clicks_a_link_opens_on_the_same_screen(visit_many):
+    visitor, chance = visit_many("bert"), random.Random(int(os.environ.get("WALK_SEED", 0)))
+    for number in range(150):
+        if number % 25 == 24:
+            visitor.go(MODELS[number // 25 + 1])
+        if visitor.state["view"]["tab"] in ("corpus", "train") or chance.random() < 0.2:
+            visitor.set(view__tab=chance.choice(["attention", "inside", "activations", "explain", "experiment"]))
+        else:
+            visitor.send(chance.choice(chance.choice(list(controls_in(visitor)))))
+        assert "failed inside" not in text_of(visitor.tree)
+        if number % 10 == 9 and visitor.state["view"]["tab"] not in ("corpus", "train"):
+            link = visitor.set(panel="link").find("copied")["behaviour"]["value"].partition("#")[2]
+            opened = visit_many("bert").send({"do": "link", "fragment": link}).wait()
+            assert (opened.scene, opened.selection) == (visitor.set(panel="").scene, visitor.selection)
+            assert opened.find("panel") == visitor.find("panel")

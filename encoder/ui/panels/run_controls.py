@@ -85,7 +85,7 @@ def changes(screen: Screen, trace: Trace | None) -> Node | None:
     items = screen.request.interventions
     rows = outcome.blocked_rows(screen, trace) if trace else []
     missing, other_paint = marks.missing(screen), screen.other and screen.state.request.other_paint
-    if not (items or rows or missing or other_paint or screen.state.dropped):
+    if not (items or rows or missing or other_paint or marks.is_torn(screen) or screen.state.dropped):
         return None
     labels = [views.describe(item, trace.tokens if trace else [], language=screen.language) for item in items]
     chips = [
@@ -102,6 +102,7 @@ def changes(screen: Screen, trace: Trace | None) -> Node | None:
         el("p.muted#other-paint", screen.say("other_paint", count=len(other_paint))) if other_paint else None,
         screen.state.dropped and notice(screen.state.dropped, "info", dismiss),
         missing_marks(screen, missing) if missing else None,
+        el("p.muted#torn-paint", screen.say("marks.torn")) if marks.is_torn(screen) else None,
         notice(screen.say("blocked_rows", count=len(rows), tokens=len(screen.run.plan.text))) if rows else None,
         aria_label=screen.say("interventions"),
     )
@@ -116,6 +117,7 @@ def knock_out_button(screen: Screen, event: Toggle) -> Node:
 
 
 def missing_marks(screen: Screen, labels: list[str]) -> Node:
+    screen.follows.add("token")  # choosing another takes the last one off the list
     listed = screen.say("list_separator").join(screen.say("quoted", text=label) for label in labels[:MOST_CHIPS])
     words = screen.say("marks.missing", labels=listed + "…" * (len(labels) > MOST_CHIPS))
     forget = button("×", ForgetMissingMarks(), ".quiet", aria_label=screen.say("dismiss"))

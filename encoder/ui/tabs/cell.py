@@ -106,7 +106,8 @@ def draw(screen: Screen, trace: Trace) -> Node:
         card(
             screen.say("cell", query=tokens[query], key=tokens[key]),
             el(
-                "ol.steps", [el("li", el("span", screen.say(f"cell.{name}")), el("code", sum_)) for name, sum_ in steps]
+                "ol.steps#cell-steps",
+                [el("li", el("span", screen.say(f"cell.{name}")), el("code", sum_)) for name, sum_ in steps],
             ),
             marks="#cell",
         ),
