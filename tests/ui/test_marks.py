@@ -10,6 +10,7 @@ from encoder.service.host import Host
 from encoder.ui import page
 from tests import oracle
 from tests.pages import Visitor, text_of
+from tests.test_formats import FROZEN, INTERVENTIONS
 from tests.ui.many_models import model_of, painted, region_at, upload_ramp
 
 BRUSH = {"view__tab": "experiment", "view__brush": "token"}
@@ -200,3 +201,11 @@ def test_a_keystroke_tokenises_once_and_carries_little_more_than_its_text(visit_
     real = page.Screen.of
     monkeypatch.setattr(page.Screen, "of", lambda *arguments: fitted.append(1) or real(*arguments))
     assert visitor.type(f"a {text}a").selection["token"] == 8 and len(fitted) == 1
+
+
+def test_a_frozen_link_opens_with_its_marks_and_they_follow_an_edit():
+    fragment = (FROZEN / "link-1.txt").read_text().strip()
+    visitor = Visitor(Host(["tutorial"])).send({"do": "link", "fragment": fragment})
+    assert encoder.Interventions(visitor.state["request"]["interventions"]) == INTERVENTIONS
+    before = blocked(visitor)
+    assert blocked(visitor.type("a " + visitor.state["request"]["text"])) == before
