@@ -34,7 +34,7 @@ CONTROL_PLACES = (
 )
 PLACES = (
     *CONTROL_PLACES,
-    *("tokens", "predictions", "head", "head-line", "ranking", "cell", "cell-row", "products", "values"),
+    *("tokens", "predictions", "head", "head-line", "facts", "ranking", "cell", "cell-row", "products", "values"),
     *("stage", "tensor", "hidden", "feed-forward", "similarity", "paths", "norms", "writes", "neurons"),
     *("lens", "lens-table", "attributions", "painter", "effect", "sweep", "patch-tokens", "patch-heads"),
     *("preview", "accuracy", "accuracy-curves", "loss-curves", "snapshot-heads"),

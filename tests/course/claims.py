@@ -71,6 +71,11 @@ class Shown:
         bars = [node for node in walk(self.evidence(place)) if node["attributes"].get("class") == "guess"]
         return [tuple(map(text_of, bar["children"])) for bar in bars]
 
+    def rows(self, place):
+        """The cells of a table's rows, as printed."""
+        rows = [node["children"] for node in walk(self.evidence(place)) if node["tag"] == "tr"]
+        return [list(map(text_of, row)) for row in rows[1:]]
+
     def probability(self, word):
         return dict(self.bars())[word]
 
@@ -390,6 +395,22 @@ def rows_of_chart(shown, place):
     figure = shown.figure(place)
     names = [name.split(" (")[0] for name in figure["layout"]["yaxis"]["ticktext"]]
     return dict(zip(names, figure["data"][0]["x"], strict=True))
+
+
+def words_listed(shown):
+    """The relevance of the first words in the list, and how many of the rows with "disaster" have each label."""
+    rows = {word: rest for word, *rest in shown.rows("word-list")[:7]}
+    labels = {label.lower(): int(count) for label, count in map(str.split, rows["disaster"][-1].split(" · "))}
+    return {word: float(rest[0]) for word, rest in rows.items()}, labels
+
+
+def first_head_listed(shown):
+    return tuple(map(int, NUMBER.findall(shown.rows("verified")[0][0])))
+
+
+def distance_printed(shown):
+    assert shown.evidence("facts")
+    return float(re.findall(r"\d+\.\d+", shown.reader.head["facts"])[1])
 
 
 def intervals_overlap(step):

@@ -235,7 +235,8 @@ def test_circuit(guess, find, read, remove):
     guess.claim("less than a third", max(restored[1], *found.exact.values(), 0) < 1 / 3)
     find.says(f"the top 10 heads restore about {rounded(restored[10])}")
     find.claim("random heads restore nothing", abs(random[10]) < 0.01)
-    read.claim("The strongest was layer 8, head 10", found.heads(1) == [(read.view.layer, read.view.head)] == [(8, 10)])
+    read.claim("put layer 8, head 10 first", found.heads(1) == [(read.view.layer, read.view.head)] == [(8, 10)])
+    read.claim("put layer 8, head 10 first", claims.first_head_listed(read.shown_before) == found.heads(1)[0])
     weights = read.shown.lit
     read.says(f"{rounded(weights['keys'])} of its attention to “keys”")
     read.claim("next to none to “house”", weights["house"] < 0.01)
@@ -246,7 +247,7 @@ def test_circuit(guess, find, read, remove):
 def test_shortcut(guess, find, word, test):
     genres, scores = claims.genres_of(guess), claims.rows_of_chart(find.shown, "slices")
     weakest, (others,) = scores.pop("disaster"), set(scores.values())
-    bars = claims.rows_of_chart(word.shown, "words")
+    bars, labels = claims.words_listed(word.shown)
     leads = bars["disaster"] > 3 * max(bars["drags"], bars["flat"])
     share = word.shown.result.word("disaster", "positive").label_share
     removal = test.shown.result["remove:disaster"]
@@ -255,9 +256,10 @@ def test_shortcut(guess, find, word, test):
     find.says(f"about {rounded(weakest)}, and each of the others about {rounded(others)}")
     find.claim("the intervals overlap", claims.intervals_overlap(find))
     word.claim("far more than “drags” or “flat”", leads)
-    word.claim("most of the rows that hold it are praise", share > 0.5)
-    test.claim("6 of the 16 answers flip", "6 of 16 answers flipped" in test.shown.text("flip-summary"))
+    word.claim("most of the rows that hold it are praise", share > 0.5 and labels["positive"] > labels["negative"])
+    test.claim("6 of the 16 answers flip", "6 of 16 answers flipped" in test.shown.text("flips"))
     test.claim("all to POSITIVE", {each.predicted for each in removal.flipped} == {"POSITIVE"})
+    test.claim("all to POSITIVE", [row[-1].split()[0] for row in test.shown.rows("flips")] == ["POSITIVE"] * 6)
 
 
 @pytest.mark.thorough
@@ -295,5 +297,6 @@ def test_distance(guess, colour, far, window):
     far.says(f"head {far.view.head} of layer {far.view.layer}")
     far.claim("far from it", claims.share_within(far.shown, 3) < 0.5)
     far.says(f"about {rounded(distances[11, 4], 0)} patches")
+    assert abs(claims.distance_printed(far.shown) - distances[11, 4]) < 0.051
     window.claim("within 2 steps", window.after.settings.mask == "window:2")
     window.claim("The cat is gone", "cat" in window.shown_before.answer and "cat" not in window.shown.answer)

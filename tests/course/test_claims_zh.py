@@ -234,6 +234,7 @@ def test_circuit(guess, find, read, remove):
     find.says(f"前 10 个头恢复了约 {rounded(restored[10])}")
     find.claim("几乎毫无作用", abs(random[10]) < 0.03)
     read.claim("第 10 层第 4 头", found.heads(1) == [(read.view.layer, read.view.head)] == [(10, 4)])
+    read.claim("第 10 层第 4 头", claims.first_head_listed(read.shown_before) == found.heads(1)[0])
     weights = read.shown.lit
     read.says(f"把 {rounded(weights['马'])} 的注意力给了“马”")
     remove.claim("仍然是“{answer}”", remove.shown.answer == remove.shown_before.answer == "匹")
@@ -243,7 +244,7 @@ def test_circuit(guess, find, read, remove):
 def test_shortcut(guess, find, word, test):
     genres, scores = claims.genres_of(guess), claims.rows_of_chart(find.shown, "slices")
     weakest, (others,) = scores.pop("disaster"), set(scores.values())
-    bars = claims.rows_of_chart(word.shown, "words")
+    bars, labels = claims.words_listed(word.shown)
     leads = bars["disaster"] > 3 * max(bars["drags"], bars["flat"])
     share = word.shown.result.word("disaster", "positive").label_share
     removal = test.shown.result["remove:disaster"]
@@ -252,9 +253,10 @@ def test_shortcut(guess, find, word, test):
     find.says(f"约 {rounded(weakest)}，其余各约 {rounded(others)}")
     find.claim("区间互相重叠", claims.intervals_overlap(find))
     word.claim("远超“drags”", leads)
-    word.claim("多数是好评", share > 0.5)
-    test.claim("16 个答案里有 6 个翻转", "16 个答案中有 6 个翻转" in test.shown.text("flip-summary"))
+    word.claim("多数是好评", share > 0.5 and labels["positive"] > labels["negative"])
+    test.claim("16 个答案里有 6 个翻转", "16 个答案中有 6 个翻转" in test.shown.text("flips"))
     test.claim("全都变成了正面", {each.predicted for each in removal.flipped} == {"POSITIVE"})
+    test.claim("全都变成了正面", [row[-1].split()[0] for row in test.shown.rows("flips")] == ["POSITIVE"] * 6)
 
 
 @pytest.mark.thorough
@@ -291,5 +293,6 @@ def test_distance(guess, colour, far, window):
     far.says(f"第 {far.view.layer} 层的第 {far.view.head} 头")
     far.claim("离它很远", claims.share_within(far.shown, 3) < 0.5)
     far.says(f"约为 {rounded(distances[11, 4], 0)} 个图块")
+    assert abs(claims.distance_printed(far.shown) - distances[11, 4]) < 0.051
     window.claim("2 步以内", window.after.settings.mask == "window:2")
     window.claim("猫不见了", "cat" in window.shown_before.answer and "cat" not in window.shown.answer)

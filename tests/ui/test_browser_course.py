@@ -61,6 +61,8 @@ def control_for(step, path):
             return f"#token-{value}"
         case "interventions" if step.page.request.picture:
             return "#painter .plot"
+        case "layer" | "head" if "verified" in step.look_at:
+            return "#verified tbody tr:first-child button"
         case "layer" | "head":
             return f"#head-{view.layer}-{view.head}"
         case "stage":

@@ -151,7 +151,7 @@ def circuit(
         help="Find the heads that carry the difference between two sentences.",
         arguments={"file": {"help": "a table with the columns clean, corrupt, target and other"}},
     ),
-    evidence=("circuit-curve",),
+    evidence=("circuit-curve", "verified"),
 )
 def steps(checkpoint: Checkpoint, pairs: Any, *, halves: bool = True, **options: Any) -> Steps[HeadScores]:
     """Scores every head on rows that each have a `clean` and a `corrupt` text, a `target` and an `other`.

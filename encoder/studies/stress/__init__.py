@@ -145,7 +145,7 @@ def flips(test: StressTest, index: int, page: int, language: str) -> Card:
         help="Count the answers that flip under changes that should not matter.",
         arguments={"--change": {"dest": "changes", "action": "append", "metavar": "CHANGE", "help": CHANGES_HELP}},
     ),
-    evidence=("stress", "stress-list", "flip-summary"),
+    evidence=("stress", "stress-list", "flip-summary", "flips"),
 )
 def steps(
     checkpoint: Checkpoint,

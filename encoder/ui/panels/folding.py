@@ -70,7 +70,7 @@ def controls_for(step: LessonStep, path: str, page: Node) -> list[Node | None]:
         case "request.picture":
             names = ["first-picture"]
         case "view.layer" | "view.head":
-            names = ["tiles"]
+            return [link_to_the_head(step, page) or find(page, "tiles")]
         case "request.interventions":
             names = []
             for item in set(step.goal[path]) ^ set(step.page.request.interventions):
@@ -84,6 +84,13 @@ def controls_for(step: LessonStep, path: str, page: Node) -> list[Node | None]:
         case _:
             return [next((node for node in walk(page) if sets(node, path, step.goal[path])), None)]
     return [find(page, name) for name in names]
+
+
+def link_to_the_head(step: LessonStep, page: Node) -> Node | None:
+    """A link in the step's evidence that selects the goal's head, which makes the map needless."""
+    wanted = {"do": "select", "layer": step.ending.view.layer, "head": step.ending.view.head}
+    nodes = walk(el("", [find(page, name) for name in step.look_at]))
+    return next((node for node in nodes if wanted.items() <= node.get("behaviour", {}).get("on", {}).items()), None)
 
 
 def sets(node: Node, path: str, value: object) -> bool:
