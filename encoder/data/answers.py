@@ -8,7 +8,7 @@ from typing import Any
 from encoder.data.cells import Numeral, as_written, written_value
 from encoder.data.examples import Dataset, Example, without_numpy
 from encoder.data.labels import Labelled
-from encoder.data.table import LABEL_COLUMNS, has_any, is_blank
+from encoder.data.table import is_blank
 from encoder.errors import quote, refuse
 
 START_OF_A_LIST = re.compile(r"""\s*[\[{][\s\[{]*['"]""")
@@ -18,7 +18,7 @@ def with_answers(dataset: Dataset) -> Labelled:
     """Each label becomes a tuple of texts. It is empty where the passage holds no answer, as a blank cell says."""
     if dataset.columns.label is None:
         raise refuse("no_label_column", file=quote(dataset.name))
-    if rivals := [name for name in dataset.unread_columns if has_any([name], LABEL_COLUMNS)]:
+    if rivals := dataset.rival_labels:
         raise refuse("which_answers", file=quote(dataset.name), columns=", ".join([dataset.columns.label, *rivals]))
     examples = [replace(each, label=answers_in(value_of(each), each)) for each in dataset.examples]
     if not any(each.label for each in examples):

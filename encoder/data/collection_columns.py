@@ -3,13 +3,24 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from encoder.data.json_tables import from_value, whole_value
 from encoder.data.lines import TextFile
 from encoder.data.opening import is_path, open_table
-from encoder.data.table import ANSWER_COLUMNS, PAIR_COLUMNS, TEXT_COLUMNS, Column, Table, is_blank, is_number
+from encoder.data.running_text import is_running_text
+from encoder.data.table import (
+    ANSWER_COLUMNS,
+    HEADER_ROWS,
+    PAIR_COLUMNS,
+    TEXT_COLUMNS,
+    Column,
+    Table,
+    is_blank,
+    is_number,
+)
 from encoder.errors import quote, refuse
 from encoder.limits import LOCAL, Limits
 
@@ -26,6 +37,7 @@ GRADES = (
     *("score", "relevance", "relevance_score", "grade", "rel", "label", "labels", "标签", "gold_label"),
     *("is_selected", "is_relevant", "is_duplicate", "similarity"),
 )
+NAME_WORDS = 4  # the most that a column's name is expected to have
 NO_GRADES = (*IDS, *ANSWER_COLUMNS, "title", "url", "index", "unnamed: 0", "iteration", "iter", "q0")
 
 
@@ -115,6 +127,25 @@ def is_a_table(value: dict[str, Any], names: Sequence[Column]) -> bool:
 def is_numbered(table: Table) -> bool:
     """Whether its columns have no names."""
     return table.columns == list(map(str, range(len(table.columns))))
+
+
+def has_digit(cell: Any) -> bool:
+    return any(map(str.isdigit, str(cell)))
+
+
+def is_headed(table: Table) -> bool:
+    """Whether the first row, which the table has as its columns' names, is unlike the rows of ids below it.
+
+    Such a row is short and begins with a word, above a column in which every cell has a digit or is running text.
+    """
+    rows = [record for _, record in islice(table.records(), HEADER_ROWS) if record]
+    if not rows or has_digit(table.columns[0]) or any(len(name.split()) > NAME_WORDS for name in table.columns):
+        return False
+    return any(
+        not is_kind(column) and all(is_kind(row[column]) for row in rows if not is_blank(row.get(column)))
+        for column in table.columns
+        for is_kind in (has_digit, is_running_text)
+    )
 
 
 def text_choices(table: Table, reading: Reading, of_queries: bool) -> list[Choice]:

@@ -12,10 +12,11 @@ from encoder.data.cells import as_written
 from encoder.data.collection_columns import (
     BODIES,
     COLLECTION_COLUMNS,
-    GRADES,
     IDS,
     Choice,
     Reading,
+    is_headed,
+    is_numbered,
     is_workbook,
     names_in,
     pair_choices,
@@ -27,7 +28,8 @@ from encoder.data.examples import Columns, Example, Preview, cell_of, counted, e
 from encoder.data.judgments import Judgments, judgment_choices, judgments_table, read_judgments
 from encoder.data.label_rules import spelt
 from encoder.data.opening import PLAIN, check_column, is_collection, is_path, open_table
-from encoder.data.table import Column, Table, find_name, has_any, is_blank
+from encoder.data.running_text import UnreadText
+from encoder.data.table import Column, Table, find_name, is_blank
 from encoder.errors import InputError, quote, refuse
 from encoder.limits import LOCAL, Limits
 
@@ -50,6 +52,7 @@ class Collection:
     counts: Counter[str] = field(default_factory=Counter)  # all else that was passed over, as a basis names it
     part: str | None = None  # the split, or the sheet
     unread_files: tuple[str, ...] = ()
+    unread_columns: tuple[str, ...] = ()  # those of the queries or the corpus that hold running text
 
 
 def read_collection(data: Any, corpus: Any, judgments: Any, split: str | None, reading: Reading) -> Collection:
@@ -107,9 +110,9 @@ def from_parts(queries: Any, corpus: Any, judgments: Any, reading: Reading) -> C
         raise refuse("no_sheets")
     counts: Counter[str] = Counter()
     with faults_in(queries, "queries"):
-        asked, query_columns = texts_by_id(queries, reading, counts, of_queries=True)
+        asked, query_columns, unread_of_queries = texts_by_id(queries, reading, counts, of_queries=True)
     with faults_in(corpus, "corpus"):
-        documents, document_columns = texts_by_id(corpus, reading, counts, of_queries=False)
+        documents, document_columns, unread_of_corpus = texts_by_id(corpus, reading, counts, of_queries=False)
     with faults_in(judgments, "judgments"):
         table = judgments_table(judgments, reading, any(" " in each.label for each in (*asked, *documents)))
         check_has_rows(table)
@@ -117,17 +120,21 @@ def from_parts(queries: Any, corpus: Any, judgments: Any, reading: Reading) -> C
         judged = read_judgments(table, judged_columns, reading)
     name = ", ".join(Path(each).name for each in (queries, corpus, judgments) if is_path(each)) or "collection"
     grades = in_the_spelling_of(asked, documents, judged.grades)
-    columns = query_columns | document_columns | judged_columns
-    noted = {
-        keyword: column for keyword, column in columns.items() if reading.given(keyword) or has_any([column], GRADES)
-    }
-    found = joined(name, asked, documents, grades, noted)
+    columns = query_columns | document_columns | worth_naming(table, judged_columns, reading)
+    unread = tuple(dict.fromkeys([*unread_of_queries, *unread_of_corpus]))
+    found = replace(joined(name, asked, documents, grades, columns), unread_columns=unread)
     texts = {each.label: each.text for each in found.documents}
     # BEIR leaves out any document that has the query's id. Where only the ids coincide, that would lose an answer.
     copies = {
         each.label: each.label for each in found.queries if f" {texts.get(each.label, '')}".endswith(f" {each.text}")
     }
     return without_copies(replace(found, counts=found.counts + counts + judged.counts), copies)
+
+
+def worth_naming(table: Table, columns: Mapping[str, str], reading: Reading) -> dict[str, str]:
+    """The columns for the basis. A dictionary or a file without a header has no names, unless the user gave some."""
+    has_names = table.has_own_names and not is_numbered(table)
+    return {keyword: column for keyword, column in columns.items() if has_names or reading.given(keyword)}
 
 
 def from_pairs(data: Any, reading: Reading) -> Collection:
@@ -157,7 +164,8 @@ def from_pairs(data: Any, reading: Reading) -> Collection:
             judged.add(query.label, document.label, each.label if columns["label"] else 1, table.name, each.row)
     found = joined(table.name, list(queries.values()), list(documents.values()), judged.grades, columns)
     copies = {each.label: documents[each.text].label for each in found.queries if each.text in documents}
-    return without_copies(replace(found, empty=dataset.empty, counts=judged.counts, part=table.sheet), copies)
+    found = replace(found, empty=dataset.empty, counts=judged.counts, unread_columns=dataset.unread_columns)
+    return without_copies(replace(found, part=table.sheet), copies)
 
 
 def pairs_table(data: Any, reading: Reading) -> Table:
@@ -218,11 +226,13 @@ def texts_table(data: Any, reading: Reading, of_queries: bool) -> Table:
     data = reading.from_json(data, [*names_in(given), *IDS, *BODIES], given)
     if isinstance(data, Table):
         return data
+    if isinstance(data, Mapping):
+        return replace(reading.table(records_by_key(data)), name=name, has_own_names=False)
     if not is_path(data):
-        return replace(reading.table(records_by_key(data) if isinstance(data, Mapping) else data), name=name)
+        return replace(reading.table(data), name=name)
     is_plain = Path(data).suffix.lower() in PLAIN  # whose reader would otherwise call two columns text and label
     table = reading.table(data, names_in(given) or (["text"] if is_plain else []))
-    has_header = names_in(given) or table.named(*IDS, *BODIES)
+    has_header = names_in(given) or table.named(*IDS, *BODIES) or (not given and is_headed(table))
     return table if has_header or not (given or len(table.columns) == 2) else reading.table(data, [0, 1])
 
 
@@ -235,15 +245,17 @@ def records_by_key(texts: Mapping[Any, Any]) -> Iterable[dict[str, Any]]:
 
 def texts_by_id(
     data: Any, reading: Reading, counts: Counter[str], of_queries: bool
-) -> tuple[list[Example], dict[str, str]]:
-    """The texts, and the columns that they are from. As in BEIR, a title goes before its text."""
+) -> tuple[list[Example], dict[str, str], tuple[str, ...]]:
+    """The texts, their columns, and the other columns of running text. As in BEIR, a title goes before its text."""
     table = texts_table(data, reading, of_queries)
     check_has_rows(table)
     choices = text_choices(table, reading, of_queries)
     columns = reading.settled(table, choices)
     id_column, body, title, *_ = *columns.values(), usual_title(table, reading, choices)
     examples: dict[str, Example] = {}
+    unread = UnreadText(table, [id_column, body, title])
     for index, row, record in counted(table, reading.limits, counts):
+        unread.add(record)
         cell = cell_of(record, id_column, row)
         if cell is None or (id_ := as_written(cell)) in examples:
             raise refuse("id_twice", file=quote(table.name), row=row, id=quote("" if cell is None else cell))
@@ -252,7 +264,9 @@ def texts_by_id(
         examples[id_] = Example(row, text.strip(), label=id_, index=index)
     if not any(each.text for each in examples.values()):
         raise refuse("no_texts", file=quote(table.name), columns=quote(body))
-    return list(examples.values()), columns
+    if of_queries and title:
+        columns["query_title"] = title
+    return list(examples.values()), worth_naming(table, columns, reading), unread.columns
 
 
 def check_has_rows(table: Table) -> None:

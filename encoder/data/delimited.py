@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -30,9 +31,8 @@ def delimited(file: TextFile, wanted: Sequence[Column], separators: str = SEPARA
     csv.field_size_limit(max(csv.field_size_limit(), file.longest))  # a long cell is only a text that is too long
     separator = max(separators, key=partial(fit_of, file, wanted))
     is_quoted = separator != "\t" or has_quoted_cells(file)
-    return from_grid(
-        file.path.name, partial(rows, file, separator, True) if is_quoted else partial(plain_rows, file), wanted
-    )
+    grid = partial(rows, file, separator, True) if is_quoted else partial(plain_rows, file)
+    return replace(from_grid(file.path.name, grid, wanted), separator=separator)
 
 
 def rows(file: TextFile, separator: str, is_quoted: bool, strict: bool = True) -> Grid:

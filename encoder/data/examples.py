@@ -10,6 +10,7 @@ from encoder.aside import pause
 from encoder.data.cells import written_list
 from encoder.data.opening import open_table
 from encoder.data.packed import check_size
+from encoder.data.running_text import UnreadText
 from encoder.data.table import (
     LABEL_COLUMNS,
     NOT_A_ROW,
@@ -61,7 +62,8 @@ class Dataset:
     others: dict[str, dict[int, Any]] = field(default_factory=dict)  # further columns: cells by an example's index
     column_names: Sequence[str] = ()  # all that the table has
     counts: dict[str, int] = field(default_factory=dict)  # what else was passed over, as a basis names it
-    unread_columns: tuple[str, ...] = ()  # those with a usual name that another column won over
+    unread_columns: tuple[str, ...] = ()  # those with running text, or with a usual name that another column won over
+    rival_labels: tuple[str, ...] = ()  # those of them that could have been the label, where none was named
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,19 @@ def usual_columns(table: Table) -> Columns:
     return Columns(table.find(*TEXT_COLUMNS, *OTHER_TEXT_COLUMNS), None, label)
 
 
-def also_usual(table: Table, columns: Columns, of_texts: bool, of_labels: bool) -> tuple[str, ...]:
-    """The columns that are not read, although their names would have suited the texts or the label too."""
+def with_also_usual(dataset: Dataset, table: Table, of_texts: bool, of_labels: bool) -> Dataset:
+    """The dataset with those columns noted as unread whose names would have suited the texts or the label too."""
     pairs = [name for pair in PAIR_COLUMNS if all(map(table.find, pair)) for name in pair]
-    has_words = has_any([columns.text], OTHER_TEXT_COLUMNS)  # the whole text beside them is only a copy
-    names = [*([*TEXT_COLUMNS, *pairs] if of_texts and not has_words else ()), *(LABEL_COLUMNS if of_labels else ())]
-    return tuple(column for column in table.named(*names) if column not in vars(columns).values())
+    read = {*vars(dataset.columns).values(), *copies_of_words(table, dataset.columns)}
+    texts = [column for column in table.named(*TEXT_COLUMNS, *pairs) if of_texts and column not in read]
+    labels = tuple(column for column in table.named(*LABEL_COLUMNS) if of_labels and column not in read)
+    unread = {*dataset.unread_columns, *texts, *labels}
+    return replace(dataset, unread_columns=tuple(filter(unread.__contains__, table.columns)), rival_labels=labels)
+
+
+def copies_of_words(table: Table, columns: Columns) -> list[str]:
+    """Where a column of words is read, the whole text beside it is only a copy."""
+    return table.named(*TEXT_COLUMNS) if has_any([columns.text], OTHER_TEXT_COLUMNS) else []
 
 
 def cell_of(record: Mapping[str, Any], column: str, row: int) -> Any:
@@ -117,20 +126,22 @@ def text_of(cell: Any, row: int) -> str:
 def counted(
     table: Table, limits: Limits, counts: Counter[str] | None = None
 ) -> Iterator[tuple[int, int, Mapping[str, Any]]]:
-    """Each row that is not empty, with its position and its number. Lines that are no rows are added to `counts`."""
+    """Each row that is not empty, with its position and its number. Lines that are in doubt are added to `counts`."""
+    counts = Counter() if counts is None else counts
     size = count = 0
     positions = itertools.count()
     for row, record in table.records():
         pause()
         if record is NOT_A_ROW:
-            if counts is not None:
-                counts["not_rows"] += 1
+            counts["not_rows"] += 1
             continue
         index = next(positions)
         if record:
             check_count(table.name, count := count + 1, limits)
             size += sum(len(cell) for cell in record.values() if isinstance(cell, str))
             check_size(table.name, size, limits)
+            if table.joins_rows(record):
+                counts["joined_rows"] += 1
             yield index, row, record
 
 
@@ -161,7 +172,7 @@ def read_dataset(
     if len(set(chosen)) < len(chosen):
         raise refuse("same_column", column=quote(max(chosen, key=chosen.count)))
     dataset = examples_in(table, columns, limits, encoding, list(filter(None, map(table.find, others))))
-    return replace(dataset, unread_columns=also_usual(table, columns, text is None, label is None))
+    return with_also_usual(dataset, table, text is None, label is None)
 
 
 def read_texts(data: Any, column: Column | None, limits: Limits, sheet: Column | None, encoding: str | None) -> Dataset:
@@ -171,7 +182,7 @@ def read_texts(data: Any, column: Column | None, limits: Limits, sheet: Column |
         column = table.find(*TEXT_COLUMNS) or usual_columns(table).text or "text"
     name = (table.find(column) or str(column)) if table.has_loose_fields else table.require(column)
     dataset = examples_in(table, Columns(name), limits, encoding)
-    return replace(dataset, unread_columns=also_usual(table, dataset.columns, is_usual, of_labels=False))
+    return with_also_usual(dataset, table, is_usual, of_labels=False)
 
 
 def examples_in(
@@ -182,8 +193,11 @@ def examples_in(
     empty = 0
     counts: Counter[str] = Counter()
     holds_words = has_any([columns.text], OTHER_TEXT_COLUMNS)
+    unread = UnreadText(table, [*vars(columns).values(), *further, *copies_of_words(table, columns)])
     for index, row, record in counted(table, limits, counts):
         is_bare_text = record.keys() == {"text"}  # JSON Lines may mix strings with objects
+        if table.has_own_names and not is_bare_text:
+            unread.add(record)
         cell = cell_of(record, "text" if is_bare_text else columns.text or "", row)
         has_label = columns.label is not None and find_name(record, columns.label) is not None
         its_label = cell_of(record, columns.label or "", row) if has_label else None
@@ -203,9 +217,8 @@ def examples_in(
         read = " + ".join(map(quote, filter(None, (columns.text, columns.pair))))
         raise refuse("no_texts" if empty else "corpus_empty", file=quote(table.name), columns=read)
     class_names = table.class_names.get(columns.label or "", ())
-    return Dataset(
-        table.name, columns, examples, empty, class_names, table.sheet, encoding, others, table.columns, dict(counts)
-    )
+    dataset = Dataset(table.name, columns, examples, empty, class_names, table.sheet, encoding, others, table.columns)
+    return replace(dataset, counts=dict(counts), unread_columns=unread.columns)
 
 
 def with_lists_read(text: Any, label: Any, holds_words: bool) -> tuple[Any, Any]:

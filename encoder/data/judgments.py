@@ -16,6 +16,8 @@ from encoder.data.collection_columns import (
     Choice,
     Reading,
     grade_choice,
+    has_digit,
+    is_headed,
     is_numbered,
     names_in,
 )
@@ -102,7 +104,7 @@ def as_record(row: Any) -> Any:
 
 
 def from_file(path: Any, reading: Reading, ids_have_spaces: bool) -> Table:
-    """It has a header if that has a name which we know or were given, or if no cell of the first row has a digit."""
+    """The first row is a header if it has a name which we know or were given, or only words where numbers belong."""
     file = reading.text_file(path)
     ending = file.path.suffix.lower()
     is_text = ending in (".csv", ".tsv", *PLAIN, *JUDGMENT_ENDINGS) and not file.path.is_dir()
@@ -115,7 +117,7 @@ def from_file(path: Any, reading: Reading, ids_have_spaces: bool) -> Table:
 
     named = names_in(reading.given(*KEYWORDS))
     headed = table([*named, *ALL_NAMES])
-    has_only_words = len(headed.columns) > 2 and not any(map(str.isdigit, "".join(headed.columns)))
+    has_only_words = not any(map(has_digit, headed.columns)) and (len(headed.columns) > 2 or is_headed(headed))
     return headed if named or headed.named(*ALL_NAMES) or has_only_words else table([0])
 
 
@@ -134,14 +136,20 @@ def spaced_rows(file: TextFile, width: int) -> Grid:
 
 
 def judgment_choices(table: Table, reading: Reading) -> list[Choice]:
-    """Columns go by their names. Those that have none of ours go by their order, unless a name contradicts that."""
+    """Columns go by their names. Ids that have none of ours go by their order, unless a name contradicts that.
+
+    Any column of numbers would pass for grades, so only one whose name says nothing is taken for them by its place.
+    """
     named = [table.named(*names) for names in NAMES]
     order = usual_order(table)
     fits = len(order) > 1 and all(found in ([], order[at : at + 1]) for at, found in enumerate(named))
     is_a_doubtful_header = not (table.has_loose_fields or is_numbered(table) or any(named))
     if not all(named[:2]) and fits and not is_a_doubtful_header:
-        return [Choice(each, table.columns, usual) for each, usual in zip(KEYWORDS, [*order, ""], strict=False)]
-    ids = [Choice.among(keyword, table, found) for keyword, found in zip(KEYWORDS[:2], named, strict=False)]
+        *ids, grade = (Choice(each, table.columns, usual) for each, usual in zip(KEYWORDS, [*order, ""], strict=False))
+        if all(len(column) == 1 for column in table.columns):  # numbers, or letters such as `q`, `d` and `g`
+            return [*ids, grade]
+    else:
+        ids = [Choice.among(keyword, table, found) for keyword, found in zip(KEYWORDS[:2], named, strict=False)]
     return [*ids, grade_choice(table, reading, ids)]
 
 

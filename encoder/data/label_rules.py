@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any
 
 from encoder.data.entities import OUTSIDE, UNTYPED, marks_entities, parts_of
-from encoder.data.names import Names, spelt
+from encoder.data.names import Names, as_words, spelt
 from encoder.errors import InputError, quote, refuse
 
 LISTED_LABELS = 12
@@ -208,7 +208,9 @@ def likeliest(name: str, labels: Names) -> str:
         return "…"
     short = name.casefold()
     alike = [each for each in labels.all if each.casefold().startswith(short) or short.startswith(each.casefold())]
-    return alike[0] if len(alike) == 1 and alike[0] != OUTSIDE else "…"
+    with_the_word = {each for each in labels.all if as_words(name) in re.split(r"[\s,]+", as_words(each))}
+    is_alone = len(alike) == 1 and with_the_word <= set(alike)  # beside `cowboy hat`, `hat` is no `hatchet`
+    return alike[0] if is_alone and alike[0] != OUTSIDE else "…"
 
 
 def as_python(mapping: Mapping[str, str | None]) -> str:

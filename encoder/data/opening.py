@@ -114,7 +114,7 @@ def from_text(file: TextFile, wanted: Sequence[Column]) -> Table:
         for row, cells in numbered.records():
             yield row, dict(zip(names, cells.values(), strict=False)) if cells else cells
 
-    return Table(name, names, records)
+    return Table(name, names, records, separator=numbered.separator)
 
 
 def line_by_line(file: TextFile, record_of: Callable[[str], Mapping[str, Any]]) -> Records:

@@ -44,9 +44,7 @@ def read_pictures(data: Any, limits: Limits = LOCAL, encoding: str | None = None
     if not pictures:
         raise refuse("not_picture_set", value=quote(place.name))
     folders = [PurePosixPath(name).parent for name, _ in pictures]
-    if len({len(folder.parts) for folder in folders}) > 1 or len(set(folders)) > len({each.name for each in folders}):
-        first, last = pictures[0][0], pictures[-1][0]
-        raise refuse("picture_folders", file=quote(place.name), first=quote(first), last=quote(last))
+    check_folders(place.name, dict(zip(folders, (name for name, _ in pictures), strict=True)))
     examples = [
         Example(index + 1, StoredPicture.at(place, *member), label=folder.name or None, index=index)
         for index, (member, folder) in enumerate(zip(told_apart(pictures), folders, strict=True))
@@ -56,12 +54,25 @@ def read_pictures(data: Any, limits: Limits = LOCAL, encoding: str | None = None
     return PictureSet(place.name, COLUMNS, examples, others=classes, column_names=columns, other_files=tuple(others))
 
 
+def check_folders(file: str, samples: dict[PurePosixPath, str]) -> None:
+    """Class folders are all at one depth, and no two have one name. `samples` has a picture from each folder."""
+    depths = Counter(len(folder.parts) for folder in samples)
+    usual = max(samples, key=lambda folder: (depths[len(folder.parts)], bool(folder.parts), -len(folder.parts)))
+    for folder, picture in samples.items():
+        if len(folder.parts) != len(usual.parts):
+            raise refuse("picture_depth", file=quote(file), picture=quote(picture), usual=quote(samples[usual]))
+    by_name: dict[str, PurePosixPath] = {}
+    for folder in samples:
+        if (first := by_name.setdefault(folder.name, folder)) != folder:
+            raise refuse("picture_folders", file=quote(file), first=quote(str(first)), last=quote(str(folder)))
+
+
 def holds_pictures(data: Any, limits: Limits = LOCAL) -> bool:
     """Whether it is a zip or a folder with pictures in it, though perhaps too many or wrongly sorted."""
     try:
         return bool(read_pictures(data, limits))
     except InputError as error:
-        return error.key in ("picture_folders", "corpus_size", "zip_names")
+        return error.key in ("picture_depth", "picture_folders", "corpus_size", "zip_names")
 
 
 def is_hidden(name: str) -> bool:

@@ -34,6 +34,7 @@ PAIR_COLUMNS = (
     ("问题", "文章"),
     ("text_a", "text_b"),
     ("sentence_good", "sentence_bad"),
+    ("text", "text_pair"),
 )
 TAG_COLUMNS = ("ner_tags", "tags", "upos")
 ANSWER_COLUMNS = ("answers", "answer", "答案")
@@ -55,6 +56,7 @@ class Table:
     has_loose_fields: bool = False  # records need not agree on their fields, so a missing one is named by its row
     sheet: str | None = None
     repeats: Mapping[str, str] = field(default_factory=dict)  # a column whose name was taken goes by its number
+    separator: str | None = None  # between the cells of a text file
 
     def find(self, *wanted: Column) -> str | None:
         """The first of these that the table has."""
@@ -69,6 +71,17 @@ class Table:
         if (name := self.find(column)) is None:
             raise refuse("column", wanted=quote(column), columns=quote(", ".join(self.columns)))
         return name
+
+    def joins_rows(self, record: Mapping[str, Any]) -> bool:
+        """Whether a quoted cell spreads the record over lines that are each a whole row, as two stray marks would."""
+        if not (separator := self.separator) or not any("\n" in cell for cell in record.values() if cell):
+            return False
+        cells = [cell if "\n" in cell else cell.replace(separator, " ") for cell in record.values() if cell is not None]
+        lines = [line for line in separator.join(cells).split("\n") if line.strip()]
+        gaps = len(self.columns) - 1
+        # The first line may have more separators, since they are why its quotation mark was opened.
+        has_too_many = any(line.rstrip(separator).count(separator) > gaps for line in lines[1:])
+        return len(lines) > 1 and all(line.count(separator) >= gaps for line in lines) and not has_too_many
 
 
 def is_number(column: object) -> bool:

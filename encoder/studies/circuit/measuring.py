@@ -14,6 +14,7 @@ from encoder.catalogue import say
 from encoder.data.examples import cell_of, counted, text_of
 from encoder.data.label_rules import check_no_labels
 from encoder.data.opening import open_table
+from encoder.data.running_text import UnreadText
 from encoder.data.table import is_number
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.progress import Progress, Steps, in_stage
@@ -130,7 +131,9 @@ def read_contrasts(setup: Setup, data: Any) -> Contrasts:
         raise refuse("circuit_columns", columns=quote(", ".join(table.columns)))
     contrasts = []
     counts: Counter[str] = Counter()
+    unread = UnreadText(table, map(table.find, FIELDS))
     for _, row, record in counted(table, limits, counts):
+        unread.add(record)
         cells = [cell_of(record, name, row) for name in FIELDS]
         if None in cells:
             raise refuse("empty_cell", row=row, column=FIELDS[cells.index(None)])
@@ -153,9 +156,8 @@ def read_contrasts(setup: Setup, data: Any) -> Contrasts:
         contrasts.append(Contrast(row, clean, corrupt, target, other))
     if not contrasts:
         raise refuse("corpus_empty", file=quote(table.name))
-    return Contrasts(
-        contrasts, setup.basis(data=table.name, sheet=table.sheet, rows=len(contrasts), counts=dict(counts))
-    )
+    basis = setup.basis(data=table.name, sheet=table.sheet, rows=len(contrasts), counts=dict(counts))
+    return Contrasts(contrasts, replace(basis, unread_columns=unread.columns))
 
 
 def as_answer(cell: Any, plan: Plan) -> Any:

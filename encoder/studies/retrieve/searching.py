@@ -92,6 +92,7 @@ def basis_of(embedder: Embedder, collection: Collection) -> Basis:
         empty=collection.empty,
         counts=dict(collection.counts),
         columns=collection.columns,
+        unread_columns=collection.unread_columns,
         passage_prompt=documents.checkpoint.sentences.prefix(documents.settings.prompt),
     )
 
