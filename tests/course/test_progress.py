@@ -266,3 +266,10 @@ def test_a_lesson_and_the_visitor_each_see_their_own_evaluation(reader):
     assert reader.open("shortcut", 1).find("awaited") and not reader.find("slices")
     assert reader.do().find("slices") and reader.verdict == "right"
     assert text_of(reader.click("close-lesson").find("evaluate-inputs")) == mine
+
+
+def test_a_word_in_a_steps_list_opens_its_rows_and_a_missing_result_leads_back(reader):
+    assert not reader.open("shortcut", 2).do().find("word-rows")
+    assert "A disaster film." in text_of(reader.click("word-list").find("word-rows"))
+    assert text_of(reader.open("circuit", 2).find("awaited")) == say("lessons.needs_earlier")
+    assert reader.find("tiles")

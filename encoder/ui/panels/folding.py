@@ -8,7 +8,7 @@ from typing import Any
 
 from encoder import Block, BlockToken, KnockOut
 from encoder.service.lessons import CONTROL_PLACES, LessonStep
-from encoder.ui.lesson_tasks import is_job_of
+from encoder.ui.panels import jobs
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import card, el, find, walk
 from encoder.ui.screen import Screen
@@ -20,16 +20,14 @@ def parts_for_step(screen: Screen, sentence_card: list, side: list, tab: Any) ->
     """What to keep of the side and of the open tab, or None where the page must stay whole."""
     step, rest = screen.step, el("", side, tab)
     page = el("", sentence_card, rest)
-    if not (step and point_at(step, page) and screen.view.tab == step.page.view.tab == step.ending.view.tab):
+    if step is None:
+        return None
+    withheld = of_an_outdated_result(screen, rest)
+    if not (point_at(step, page, withheld) and screen.view.tab == step.page.view.tab == step.ending.view.tab):
         return None
     beside, cards, loose = [], [], []
-    result = find(rest, f"{step.job}-result")
-    is_anothers = result and not is_job_of(screen, step)  # it was made on another table, model or settings
-    withheld = [node["attributes"].get("id") for node in walk(result)] if result and is_anothers else []
     for part in pointed_at(rest):
         name, classes = part["attributes"].get("id"), str(part["attributes"].get("class")).split()
-        if name and name in withheld:
-            continue
         if name in ("overview", "map", "diagram"):
             beside.append(card(screen.say("map"), part, marks="#map") if name == "overview" else part)
         elif "card" in classes:
@@ -39,17 +37,28 @@ def parts_for_step(screen: Screen, sentence_card: list, side: list, tab: Any) ->
     if any(name in withheld or not find(page, name) for name in step.look_at):  # it was refused, or is yet to come
         refusal = next((node for node in walk(rest) if node["attributes"].get("class") == "notice error"), None)
         is_news = refusal and refusal not in walk(el("", cards, loose))
-        cards.append(refusal if refusal and is_news else el("p.muted#awaited", screen.say("lessons.awaited")))
+        is_earlier_steps = screen.view.tab == "corpus" and not step.job
+        awaited = el("p.muted#awaited", screen.say("lessons.needs_earlier" if is_earlier_steps else "lessons.awaited"))
+        cards.append(refusal if refusal and is_news else awaited)
     if cards or loose:
         return beside, [el(".row#step-controls", loose), el("#step-evidence", cards)]
     return (beside, tab) if beside else None  # the sentence's card is in view as it is
 
 
-def point_at(step: LessonStep, page: Node) -> bool:
+def of_an_outdated_result(screen: Screen, tab: Node) -> list[object]:
+    """The ids in the Dataset tab's result, if that was made on another table, model or settings. It is no evidence."""
+    result, job = find(tab, f"{screen.view.study}-result"), screen.job(screen.view.study)
+    is_outdated = result and job and not jobs.is_current(screen, job)
+    return [node["attributes"].get("id") for node in walk(result)] if result and is_outdated else []
+
+
+def point_at(step: LessonStep, page: Node, withheld: list[object]) -> bool:
     """Marks the step's controls and evidence, and says whether they are all that it needs."""
-    found = [control for path in step.goal for control in controls_for(step, path, page)]
+    places = list(filter(None, (find(page, name) for name in step.look_at if name not in withheld)))
+    found = [control for path in step.goal for control in controls_for(step, path, page, places)]
     controls = [control for control in [*found, step.job and find(page, f"{step.job}-job")] if control]
-    for place in filter(None, (find(page, name) for name in step.look_at)):
+    opened = {str(node["attributes"].get("data-reveals")) for place in places for node in walk(place)}  # by its links
+    for place in [*places, *filter(None, (find(page, name) for name in opened))]:
         place["attributes"]["data-pointed-at"] = "evidence"
     for control in controls:
         control["attributes"]["data-pointed-at"] = "control"
@@ -59,7 +68,7 @@ def point_at(step: LessonStep, page: Node) -> bool:
     return bool(evidence) and all(found)
 
 
-def controls_for(step: LessonStep, path: str, page: Node) -> list[Node | None]:
+def controls_for(step: LessonStep, path: str, page: Node, evidence: list[Node]) -> list[Node | None]:
     """What a reader uses to change one setting of the goal. None stands for a control that the page lacks."""
     view = step.page.view
     match path:
@@ -70,7 +79,7 @@ def controls_for(step: LessonStep, path: str, page: Node) -> list[Node | None]:
         case "request.picture":
             names = ["first-picture"]
         case "view.layer" | "view.head":
-            return [link_to_the_head(step, page) or find(page, "tiles")]
+            return [link_to_the_head(step, evidence) or find(page, "tiles")]
         case "request.interventions":
             names = []
             for item in set(step.goal[path]) ^ set(step.page.request.interventions):
@@ -86,10 +95,10 @@ def controls_for(step: LessonStep, path: str, page: Node) -> list[Node | None]:
     return [find(page, name) for name in names]
 
 
-def link_to_the_head(step: LessonStep, page: Node) -> Node | None:
+def link_to_the_head(step: LessonStep, evidence: list[Node]) -> Node | None:
     """A link in the step's evidence that selects the goal's head, which makes the map needless."""
     wanted = {"do": "select", "layer": step.ending.view.layer, "head": step.ending.view.head}
-    nodes = walk(el("", [find(page, name) for name in step.look_at]))
+    nodes = walk(el("", evidence))
     return next((node for node in nodes if wanted.items() <= node.get("behaviour", {}).get("on", {}).items()), None)
 
 
