@@ -29,7 +29,8 @@ def test_training_goes_on_through_a_reload_and_a_closed_copy_of_the_tab(open_pag
 
 
 def test_a_duplicated_tab_keeps_its_own_results_and_shares_the_course(open_page):
-    first = open_page().click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv")).run_job("evaluate-job")
+    first = open_page().fill("#layers", "1").click("#tab-corpus")
+    first.choose("#corpus-file", say("corpus.grammar.tsv")).run_job("evaluate-job")
     result = first.text("#evaluate-inputs")
     second = duplicate(first)
     assert second.tab.locator("#evaluate-inputs").count() == 0
