@@ -26,6 +26,16 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="also the slowest tests, which CI runs too")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """The whole suite runs on two workers of one thread each, unless `-n` says otherwise."""
+    is_whole_suite = not (config.option.file_or_dir or config.option.keyword or config.option.usepdb)
+    if is_whole_suite and not hasattr(config, "workerinput") and getattr(config.option, "numprocesses", 0) is None:
+        config.option.numprocesses, config.option.dist = 2, "worksteal"
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    return (yield)
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("thorough")])

@@ -63,7 +63,11 @@ def load_adapted(name: str, folder: Path, config: Json, base: Stored, allow_pick
         adapted = peft.PeftModel.from_pretrained(loaded.model, str(folder), config=settings, **options)
         report = adapted.load_adapter(str(folder), adapted.active_adapter, **options)  # only this call reports
     except Exception as error:  # PEFT raises nothing narrower
+        if isinstance(error, KeyError) and WRAPPER_NAMES.match(key := str(error.args[0])):  # a head that it looks for
+            raise refuse("adapter_head", model=name, module=WRAPPER_NAMES.sub("", key).partition(".")[0]) from error
         raise refuse("adapter_unfit", model=name, cause=quote(str(error))) from error
+    if unsaved := [key for key in report.missing_keys if "modules_to_save" in key]:
+        raise refuse("adapter_head", model=name, module=WRAPPER_NAMES.sub("", min(unsaved)).partition(".")[0])
     if report.missing_keys:
         raise refuse("weight_missing", key=min(report.missing_keys))
     if extra := [key for key in report.unexpected_keys if not REPEATS.search(key)]:
@@ -79,8 +83,9 @@ def load_base(base: Stored, config: Json, stored: dict[str, Tensor]) -> Loaded:
     named = str((config.get("auto_mapping") or {}).get("base_model_class"))
     task_classes = TASK_CLASSES | {"FEATURE_EXTRACTION": base.family.bare_class}
     library_class = task_classes.get(str(config.get("task_type"))) or (is_library_class(named) and named)
-    if not library_class:
+    if not library_class and any(key.startswith(base.family.prefix) for key in stored):
         return base.load()
+    library_class = library_class or base.family.bare_class  # only a class with a head puts a prefix on its keys
     heads = [f"{head.output}.weight" for head in base.family.heads(base.config) if head.kind != "fill-mask"]
     outputs = next(({"num_labels": len(stored[key])} for key in heads if key in stored), {})
     loaded = base.with_own_bias(base.load_as(library_class, **outputs))

@@ -15,6 +15,7 @@ from encoder.checkpoints.original import Original
 from encoder.checkpoints.picture_conversion import convert_pictures
 from encoder.checkpoints.sentence_steps import with_sentence_model
 from encoder.checkpoints.weights import Weights, fill_body
+from encoder.errors import refuse
 from encoder.model.assembly import checkpoint_network
 from encoder.model.config import CheckpointConfig, PictureConfig
 
@@ -23,6 +24,7 @@ def convert(original: Original, place: Placement) -> Checkpoint:
     """The result shares its tensors with the original. It is still on the CPU, in full precision, and unproved."""
     loaded = original.loaded
     family, config, body = judge(original.name, loaded.config, place)
+    check_layer_count(loaded.model, family, body)
     weights = Weights(merged_weights(loaded.model), family, loaded.made_up, loaded.left_over)
     if isinstance(family, PictureFamily) and isinstance(body, PictureConfig):
         checkpoint = convert_pictures(original, weights, family, config, body, place)
@@ -35,6 +37,14 @@ def convert(original: Original, place: Placement) -> Checkpoint:
         unused_head=original.outer_head or unused_head(weights),
         no_embedding=original.no_embedding or checkpoint.no_embedding,
     )
+
+
+def check_layer_count(model: torch.nn.Module, family: Family, body: CheckpointConfig) -> None:
+    """People shorten a model in memory by slicing its list of layers, and forget its config."""
+    layers = family.layer.removesuffix(".{n}")
+    for name, part in model.named_modules():
+        if family.spelling(name) == layers and isinstance(part, torch.nn.ModuleList) and len(part) != body.layers:
+            raise refuse("layer_count", found=len(part), stated=body.layers)
 
 
 def convert_text(

@@ -15,8 +15,9 @@ from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.folders import Access
 from encoder.checkpoints.hub import Repository
 from encoder.checkpoints.original import Original
+from encoder.checkpoints.sentence_files import MODULES
 from encoder.checkpoints.tokenizer import Tokenizer
-from encoder.errors import quote, refuse, whole_number
+from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.limits import MAX_SEED
 from encoder.model.assembly import tutorial_network
 from encoder.model.config import Config
@@ -68,7 +69,7 @@ def load(
 def find(given: Any, access: Access, revision: str | None, subfolder: str) -> Original | Checkpoint:
     is_named = isinstance(given, str | os.PathLike) and given != TUTORIAL
     if is_named and not (access.allow_paths and is_path(given)):
-        return open_repository(Repository.of(str(given), revision, subfolder), access)
+        return open_id(str(given), revision, subfolder, access)
     if revision is not None or (subfolder and not is_named):
         raise refuse("not_on_hub", name="subfolder" if revision is None else "revision")
     if is_named:
@@ -82,6 +83,17 @@ def find(given: Any, access: Access, revision: str | None, subfolder: str) -> Or
     return build_tutorial(Config(), 0, access.place)
 
 
+def open_id(typed: str, revision: str | None, subfolder: str, access: Access) -> Original | Checkpoint:
+    """A mistyped `runs/checkpoint-5` looks like a hub id. It is taken for a folder if the hub has no such model."""
+    try:
+        return open_repository(Repository.of(typed, revision, subfolder), access)
+    except InputError as error:
+        is_not_there = error.key in ("unknown_model", "hub_refused", "download")
+        if is_not_there and access.allow_paths and "/" in typed and os.path.isdir(typed.partition("/")[0]):
+            raise refuse("no_such_place", path=quote(typed)) from None
+        raise
+
+
 def open_repository(repository: Repository, access: Access) -> Original | Checkpoint:
     folder = folders.hub_folder(repository, access)
     config = folders.read_config(folder)
@@ -90,6 +102,8 @@ def open_repository(repository: Repository, access: Access) -> Original | Checkp
 
 def open_path(path: Path, access: Access) -> Original | Checkpoint:
     """A folder, one of its files, or a saved zip."""
+    if not os.path.exists(path):
+        raise refuse("no_such_place", path=quote(str(path)))
     is_file = os.path.isfile(path)
     if is_file and (not path.name.endswith((*WEIGHT_ENDINGS, "config.json")) or saved.is_saved_zip(path)):
         return saved.read_zip(path, access.place)
@@ -97,7 +111,17 @@ def open_path(path: Path, access: Access) -> Original | Checkpoint:
     name = folder.resolve().name
     weights_file = path.name if is_file and path.name.endswith(WEIGHT_ENDINGS) else None
     config = folders.read_config(folder)
+    if config is None and not any((folder / file).exists() for file in (files.ADAPTER_CONFIG, MODULES)):
+        check_what_was_meant(path)
     return our_own(name, folder, config, access) or folders.from_folder(name, folder, access, weights_file)
+
+
+def check_what_was_meant(path: Path) -> None:
+    """Refuses a place without a config by its likeliest cause: a bare file of weights, or a folder of checkpoints."""
+    if path.is_file():
+        raise refuse("weights_alone", file=quote(path.name))
+    if inner := max(path.glob("*/*config.json"), key=os.path.getmtime, default=None):
+        raise refuse("holds_checkpoints", model=quote(str(path)), newest=quote(str(inner.parent)))
 
 
 def our_own(name: str, folder: Path, config: Json | None, access: Access) -> Checkpoint | None:

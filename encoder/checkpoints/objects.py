@@ -126,6 +126,8 @@ def copies(modules: list[Any], precision: torch.dtype) -> list[Any]:
         made |= {id(shared): shared for shared in (*users_hooks(part), getattr(part, "model_card_data", None))}
         if has_rounded_angles(part):
             made[id(part)] = type(part)(part.config)
+        if "weight_orig" in dict(part.named_parameters(recurse=False)):
+            raise refuse("reparametrised")
     try:
         copied = deepcopy(modules, made)
     except Exception as error:  # it may hold anything

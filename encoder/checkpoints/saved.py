@@ -148,6 +148,8 @@ def plain_tokenizer(name: str, content: bytes) -> bytes:
 def read(name: str, file: Callable[[str], bytes], place: Placement) -> Checkpoint:
     try:
         header = json.loads(file("config.json"))
+        if "model_type" in header:
+            raise refuse("zipped_checkpoint", model=name)
         if not is_ours(header):
             raise refuse("not_saved_model", model=name, cause="config.json")
         check_version(header["version"], VERSION)

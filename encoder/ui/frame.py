@@ -178,8 +178,8 @@ def loading(host: Host, state: PageState, load: Loading) -> Node:
         state,
         header(host, state, {}, None),
         typed=[not state.previous_model_took_pictures and inputs.sentences(state), progress],
-        side=[],
-        main=[],
+        side=[el(".card.awaited", aria_hidden=True)],
+        main=[el(".card.awaited", aria_hidden=True)],
     )
 
 

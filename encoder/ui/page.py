@@ -212,6 +212,8 @@ def find_model(host: Host, visitor: str, state: PageState) -> tuple[PageState, M
             back: dict[str, Any] = {"request.model": fallbacks[0]} if fallbacks else {"request.architecture": {}}
             back["picked"] = state.picked and back.get("request.model") in state.workspaces
             back["view.lesson"] = ""  # a lesson's claims are about its own model
+            if fallbacks and state.request.model.removeprefix("local:") not in str(error):
+                error = refuse("not_opened", model=state.request.model.removeprefix("local:"), cause=error)
             state = (state if state.error else with_error(state, error)).change(back)
 
 

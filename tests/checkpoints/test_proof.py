@@ -215,7 +215,9 @@ def test_the_librarys_model_is_let_go_and_its_settings_are_left_as_they_were(tin
 
 def test_the_model_menu_says_how_close_the_model_is(tiny):
     visitor = Visitor(Host([str(tiny().folder)], device="cpu")).wait()
-    assert f"within {tiny().ours.proof.bound} of transformers 5." in text_of(visitor.find("proof"))
+    assert float(re.search(r"within ([\d.]+) of transformers 5", text_of(visitor.find("proof")))[1]) == float(
+        tiny().ours.proof.bound
+    )
     assert not visitor.send({"do": "model", "value": "tutorial"}).wait().find("proof")
 
 

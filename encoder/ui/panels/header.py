@@ -1,5 +1,7 @@
 """The bar at the top of the page: the model, the course, sharing, the language and the theme."""
 
+from decimal import Decimal
+
 from encoder import Model
 from encoder.catalogue import say
 from encoder.service.host import Host
@@ -48,7 +50,8 @@ def model_picker(host: Host, state: PageState, own_models: dict[str, str], model
     summary = [el("span.muted", say("model", language)), el("b", names.get(chosen, chosen))]
     proof = model and model.proof
     checked = proof and el(
-        "p.muted#proof", say("model.proof", language, bound=proof.bound, library=proof.library, version=proof.version)
+        "p.muted#proof",
+        say("model.proof", language, bound=f"{Decimal(proof.bound):f}", library=proof.library, version=proof.version),
     )
     return menu(summary, checked, not host.public and by_id, listed, marks="#model")
 
