@@ -5,7 +5,10 @@ import importlib.metadata
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from string import Formatter
+
+import grimp
 
 import encoder
 from encoder.catalogue import catalogue
@@ -70,6 +73,13 @@ def test_imports_run_one_way():
             if parts[0] not in sys.stdlib_module_names:
                 imported = ".".join(parts[: 2 if parts[0] == "encoder" else 1])
                 assert row_of[imported] <= row_of[f"encoder.{folder_of(path)}"], (path, parts)
+
+
+def test_no_imports_form_a_circle():
+    """Imports inside functions and for types count too. `Model.explore` is the exception, and goes by name."""
+    graph = grimp.build_graph("encoder", cache_dir=None)
+    imported = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(TopologicalSorter(imported).static_order())) == len(SOURCES)
 
 
 def test_no_file_reaches_for_anothers_private_name():
