@@ -61,6 +61,8 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
     title = screen.say("predictions")
     if screen.model.readout.labels_each_token and shown:
         title = screen.say("predictions.token", token=trace.tokens[shown[0].position or 0])
+    if screen.model.takes_prompts and screen.model.readout.independent:
+        title = screen.say("predictions.each_alone")
     if screen.model.readout.needs_passage:
         title = screen.say("predictions.answers")
     none_fits = screen.model.takes_prompts and shown[0].values[0] < SMALLEST_SHOWN
