@@ -113,7 +113,7 @@ def table(block: Table) -> str:
         return f"<tr>{''.join(around(name, inline(cells[index])) for index in columns)}</tr>"
 
     body = line(block.header, "th") + "".join(line(row, "td") for row in block.rows)
-    return f'<div class="scroll"><table>{body}</table></div>'
+    return f'<div class="scroll {block.style}"><table>{body}</table></div>'
 
 
 def inline(piece: Inline) -> str:

@@ -16,9 +16,7 @@ from tests.analysis.test_search import MINILM, write_beir
 from tests.live import serving
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-SIZES = {"en": {"width": 1280, "height": 800}, "zh": {"width": 390, "height": 844}}
-if os.environ.get("SWAP_SIZES"):
-    SIZES = dict(zip(SIZES, reversed(SIZES.values()), strict=True))
+SIZES = [{"width": 390, "height": 844}, {"width": 1280, "height": 800}]
 
 
 @pytest.fixture(scope="module")
@@ -53,53 +51,59 @@ def upload(page, path):
 
 def look(page, name, place):
     """Nothing is wider than the screen, and no refusal stands on it. `$SHOTS` names a folder for screenshots."""
-    assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+    page.tab.wait_for_function("document.documentElement.scrollWidth <= innerWidth", timeout=10_000)
     assert page.tab.locator(".notice.error").all_inner_texts() == []
     if folder := os.environ.get("SHOTS"):
-        page.tab.locator(place).evaluate("element => element.scrollIntoView()")
         page.tab.wait_for_timeout(500)
+        page.tab.locator(place).evaluate("element => element.scrollIntoView()")
         page.tab.screenshot(path=Path(folder, f"{page.tab.viewport_size['width']}-{name}.png"))
 
 
+def look_at_both_sizes(page, name, place):
+    for size in SIZES:
+        page.tab.set_viewport_size(size)
+        look(page, name, place)
+
+
 @pytest.mark.thorough
-@pytest.mark.parametrize("language", SIZES)
-def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, two_models, language):
-    page = open_page(two_models, locale=language, **SIZES[language]).click("#tab-corpus")
+def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, two_models):
+    page = open_page(two_models, **SIZES[-1]).click("#tab-corpus")
     upload(page, files / "test.tsv")
     asked = [each.get_attribute("id") for each in page.tab.locator("#about-data button").all()]
     assert asked == ["study-evaluate", "study-words", "study-stress"] and not page.tab.locator("#study-circuit").count()
-    look(page, "01-upload", "#panel")
+    look_at_both_sizes(page, "01-upload", "#panel")
 
     page.choose("#slice-by", "genre").run_job("evaluate-job")
-    look(page, "02-slices", "#scores")
+    look_at_both_sizes(page, "02-slices", "#scores")
     page.click("#slice-list button >> nth=0")
     texts = page.tab.locator("#cases .example").all_inner_texts()
     assert len(texts) == 10 and all("disaster" in text for text in texts) and "16" in page.text("#listed")
-    look(page, "03-slice", "#cases")
+    look_at_both_sizes(page, "03-slice", "#cases")
 
     page.click("#study-words").run_job("words-job").click("#word-list button >> nth=0")
     assert "disaster" in page.text("#word-rows h2") and page.labels("words", "y")[0] == "disaster"
-    look(page, "04-words", "#word-label")
-    look(page, "05-word", "#word-rows")
+    look_at_both_sizes(page, "04-words", "#word-label")
+    look_at_both_sizes(page, "05-word", "#word-rows")
 
     page.click("#word-remove").tab.wait_for_selector("#stress-job[data-status=done]")
     assert "6 / 16" in page.settle().text("#stress-list") and page.text("#flips del >> nth=0").strip() == "disaster"
     page.click("#change-typos").click("#change-names").fill("#change-add", "Frankly,").press("Enter").run_job(
         "stress-job"
     )
-    look(page, "06-stress", "#studies")
-    look(page, "07-flips", "#flips")
+    look_at_both_sizes(page, "06-stress", "#studies")
+    look_at_both_sizes(page, "07-flips", "#flips")
     page.click("#flips .example >> nth=0")
     assert page.tab.input_value("#sentence textarea").startswith("A ") and page.tab.locator("#shaded").count()
     assert page.click("#back").tab.locator("#flips").count()
 
     page.click("#study-evaluate").click("#cases .blame >> nth=0")
-    assert say("error.no_training_table", language) in page.text("#panel")
-    look(page, "08-ask", "#panel")
+    assert say("error.no_training_table") in page.text("#panel")
+    expect(page.tab.locator("#corpus-file")).to_be_in_viewport()
+    look_at_both_sizes(page, "08-ask", "#panel")
     upload(page, files / "train.tsv").run_job("blame-job")
     assert all("disaster" in each for each in page.tab.locator("#blame-gradient .example").all_inner_texts()[:2])
-    look(page, "09-blame", "#blame-result")
-    look(page, "10-rows", "#training-rows")
+    look_at_both_sizes(page, "09-blame", "#blame-result")
+    look_at_both_sizes(page, "10-rows", "#training-rows")
     page.click("#back")
     assert not page.tab.locator("#evaluate-inputs .flag").count()
     second = page.text("#cases .example >> nth=1")
@@ -109,38 +113,44 @@ def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, 
     page.click("#study-evaluate").fill("#against", "local:mended").press("Enter").run_job("evaluate-job")
     ours, theirs = (float(each) for each in re.findall(r"\d\.\d{3}", page.text("#score-accuracy"))[::3])
     assert float(page.text("#difference b")) == pytest.approx(ours - theirs, abs=1.1e-3) and ours < theirs
-    look(page, "11-compare", "#scores")
+    look_at_both_sizes(page, "11-compare", "#scores")
 
+    # The history outlives a reload, and each of its results is drawn in Chinese too.
     page.tab.reload()
+    page.settle().click("#compare-1")
+    expect(page.tab.locator("#comparison")).to_be_in_viewport()
+    look_at_both_sizes(page, "12-history", "#history")
+    page.click("#language")
+    for number, study in ((2, "words"), (4, "stress"), (5, "blame"), (1, "evaluate")):
+        assert page.click(f"#show-{number}").text(f"#study-{study}[aria-pressed=true]") == say(f"study.{study}", "zh")
+        look_at_both_sizes(page, f"13-chinese-{study}", "#history")
+    page.click("#include-3").click("#include-6")
     report = page.settle().download("#download-results")
     page.tab.set_content(report.read_text())
-    titles = [say(f"study.{name}", language) for name in ("evaluate", "words", "stress", "blame")]
+    titles = [say(f"study.{name}", "zh") for name in ("evaluate", "words", "stress", "blame", "evaluate")]
     assert page.tab.locator("h2.study").all_inner_texts() == titles
     expect(page.tab.locator(".plotly-graph-div .main-svg").first).to_be_visible()
     assert page.tab.locator(".case span[title]", has_text="disaster").count() >= 5
-    assert page.tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    for index, place in enumerate(["h1", ".case >> nth=0", "h2.study >> nth=2"]) if os.environ.get("SHOTS") else ():
-        page.tab.locator(place).evaluate("element => element.scrollIntoView()")
-        page.tab.screenshot(path=Path(os.environ["SHOTS"], f"{SIZES[language]['width']}-12-report-{index}.png"))
+    for index, place in enumerate(["h1", "table >> nth=1", "h2.study >> nth=2"]):
+        look_at_both_sizes(page, f"14-report-{index}", place)
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("language", SIZES)
-def test_from_a_searchs_score_to_what_its_worst_query_missed(open_page, tmp_path, language):
+def test_from_a_searchs_score_to_what_its_worst_query_missed(open_page, tmp_path):
     found = oracle.load_or_skip(MINILM).retrieve(write_beir(tmp_path / "set"))
-    page = open_page(locale=language, **SIZES[language]).pick_model(MINILM).click("#tab-corpus")
+    page = open_page(locale="zh", color_scheme="dark", **SIZES[-1]).pick_model(MINILM).click("#tab-corpus")
     upload(page, Path(shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")))
     assert page.tab.locator("#studies button").count() == 1
     page.run_job("retrieve-job")
     assert page.text("#score-ndcg b") == f"{found.scores['ndcg@10'].value:.3f}"
-    look(page, "20-search", "#panel")
+    look_at_both_sizes(page, "20-search", "#panel")
     query = found.worst_first[1]
     page.click("#queries .example >> nth=1")
     assert page.text("#query h2") == query.text and query.missed[0].text in page.text("#missed")
-    look(page, "21-query", "#query")
+    look_at_both_sizes(page, "21-query", "#query")
     page.click("#open-query").tab.wait_for_selector("#matching")
     assert page.tab.input_value("#sentence textarea >> nth=0") == query.text
-    assert f"[{say('retrieve.mark.missed', language)}] {query.missed[0].text}" in page.settle().text("#ranked")
+    assert f"[{say('retrieve.mark.missed', 'zh')}] {query.missed[0].text}" in page.settle().text("#ranked")
     assert f"{query.retrieved[0].score:.3f}" in page.text("#passage-1")
-    look(page, "22-explained", "#passages")
+    look_at_both_sizes(page, "22-explained", "#passages")
     assert page.click("#back").text("#query h2") == query.text

@@ -16,11 +16,6 @@ def upload(page, folder, name, content):
     return page.settle()
 
 
-def refusal(page, study):
-    page.click(f"#study-{study}").click(f"#{study}-job button")
-    return page.tab.locator(f"#{study}-job .notice.error").inner_text(timeout=60_000)
-
-
 def press(page, selector):
     page.tab.focus(selector)
     return page.press("Enter")
@@ -54,27 +49,14 @@ def test_the_worst_error_is_found_explained_and_left_by_keyboard(sentiment_page,
     expect(page.tab.locator(f"#row-{worst.row}")).to_be_in_viewport(ratio=1)
 
 
-def test_a_table_that_cannot_be_used_is_told_why(sentiment_page, tmp_path):
-    page = upload(sentiment_page, tmp_path, "gap.csv", "text,label\ngood,\nbad,\n")
-    assert "is left with a label" in refusal(page, "evaluate")
-
-    upload(page, tmp_path, "alike.csv", "text,label\ngood,positive\nfine,positive\n")
-    assert "Every label is 'positive'" in refusal(page, "probe")
-    assert say("evaluation.one_class", label="POSITIVE") in page.click("#study-evaluate").run_job("evaluate-job").text(
-        "#panel"
-    )
-
-    upload(page, tmp_path, "pairs.csv", "clean,corrupt,target,other\nso good,so bad,1,0\ngood,not good,1,0\n")
-    assert "In row 3 the clean sentence has 3 tokens and the corrupt one 4" in refusal(page, "circuit")
-
-
 def test_an_encoding_and_the_labels_are_chosen_in_the_preview(sentiment_page, tmp_path):
     page = sentiment_page
-    (tmp_path / "excel.csv").write_text("text;label\nA lovely café.;good\nAwful.;bad\nSo-so.;?\n", "cp1252")
+    (tmp_path / "excel.csv").write_text("text;verdict\nA lovely café.;good\nAwful.;bad\nSo-so.;?\n", "cp1252")
     page.tab.set_input_files("#corpus-upload", tmp_path / "excel.csv")
     expect(page.tab.locator("#data .notice")).to_contain_text("Encoding menu", timeout=30_000)
     page.tab.select_option("#encoding", label="Western (Windows-1252)")
     assert "café" in page.settle().text("#preview")
+    page.choose("#label-column", "verdict")
     for value, label in {"good": "POSITIVE", "bad": "NEGATIVE", "?": say("source.leave_out")}.items():
         page.tab.get_by_label(f"{value} stands for").select_option(label=label)
         page.settle()

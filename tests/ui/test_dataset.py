@@ -3,43 +3,34 @@
 import csv
 import io
 import json
+from functools import cache
 
 import pandas
 import pytest
 import torch
 
 from encoder.catalogue import say
-from encoder.limits import LOCAL
-from encoder.service import uploads
 from encoder.service.host import Host
-from encoder.ui import page
-from encoder.ui.web import downloads
 from tests import oracle
 from tests.pages import Visitor, text_of, walk
+from tests.studies.helpers import PAIRS, ROWS, downloaded, run, upload
 
-ROWS = [{"text": line, "label": ("red", "green", "blue")[n % 3]} for n, line in enumerate(oracle.LINES[:24])]
-PAIRS = [
-    {"clean": f"{word} cat [MASK]", "corrupt": f"{word} dog [MASK]", "target": "sat", "other": "on"}
-    for word in ("a", "the")
-]
+
+@pytest.fixture(scope="module")
+def host_of():
+    """One server for each set of folders, so that a model is loaded once."""
+    return cache(lambda *folders: Host(map(str, folders), device="cpu"))
 
 
 @pytest.fixture
-def bring(tmp_path, monkeypatch):
+def bring(host_of, request, tmp_path, monkeypatch):
     """A visitor who has uploaded these rows."""
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
 
-    def upload(folder, rows, others=(), **state):
-        csv.writer(table := io.StringIO()).writerows([rows[0].keys(), *(row.values() for row in rows)])
-        path = uploads.keep("mine.csv", table.getvalue().encode(), LOCAL)
-        visitor = Visitor(Host([str(each) for each in (folder, *others)], device="cpu"), view__tab="corpus", **state)
-        return visitor.send({"do": "upload", "kind": "corpus", "value": str(path)})
+    def visit(folder, rows, others=(), **state):
+        return upload(Visitor(host_of(folder, *others), request.node.name, view__tab="corpus", **state), rows)
 
-    return upload
-
-
-def run(visitor, study):
-    return visitor.set(view__study=study).click(f"{study}-job").wait()
+    return visit
 
 
 def listed(visitor):
@@ -50,10 +41,6 @@ def listed(visitor):
 def lines_of(cases):
     """Rows in memory count from 1, and the file has a header above them."""
     return [case.row + 1 for case in cases]
-
-
-def downloaded(visitor, kind):
-    return downloads.make(page.ready_screen(visitor.host, visitor.message()), kind)
 
 
 def test_nothing_runs_before_the_preview_and_the_columns_can_be_chosen(tiny, bring):
@@ -165,16 +152,26 @@ def test_the_mapping_of_labels_is_shown_asked_for_and_changed(tiny, bring):
 
 
 def test_a_sheet_and_an_encoding_can_be_chosen(tiny, bring):
-    def upload(name, content):
-        return visitor.send({"do": "upload", "kind": "corpus", "value": str(uploads.keep(name, content, LOCAL))})
-
     visitor = bring(tiny("bert", "SequenceClassification").folder, ROWS)
     with pandas.ExcelWriter(content := io.BytesIO()) as book:
         for title, rows in (("Train", ROWS), ("Test", ROWS[:7])):
             pandas.DataFrame(rows).to_excel(book, sheet_name=title, index=False)
-    assert "several sheets" in upload("a.xlsx", content.getvalue()).errors[0]
+    assert "several sheets" in upload(visitor, content.getvalue(), "a.xlsx").errors[0]
     run(visitor.fill("sheet", "Test"), "evaluate")
     assert len(listed(visitor)) == 7
     assert "Test" in text_of(visitor.find("evaluate-inputs"))
-    assert "Encoding menu" in upload("a.csv", "文本,标签\n很好看,red\n".encode("gbk")).errors[0]
+    assert "Encoding menu" in upload(visitor, "文本,标签\n很好看,red\n".encode("gbk"), "a.csv").errors[0]
     assert "很好看" in text_of(run(visitor.fill("encoding", "gb18030"), "evaluate").find("cases"))
+
+
+def test_a_table_that_cannot_be_used_is_told_why(tiny, bring):
+    def refusal(study):
+        return text_of(visitor.click(f"study-{study}").click(f"{study}-job").wait().find(f"{study}-job"))
+
+    visitor = bring(tiny("bert", "SequenceClassification").folder, b"text,label\ngood,\nbad,\n")
+    assert "is left with a label" in refusal("evaluate")
+    upload(visitor, b"text,label\ngood,Red\nfine,Red\n", "alike.csv")
+    assert "Every label is 'Red'" in refusal("probe")
+    assert say("evaluation.one_class", label="red") in text_of(run(visitor, "evaluate").find("panel"))
+    upload(visitor, b"clean,corrupt,target,other\nthe cat,the dog,1,0\ncat,the cat,1,0\n", "pairs.csv")
+    assert "In row 3 the clean sentence has 3 tokens and the corrupt one 4" in refusal("circuit")

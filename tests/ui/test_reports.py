@@ -10,7 +10,7 @@ from encoder.service.host import Host
 from tests import oracle
 from tests.analysis.test_honest_results import PASSAGE, QUESTION, SQUAD
 from tests.pages import Visitor, text_of
-from tests.ui.test_dataset import downloaded
+from tests.studies.helpers import downloaded
 
 
 def report_of(visitor):

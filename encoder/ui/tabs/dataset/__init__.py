@@ -41,8 +41,7 @@ def draw(screen: Screen) -> list[Node | None]:
         el("section.card#data", source.controls(screen), table),
         el("#studies", [questions(screen, about, found) for about in ("data", "parts")]),
         el("p.muted", screen.say(f"study.{study.name}.about"), what_does_not_apply(screen)),
-        settings.own_controls(screen, study, found),
-        el(".row", start, settings.shared_controls(screen, study)),
+        el(".row#asking", start, settings.own_controls(screen, study, found), settings.shared_controls(screen, study)),
         parts.attempt(screen, lambda: result_list.draw(screen, results, shown)) if is_listed else None,
         el(f".stack#{study.name}-result", shown and parts.attempt(screen, lambda: result(screen, shown, is_listed))),
     ]
@@ -89,7 +88,7 @@ def comparison(screen: Screen, job: Job) -> Card | None:
     first, second = (screen.say("results.name", number=each.number) for each in (job, other))
     blocks = side_by_side(job.result, other.result, (first, second), screen.language)
     title = screen.say("results.comparison", first=first, second=second)
-    return Card(title, blocks, screen.say("results.comparison.read"), id="comparison")
+    return Card(title, blocks, screen.say("results.comparison.read", second=second), id="comparison")
 
 
 def own_panel(screen: Screen, job: Job) -> list[Node | None]:

@@ -19,15 +19,15 @@ def draw(screen: Screen, results: list[Job], shown: Job | None) -> Node:
     files = source.file_names(screen)
     for job in results:
         uploads.note_use(job.origin.table)  # its buttons may need the file again
-    headlines = screen.once("headlines", lambda: [job.result.headline(screen.language) for job in results])
+    key = "headlines", screen.language, *(job.id for job in results)
+    headlines = screen.computed(key, lambda: [job.result.headline(screen.language) for job in results])
     entries = [entry(screen, job, shown, files, each) for job, each in zip(results, headlines, strict=True)]
     about = screen.say("results.read") + (
         f" {screen.say('results.full', count=HISTORY_LENGTH)}" * (len(results) >= HISTORY_LENGTH)
     )
     return el(
         "section.card#history",
-        el(".heading", el("h2", screen.say("results")), report_button(screen)),
-        el("p.muted", about),
+        el(".heading", el("h2", screen.say("results")), el("p.muted", about), report_button(screen)),
         el("ol.scroll", entries[::-1], tabindex=0, aria_label=screen.say("results")),
     )
 
@@ -44,13 +44,13 @@ def entry(screen: Screen, job: Job, shown: Job | None, files: dict[str, str], he
         aria_label=screen.say("results.include", name=name),
     )
     title = f"{name} {screen.say(f'study.{job.slot}')}"
-    hint = {"title": basis.describe(screen.language), "aria_pressed": is_shown, "data_reveals": f"{job.slot}-inputs"}
+    hint = {"title": basis.describe(screen.language), "aria_current": is_shown, "data_reveals": f"{job.slot}-inputs"}
     show = button(title, ShowResult(result=job.id), f".link#show-{job.number}", **hint)
     facts = [
         files.get(job.origin.table, basis.data),
         basis.model.rstrip("/").rpartition("/")[2],
         "" if basis.complete else screen.say("results.partial"),
-        *(f"{score} {value:.3f}" for score, value in list(headline.items())[:1]),
+        *(f"{score} = {value:.3f}" for score, value in list(headline.items())[:1]),
     ]
     compare = button(
         screen.say("results.compare"),

@@ -13,7 +13,7 @@ from encoder.ui.tabs import train
 
 
 def own_controls(screen: Screen, study: Study, table: data.Preview | None) -> Node | None:
-    """The ticks stand in one row, and the boxes and menus in the next."""
+    """The ticks stand in one row, and the boxes and menus in the next. Without ticks, they fit beside the button."""
     marks = {name: mark for name, mark in study.settings.inputs().items() if mark.has_control}
     ticks = [name for name in marks if study.settings.kind_of(name) is bool]
     rows = [
@@ -21,7 +21,7 @@ def own_controls(screen: Screen, study: Study, table: data.Preview | None) -> No
         for names in (ticks, [name for name in marks if name not in ticks])
         if names
     ]
-    return el(".stack.tight#study-settings", rows) if rows else None
+    return el(f".stack.tight{'.with-ticks' if ticks else ''}#study-settings", rows) if rows else None
 
 
 def control(screen: Screen, study: Study, name: str, mark: Input, table: data.Preview | None) -> Node:
