@@ -1,5 +1,7 @@
 """Published checkpoints against `transformers`. Three BERTs always; the rest with `--all-checkpoints`."""
 
+import copy
+
 import pytest
 import torch
 import transformers
@@ -76,6 +78,14 @@ def test_berts_under_masks_knock_outs_and_at_512_tokens(real):
     trace = ours.run("the cat on a car . " * 85)
     assert len(trace.ids) == 512
     oracle.assert_parity(trace, oracle.run(theirs, trace))
+
+
+@pytest.mark.thorough
+def test_it_is_proved_in_bfloat16_and_from_memory_too(real):
+    half = encoder.load(real.ours.name, "cpu", "bfloat16")
+    assert (half.dtype, half.task, half.proof) == (torch.bfloat16, real.ours.task, real.ours.proof)
+    theirs = copy.deepcopy(real.theirs).to(torch.bfloat16)
+    assert encoder.load(theirs, "cpu", "bfloat16").task == real.ours.task
 
 
 def test_labels_are_readable(real):
