@@ -179,7 +179,7 @@ def loading(host: Host, state: PageState, load: Loading) -> Node:
         header(host, state, {}, None),
         typed=[not state.previous_model_took_pictures and inputs.sentences(state), progress],
         side=[el(".card.awaited", aria_hidden=True)],
-        main=[el(".card.awaited", aria_hidden=True)],
+        main=[el(".card.awaited.below", aria_hidden=True)],
     )
 
 
