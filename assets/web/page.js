@@ -70,6 +70,9 @@ export function start(container) {
       if (connection.hasUnsentInput) return;
       if (box.isConnected) await drawChart(box, lookAt(connection.scene, connection.selection), connection);
     }
+    // A chart that grew for its labels has stretched its neighbour, which was drawn before it.
+    const now = lookAt(connection.scene, connection.selection);
+    if (!connection.hasUnsentInput) await Promise.all(boxes.map((box) => drawChart(box, now, connection)));
   }
 
   function followLink() {

@@ -74,6 +74,8 @@ def test_a_long_text_labels_its_strongest_cell_and_a_hover_names_any_other(open_
     tokens = bert.plan(text).tokens
     page = open_page(height=1100).type(text).click("#head-2-0")
     query, key = divmod(int(np.argmax(page.drawn("head"))), 152)
+    chosen = next(at for at in range(1, 40) if min(abs(at - query), abs(at - key)) > 9)  # its label goes before all
+    assert tokens[chosen] in page.click(f"#token-{chosen}").labels("head", "y")
     assert tokens[query] in page.labels("head", "y") and tokens[key] in page.labels("head", "x")
     for axis in "xy":
         assert_readable(page, "head", axis)

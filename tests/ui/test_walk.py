@@ -13,6 +13,7 @@ from encoder.ui import marks, workspaces
 from encoder.ui.events import detours
 from tests.pages import text_of, walk
 from tests.ui.many_models import painted, region_at, upload_ramp, word_at
+from tests.ui.test_workspaces import work_of
 
 MODELS = ("bert", "roberta", "classifier", "embedding", "vit", "fine", "clip")
 SHARES = {"edit": 6, "select": 3, "paint": 4, "erase": 1, "look": 3, "knock_out": 1, "change_model": 3}
@@ -104,15 +105,16 @@ class Walker:
             visitor.go(other).go(self.model)
             self.selected.setdefault(other, self.selected.get(self.model, set()))
         else:
-            whole = visitor.state
+            whole = work_of(visitor)
             visitor.send(self.any_detour()).wait().type("a cat").send({"do": "select", "token": 1, "head": 3})
-            assert visitor.send({"do": "back"}).wait().state == whole, "not restored"
+            assert work_of(visitor.send({"do": "back"}).wait()) == whole, "not restored"
         assert ({name: visitor.state[name] for name in SEEN}, visitor.selection) == before, "not restored"
 
     def any_detour(self):
         events = [node.get("behaviour", {}).get("on", {}) for node in walk(self.visitor.tree)]
+        lesson = {"do": "lesson", "lesson": "masks"}
         offered = [each for each in events if each.get("do") in ("example", "open_prompt") and not each.get("model")]
-        return self.chance.choice(offered or [{"do": "example", "text": "a dog"}])
+        return self.chance.choice([lesson, *offered[:3]])
 
     def take(self, actions):
         for action in self.chance.choices(list(SHARES), list(SHARES.values()), k=actions):
