@@ -29,6 +29,10 @@ class Facts:
     def to_json(self) -> dict[str, Any]:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
 
+    def further_input(self, language: str) -> str:
+        """What the study read besides the basis's own text or table."""
+        return ""
+
     def size(self, measured: int, rows: int, language: str) -> str:
         """How much of the table the result covers."""
         return say("basis.rows", language, measured=measured, rows=rows)
@@ -53,8 +57,6 @@ class Basis:
     # The input, where it is typed.
     text: str | None = None
     pair: str | None = None  # the second text, whether it is read with the first or alone
-    source: str | None = None  # the text that values are patched in from
-    texts: int = 1  # how many texts the result is the mean of
     cut_tokens: int = 0
     scaled_from: tuple[str, ...] = ()  # the ranges of the pictures that had more than eight bits; the first few
 
@@ -199,10 +201,9 @@ class Basis:
         columns = ", ".join(filter(None, [self.sheet, self.encoding, *self.columns.values()]))
         changes = listed([describe(item, language=language) for item in self.interventions], LISTED_INTERVENTIONS, "; ")
         facts = [
-            fact("source", shortened(self.source)),
+            self.facts.further_input(language),
             fact("text", shortened(self.text)),
             fact("text", shortened(self.pair)),
-            fact("texts", self.texts > 1 and self.texts),
             f"{self.data} ({columns})" if columns else self.data,
             self.data and self.facts.size(self.measured, self.rows, language),
             self.model if self.dtype == "float32" else f"{self.model} ({self.dtype})",

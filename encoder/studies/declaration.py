@@ -225,6 +225,7 @@ def to_the_end(
         return answer(finish(steps(*arguments, **defaults | keywords), on_progress))
 
     method.__name__ = steps.__name__.removesuffix("_steps")
+    method.__qualname__ = steps.__qualname__.removesuffix("_steps")
     method.__signature__ = inspect.signature(steps).replace(return_annotation=inspect.Signature.empty)  # type: ignore[attr-defined]
     return listing(method, ["on_progress"])
 

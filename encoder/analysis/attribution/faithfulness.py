@@ -16,6 +16,7 @@ from encoder.analysis.results import Result, Rows
 from encoder.catalogue import say
 from encoder.errors import InputError, one_of, quote, refuse
 from encoder.progress import Progress, Steps, finish
+from encoder.runs.basis import Facts
 from encoder.runs.forward import computing
 from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace
@@ -39,6 +40,14 @@ QUICKEST_FIRST = (
     "occlusion",
     "integrated_gradients",
 )
+
+
+@dataclass(frozen=True)
+class MeanOf(Facts):
+    texts: int = 1  # how many texts the result is the mean of
+
+    def further_input(self, language: str) -> str:
+        return say("basis.texts", language, value=self.texts) if self.texts > 1 else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +117,7 @@ def faithfulness_steps(
     known: dict[tuple[int, ...], float] = {}  # the metric, by the positions that are taken out
     with computing():
         known[()] = float(measure(judged, trace.batch_output))
-    result = Faithfulness({}, judged, basis=replace(trace.basis, metric=judged))
+    result = Faithfulness({}, judged, basis=replace(trace.basis, metric=judged, facts=MeanOf()))
     passes = {"lrp": 3, "gamma_lrp": 5, "occlusion": len(positions), "integrated_gradients": 3 * STEPS, RANDOM: 0}
     total = sum(passes.get(name, 1) + len(SHARES) for name in names) + RANDOM_ORDERS * len(SHARES)
     done = 0
@@ -205,6 +214,6 @@ def mean_faithfulness(results: Sequence[Faithfulness], metric: AnyMetric | None,
     }
     usual = Probability if isinstance(first.metric, Probability) else Logit
     judged = usual(target) if metric is None else as_metric(metric)
-    basis = replace(first.basis, text=None, pair=None, texts=len(results), metric=judged)
+    basis = replace(first.basis, text=None, pair=None, facts=MeanOf(len(results)), metric=judged)
     basis = replace(basis, cut_tokens=sum(each.basis.cut_tokens for each in results))
     return Faithfulness(curves, judged, len(results), skipped, basis=basis)

@@ -13,6 +13,7 @@ from encoder.analysis.results import Result, Rows, cells
 from encoder.catalogue import say
 from encoder.errors import quote, refuse
 from encoder.progress import Progress, Steps
+from encoder.runs.basis import Facts, shortened
 from encoder.runs.edits import Edit, Priority
 from encoder.runs.forward import computing
 from encoder.runs.trace import Trace
@@ -22,6 +23,14 @@ from encoder.tasks.readouts import Target
 
 HEAD_OUTPUTS = "layers.*.attention.mixed"
 SMALLEST_GAP = 1e-4
+
+
+@dataclass(frozen=True)
+class PatchedFrom(Facts):
+    source: str | None  # the text that values are patched in from
+
+    def further_input(self, language: str) -> str:
+        return say("basis.source", language, value=shortened(self.source)) if self.source else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +99,7 @@ def patch_steps(
         answers=labels,
         difference=high - low,
         metric=None if isinstance(measured, Towards) else measured,
-        basis=replace(destination.basis, source=source.basis.text, metric=measured),
+        basis=replace(destination.basis, facts=PatchedFrom(source.basis.text), metric=measured),
     )
     return fill(unfilled, source, destination, measured, low)
 
