@@ -86,6 +86,7 @@ def test_the_commands_print_and_save_what_python_gives(tiny, tmp_path, capsys):
     model, _, folder = tiny("bert", "SequenceClassification")
     pandas.DataFrame(ROWS).to_csv(table := tmp_path / "rows.csv", index=False)
     pandas.DataFrame(JUDGED).to_csv(judged := tmp_path / "judged.csv", index=False)
+    pandas.DataFrame(PAIRS).to_csv(pairs := tmp_path / "pairs.csv", index=False)
     for flags, expected in [
         (["evaluate", table, "--by", "source"], model.evaluate(table, by="source")),
         (["words", table], model.words(table)),
@@ -95,11 +96,14 @@ def test_the_commands_print_and_save_what_python_gives(tiny, tmp_path, capsys):
         ),
         (["blame", "a cat", table], model.blame("a cat", table)),
         (["retrieve", judged], tiny().ours.retrieve(judged)),
+        (["prune", table], model.prune(table, halves=True)),
+        (["probe", table, "--most", "15"], model.probe(table, most=15)),
+        (["circuit", pairs, "--no-halves"], tiny().ours.circuit(pairs)),
     ]:
         command = [
             *map(str, flags),
             "--model",
-            str(tiny().folder if "retrieve" in flags else folder),
+            str(tiny().folder if flags[0] in ("retrieve", "circuit") else folder),
             "--device",
             "cpu",
         ]
