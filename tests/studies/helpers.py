@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 import shutil
 import threading
@@ -90,7 +91,9 @@ def drawn_in(figure):
         values = numbers(values).tolist() if isinstance(values, dict) else values
         if isinstance(values, list):
             return list(map(plain, values))
-        return values if not isinstance(values, float) else round(values, 5) if values == values else None
+        if isinstance(values, float):
+            return None if math.isnan(values) else round(values, 5)
+        return str(values) if isinstance(values, int) else values  # Plotly's checks make a hover text's count a string
 
     series = [[plain(each.get(key)) for key in ("name", "x", "y", "z", "text")] for each in figure["data"]]
     axes = [figure["layout"].get(name, {}) for name in ("xaxis", "yaxis")]
@@ -187,6 +190,8 @@ def first_that_works(host, folder, study, of_pictures):
     """A visitor who has run the study, and the table that they uploaded."""
     host.jobs.start.opened.set()
     models = [name for name in host.models.offered if name.startswith("local:") and ("siglip" in name) == of_pictures]
+    if study.reads_table:  # a classifier's results have the most to show
+        models.sort(key=lambda name: "Classification" not in name)
     for model, (state, table) in product(models, places(study)):
         if table and table.endswith(".zip") != of_pictures:
             continue
