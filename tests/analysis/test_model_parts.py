@@ -200,3 +200,14 @@ def test_a_probe_counts_a_repeated_row_once_and_refuses_a_column_of_measurements
     assert model.probe(rows * 5, layers=1).accuracy == model.probe(rows, layers=1).accuracy
     with pytest.raises(encoder.InputError, match="come only once"):
         model.probe([row | {"label": n / 7} for n, row in enumerate(rows)])
+
+
+def test_a_point_at_which_the_correlation_is_undefined_is_left_off_the_curve(tmp_path):
+    oracle.save_tiny(tmp_path, head="SequenceClassification", id2label={0: "LABEL_0"})
+    rows = [{"text": line, "label": float(n)} for n, line in enumerate(oracle.LINES[:8])]
+    model = encoder.load(tmp_path, "cpu")
+    every_head = [(layer, head) for layer in range(3) for head in range(4)]
+    assert model.evaluate(rows, knock_out=every_head).scores == {}  # the first token then reads no other
+    curve = model.prune(rows).measure(rows, [0, 12])
+    assert (curve.score, curve.removed, curve.basis.complete) == ("spearman", [0], True)
+    assert curve.values == [model.evaluate(rows).scores["spearman"]]

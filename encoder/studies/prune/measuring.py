@@ -196,7 +196,7 @@ def curve_steps(
     orders = [order, *(Random(seed).sample(sorted(order), len(order)) for seed in range(random_orders))]
     examples = labelled.examples
     total = len(examples) * len({frozenset(each[:count]) for each in orders for count in removed})
-    known: dict[frozenset[Head], Estimate] = {}
+    known: dict[frozenset[Head], Estimate | None] = {}
     curve = PruningCurve("", [], [], [], basis=setup.basis_on(labelled))
     of_the_curve: dict[str, Any] = {"interventions": curve.basis.interventions, "facts": curve.basis.facts}
     for count in removed:
@@ -206,11 +206,13 @@ def curve_steps(
             for step in evaluation_steps(setup.without_heads(sorted(heads)), scoring, labelled):
                 if step.done < step.total:
                     yield Progress(len(known) * len(examples) + step.done, total, curve)
-            name, known[heads] = next(iter(step.result.scores.items()), ("spearman", Estimate(0, 0, 0)))
+            name, known[heads] = next(iter(step.result.scores.items()), (curve.score, None))
             curve = replace(curve, score=name, basis=replace(step.result.basis, **of_the_curve))
-        ours, *others = (known[frozenset(each[:count])] for each in orders)
-        chance = [sum(each.value for each in others) / len(others)] if others else []
-        curve = replace(
-            curve, removed=[*curve.removed, count], values=[*curve.values, ours], random=curve.random + chance
-        )
+        scores = [score for each in orders if (score := known[frozenset(each[:count])])]
+        if len(scores) == len(orders):  # a model that gives every row one number has no correlation, and so no point
+            ours, *others = scores
+            chance = [sum(each.value for each in others) / len(others)] if others else []
+            curve = replace(
+                curve, removed=[*curve.removed, count], values=[*curve.values, ours], random=curve.random + chance
+            )
         yield Progress(len(known) * len(examples), total, curve)
