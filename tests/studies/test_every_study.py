@@ -30,8 +30,14 @@ from tests.studies.helpers import (
 )
 
 NUMBER = re.compile(r"-?\d+\.\d+")
-# A picture is read by the same code as a text, so those cases wait for the thorough run.
-EVERY_CASE = [pytest.param(*case, marks=[pytest.mark.thorough] if case[1] else []) for case in CASES]
+# The quick run stops each study of a table of texts. A picture is read by the same code, and the report of a study of
+# one input is made from the page's own tree.
+EVERY_CASE = [
+    pytest.param(
+        name, of_pictures, marks=[pytest.mark.thorough] * (of_pictures or not encoder.STUDIES[name].reads_table)
+    )
+    for name, of_pictures in CASES
+]
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +101,8 @@ def has_progress(job):
     return any(node["tag"] == "progress" and node["behaviour"]["value"] for node in walk(job))
 
 
-@pytest.mark.parametrize(("name", "of_pictures"), EVERY_CASE)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("name", "of_pictures"), CASES)
 def test_a_study_can_be_stopped_outdated_and_exported(name, of_pictures, having_run, folder, capsys, monkeypatch):
     first, table = having_run(name, of_pictures)
     gate = first.host.jobs.start
