@@ -116,7 +116,7 @@ def jobs(folder, device, rounds):
     for tokens, (name, study) in product((16, 128, 256), encoder.STUDIES.items()):
         if study.passes and not study.reads_table:
             texts = tuple(sentence(tokens, 3 * place) for place in range(len(study.inputs)))
-            metric = {"metric": encoder.Logit("dog")} if "metric" in study.settings else {}
+            metric = {"metric": encoder.Logit("dog")} if "metric" in study.keywords else {}
             calls[f"{name} {tokens}"] = Call(name, Request(model=""), texts, {**study.fixed, **metric})
     cases = {name: (work.study, study_seconds, call) for name, call in calls.items()}
     cases["train"] = work.train, training_seconds, encoder.Recipe("reverse", steps=10 * rounds)

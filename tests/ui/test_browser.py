@@ -265,7 +265,7 @@ def test_every_job_can_be_done_by_keyboard(open_page):
     assert "“cat” → “a”" in use("#head .plot", "ArrowRight", "ArrowRight", "Enter").text("#cell")
     assert [page.press(key).span("head") for key in "+-"] == [2.5, 5]
     use("#tab-inside", "Enter")
-    assert use("[data-stage='attention.q']", "Enter").text("#tensor h2") == "layers.0.attention.q"
+    assert use("[data-stage='attention.q']", "Enter").text("#tensor h2") == "q · layers.0.attention.q"
     use("#tab-explain", "Enter")
     assert "Without “cat”" in use("#shaded button", "ArrowRight", "Enter").text("#without")
     assert "Without “a”" in use("#attribution .plot", "ArrowLeft", "Enter").text("#without")
