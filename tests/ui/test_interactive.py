@@ -102,7 +102,7 @@ def test_128_tokens_of_bert_weigh_under_5_mb_and_every_head_can_be_chosen(browse
               for (const tile of document.querySelectorAll("#tiles [data-layer]")) {
                 tile.click();
                 await new Promise((drawn) => new MutationObserver(drawn).observe(document.body, {attributes: true}));
-                lines.push(document.querySelector("#reads").textContent);
+                lines.push(document.querySelector("#reads span").textContent);
               }
               return lines;
             }"""
