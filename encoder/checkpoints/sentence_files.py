@@ -98,6 +98,7 @@ def load_sentence_model(folder: Path, encoder: Stored, allow_pickles: bool) -> A
         )
     except Exception as error:  # the library raises nothing narrower
         raise refuse("sentence_library", model=encoder.name, cause=quote(str(error))) from error
+    model.model_card_data.model = None  # the card points back at the model, which would outlive the load
     # The library adds a blank `query` prompt to every model, which would hide that E5's has to be spelt out.
     model.prompts = {name: text for name, text in model.prompts.items() if name in (settings.get("prompts") or {})}
     return model

@@ -32,7 +32,7 @@ from encoder.runs.tracing import run_plans
 
 TOLERANCE = 1e-4  # as a share of a vector's length
 ROUNDING_AT_MOST = 1e-2  # a difference between these two may be float32's rounding, so it is measured again in float64
-TEXTS = ("Where does the quick brown Fox jump?", "It jumps over 2 lazy dogs in 北京.")
+TEXTS = ("Where does the quick brown Fox jump?", "It jumps over 2 lazy dogs in Zürich.")
 PROMPT = "a cat"
 MOST_TOKENS = 32
 ROOMY = replace(LOCAL, patches=2**17, trace_bytes=2**40)  # the user's limits are for their own inputs

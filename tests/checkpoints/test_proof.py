@@ -213,6 +213,18 @@ def test_the_librarys_model_is_let_go_and_its_settings_are_left_as_they_were(tin
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_sentence_model_is_let_go_too(tmp_path):
+    oracle.save_tiny(tmp_path, head="")
+    oracle.add_pooling(tmp_path, {"pooling_mode": "mean"})
+    gc.disable()
+    try:
+        assert encoder.load(tmp_path, "cpu").proof.library == "sentence-transformers"
+        held = [each for each in gc.get_objects() if type(each) is transformers.BertModel]
+        assert str(tmp_path) not in [each.name_or_path for each in held]
+    finally:
+        gc.enable()
+
+
 def test_the_model_menu_says_how_close_the_model_is(tiny):
     visitor = Visitor(Host([str(tiny().folder)], device="cpu")).wait()
     assert float(re.search(r"within ([\d.]+) of transformers 5", text_of(visitor.find("proof")))[1]) == float(

@@ -141,4 +141,4 @@ def test_a_reranker_ranks_passages_and_a_click_shades_the_pair(tmp_path):
 def test_passages_that_cannot_be_ranked_are_named(embedder):
     assert explain(embedder, passages="a\n" * 13).errors == [say("error.passages", count=13, limit=12)]
     (error,) = explain(embedder, passages="a cat\n" + "a " * 300).errors
-    assert error.startswith("Passage 2: ")
+    assert error == "Passage 2 is longer than the model can read. Cut it to 260 tokens"
