@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.common import BERT, describe_machine, in_new_process, sentence, unpack_commit
+from benchmarks.common import BERT, describe_machine, in_new_process, sentence
 
 ROOT = Path(__file__).parents[1]
 SECONDS_FOR_EACH_JOB = 12
@@ -104,6 +104,8 @@ def compare(job, ours, theirs):
 
 
 def main(commit, *words):
+    from benchmarks.common import unpack_commit  # only here, since the earlier tree runs this file and may lack it
+
     describe_machine()
     with tempfile.TemporaryDirectory() as folder:
         unpack_commit(commit, folder)
