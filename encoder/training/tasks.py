@@ -108,10 +108,8 @@ class MaskedWords:
         pieces = []
         for line in lines:
             pause()
-            (found,) = self.tokenizer.backend.encode_batch(
-                [line], add_special_tokens=False
-            )  # it lets other threads run
-            ids = found.ids
+            # Unlike `encode`, this call lets other threads run.
+            ids = self.tokenizer.backend.encode_batch([line], add_special_tokens=False)[0].ids
             pieces += [ids[at : at + PIECE_TOKENS] for at in range(0, len(ids), PIECE_TOKENS)]
         return pieces
 
