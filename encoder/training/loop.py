@@ -31,7 +31,6 @@ SMALL = Config(layers=2, heads=4, d_model=64, d_ff=128, dropout=0.0)
 LEARNING_RATE = 2e-3
 WARM_UP_STEPS = 50
 SNAPSHOTS = 40
-JUDGED_BATCHES = 3  # held-out batches in one step; without gradients they cost about one step of training
 HELD_OUT_INPUTS = 512
 
 
@@ -152,7 +151,7 @@ def training_steps(recipe: Recipe, device: Device = "auto", limits: Limits = LOC
     rate = LEARNING_RATE * min(1, SMALL.d_model / recipe.config.d_model)  # a wider model needs smaller steps
     optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
     generator = torch.Generator().manual_seed(recipe.seed)
-    held_out = source.draw(HELD_OUT_INPUTS, torch.Generator().manual_seed(0), held_out=True)
+    held_out = source.draw(HELD_OUT_INPUTS, torch.Generator().manual_seed(0), held_out=True).split(source.batch_size)
     viewer = Model(Checkpoint(recipe.task, recipe.config, network, tokenizer))
     snapshot_steps = {round(steps * (n / SNAPSHOTS) ** 1.5) for n in range(SNAPSHOTS + 1)}  # closer together early on
     snapshots: list[Snapshot] = []
@@ -168,7 +167,7 @@ def training_steps(recipe: Recipe, device: Device = "auto", limits: Limits = LOC
             optimiser.step()
         if step in snapshot_steps:
             judged = []
-            for part in held_out.split(JUDGED_BATCHES * source.batch_size):
+            for part in held_out:
                 if run:  # the held-out inputs are many batches' worth
                     yield Progress(step - 1, steps, run)
                 judged.append(evaluate(network, part, recipe.mask, source))
