@@ -132,26 +132,27 @@ def from_adapter(name: str, folder: Path, changes: Json, access: Access) -> tupl
 
 def tokenizer_reader(*folders: Path) -> Callable[[Json], Tokenizer]:
     """Reads the tokenizer of the first of these folders that has one."""
-    return partial(read_tokenizer, next(filter(None, map(tokenizer_place, folders)), folders[0]))
+    return partial(read_tokenizer, tokenizer_place(*folders) or folders[0])
 
 
 def processor_reader(*folders: Path) -> Callable[[Json], Any]:
-    places = (place_with(has_processor, folder) for folder in folders)
-    return partial(read_processor, next(filter(None, places), folders[0]))
+    return partial(read_processor, place_with(has_processor, *folders) or folders[0])
 
 
 def ask_for_tokenizer(_: Json) -> Tokenizer:
     raise refuse("adapter_tokenizer")
 
 
-def tokenizer_place(folder: Path) -> Path | None:
-    return place_with(has_tokenizer, folder)
+def tokenizer_place(*folders: Path) -> Path | None:
+    return place_with(has_tokenizer, *folders)
 
 
-def place_with(has_files: Callable[[Path], bool], folder: Path) -> Path | None:
-    """A `Trainer` often saves the tokenizer or the processor once, above its checkpoints."""
-    whole = folder.resolve()
-    places = [folder, whole.parent] if TRAINER_FOLDER.fullmatch(whole.name) else [folder]
+def place_with(has_files: Callable[[Path], bool], *folders: Path) -> Path | None:
+    """The first of the folders that has the files. A `Trainer` often saves them once, above its checkpoints."""
+    places = []
+    for folder in folders:
+        whole = folder.resolve()
+        places += [folder, whole.parent] if TRAINER_FOLDER.fullmatch(whole.name) else [folder]
     return next(filter(has_files, places), None)
 
 
@@ -178,4 +179,4 @@ def named_processor(name: FilePath, access: Access, model_config: Json) -> Any:
     folder = (
         Path(os.path.expanduser(name)) if is_local else hub.tokenizer_folder(Repository.of(str(name)), has_processor)
     )
-    return read_processor(place_with(has_processor, folder) or folder, model_config)
+    return processor_reader(folder)(model_config)

@@ -84,7 +84,7 @@ def load_sentence_model(folder: Path, encoder: Stored, allow_pickles: bool) -> A
     kind = settings.get("model_type") or ("SentenceTransformer" if modules(folder) else "CrossEncoder")
     if kind not in ("SentenceTransformer", "CrossEncoder"):
         raise refuse("sentence_class", name=quote(kind))
-    check_files(encoder, folder, allow_pickles)
+    check_files(encoder, folder, settings, allow_pickles)
     import sentence_transformers
 
     options = {"dtype": encoder.precision, "attn_implementation": "eager", "use_safetensors": encoder.is_safetensors}
@@ -104,9 +104,9 @@ def load_sentence_model(folder: Path, encoder: Stored, allow_pickles: bool) -> A
     return model
 
 
-def check_files(encoder: Stored, folder: Path, allow_pickles: bool) -> None:
+def check_files(encoder: Stored, folder: Path, settings: Json, allow_pickles: bool) -> None:
     """Refuses what would make the library open a pickle, call a function that a file names, or guess a setting."""
-    activations = [older_activation(encoder.config), optional_json(folder / MODEL_SETTINGS).get("activation_fn")]
+    activations = [older_activation(encoder.config), settings.get("activation_fn")]
     for kind, place in modules(folder):
         if kind not in (*ENCODERS, *KNOWN_MODULES):
             raise unimplemented("module", kind)
