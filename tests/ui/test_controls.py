@@ -71,10 +71,11 @@ def test_the_formulas_words_are_chinese_on_the_chinese_page(tiny, family):
     assert [each for each in titles if not re.match(r"[qkv] · |.*[一-鿿].* · ", each)] == []
 
 
-def test_chinese_has_one_word_for_an_attention_score_and_one_for_a_segment():
+def test_chinese_has_one_word_for_a_score_and_one_for_a_segment():
     about_attention = ("stage.", "formula.", "cell.", "check.")
     words = " ".join(text for key, text in catalogue("zh").items() if key.startswith(about_attention))
-    assert [each in words for each in ("得分", "分数", "句段", "分段")] == [True, False, True, False]
+    assert [each in words for each in ("得分", "句段", "分段")] == [True, True, False]
+    assert [key for key, text in catalogue("zh").items() if "分数" in text] == []
 
 
 def test_a_lesson_accepts_a_slider_on_its_way_and_a_trailing_space(bert):
