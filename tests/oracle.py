@@ -46,6 +46,22 @@ CONFIGS = {
 WITH_HEADS = [family for family in CONFIGS if family != "t5"]  # T5's heads read its decoder
 # One of each arithmetic, for tests that are not about names.
 FAMILIES = ["bert", "distilbert", "roberta", "mpnet", "albert", "modernbert", "ernie", "deberta-v2"]
+SMALL = encoder.Config(layers=3, heads=4, d_model=32, d_ff=48)
+SWITCHES = {  # of the tutorial's encoder
+    "tutorial": {},
+    "post-norm": {"norm": "post"},
+    "no positions": {"positions": False},
+    "learned": {"positions": "learned"},
+    "rotary": {"positions": "rotary"},
+    "alibi": {"positions": "alibi"},
+    "rms": {"norm_kind": "rms"},
+    "post-rms": {"norm_kind": "rms", "norm": "post"},
+    "gated": {"gated": True},
+    "shared keys": {"kv_heads": 2},
+    "normed q and k": {"qk_norm": True},
+    "today": {"positions": "rotary", "norm_kind": "rms", "gated": True, "activation": "silu", "kv_heads": 1}
+    | {"qk_norm": True},
+}
 
 
 class Pair(NamedTuple):

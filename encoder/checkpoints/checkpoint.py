@@ -160,7 +160,7 @@ def choose_dtype(dtype: DType) -> torch.dtype:
 
 
 def check_size(name: str, config: Config, dtype: torch.dtype, limits: Limits) -> None:
-    size = config.parameters * dtype.itemsize
+    size = config.stored_numbers * dtype.itemsize
     if size > limits.model_bytes:
         raise refuse("model_size", model=name, size=size // MB, limit=limits.model_bytes // MB)
 

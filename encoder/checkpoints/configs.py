@@ -5,6 +5,7 @@ from typing import Any
 from encoder.checkpoints.checkpoint import Placement, check_size
 from encoder.checkpoints.families import FAMILIES, type_of_class
 from encoder.checkpoints.families.family import Family, Json, require
+from encoder.checkpoints.rotations import check_rope_kinds
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.config import CheckpointConfig
 
@@ -58,6 +59,7 @@ def judge(name: str, config: Json, place: Placement) -> tuple[Family, Json, Chec
         config = {**config, "model_type": kind}
         kept = {setting: config[setting] for setting in NOT_OF_THE_ARITHMETIC if setting in config}
         config = {"tie_word_embeddings": True} | config | library_config(config).to_dict() | kept
+        check_rope_kinds(config)
         body = family.read_config(config)
     except InputError:
         raise

@@ -13,6 +13,7 @@ from encoder.checkpoints.families.pictures import PictureFamily
 from encoder.checkpoints.heads import load_head, offered_head, unused_head
 from encoder.checkpoints.original import Original
 from encoder.checkpoints.picture_conversion import convert_pictures
+from encoder.checkpoints.rotations import rotations_of
 from encoder.checkpoints.sentence_steps import with_sentence_model
 from encoder.checkpoints.weights import Weights, fill_body
 from encoder.errors import refuse
@@ -50,6 +51,8 @@ def check_layer_count(model: torch.nn.Module, family: Family, body: CheckpointCo
 def convert_text(
     original: Original, weights: Weights, family: Family, config: Json, body: CheckpointConfig
 ) -> Checkpoint:
+    if body.positions == "rotary":
+        body = replace(body, rotations=rotations_of(family.library_encoder(original.loaded.model), body.layers))
     with torch.device("meta"):  # shapes only: the original supplies the numbers
         network = checkpoint_network(body)
     fill_body(network, weights, family)

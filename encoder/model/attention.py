@@ -10,6 +10,7 @@ from encoder.model.fast.fused_attention import FusedMask
 from encoder.model.hooks import Part
 from encoder.model.linear import Linear
 from encoder.model.masks import block, offsets
+from encoder.model.norms import RMSNorm
 
 
 class LocalWindow(nn.Module):
@@ -25,7 +26,11 @@ class LocalWindow(nn.Module):
 
 
 class MultiHeadedAttention(Part):
-    """A mask is [query, key], [head, query, key] or [batch, head, query, key]; 0 blocks."""
+    """A mask is [query, key], [head, query, key] or [batch, head, query, key]; 0 blocks.
+
+    With fewer `kv_heads` than heads, neighbouring heads share a key and a value (Ainslie et al. 2023).
+    With `qk_norm_eps`, q and k are normalised, so that their lengths cannot saturate the softmax.
+    """
 
     def __init__(
         self,
@@ -34,8 +39,11 @@ class MultiHeadedAttention(Part):
         dropout: float = 0.1,
         *,
         d_head: int | None = None,
+        kv_heads: int | None = None,
         scale: float | None = None,
         bias: bool = True,
+        output_bias: bool | None = None,
+        qk_norm_eps: float | None = None,
         rotary: nn.Module | None = None,
         score_bias: nn.Module | None = None,
         window: LocalWindow | None = None,
@@ -47,9 +55,11 @@ class MultiHeadedAttention(Part):
         self.d_head = d_head or d_model // heads
         self.scale = scale or math.sqrt(self.d_head)  # or the products of wide heads would saturate the softmax
         self.query = Linear(d_model, heads * self.d_head, bias)
-        self.key = Linear(d_model, heads * self.d_head, bias)
-        self.value = Linear(d_model, heads * self.d_head, bias)
-        self.output = Linear(heads * self.d_head, d_model, bias)
+        self.key = Linear(d_model, (kv_heads or heads) * self.d_head, bias)
+        self.value = Linear(d_model, (kv_heads or heads) * self.d_head, bias)
+        self.output = Linear(heads * self.d_head, d_model, bias if output_bias is None else output_bias)
+        self.q_norm = RMSNorm(self.d_head, qk_norm_eps) if qk_norm_eps else None
+        self.k_norm = RMSNorm(self.d_head, qk_norm_eps) if qk_norm_eps else None
         self.rotary = rotary
         self.score_bias = score_bias
         self.window = window
@@ -57,8 +67,11 @@ class MultiHeadedAttention(Part):
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | FusedMask | None = None) -> Tensor:
         q = self.hook("q", self.split_heads(self.query(query)), "head token unit")
-        k = self.hook("k", self.split_heads(self.key(key)), "head token unit")
-        v = self.hook("v", self.split_heads(self.value(value)), "head token unit")
+        k = self.hook("k", self.share(self.split_heads(self.key(key))), "head token unit")
+        v = self.hook("v", self.share(self.split_heads(self.value(value))), "head token unit")
+        if self.q_norm and self.k_norm:
+            q = self.hook_norm("q_normed", self.q_norm, q, "head token unit")
+            k = self.hook_norm("k_normed", self.k_norm, k, "head token unit")
         if self.rotary:
             q = self.hook("q_rotated", self.rotary(q), "head token unit")
             k = self.hook("k_rotated", self.rotary(k), "head token unit")
@@ -80,7 +93,12 @@ class MultiHeadedAttention(Part):
         return self.hook("weights", masked.softmax(-1), "head query key")
 
     def split_heads(self, x: Tensor) -> Tensor:
-        return x.view(*x.shape[:-1], self.heads, self.d_head).transpose(-3, -2)
+        return x.view(*x.shape[:-1], x.size(-1) // self.d_head, self.d_head).transpose(-3, -2)
+
+    def share(self, x: Tensor) -> Tensor:
+        """Repeats each key, or each value, for all the heads that share it."""
+        sharers = self.heads // x.size(-3)
+        return x if sharers == 1 else x.repeat_interleave(sharers, dim=-3)
 
     def merge_heads(self, x: Tensor) -> Tensor:
         return x.transpose(-3, -2).flatten(-2)

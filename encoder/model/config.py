@@ -1,11 +1,12 @@
 """The settings from which an encoder is assembled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from encoder.errors import one_of, quote, refuse, whole_number
+from encoder.errors import one_of, quote, refuse, true_or_false, whole_number
 
 SIZES = {"layers": 96, "heads": 128, "d_model": 16_384, "d_ff": 65_536, "vocab_size": 2**21, "max_tokens": 2**17}
+POSITIONS = (True, False, "learned", "rotary", "alibi")  # True is the tutorial's waves
 
 
 @dataclass(frozen=True)
@@ -21,27 +22,76 @@ class Config:
     dropout: float = 0.2
     norm: str = "pre"  # or "post": where each sublayer normalises
     activation: str = "relu"
-    positions: bool = True
+    positions: bool | str = True  # one of POSITIONS
     vocab_size: int = 10_000
     max_tokens: int = 512
+    norm_kind: str = "layer"  # or "rms", which leaves the mean in
+    gated: bool = False  # whether a second projection scales each neuron
+    kv_heads: int | None = None  # how many keys and values the heads share; None gives each head its own
+    qk_norm: bool = False  # whether each head normalises its q and its k
 
     def __post_init__(self) -> None:
         for name, most in SIZES.items():
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, most))  # NumPy's are not JSON
         one_of("norm", self.norm, ("pre", "post"))
         one_of("activation", self.activation, self.ACTIVATIONS)
-        if not isinstance(self.positions, bool):
-            raise refuse("choice", name="positions", value=quote(self.positions), choices="True, False")
+        one_of("norm_kind", self.norm_kind, ("layer", "rms"))
+        if not isinstance(self.positions, bool | str) or self.positions not in POSITIONS:
+            choices = ", ".join(map(repr, POSITIONS))
+            raise refuse("choice", name="positions", value=quote(self.positions), choices=choices)
+        for name in ("gated", "qk_norm"):
+            object.__setattr__(self, name, true_or_false(name, getattr(self, name)))
         if not isinstance(self.dropout, int | float) or not 0 <= self.dropout < 1:
             raise refuse("dropout", value=quote(self.dropout))
         if self.d_model % self.heads and not getattr(self, "d_head", None):
             raise refuse("divisible", d_model=self.d_model, heads=self.heads)
+        if self.kv_heads is not None:
+            object.__setattr__(self, "kv_heads", whole_number("kv_heads", self.kv_heads, 1, SIZES["heads"]))
+            if self.heads % self.kv_heads:
+                raise refuse("kv_heads", kv_heads=self.kv_heads, heads=self.heads)
+        if self.positions == "rotary" and self.head_width % 2:
+            raise refuse("rotary_width", width=self.head_width)
+
+    @property
+    def head_width(self) -> int:
+        return self.d_model // self.heads
+
+    @property
+    def heads_per_key(self) -> int:
+        """How many neighbouring heads share each key and each value."""
+        return self.heads // (self.kv_heads or self.heads)
 
     @property
     def parameters(self) -> int:
-        """Roughly how many weights there are, known before any is allocated."""
-        layer = 4 * self.d_model**2 + 2 * self.d_model * self.d_ff
-        return self.layers * layer + (self.vocab_size + self.max_tokens) * self.d_model
+        """How many weights there are without a task's head. For a checkpoint this is close, and not exact."""
+        d, all_heads = self.d_model, self.heads * self.head_width
+        attention = (d + 1) * (all_heads + 2 * all_heads // self.heads_per_key) + (all_heads + 1) * d
+        head_norms = 2 * self.head_width if self.qk_norm else 0
+        feed_forward = (d + 1) * self.d_ff * (2 if self.gated else 1) + (self.d_ff + 1) * d
+        norm = 2 * d if self.norm_kind == "layer" else d
+        rows = self.vocab_size + (self.max_tokens if self.positions == "learned" else 0)
+        return rows * d + self.layers * (attention + head_norms + feed_forward + 2 * norm) + norm
+
+    @property
+    def stored_numbers(self) -> int:
+        """The weights and any table of waves. The limits on a model's size count these."""
+        return self.parameters + (self.max_tokens * self.d_model if self.positions is True else 0)
+
+
+@dataclass(frozen=True)
+class Rotation:
+    """How a checkpoint's rotary positions turn. A model that was stretched to longer texts has slowed some pairs."""
+
+    speeds: tuple[float, ...] = field(repr=False)  # in radians per token, for each pair of dimensions
+    gain: float = 1  # by which q and k are lengthened as they turn
+
+
+@dataclass(frozen=True)
+class MaskRescaling:
+    """ESM-2 embeds a mask as zeros, and scales the other tokens by how many are missing."""
+
+    mask_id: int
+    pad_id: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,12 +108,13 @@ class Distances:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckpointConfig(Config):
-    """What a checkpoint adds. Here `positions` means a learned table of them."""
+    """What a checkpoint adds to the tutorial's settings."""
 
     ACTIVATIONS: ClassVar = (*Config.ACTIVATIONS, "quick_gelu")
 
     dropout: float = 0.0
     norm: str = "post"
+    positions: bool | str = "learned"
     eps: float = 1e-12
     d_embedding: int | None = None  # narrower embeddings, projected up to d_model
     segments: int = 0
@@ -74,20 +125,24 @@ class CheckpointConfig(Config):
     relative_buckets: int = 0
     relative_distance: int = 128  # from which on the last bucket is used
     distances: Distances | None = None
-    rotary_thetas: tuple[float, ...] = ()  # one for each layer
+    rotations: tuple[Rotation, ...] = ()  # one for each layer, where they are not the usual ones
     windows: tuple[int | None, ...] = ()  # tokens each way, for each layer; None sees all
-    gated: bool = False
     shared_layer: bool = False
     attention_bias: bool = True
+    output_bias: bool | None = None  # of attention's output, where that differs from q, k and v
     feed_forward_bias: bool = True
+    down_bias: bool | None = None  # of the feed-forward part's output, where that differs from its input
     norm_bias: bool = True
-    rms_norm: bool = False  # the mean is not taken away
+    output_norms: bool = False  # whether what each sublayer writes is normalised too, before it joins the stream
+    scaled_embeddings: bool = False  # by √d, as in the tutorial
+    mask_rescaling: MaskRescaling | None = None
     embedding_norm: bool = True
     first_norm: bool = True  # whether layer 0's attention has its norm
     final_norm: bool = False  # one more, after the last layer
     causal: bool = False  # unless a run is given another mask
     fixed_length: bool = False  # every text is padded to `max_tokens`, and the padding is read
     end_token: int | None = None  # pooling stops at the first token with this id, as in CLIP's text tower
+    skipped_token: int | None = None  # a classifier that reads the last token looks for one without this id
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,6 +150,10 @@ class CheckpointConfig(Config):
             whole_number(name, getattr(self, name) or 0, 0, SIZES["vocab_size"])
         if not isinstance(self.eps, int | float) or self.eps <= 0:
             raise refuse("option", option="eps", value=quote(self.eps))
+
+    @property
+    def head_width(self) -> int:
+        return self.d_head or super().head_width
 
 
 @dataclass(frozen=True, kw_only=True)

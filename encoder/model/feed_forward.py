@@ -39,10 +39,11 @@ class FeedForwardLayer(Part):
         activation: nn.Module | None = None,
         gate: nn.Module | None = None,
         bias: bool = True,
+        down_bias: bool | None = None,
     ) -> None:
         super().__init__()
         self.up = Linear(d_model, d_ff, bias)
-        self.down = Linear(d_ff, d_model, bias)
+        self.down = Linear(d_ff, d_model, bias if down_bias is None else down_bias)
         self.activation = activation or nn.ReLU()
         self.gate = gate
         self.dropout = Dropout(dropout)

@@ -22,6 +22,15 @@ class NormalizationLayer(nn.Module):
         return self.gain * (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + self.eps) + self.bias
 
 
+class RMSNorm(nn.RMSNorm):
+    """Divides each vector by its root mean square. It takes no mean away and adds no bias (Zhang and Sennrich 2019)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        precise = x.to(torch.promote_types(x.dtype, torch.float32))  # the squares could overflow float16
+        mean_square = precise.square().mean(-1, keepdim=True)
+        return self.weight * (precise * (mean_square + self.eps).rsqrt()).to(x.dtype)
+
+
 class SublayerConnectionWithNormalization(Part):
     """Pre-norm: the sublayer reads a normalised copy of the stream, and its output is added to the stream."""
 
@@ -42,3 +51,16 @@ class PostNormConnection(SublayerConnectionWithNormalization):
     def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
         total = self.hook("residual", x + self.dropout(sublayer(x)), "token unit")
         return self.hook_norm("norm", self.norm, total, "token unit", "norm_post")
+
+
+class SandwichConnection(SublayerConnectionWithNormalization):
+    """Pre-norm with a second norm, as in Gemma: the sublayer's output is normalised before it is added."""
+
+    def __init__(self, embedding_dim: int, *, norm: nn.Module, output_norm: nn.Module) -> None:
+        super().__init__(embedding_dim, 0, norm=norm)
+        self.output_norm = output_norm
+
+    def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
+        normalised = self.hook_norm("norm", self.norm, x, "token unit", "norm_pre")
+        written = self.hook_norm("output_norm", self.output_norm, sublayer(normalised), "token unit", "norm_output")
+        return self.hook("residual", x + written, "token unit")

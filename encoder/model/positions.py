@@ -1,6 +1,7 @@
-"""Attention is blind to order. These are four ways to tell it where each token stands."""
+"""Attention is blind to order. These are the ways to tell it where each token stands."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -11,10 +12,14 @@ from encoder.model.hooks import Part
 from encoder.model.masks import offsets
 
 
-def angles(tokens: int, width: int, theta: float, device: torch.device | None = None) -> Tensor:
-    """[token, width / 2]: each pair of dimensions is a clock hand, slower than the pair before it."""
-    speed = 1 / theta ** (torch.arange(0, width, 2, device=device) / width)
-    return torch.arange(tokens, device=device)[:, None] * speed
+def clock_speeds(width: int, theta: float = 10_000) -> Tensor:
+    """[width / 2], in radians per token: each pair of dimensions is a clock hand, slower than the pair before it."""
+    return 1 / theta ** (torch.arange(0, width, 2, device="cpu") / width)
+
+
+def angles(tokens: int, speeds: Tensor) -> Tensor:
+    """[token, width / 2]: how far each hand has turned at each position."""
+    return torch.arange(tokens, device=speeds.device)[:, None] * speeds
 
 
 class PositionalEncoding(Part):
@@ -24,7 +29,7 @@ class PositionalEncoding(Part):
 
     def __init__(self, embedding_dim: int, dropout: float = 0.1, max_sequence_length: int = 5000) -> None:
         super().__init__()
-        angle = angles(max_sequence_length, embedding_dim, 10_000)
+        angle = angles(max_sequence_length, clock_speeds(embedding_dim).to(torch.get_default_device()))
         waves = torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1)[:, :embedding_dim]
         self.register_buffer("waves", waves, persistent=False)
         self.dropout = Dropout(dropout)
@@ -34,6 +39,19 @@ class PositionalEncoding(Part):
             raise refuse("tokens", count=x.size(1), model="PositionalEncoding", limit=len(self.waves))
         waves = self.waves[None, : x.size(1)].clone()  # a copy, which a listener may edit in place
         return self.dropout(x + self.hook("positions", waves, "token unit", "embeddings.waves"))
+
+
+class LearnedEncoding(Part):
+    """Adds a learned vector for each position, where the tutorial adds its waves."""
+
+    def __init__(self, embedding_dim: int, dropout: float, max_tokens: int) -> None:
+        super().__init__()
+        self.table = nn.Embedding(max_tokens, embedding_dim)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        position = torch.arange(x.size(1), device=x.device)
+        return self.dropout(x + self.hook("positions", self.table(position)[None], "token unit"))
 
 
 class LearnedPositions(nn.Module):
@@ -54,16 +72,31 @@ class LearnedPositions(nn.Module):
 class RotaryEmbedding(nn.Module):
     """Turns q and k by an angle that grows with position, so their product sees only the distance."""
 
-    def __init__(self, theta: float) -> None:
+    def __init__(self, speeds: Sequence[float], gain: float = 1) -> None:
         super().__init__()
-        self.theta = theta
+        self.speeds = speeds  # plain numbers, which no change of the model's precision can round
+        self.gain = gain
 
     def forward(self, x: Tensor) -> Tensor:
-        angle = angles(x.size(-2), x.size(-1), self.theta, x.device)
-        cos = angle.cos().to(x.dtype)
-        sin = angle.sin().to(x.dtype)
+        angle = angles(x.size(-2), torch.tensor(self.speeds, dtype=torch.float32, device=x.device))
+        cos = (self.gain * angle.cos()).to(x.dtype)
+        sin = (self.gain * angle.sin()).to(x.dtype)
         first, second = x.chunk(2, dim=-1)  # dimension i turns with dimension i + d_head / 2
         return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
+
+
+class LinearBias(nn.Module):
+    """ALiBi (Press et al. 2022): a key's score falls with its distance, at another slope in each head."""
+
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        whole = 2 ** int(math.log2(heads))  # so many heads get a geometric series, and the rest fall between those
+        steps = [*range(2, 2 * whole + 1, 2), *range(1, 2 * (heads - whole), 2)]
+        self.slopes = [2 ** (-4 * step / whole) for step in steps]
+
+    def forward(self, q: Tensor, k: Tensor) -> Tensor:
+        distance = offsets(q.size(-2), q.device).abs()
+        return -q.new_tensor(self.slopes)[None, :, None, None] * distance  # [1, head, query, key]
 
 
 class RelativeBias(nn.Module):

@@ -150,7 +150,7 @@ class Trace:
         prefix = f"layers.{layer}.attention."
         if f"{prefix}weights" in self._at_hand() or (self.plan_if_any and layer in self.plan.plain_layers):
             return [f"{prefix}weights"]
-        ending = "_rotated" if f"{prefix}q_rotated" in self.names else ""
+        ending = next(each for each in ("_rotated", "_normed", "") if f"{prefix}q{each}" in self.names or not each)
         return [f"{prefix}q{ending}", f"{prefix}k{ending}"]
 
     # Named values.

@@ -136,8 +136,8 @@ def prepare(recipe: Recipe, limits: Limits) -> tuple[Recipe, TrainingTask]:
         MaskedWords(text.encode(errors="replace").decode()) if recipe.task == "words" else Digits(recipe.task)
     )
     config = replace(recipe.config, vocab_size=source.tokenizer.backend.get_vocab_size())
-    if config.parameters > limits.training_parameters:
-        raise refuse("training_size", count=config.parameters, limit=limits.training_parameters)
+    if config.stored_numbers > limits.training_parameters:
+        raise refuse("training_size", count=config.stored_numbers, limit=limits.training_parameters)
     return replace(recipe, config=config, steps=steps, text=None), source
 
 

@@ -10,13 +10,13 @@ from encoder.errors import whole_number
 from encoder.model.masks import block
 from encoder.runs.trace import Trace
 
-INPUTS = ("q", "k", "v", "q_rotated", "k_rotated", "bias")
+INPUTS = ("q", "k", "v", "q_normed", "k_normed", "q_rotated", "k_rotated", "bias")
 STEPS = ("scores", "masked", "weights")
 
 
 @dataclass(frozen=True)
 class Cell:
-    q: Tensor  # [d_head], after any rotation
+    q: Tensor  # [d_head], after any norm and rotation
     k: Tensor
     products: Tensor  # [d_head]
     dot: float
@@ -30,6 +30,8 @@ class Cell:
     weight: float
     weighted_values: Tensor  # [key, d_head]; their sum is what the head gives the query
     replaced: tuple[str, ...] = ()  # those of STEPS that a hook replaced, so that they do not follow from the last
+    lengths: tuple[float, float, float, float] | None = None  # of q and k, and then of both after their norms
+    unrotated_dot: float | None = None  # q · k before rotary positions turned them
 
 
 def cell_arithmetic(trace: Trace, layer: int, head: int, query: int, key: int) -> Cell:
@@ -47,8 +49,12 @@ def cell_arithmetic(trace: Trace, layer: int, head: int, query: int, key: int) -
     def unless_replaced(step: str, computed: Tensor) -> Tensor:
         return values[step][query] if step in replaced else computed
 
-    q = values.get("q_rotated", values["q"])[query]
-    keys = values.get("k_rotated", values["k"])
+    normed_q, normed_keys = values.get("q_normed", values["q"])[query], values.get("k_normed", values["k"])
+    q = values["q_rotated"][query] if "q_rotated" in values else normed_q
+    keys = values.get("k_rotated", normed_keys)
+    q_length, k_length, normed_q_length, normed_k_length = (
+        float(each.norm()) for each in (values["q"][query], values["k"][key], normed_q, normed_keys[key])
+    )
     bias = values["bias"][query] if "bias" in values else torch.zeros(len(keys))
     scale = trace.score_scale or math.sqrt(len(q))
     scores = unless_replaced("scores", keys @ q / scale + bias)
@@ -72,4 +78,6 @@ def cell_arithmetic(trace: Trace, layer: int, head: int, query: int, key: int) -
         weight=float(weights[key]),
         weighted_values=weights[:, None] * values["v"],
         replaced=replaced,
+        lengths=(q_length, k_length, normed_q_length, normed_k_length) if "q_normed" in values else None,
+        unrotated_dot=float(normed_q @ normed_keys[key]) if "q_rotated" in values else None,
     )

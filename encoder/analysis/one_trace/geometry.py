@@ -7,7 +7,8 @@ from torch.nn.functional import normalize
 from encoder.errors import whole_number
 from encoder.runs.trace import Trace
 
-WRITES = ("layers.*.attention.output", "layers.*.feed_forward.output")
+# What each sublayer adds to the stream is its output, or its `output_norm` in a model that has one.
+WRITES = ("layers.*.attention.output*", "layers.*.feed_forward.output*")
 
 
 def similarity(trace: Trace, layer: int) -> Tensor:
@@ -41,7 +42,8 @@ def residual_writes(trace: Trace) -> dict[str, Tensor]:
     values = trace.read(WRITES)
     vectors = {"stream": trace.hidden[:-1]}
     for part in ("attention", "feed_forward"):
-        vectors[part] = torch.stack([values[f"layers.{layer}.{part}.output"] for layer in range(trace.layers)])
+        written = "output_norm" if f"layers.0.{part}.output_norm" in values else "output"
+        vectors[part] = torch.stack([values[f"layers.{layer}.{part}.{written}"] for layer in range(trace.layers)])
     return {part: vector.float().norm(dim=-1) for part, vector in vectors.items()}
 
 

@@ -27,7 +27,7 @@ def read_config(config: Json) -> CheckpointConfig:
         activation=activation(config, "hidden_act"),
         eps=config["layer_norm_eps"],
         segments=config["type_vocab_size"],
-        positions=config["position_biased_input"],
+        positions="learned" if config["position_biased_input"] else False,
         d_head=d_head,
         score_scale=math.sqrt(d_head * (1 + distances.as_keys + distances.as_queries)),  # a score has that many terms
         distances=distances if has_distances else None,

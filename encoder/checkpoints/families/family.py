@@ -117,3 +117,8 @@ def sizes(config: Json) -> dict[str, Any]:
         "vocab_size": config["vocab_size"],
         "max_tokens": config["max_position_embeddings"],
     }
+
+
+def windows(config: Json, reach: int | None) -> tuple[int | None, ...]:
+    """For each layer, how many tokens it sees each way: `reach` in a local layer, and None in one that sees all."""
+    return tuple(reach if kind == "sliding_attention" else None for kind in config["layer_types"])

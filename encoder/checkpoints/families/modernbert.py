@@ -2,36 +2,25 @@
 
 from dataclasses import replace
 
-from encoder.checkpoints.families.family import Family, HeadKeys, Json, Slice, activation, require, sizes
+from encoder.checkpoints.families.family import Family, HeadKeys, Json, Slice, activation, sizes, windows
 from encoder.model.config import CheckpointConfig
 
 
-def theta(config: Json, kind: str) -> float:
-    require(config["rope_parameters"][kind], rope_type="default")
-    return float(config["rope_parameters"][kind]["rope_theta"])
-
-
 def read_config(config: Json) -> CheckpointConfig:
-    require(config, rope_scaling=None)
-    plain = CheckpointConfig(
+    reach = config["local_attention"] // 2
+    return CheckpointConfig(
         **sizes(config),
         activation=activation(config, "hidden_activation"),
         eps=config["norm_eps"],
         norm="pre",
         first_norm=False,  # the embeddings were normalised just before
         final_norm=True,
-        positions=False,  # whatever `position_embedding_type` says
+        positions="rotary",  # whatever `position_embedding_type` says
         gated=True,
         attention_bias=config["attention_bias"],
         feed_forward_bias=config["mlp_bias"],
         norm_bias=config["norm_bias"],
-    )
-    kinds = config["layer_types"]
-    reach = config["local_attention"] // 2
-    return replace(
-        plain,
-        rotary_thetas=tuple(theta(config, kind) for kind in kinds),
-        windows=tuple(reach if kind == "sliding_attention" else None for kind in kinds),
+        windows=windows(config, reach),
     )
 
 

@@ -17,7 +17,7 @@ def read_config(config: Json) -> CheckpointConfig:
         gated=config["is_gated_act"],
         eps=config["layer_norm_epsilon"],
         norm="pre",
-        rms_norm=True,
+        norm_kind="rms",
         embedding_norm=False,
         final_norm=True,
         positions=False,

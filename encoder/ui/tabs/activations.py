@@ -19,7 +19,7 @@ def neurons_name(screen: Screen) -> str:
 
 def captures(screen: Screen) -> list[str]:
     in_this_layer = [f"layers.{screen.layer}.output", neurons_name(screen)]
-    return ["layers.*.attention.output", "layers.*.feed_forward.output", *screen.in_every_layer(in_this_layer)]
+    return ["layers.*.attention.output*", "layers.*.feed_forward.output*", *screen.in_every_layer(in_this_layer)]
 
 
 def shown_depth(screen: Screen) -> int:

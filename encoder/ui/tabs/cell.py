@@ -41,6 +41,19 @@ def picker(members: list[list[int]], marked: tuple[int, int] | None) -> Pick:
     return pick
 
 
+def steps_before_the_product(screen: Screen, cell: analysis.Cell, query: int, key: int) -> dict[str, str]:
+    """What this model does to q and k before it multiplies them."""
+    steps = {}
+    if (sharers := screen.model.config.heads_per_key) > 1:
+        first = screen.head // sharers * sharers
+        steps["share"] = screen.say("cell.sharers", first=first, last=first + sharers - 1)
+    if cell.lengths:
+        steps["norm"] = "|q|: {0:.4f} → {2:.4f}, |k|: {1:.4f} → {3:.4f}".format(*cell.lengths)
+    if cell.unrotated_dot is not None:
+        steps["rotate"] = screen.say("cell.turned", query=query, key=key, before=f"{cell.unrotated_dot:.4f}")
+    return steps
+
+
 def steps_of(screen: Screen, cell: analysis.Cell, key: int) -> dict[str, str]:
     scaled = cell.dot / cell.scale
     power = cell.exponentials[key]
@@ -48,7 +61,8 @@ def steps_of(screen: Screen, cell: analysis.Cell, key: int) -> dict[str, str]:
     if cell.scale != 1:
         steps["scale"] = f"{cell.dot:.4f} ÷ √{round(cell.scale**2)} = {scaled:.4f}"
     if cell.bias is not None:
-        steps["bias"] = f"{scaled:.4f} + {cell.bias:.4f} = {cell.score:.4f}"
+        name = "alibi" if screen.model.config.positions == "alibi" else "bias"
+        steps[name] = f"{scaled:.4f} {'−' if cell.bias < 0 else '+'} {abs(cell.bias):.4f} = {cell.score:.4f}"
     if cell.allowed[key]:
         steps["mask"] = screen.say("cell.allowed")
         steps["exp"] = f"exp({cell.score:.4f} − {cell.scores[cell.allowed].max():.4f}) = {power:.4f}"
@@ -86,7 +100,7 @@ def draw(screen: Screen, trace: Trace) -> Node:
     cell = arithmetic(screen, trace)
     total = float(cell.exponentials.sum())
     further = {f"switch.{name}": f"{weight:.4f}" for name, weight in switched(screen, trace).items()}
-    steps = (steps_of(screen, cell, key) | further).items()
+    steps = (steps_before_the_product(screen, cell, query, key) | steps_of(screen, cell, key) | further).items()
     columns = zip(
         tokens,
         cell.scores.tolist(),

@@ -10,6 +10,7 @@ from types import FunctionType
 
 from encoder import Config, NamedValue, Trace, views
 from encoder.catalogue import catalogue
+from encoder.model.config import CheckpointConfig
 from encoder.ui.events.controls import set_view
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
@@ -22,6 +23,7 @@ FORMULAS = {
     "embeddings.pixels": "(pixels / 255 − mean) / std",
     "embeddings.patches": "pixels · W + b",
     "embeddings.scaled": "E[id] · √d",
+    "embeddings.rescaled": "where(masked, 0, E[id]) · 0.88 / (1 − masks / tokens)",
     "embeddings.positions": "P[position]",
     "embeddings.waves": "sin, cos(position / 10000^(2i / d))",
     "embeddings.segments": "S[sentence]",
@@ -30,6 +32,8 @@ FORMULAS = {
     "attention.q": "q = x W_q + b_q",
     "attention.k": "k = x W_k + b_k",
     "attention.v": "v = x W_v + b_v",
+    "attention.q_normed": "gain · q / √(mean(q²) + ε)",
+    "attention.k_normed": "gain · k / √(mean(k²) + ε)",
     "attention.q_rotated": "rotate(q, position · θ)",
     "attention.k_rotated": "rotate(k, position · θ)",
     "attention.bias": "B[bucket(key − query), head]",
@@ -49,6 +53,7 @@ FORMULAS = {
 SIDE_BY_SIDE = (
     ("tokens", "positions", "segments", "task"),
     ("q", "k", "v"),
+    ("q_normed", "k_normed"),
     ("q_rotated", "k_rotated"),
     ("up", "gate"),
 )
@@ -113,11 +118,18 @@ def draw(screen: Screen, trace: Trace) -> Node:
 
 def about(screen: Screen, value: NamedValue) -> str:
     """What happens to the stream depends on where this model has its norms."""
-    if value.meaning == "attention.bias" and getattr(screen.model.config, "distances", None):
+    config = screen.model.config
+    if value.meaning == "attention.bias" and getattr(config, "distances", None):
         return screen.say("stage.attention.bias.by_words")
+    if value.meaning == "attention.bias" and config.positions == "alibi":
+        return screen.say("stage.attention.bias.alibi")
+    if value.meaning == "embeddings.scaled" and config.positions not in (True, "learned"):
+        return screen.say("stage.embeddings.scaled.alone")
     words = screen.say(f"stage.{value.meaning}.about")
+    if value.meaning in ("attention.k", "attention.v") and config.heads_per_key > 1:
+        return f"{words} {screen.say('stage.shared', count=config.heads_per_key)}"
     if value.meaning == "embeddings.output" or value.meaning.endswith(".residual"):
-        return f"{words} {screen.say(f'stream.{screen.model.config.norm}')}"
+        return f"{words} {screen.say(f'stream.{config.norm}')}"
     return words
 
 
@@ -132,13 +144,13 @@ def formula(screen: Screen, value: NamedValue) -> str:
     """As this model computes it, which depends on which other values it has."""
     present = stages(screen)
     config = screen.model.config
-    is_tutorial = "embeddings.scaled" in present
-    summands = ["scaled" if is_tutorial else "tokens"]
+    is_tutorial = not isinstance(config, CheckpointConfig)
+    summands = ["scaled" if present.keys() & {"embeddings.scaled", "embeddings.rescaled"} else "tokens"]
     summands += [part for part in ("positions", "segments", "task") if f"embeddings.{part}" in present]
     match value.meaning:
-        case "norm_pre" | "final" if getattr(config, "rms_norm", False):
+        case "norm_pre" | "norm_post" | "norm_output" | "final" if config.norm_kind == "rms":
             return "gain · x / √(mean(x²) + ε)"
-        case "norm_pre" | "norm_post" | "final":
+        case "norm_pre" | "norm_post" | "norm_output" | "final":
             text = "gain · (x − mean) / (std + ε)" if is_tutorial else "gain · (x − mean) / √(variance + ε)"
             return f"{text} + bias" if getattr(config, "norm_bias", True) else text
         case "embeddings.norm":
@@ -152,10 +164,19 @@ def formula(screen: Screen, value: NamedValue) -> str:
         case "attention.bias" if distances := getattr(config, "distances", None):
             terms = {"q · k(distance)": distances.as_keys, "q(distance) · k": distances.as_queries}
             return f"({' + '.join(term for term, is_used in terms.items() if is_used)}){divided(config)}"
+        case "attention.bias" if config.positions == "alibi":
+            return "−slope[head] · |key − query|"
+        case "attention.residual" | "feed_forward.residual" if "attention.output_norm" in present:
+            return "x + norm({})".format(FORMULAS[value.meaning].removeprefix("x + "))
         case "feed_forward.activations":
             return f"{config.activation}(up) · gate" if "feed_forward.gate" in present else f"{config.activation}(up)"
-    has_bias = getattr(config, f"{value.meaning.partition('.')[0]}_bias", True)
-    return FORMULAS[value.meaning] if has_bias else FORMULAS[value.meaning].partition(" + b_")[0]
+    return FORMULAS[value.meaning] if has_bias(config, value) else FORMULAS[value.meaning].partition(" + b_")[0]
+
+
+def has_bias(config: Config, value: NamedValue) -> bool:
+    own = {"attention.output": "output_bias", "feed_forward.output": "down_bias"}.get(value.meaning, "")
+    of_its_part = getattr(config, f"{value.meaning.partition('.')[0]}_bias", True)
+    return of_its_part if getattr(config, own, None) is None else getattr(config, own)
 
 
 def divided(config: Config) -> str:
@@ -163,7 +184,9 @@ def divided(config: Config) -> str:
     scale = getattr(config, "score_scale", None)
     if scale == 1:
         return ""
-    terms = round(scale**2 / config.d_head) if scale else 1  # type: ignore[attr-defined]
+    terms, rest = divmod(round(scale**2), config.head_width) if scale else (1, 0)
+    if scale and rest:
+        return f" / √{round(scale**2)}"
     return " / √d_head" if terms == 1 else f" / √({terms} d_head)"
 
 
