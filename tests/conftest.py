@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -65,6 +66,19 @@ def bert():
 @pytest.fixture(scope="session")
 def small():
     return encoder.build(encoder.Config(layers=3, heads=4, d_model=32, d_ff=48), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def any_text_model(tiny):
+    """Our model for each of `oracle.EVERY_TEXT_MODEL`: a family's, or the tutorial's with a switch."""
+
+    @cache
+    def make(kind):
+        if kind in oracle.CONFIGS:
+            return tiny(kind).ours
+        return encoder.build(replace(oracle.SMALL, **oracle.SWITCHES[kind]), device="cpu")
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,12 @@
 """AttnLRP on `transformers`' own modules. Ours edits named values, and this changes torch's operations."""
 
 from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from transformers.models.esm import modeling_esm
 
 from tests import oracle
 
@@ -32,7 +34,8 @@ def fixed_deviation(module, inputs, _):
     if isinstance(module, torch.nn.LayerNorm):
         x = x - x.mean(-1, keepdim=True)
     eps = getattr(module, "eps", None) or module.variance_epsilon
-    scaled = x / (x.square().mean(-1, keepdim=True) + eps).sqrt().detach() * module.weight
+    scaled = x / (x.square().mean(-1, keepdim=True) + eps).sqrt().detach()
+    scaled = scaled * (1 + module.weight if type(module).__name__ == "Gemma3RMSNorm" else module.weight)
     return scaled if getattr(module, "bias", None) is None else scaled + module.bias
 
 
@@ -45,8 +48,9 @@ def with_rules(model):
                 stack.enter_context(module.register_forward_hook(fixed_deviation))
             elif kind.endswith("Activation"):
                 stack.enter_context(module.register_forward_hook(lambda _, inputs, y: times_a_constant(inputs[0], y)))
-            elif name.endswith(("mlp.Wo", "DenseReluDense.wo")):  # these two families have a gate
+            elif name.endswith(("mlp.Wo", "DenseReluDense.wo", "mlp.down_proj")):  # these follow a gate
                 stack.enter_context(module.register_forward_pre_hook(lambda _, inputs: halved(inputs[0])))
+        stack.enter_context(patch.object(modeling_esm, "gelu", functional.gelu))  # it spells the same function out
         with Rules():
             yield
 

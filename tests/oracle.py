@@ -24,6 +24,8 @@ BERT = "google-bert/bert-base-uncased"
 CAPITAL = "The capital of France is [MASK]."
 LINES = (ASSETS / "samples" / "sentences.txt").read_text().splitlines()
 SIZES = {"num_hidden_layers": 3, "num_attention_heads": 4, "hidden_size": 32, "intermediate_size": 48}
+LLAMA = SIZES | {"num_key_value_heads": 2, "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
+LOCAL_ABOVE = {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}
 CONFIGS = {
     "bert": SIZES,
     "distilbert": {"n_layers": 3, "n_heads": 4, "dim": 32, "hidden_dim": 48},
@@ -42,8 +44,35 @@ CONFIGS = {
     | {"relative_attention": True, "position_buckets": 8, "pos_att_type": "p2c|c2p", "share_att_key": True}
     | {"norm_rel_ebd": "layer_norm", "position_biased_input": False},
     "t5": {"num_layers": 3, "num_heads": 4, "d_model": 30, "d_kv": 6, "d_ff": 48, "feed_forward_proj": "gated-gelu"},
+    "llama": LLAMA,
+    "mistral": LLAMA | {"sliding_window": 5},
+    "qwen2": LLAMA | LOCAL_ABOVE,
+    "qwen3": LLAMA | LOCAL_ABOVE | {"head_dim": 16},
+    "gemma3_text": LLAMA
+    | {"head_dim": 16, "query_pre_attn_scalar": 20, "use_bidirectional_attention": True}
+    | {"sliding_window": 8, "sliding_window_pattern": 2},
+    "eurobert": LLAMA | {"mask_token_id": 4},
+    "ultrabert": LLAMA | {"sliding_window": 4, "prediction_head_size": 24},
+    "nomic_bert": SIZES,
+    "gte": SIZES | {"pad_token_id": 0},
+    "jina_embeddings_v3": SIZES | {"pad_token_id": 0},
+    "esm": SIZES | {"position_embedding_type": "rotary", "token_dropout": True, "pad_token_id": 0, "mask_token_id": 4},
 }
-WITH_HEADS = [family for family in CONFIGS if family != "t5"]  # T5's heads read its decoder
+CAUSAL = ["llama", "mistral", "qwen2", "qwen3"]
+MADE_AS_DECODERS = [*CAUSAL, "gemma3_text"]
+HEADS = ["", "MaskedLM", "SequenceClassification", "TokenClassification", "QuestionAnswering"]
+LACKING = {  # the heads that a family does not have; T5's read its decoder
+    "t5": ["MaskedLM", "SequenceClassification", "QuestionAnswering"],
+    **{family: ["MaskedLM"] for family in CAUSAL},
+    "gemma3_text": ["MaskedLM", "TokenClassification", "QuestionAnswering"],
+    **{family: ["QuestionAnswering"] for family in ("eurobert", "nomic_bert", "gte", "esm")},
+}
+
+
+def families_with(head):
+    return [family for family in CONFIGS if head not in LACKING.get(family, ())]
+
+
 # One of each arithmetic, for tests that are not about names.
 FAMILIES = ["bert", "distilbert", "roberta", "mpnet", "albert", "modernbert", "ernie", "deberta-v2"]
 SMALL = encoder.Config(layers=3, heads=4, d_model=32, d_ff=48)
@@ -62,6 +91,7 @@ SWITCHES = {  # of the tutorial's encoder
     "today": {"positions": "rotary", "norm_kind": "rms", "gated": True, "activation": "silu", "kv_heads": 1}
     | {"qk_norm": True},
 }
+EVERY_TEXT_MODEL = [*CONFIGS, *SWITCHES]
 
 
 class Pair(NamedTuple):
@@ -91,15 +121,17 @@ def cached_folder(name):
 
 
 def save_tokenizer(folder, family):
-    if family in ("roberta", "xlm-roberta", "camembert", "mpnet"):
+    if family in ("roberta", "xlm-roberta", "camembert", "mpnet", "qwen2", "qwen3"):
         tokenizer = tokenizers.ByteLevelBPETokenizer()
-        special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+        special = ["<|endoftext|>"] if "qwen" in family else ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
         tokenizer.train_from_iterator(LINES, 500, special_tokens=special, show_progress=False)
         tokenizer.save_model(str(folder))
         return tokenizer.get_vocab_size()
     words = sorted({word.strip(punctuation) for line in LINES for word in line.lower().split()})
     letters = [*ascii_lowercase, *digits, *punctuation, *(f"##{letter}" for letter in ascii_lowercase + digits)]
     pieces = list(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *words]))
+    if family == "esm":  # so that the tests of every family can type English
+        (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
     (folder / "vocab.txt").write_text("\n".join(pieces) + "\n")
     return len(pieces)
 
@@ -112,6 +144,7 @@ def save_tiny(folder, family="bert", head="MaskedLM", **options):
     )
     torch.manual_seed(0)
     head = "TextEncoding" if family == "t5" and head in ("", "MaskedLM") else head
+    head = "" if family in MADE_AS_DECODERS and head == "MaskedLM" else head
     maker = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
     model = maker.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
     for name, weight in model.named_parameters():  # biases and norms too, or a dropped one would go unseen

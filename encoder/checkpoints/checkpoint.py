@@ -73,6 +73,7 @@ class Checkpoint:
     training: dict[str, Any] = field(default_factory=dict)  # how it was trained here, if it was
     limits: Limits = LOCAL
     head_pooling: str = "first"  # what a classifier reads
+    pools_logits: bool = False  # whether a classifier reads every token, and its logits are pooled
     no_embedding: InputError | None = None  # why its own sentence embedding cannot be given
     tokenizer_bytes: int = 0  # counted for a saved model, whose tokenizer may outweigh its weights
     sentences: SentenceSettings = field(default_factory=SentenceSettings)
@@ -89,6 +90,11 @@ class Checkpoint:
         if self.tokenizer_if_any is None:
             raise refuse("needs_text_model", model=self.name)
         return self.tokenizer_if_any
+
+    @property
+    def own_mask(self) -> str:
+        """The mask that it was trained with, which a run has unless it is given another."""
+        return "causal" if getattr(self.config, "causal", False) else "full"
 
     @property
     def device(self) -> torch.device:

@@ -19,3 +19,8 @@ def running_class(module: nn.Module) -> type:
 def is_library_model(module: nn.Module) -> bool:
     """Whether the module is a `transformers` model that runs the library's own `forward`."""
     return is_a(module, "transformers", "PreTrainedModel") and is_from(running_class(module), "transformers")
+
+
+def library_class(model: nn.Module) -> type:
+    """The model's class in `transformers`, of which a user's may be a subclass."""
+    return next(kind for kind in type(model).__mro__ if is_from(kind, "transformers"))

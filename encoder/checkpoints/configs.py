@@ -47,14 +47,17 @@ def judge(name: str, config: Json, place: Placement) -> tuple[Family, Json, Chec
     if family is None and config.get("is_encoder_decoder"):
         raise refuse("encoder_decoder", model=name, kind=quote(kind))
     has_decoder = config.get("is_encoder_decoder") or any(word in str(classes_of(config)) for word in DECODERS)
-    if config.get("is_decoder") or (has_decoder and not (family and family.has_decoder)):
+    if config.get("is_decoder") or (has_decoder and not (family and (family.has_decoder or family.may_be_causal))):
         raise refuse("decoder", model=name)
     if kind == "timm_wrapper":
         raise refuse("timm", model=name)
     if family is None:
         raise refuse("family", model=name, kind=quote(kind), families=", ".join(FAMILIES))
-    require(config, add_cross_attention=False, pruned_heads={}, is_causal=False)
-    require(config, quantization_config=None, auto_map=None, fusion_config=None)
+    require(config, add_cross_attention=False, pruned_heads={}, quantization_config=None, fusion_config=None)
+    if not family.may_be_causal:
+        require(config, is_causal=False)
+    if not family.had_own_code:
+        require(config, auto_map=None)
     try:
         config = {**config, "model_type": kind}
         kept = {setting: config[setting] for setting in NOT_OF_THE_ARITHMETIC if setting in config}

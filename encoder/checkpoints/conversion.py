@@ -63,5 +63,9 @@ def convert_text(
     if keys := offered_head(weights, family.heads(config), classes_of(config)):
         network.head, task = load_head(keys, weights, network, config, body)
         pooling = keys.pooling if keys.kind == "classifier" else None
-        return replace(checkpoint, task=task, pooling=pooling, head_pooling=keys.pooling)
+        if pooling == "last":
+            checkpoint = replace(checkpoint, config=replace(body, skipped_token=config.get("pad_token_id")))
+        return replace(
+            checkpoint, task=task, pooling=pooling, head_pooling=keys.pooling, pools_logits=keys.pools_logits
+        )
     return checkpoint

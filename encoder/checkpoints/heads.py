@@ -41,7 +41,7 @@ def find_head(keys: Collection[str], heads: Sequence[HeadKeys], classes: Sequenc
     def has(module: str | None) -> bool:
         return any(key in keys for key in (module, f"{module}.weight", f"{module}.bias"))
 
-    found = [head for head in heads if has(head.dense if head.kind == "fill-mask" else head.output)]
+    found = [head for head in heads if has((head.kind == "fill-mask" and head.dense) or head.output)]
     if not all(map(is_library_class, classes)):
         # Any class may have a layer called `classifier`, and only its code says what that layer reads.
         found = [head for head in found if head.kind in ("fill-mask", "zero-shot")]
@@ -74,10 +74,11 @@ def load_head(
         width = body.d_model
         outputs = len(weights.peek(f"{keys.output}.weight"))
         task = labelled_task(keys, config, outputs)
+    has_one_dense = keys.dense and not keys.first_dense
     with torch.device("meta"):
         head = Head(
             Linear(width, outputs, "output" not in keys.unbiased),
-            dense=Linear(body.d_model, width, "dense" not in keys.unbiased) if keys.dense else None,
+            dense=Linear(body.d_model, width, "dense" not in keys.unbiased) if has_one_dense else None,
             activation=ACTIVATIONS[keys.activation]() if keys.activation else None,
             norm=nn.LayerNorm(width, body.eps, bias="norm" not in keys.unbiased) if keys.norm else None,
         )
@@ -89,6 +90,8 @@ def load_head(
         return keys.output_bias if ours == "output.bias" and keys.output_bias and not has_own_bias else key
 
     weights.fill(head, their_key)
+    if keys.first_dense and keys.dense:
+        head.dense = nn.Sequential(weights.linear(keys.first_dense), head.activation, weights.linear(keys.dense))
     weights.unused.discard(keys.output_bias or "")
     if stored is table:
         head.output.weight = table

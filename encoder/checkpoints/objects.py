@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from encoder.checkpoints.classes import is_a, is_from, is_library_model, running_class
+from encoder.checkpoints.classes import is_a, is_from, is_library_model, library_class
 from encoder.checkpoints.configs import judge
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.folders import Access, named_processor, read_config, tokenizer_folder
@@ -47,7 +47,7 @@ def from_object(thing: Any, access: Access) -> Original:
     origin = model.config.name_or_path
     name = (Path(origin).name if Path(origin).is_absolute() else origin) or type(model).__name__
     config = json.loads(model.config.to_json_string(use_diff=False)) | {
-        "architectures": [running_class(model).__name__]
+        "architectures": [library_class(model).__name__]
     }
     judge(name, config, access.place)
     if peft_model is not None and peft_model.get_base_model() is not model:  # it wraps a class of the user's own
@@ -126,6 +126,8 @@ def copies(modules: list[Any], precision: torch.dtype) -> list[Any]:
         made |= {id(shared): shared for shared in (*users_hooks(part), getattr(part, "model_card_data", None))}
         if has_rounded_angles(part):
             made[id(part)] = type(part)(part.config)
+        if hasattr(part, "scalar_embed_scale"):  # Gemma's √d, which `half()` rounds too
+            made[id(part.embed_scale)] = torch.tensor(part.scalar_embed_scale, dtype=precision)
         if "weight_orig" in dict(part.named_parameters(recurse=False)):
             raise refuse("reparametrised")
     try:

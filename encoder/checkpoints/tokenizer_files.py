@@ -8,6 +8,7 @@ from typing import Any
 
 import tokenizers
 
+from encoder.checkpoints.families import FAMILIES
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.json_files import read_json
 from encoder.checkpoints.tokenizer import Tokenizer
@@ -85,10 +86,13 @@ def read_tokenizer(folder: Path, config: Json) -> Tokenizer:
 
 def from_pretrained(folder: Path, config: Json) -> Any:
     """`transformers` reads a copy of the files, with the settings as we have checked them."""
+    from transformers import AutoConfig, AutoTokenizer
+
     # A setting such as `vocab_file` is a path on the machine where the tokenizer was saved.
     settings = {name: value for name, value in read_settings(folder).items() if not name.endswith("_file")}
     check_settings(settings)
-    kind = choose_class(folder, settings.get("tokenizer_class") or config.get("tokenizer_class"), config)
+    class_name = settings.get("tokenizer_class") or config.get("tokenizer_class")
+    kind = choose_class(folder, class_name, config)
     if kind.__name__ == "RobertaTokenizer" and not settings and not (folder / "tokenizer.json").is_file():
         # Nothing describes the mask, so it takes the space before it, as in the published RoBERTa.
         settings["mask_token"] = {"__type": "AddedToken", "content": "<mask>", "lstrip": True}
@@ -97,7 +101,13 @@ def from_pretrained(folder: Path, config: Json) -> Any:
             if (folder / name).is_file():  # `transformers` would take a byte order mark for part of the first token
                 Path(copy, name).write_bytes((folder / name).read_bytes().removeprefix(codecs.BOM_UTF8))
         Path(copy, SETTINGS).write_text(json.dumps(settings))
-        return kind.from_pretrained(copy, trust_remote_code=False, local_files_only=True)
+        safely = {"trust_remote_code": False, "local_files_only": True}
+        family = FAMILIES.get(str(config.get("model_type")))
+        if family and family.may_be_causal and class_name and (folder / "tokenizer.json").is_file():
+            # Many decoders name a class that does not fit their file, and `AutoTokenizer` knows which to believe.
+            of_its_type = AutoConfig.for_model(config["model_type"], tokenizer_class=class_name)
+            return AutoTokenizer.from_pretrained(copy, config=of_its_type, **safely)
+        return kind.from_pretrained(copy, **safely)
 
 
 def choose_class(folder: Path, name: object, config: Json) -> Any:

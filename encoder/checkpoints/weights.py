@@ -13,6 +13,7 @@ from encoder.model.network import Network
 
 HARMLESS = re.compile(
     r"position_ids|token_type_ids|seq_relationship|sop_classifier|^pooler\.|\.decoder\.|_projector\.|^mask_predictions"
+    r"|inv_freq"
 )
 
 
@@ -93,6 +94,9 @@ def fill_body(network: Network, weights: Weights, family: Family) -> None:
         return f"{layer}.{theirs}.{leaf}"
 
     weights.fill(network, their_key)
+    for part in network.modules():
+        if family.stores_gain_less_one and isinstance(part, nn.RMSNorm):
+            part.weight = nn.Parameter(1 + part.weight, requires_grad=False)
     weights.unused = {key for key in weights.unused if not key.startswith(family.spare)}
     if extra := sorted(key for key in weights.unused if key.startswith(family.body_parts) and not HARMLESS.search(key)):
         raise refuse("weight_extra", key=extra[0])

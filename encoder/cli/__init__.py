@@ -155,7 +155,8 @@ def train(arguments: argparse.Namespace) -> None:
     def show(snapshot: encoder.Snapshot) -> None:
         print(say("cli.step", step=snapshot.step, loss=snapshot.loss, accuracy=snapshot.accuracy), file=sys.stderr)
 
-    options = {name: getattr(arguments, name) for name in ("mask", "seed", "steps", "device")}
+    options = {name: getattr(arguments, name) for name in ("seed", "steps", "device")}
+    options["mask"] = arguments.mask or "full"
     result = encoder.train(arguments.task, config, text=text, on_snapshot=show, **options)
     result.model.save(arguments.out)
     summary = {"steps": result.steps, "accuracy": result.accuracy, "loss": result.snapshots[-1].loss}

@@ -219,7 +219,7 @@ class Model(OnDatasets):
         self,
         text: TextOrIds,
         pair: str | None = Options.pair,
-        mask: str | Tensor = Options.mask,
+        mask: str | Tensor | None = Options.mask,
         layers: int | None = Options.layers,
         knock_out: Iterable[tuple[int, int]] = (),
         *,

@@ -121,7 +121,7 @@ class Basis:
             dtype=str(dtype).removeprefix("torch."),
             text=written(settings.text),
             pair=written(settings.pair),
-            mask=settings.mask if isinstance(settings.mask, str) else "tensor",
+            mask=(settings.mask or "full") if isinstance(settings.mask, str | None) else "tensor",
             **{name: getattr(settings, name) for name in same} | more,
         )
 
@@ -132,6 +132,8 @@ class Basis:
             "trained_grid": getattr(checkpoint.config, "trained_grid", None),
             "fallback_pooling": readout_for(checkpoint).guessed_pooling,
         }
+        if settings.mask is None:
+            settings = replace(settings, mask=checkpoint.own_mask)
         return cls.of(checkpoint.name, checkpoint.dtype, settings, **facts | more)
 
     def on_text(self, text: Encoded) -> "Basis":

@@ -27,6 +27,7 @@ def layer_masks(settings: Settings, text: Encoded, layers: int, heads: int) -> l
     if isinstance(settings.mask, str):
         chosen = named_mask(NamedMask.parse(settings.mask), text)[None, None]
     else:
+        assert settings.mask is not None  # a plan has put in the model's own
         chosen = settings.mask
     if settings.mask_padding and text.positions("padding"):
         chosen = chosen & torch.tensor([token.role != "padding" for token in text.tokens])

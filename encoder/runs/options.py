@@ -30,8 +30,8 @@ class Options:
     """`kind` and `about` describe each to the command line and to HTTP."""
 
     pair: Any = field(default=None, metadata=described(str, "a second sentence, or picture"))
-    mask: str | Tensor = field(
-        default="full", metadata=described(str | list, "full, causal, self, window:N, segments or blocked")
+    mask: str | Tensor | None = field(  # None is the model's own
+        default=None, metadata=described(str | list, "full, causal, self, window:N, segments or blocked")
     )
     layers: int | None = field(default=None, metadata=described(int, "stop after this many layers"))
     interventions: Interventions = field(

@@ -84,7 +84,10 @@ class Plan:
 
     @property
     def pooled_length(self) -> int:
-        """CLIP's text tower pools at its first end token, whatever follows that."""
+        """CLIP's text tower pools at its first end token. A decoder's classifier passes over any padding's id."""
+        if (skipped := getattr(self.checkpoint.config, "skipped_token", None)) is not None:
+            tokens = self.text.tokens[: self.unmasked_length]
+            return max((at for at, token in enumerate(tokens) if token.id != skipped), default=0) + 1
         if (end := getattr(self.checkpoint.config, "end_token", None)) is None:
             return self.unmasked_length
         ids = [token.id for token in self.text.tokens]
@@ -196,9 +199,10 @@ def make_plan(
     checkpoint: Checkpoint, settings: Settings, hooks: Hooks | None = None, tokenised: Encoded | None = None
 ) -> Plan:
     config = checkpoint.config
-    if isinstance(settings.mask, str) and settings.mask == "full" and getattr(config, "causal", False):
-        settings = replace(settings, mask="causal")
+    if settings.mask is None:
+        settings = replace(settings, mask=checkpoint.own_mask)
     reader = reader_for(checkpoint)
+    settings = reader.without_left_padding(settings)
     text = tokenised or reader.read(settings)
     check_prompts(checkpoint, settings.prompts)
     if settings.pad_to is not None:

@@ -82,6 +82,9 @@ class Reader(ABC):
     def inputs(self, batch: Rows) -> Tensor:
         """What the network is called with."""
 
+    def without_left_padding(self, settings: Settings) -> Settings:
+        return settings
+
     @abstractmethod
     def vectors(self, batch: Rows) -> Tensor:
         """[row, token, e]: the value `entry`, as a new tensor."""
@@ -128,6 +131,17 @@ class TextReader(Reader):
         if getattr(checkpoint.config, "fixed_length", False):  # it was trained to read its padding
             return checkpoint.tokenizer.pad(text, checkpoint.config.max_tokens, role="special")
         return checkpoint.tokenizer.pad(text, count) if padding else text
+
+    def without_left_padding(self, settings: Settings) -> Settings:
+        """Rotary positions see only distance, so the masked padding before a text's ids changes no number."""
+        ids, checkpoint = settings.text, self.checkpoint
+        names_places = len(settings.interventions) > len(settings.interventions.for_any_text)
+        if not (isinstance(ids, tuple) and ids and settings.mask_padding) or names_places:
+            return settings
+        if checkpoint.config.positions != "rotary" or not 0 <= min(ids) <= max(ids) < checkpoint.config.vocab_size:
+            return settings
+        before, _ = checkpoint.tokenizer.padding_of(ids)
+        return replace(settings, text=ids[before:]) if before else settings
 
     def _split_text(self, text: str, pair: str | None, prefix: str) -> Split:
         limit = self.checkpoint.limits.characters

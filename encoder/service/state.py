@@ -33,6 +33,7 @@ TableStudy = Annotated[str, AfterValidator(lambda name: one_of("study", name, ta
 Sample = Literal[
     "treebank.conllu",
     "sentences.txt",
+    "proteins.txt",
     "reviews.tsv",
     "grammar.tsv",
     "agreement.tsv",
@@ -73,7 +74,7 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     model: Name
     text: str = ""
     pair: str = ""
-    mask: Name = "full"
+    mask: Name | None = None
     prompt: Name | None = None
     truncate: Annotated[bool | int, BeforeValidator(Options.checked_truncate)] = False
     interventions: InterventionList = Interventions()

@@ -209,7 +209,8 @@ class Similarity(Metric):
     def only_token(self, output: BatchOutput) -> int | None:
         if self.position is not None:
             return output.readout.position(output.texts[0], self.position)
-        return int(output.counted[0].int().argmax()) if output.readout.pooling == "first" else None
+        pooled = output.counted[0].nonzero()
+        return {"first": int(pooled[0]), "last": int(pooled[-1])}.get(output.readout.pooling)
 
     def attributed_token(self, output: BatchOutput) -> int | None:
         return self.only_token(output)

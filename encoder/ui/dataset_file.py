@@ -15,8 +15,10 @@ from encoder.service.pictures import SAMPLE_SET
 from encoder.service.state import Sample, Source
 from encoder.service.uploads import uploaded
 from encoder.studies.declaration import Suit, table_studies
+from encoder.ui.examples import reads_proteins
 from encoder.ui.state import PageState
 
+PROTEINS = "proteins.txt"
 SAMPLES: tuple[str, ...] = get_args(Sample)
 
 
@@ -74,7 +76,9 @@ def collection_choices(host: Host, visitor: str, state: PageState) -> list[data.
 
 
 def samples_for(model: Model) -> list[str]:
-    return [f"sample:{name}" for name in SAMPLES if (name == SAMPLE_SET) == model.readout.reads_pictures]
+    if model.readout.reads_pictures or reads_proteins(model):
+        return [f"sample:{SAMPLE_SET if model.readout.reads_pictures else PROTEINS}"]
+    return [f"sample:{name}" for name in SAMPLES if name not in (SAMPLE_SET, PROTEINS)]
 
 
 def given_labels(source: Source, model: Model) -> dict[str, str | None]:

@@ -11,6 +11,7 @@ from encoder.catalogue import ASSETS
 from encoder.service.state import Request
 
 PROBES = {"en": "The animal was too tired", "zh": "我喜欢猫很安静"}
+AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 MOST_TOKENS = 10  # for a probe, with its special tokens; a model that spells it out in pieces takes more
 USUAL_PROMPTS = tuple(f"a photo of {each}" for each in ("a cat", "a cup of coffee", "a rocket", "an astronaut"))
 _languages: WeakKeyDictionary[Model, list[str]] = WeakKeyDictionary()
@@ -46,6 +47,8 @@ def needs_pair(model: Model) -> bool:
 def languages_of(model: Model) -> list[str]:
     if model not in _languages:
         _languages[model] = [language for language, probe in PROBES.items() if reads_well(model, probe)]
+        if not _languages[model] and has_only_amino_acids(model):
+            _languages[model] = ["protein"]
     return _languages[model]
 
 
@@ -54,6 +57,18 @@ def reads_well(model: Model, text: str) -> bool:
         plan = model.plan(text)
         return len(plan.tokens) <= MOST_TOKENS and not plan.text.positions("unknown")
     return False
+
+
+def has_only_amino_acids(model: Model) -> bool:
+    """Whether each of their letters is a token, and a word of English is none."""
+    with suppress(InputError):
+        acids, word = (model.plan(text).text for text in (AMINO_ACIDS, "the"))
+        return len(acids.positions("text")) == len(AMINO_ACIDS) and not word.positions("text")
+    return False
+
+
+def reads_proteins(model: Model) -> bool:
+    return languages_of(model) == ["protein"]
 
 
 def examples_for(model: Model, language: str) -> list[ExampleText]:

@@ -157,7 +157,7 @@ class PageState(Shared):
         """What the Train tab would train, less any text."""
         request = self.request
         config = request.architecture.over(Recipe.config)
-        return Recipe(self.view.task, config, request.mask, request.seed, self.view.steps)
+        return Recipe(self.view.task, config, request.mask or "full", request.seed, self.view.steps)
 
     def say(self, key: str, /, **values: object) -> str:
         return say(key, self.language, **values)

@@ -13,7 +13,7 @@ from encoder.ui.state import MOST_WORKSPACES, PageState, StandIn, Workspace
 
 # Head 3 of one model has nothing to do with head 3 of another, and nor have their labels or their depths.
 OF_A_MODEL = (
-    *("request.layers", "request.prompt", "request.interventions", "token_is_default"),
+    *("request.layers", "request.prompt", "request.mask", "request.interventions", "token_is_default"),
     *(f"view.{name}" for name in ("layer", "head", "auto_head", "neuron", "depth", "stage", "sentence", "method")),
     *("view.metric", "view.follows_answer", *NO_ANSWERS),
 )
@@ -118,6 +118,8 @@ def for_a_first_visit(state: PageState, model: Model) -> Changes:
     if (own := state.request.interventions.for_any_text) and state.last_model:
         changes["request.interventions"] = [item for item in state.request.interventions if item not in own]
         changes["dropped"] = state.say("dropped.knock_outs", count=len(own))
+    if state.request.mask == "full":  # which was the last model's own mask, and need not be this one's
+        changes["request.mask"] = None
     left_behind = {"key"}
     if model.readout.reads_pictures != state.previous_model_took_pictures:
         changes |= {"view.method": "", "view.depth": None}

@@ -10,7 +10,7 @@ from tests import oracle
 from tests.pictures.oracle import CAT, KINDS
 
 MOVES = "View UnsafeView ReshapeAlias Alias Transpose Expand Clone Cat Slice Split Select Permute Gather T ToCopy"
-LINEAR = f"{MOVES} AccumulateGrad Add Sub Neg Mean Addmm Mm MaskedFill Where PackedProduct"
+LINEAR = f"{MOVES} Unsqueeze AccumulateGrad Add Sub Neg Mean Addmm Mm MaskedFill Where PackedProduct"
 RULES = "WithGradientOf AsIfTimes"
 ATTENTION = "Bmm Softmax ScaledDotProductFlashAttentionForCpu"
 BY_A_CONSTANT = ("Mul", "Div")
@@ -31,21 +31,14 @@ def steps_without_a_rule(model, given):
     return found
 
 
-@pytest.mark.parametrize("family", oracle.CONFIGS)
-def test_a_text_family(tiny, family):
-    assert steps_without_a_rule(tiny(family).ours, oracle.CAPITAL) == set()
+@pytest.mark.parametrize("kind", oracle.EVERY_TEXT_MODEL)
+def test_a_text_family_or_a_switch_of_the_tutorials_encoder(any_text_model, kind):
+    assert steps_without_a_rule(any_text_model(kind), oracle.CAPITAL) == set()
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_picture_family(tiny_picture_model, kind):
     assert steps_without_a_rule(tiny_picture_model(kind).ours, CAT) == set()
-
-
-@pytest.mark.parametrize("norm", ["pre", "post"])
-def test_the_tutorials_encoder(norm):
-    assert (
-        steps_without_a_rule(encoder.build(encoder.Config(layers=2, d_model=16, norm=norm), device="cpu"), "a") == set()
-    )
 
 
 @pytest.mark.parametrize("is_declared", [True, False])

@@ -25,8 +25,8 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize(
     ("family", "head"),
     [
-        *((family, "MaskedLM") for family in oracle.WITH_HEADS),
-        *((family, "SequenceClassification") for family in oracle.FAMILIES),
+        *((family, "MaskedLM") for family in oracle.families_with("MaskedLM")),
+        *((family, "SequenceClassification") for family in [*oracle.FAMILIES, *oracle.MADE_AS_DECODERS, "eurobert"]),
         ("bert", "TokenClassification"),
     ],
 )

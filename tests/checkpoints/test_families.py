@@ -1,6 +1,5 @@
 """Every family and head against `transformers`, on tiny random models."""
 
-import itertools
 import json
 
 import pytest
@@ -11,13 +10,17 @@ import encoder
 from tests import oracle
 
 LONG = " ".join(oracle.LINES[:14])
-
-
-HEADS = ["", "MaskedLM", "SequenceClassification", "TokenClassification", "QuestionAnswering"]
+STRETCHED = [
+    {"rope_type": "linear", "factor": 4.0},
+    {"rope_type": "dynamic", "factor": 2.0},
+    {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 65},
+    {"rope_type": "llama3", "factor": 8.0, "original_max_position_embeddings": 64}
+    | {"low_freq_factor": 1.0, "high_freq_factor": 4.0},
+]
 
 
 @pytest.mark.parametrize(
-    ("family", "head"), [*itertools.product(oracle.WITH_HEADS, HEADS), ("t5", ""), ("t5", "TokenClassification")]
+    ("family", "head"), [(family, head) for head in oracle.HEADS for family in oracle.families_with(head)]
 )
 def test_parity_from_a_folder_and_from_memory(tiny, family, head):
     ours, theirs, folder = tiny(family, head)
@@ -85,7 +88,7 @@ def test_modernbert_reads_both_spellings_of_its_rotary_settings(tmp_path):
 @pytest.mark.parametrize(
     ("family", "head", "options"),
     [
-        *((family, "MaskedLM", {"tie_word_embeddings": False}) for family in oracle.WITH_HEADS),
+        *((family, "MaskedLM", {"tie_word_embeddings": False}) for family in oracle.families_with("MaskedLM")),
         ("deberta-v2", "MaskedLM", {"legacy": False}),
         ("deberta-v2", "", {"share_att_key": False, "norm_rel_ebd": "none", "position_buckets": -1}),
         ("deberta-v2", "", {"pos_att_type": ["c2p"], "max_relative_positions": 20, "type_vocab_size": 2}),
@@ -96,6 +99,22 @@ def test_modernbert_reads_both_spellings_of_its_rotary_settings(tmp_path):
         ("ernie", "MaskedLM", {"use_task_id": False}),
         ("t5", "", {"feed_forward_proj": "relu", "relative_attention_num_buckets": 10}),
         ("t5", "", {"relative_attention_max_distance": 20}),
+        ("llama", "", {"attention_bias": True, "mlp_bias": True, "head_dim": 6, "num_key_value_heads": 1}),
+        *(("llama", "", {"rope_parameters": {"rope_theta": 50.0, **each}}) for each in STRETCHED),
+        ("modernbert", "", {"rope_scaling": {"rope_type": "linear", "factor": 3.0}}),
+        ("gemma3_text", "", {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "attention_bias": True}),
+        ("gemma3_text", "", {"use_bidirectional_attention": False}),
+        ("gemma3_text", "", {"use_bidirectional_attention": False, "is_causal": False}),
+        *((family, "SequenceClassification", {"is_causal": False}) for family in oracle.CAUSAL),
+        ("mistral", "TokenClassification", {"sliding_window": None, "token_classification_bias": False}),
+        ("qwen3", "", {"attention_bias": True, "use_sliding_window": False}),
+        *(("eurobert", "SequenceClassification", {"classifier_pooling": each}) for each in ("bos", "mean")),
+        *((family, "MaskedLM", {"tie_word_embeddings": True}) for family in ("eurobert", "ultrabert")),
+        ("eurobert", "MaskedLM", {"mlp_bias": True}),
+        ("ultrabert", "SequenceClassification", {"classifier_pooling": "mean"}),
+        ("gte", "", {"type_vocab_size": 0}),
+        ("esm", "MaskedLM", {"position_embedding_type": "absolute", "emb_layer_norm_before": True}),
+        ("esm", "", {"token_dropout": False, "rope_theta": 30.0}),
         ("bert", "MaskedLM", {"hidden_act": "silu", "layer_norm_eps": 0.1}),
         (
             "modernbert",

@@ -57,6 +57,11 @@ def then(part, change):
     part.__class__ = type(own.__name__, (own,), {"forward": lambda *given: change(own.forward(*given))})
 
 
+def turned_a_little(x):
+    """A mere change of length would be undone by any norm that follows."""
+    return x + 0.02 * x.flip(-1)
+
+
 def first_changed(kind):
     return 0 if kind == "albert" else 1  # its layers are one
 
@@ -70,9 +75,9 @@ def test_every_family_is_covered(changeable):
     ("part", "change", "stage"),
     [
         ("feed_forward.up", torch.tanh, "the output of layer"),  # in effect, another activation
-        ("feed_forward.down", lambda x: 1.02 * x, "the output of layer"),
-        ("self_attention.output", lambda x: 1.02 * x, "the output of layer"),
-        ("self_attention.query", lambda x: 1.02 * x, "the attention weights of layer"),
+        ("feed_forward.down", turned_a_little, "the output of layer"),
+        ("self_attention.output", turned_a_little, "the output of layer"),
+        ("self_attention.query", turned_a_little, "the attention weights of layer"),
     ],
 )
 def test_a_change_that_the_conversion_does_not_know_is_refused_by_its_stage(changeable, kind, part, change, stage):
@@ -100,6 +105,7 @@ def test_other_embeddings_are_refused_and_an_unchanged_model_says_how_close_it_i
 def test_another_pooling_is_refused(tiny, tmp_path, family):
     folder = shutil.copytree(tiny(family, "").folder, tmp_path / "model")
     kind = transformers.BertTokenizer if (folder / "vocab.txt").exists() else transformers.RobertaTokenizer
+    kind = transformers.Qwen2Tokenizer if "qwen" in family else kind
     kind.from_pretrained(folder).save_pretrained(folder)
     theirs = SentenceTransformer(modules=[Transformer(str(folder)), Pooling(32)], device="cpu")
     assert encoder.load(theirs, "cpu").proof.library == "sentence-transformers"
@@ -117,10 +123,12 @@ def test_the_two_gelus_of_a_real_model_are_told_apart():
         encoder.load(theirs, "cpu")
 
 
-@pytest.mark.parametrize("kind", [*oracle.WITH_HEADS, "vit", "deit", "dinov2-registers", "siglip-classifier"])
+@pytest.mark.parametrize(
+    "kind", [*oracle.families_with("SequenceClassification"), "vit", "deit", "dinov2-registers", "siglip-classifier"]
+)
 def test_if_only_the_head_differs_the_encoder_loads_alone_and_says_so(changeable, kind):
     theirs, _, load = changeable(kind, "SequenceClassification")
-    then(theirs.classifier, lambda logits: 2 * logits)
+    then(theirs.score if kind in oracle.MADE_AS_DECODERS else theirs.classifier, lambda logits: 2 * logits)
     model = load()
     assert (model.task, model.unused_head) == (None, "classifier")
 

@@ -51,9 +51,9 @@ def states_and_gradient(batch, fuse):
         return own.detach(), torch.autograd.grad((own * direction).mean(0).sum(), words)[0]
 
 
-@pytest.mark.parametrize("family", [*oracle.CONFIGS, "tutorial"])
-def test_fused_and_plain_passes_agree_in_values_and_gradients(tiny, small, family, squares):
-    model = small if family == "tutorial" else tiny(family).ours
+@pytest.mark.parametrize("family", oracle.EVERY_TEXT_MODEL)
+def test_fused_and_plain_passes_agree_in_values_and_gradients(any_text_model, family, squares):
+    model = any_text_model(family)
     for mask in MASKS:
         for padding in PADDINGS:
             plans = [model.plan(TEXT, pair=PAIR, mask=mask), model.plan("a cat", mask=mask, **padding)]
@@ -90,7 +90,7 @@ def test_only_the_layers_whose_pairwise_values_are_used_build_them(tiny, squares
 
 @pytest.mark.parametrize("family", oracle.CONFIGS)
 @pytest.mark.parametrize(
-    "options", [{}, {"mask": "window:2", "pad_to": 200}, {"interventions": [encoder.BlockToken(3, 1)]}]
+    "options", [{}, {"mask": "window:2", "pad_to": 220}, {"interventions": [encoder.BlockToken(3, 1)]}]
 )
 def test_a_layer_or_a_row_read_later_is_the_one_that_a_full_trace_keeps(tiny, family, options, tmp_path):
     full = tiny(family).ours.run(LONG, **options)

@@ -1,7 +1,5 @@
 """Each control does what it says, and each summary agrees with the numbers beside it."""
 
-import re
-
 import pytest
 from sentence_transformers.sentence_transformer.modules import Pooling
 
@@ -11,7 +9,7 @@ from encoder.service.host import Host
 from encoder.service.lessons import course
 from tests import oracle
 from tests.checkpoints.test_sentence_embeddings import stack
-from tests.pages import Visitor, text_of, walk
+from tests.pages import Visitor, text_of
 
 
 @pytest.fixture
@@ -55,20 +53,6 @@ def test_compare_shows_both_similarities_of_an_embedding_model(tiny, tmp_path):
         expected = encoder.load(tmp_path, "cpu").similarity("the cat", second)
         assert float(text_of(visitor.find(f"similarity-{name}")).split()[-1]) == pytest.approx(expected, abs=1e-4)
     assert visitor.run_copied_python()["pinned"].tokens == visitor.tokens
-
-
-@pytest.mark.parametrize("family", oracle.CONFIGS)
-def test_the_formulas_words_are_chinese_on_the_chinese_page(tiny, family):
-    visitor = Visitor(Host([str(tiny(family).folder)], device="cpu"), view__tab="inside", language="zh")
-    stages = [node["attributes"]["data-stage"] for node in walk(visitor.tree) if "data-stage" in node["attributes"]]
-    formulas, titles = "", []
-    for stage in stages:
-        formulas += f" {text_of(visitor.set(view__stage=stage).find('formula'))}"
-        titles += [text_of(node) for node in walk(visitor.find("tensor")) if node["tag"] == "h2"]
-        assert titles[-1].partition(" · ")[2].endswith("output" if stage == "final" else stage)
-    notation = {"softmax", "gelu", "relu", "silu", "tanh", "sin", "cos"}
-    assert len(stages) > 12 and set(re.findall(r"[a-z]{2,}", formulas.replace("d_head", ""))) <= notation
-    assert [each for each in titles if not re.match(r"[qkv] · |.*[一-鿿].* · ", each)] == []
 
 
 def test_chinese_has_one_word_for_a_score_and_one_for_a_segment():

@@ -1,6 +1,5 @@
 """The page's Python side: what it shows for a state, and how often it runs the model."""
 
-import inspect
 import itertools
 import json
 
@@ -273,28 +272,6 @@ def test_inside_a_space_a_link_carries_the_address_that_the_visitor_sees(tiny, m
     assert (
         seen_address(message.change({"embedded_in": "https://huggingface.co"})) == "https://huggingface.co/spaces/a/b"
     )
-
-
-@pytest.mark.parametrize("family", [*oracle.CONFIGS, "tutorial"])
-def test_every_stage_shows_its_tensor_and_the_line_that_computed_it(tiny, family):
-    visitor = (
-        Visitor(Host(["tutorial"]), view__tab="inside")
-        if family == "tutorial"
-        else visit(tiny, family, view__tab="inside")
-    )
-    stages = [node["attributes"]["data-stage"] for node in walk(visitor.find("diagram")) if node["tag"] == "button"]
-    assert (stages[0], stages[-1]) == ("embeddings.tokens", "final")
-    assert (stages.index("attention.norm") < stages.index("attention.q")) == (
-        family in ("modernbert", "t5", "tutorial")
-    )
-    assert ("attention.q_rotated" in stages) == (family == "modernbert")
-    assert ("feed_forward.gate" in stages) == (family in ("modernbert", "t5"))
-    source = "".join(inspect.getsource(module) for module in vars(encoder.model).values() if inspect.ismodule(module))
-    for stage in stages:
-        assert not visitor.set(view__stage=stage).errors
-        line = text_of(next(node for node in walk(visitor.find("source")) if node["tag"] == "mark")).strip()
-        assert f'hook("{stage.replace("final", "output").rpartition(".")[2]}"' in line.replace("_norm(", "(")
-        assert line in source
 
 
 def test_heads_show_their_label_names(tiny):

@@ -6,7 +6,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from encoder.analysis.attribution.norms import encoder_layer, gain_and_deviation
+from encoder.analysis.attribution.norms import centred, encoder_layer, gain_and_deviation
 from encoder.errors import one_of
 from encoder.model.attention import MultiHeadedAttention
 from encoder.progress import Progress, Steps
@@ -16,6 +16,7 @@ from encoder.runs.trace import Trace
 from encoder.tasks.metrics import AnyMetric, OfTheHead, check_not_both, prepare
 
 VALUES = "layers.*.attention.v"
+OUTPUTS = "layers.*.attention.output"
 SUMS = "layers.*.attention.residual"
 CHUNK_NUMBERS = 2**20  # ALTI's [query, key, d] would be 805 MB at 512 tokens; a few queries at a time stay in cache
 
@@ -58,14 +59,28 @@ def head_outputs(trace: Trace, layer: int) -> Tensor:
     """[head, key, d]: what each head would write if it attended to that key alone."""
     attention = cast(MultiHeadedAttention, encoder_layer(trace.plan, layer).self_attention)
     projection = attention.output.weight.unflatten(1, (attention.heads, attention.d_head)).permute(1, 2, 0)
-    return trace[f"layers.{layer}.attention.v"].float() @ projection.float()
+    outputs = trace[f"layers.{layer}.attention.v"].float() @ projection.float()
+    return outputs * norm.weight.float() if (norm := output_norm(trace, layer)) else outputs
+
+
+def output_norm(trace: Trace, layer: int) -> nn.RMSNorm | None:
+    """The norm that attention's output passes before it joins the stream, in a model that has one."""
+    return getattr(encoder_layer(trace.plan, layer).sublayers[0], "output_norm", None)
+
+
+def carrying_weights(trace: Trace, layer: int) -> Tensor:
+    """[head, query, key]: how much of each of `head_outputs` reaches the stream. Any output norm divides a row."""
+    weights = effective_weights(trace, layer)
+    if (norm := output_norm(trace, layer)) is None:
+        return weights
+    return weights / gain_and_deviation(norm, trace.read(OUTPUTS)[f"layers.{layer}.attention.output"])[1]
 
 
 @computing()
 def value_weighted(trace: Trace, layer: int) -> Tensor:
     """[head, query, key]: each weight times the length of the vector that it carries."""
     trace.read(VALUES)  # all layers in one rerun, since the next call will want the next layer
-    return effective_weights(trace, layer) * head_outputs(trace, layer).norm(dim=-1)[:, None, :]
+    return carrying_weights(trace, layer) * head_outputs(trace, layer).norm(dim=-1)[:, None, :]
 
 
 def normalise_rows(matrix: Tensor) -> Tensor:
@@ -94,13 +109,13 @@ def alti_layer(trace: Trace, layer: int) -> Tensor:
     """The block's output is a sum of one vector for each key. The nearer a vector to that sum, the more it counts."""
     outputs = head_outputs(trace, layer).transpose(0, 1)  # [key, head, d]
     stream = trace.hidden[layer].float()
-    weights = effective_weights(trace, layer).permute(2, 1, 0)  # [key, query, head]
+    weights = carrying_weights(trace, layer).permute(2, 1, 0)  # [key, query, head]
     total = trace[f"layers.{layer}.attention.residual"].float()
     if trace.plan.checkpoint.config.norm == "post":  # with its deviation held fixed, a norm is linear
         norm = cast(nn.Module, encoder_layer(trace.plan, layer).sublayers[0].norm)
         gain, deviation = gain_and_deviation(norm, total)
-        outputs = (outputs - outputs.mean(-1, keepdim=True)) * gain
-        stream = (stream - stream.mean(-1, keepdim=True)) * gain / deviation
+        outputs = centred(norm, outputs) * gain
+        stream = centred(norm, stream) * gain / deviation
         weights = weights / deviation
         total = norm(total.to(trace.hidden.dtype)).float()
     closeness = []

@@ -66,9 +66,13 @@ def gamma_edits(plan: Plan) -> list[Edit]:
     def add(name: str, source: str, layer: Any, gamma: float = GAMMA) -> None:
         def through(value: Tensor) -> Tensor:
             x = noted[source]
-            z, x = (each.transpose(1, 2).flatten(2) if each.dim() == 4 else each for each in (value, x))  # join heads
+            sharers = plan.checkpoint.config.heads_per_key
+            z = value[:, ::sharers] if value.dim() == 4 else value  # the layer made each shared value once
+            z, x = (each.transpose(1, 2).flatten(2) if each.dim() == 4 else each for each in (z, x))  # join heads
             z = GammaRule.apply(z.detach(), x, layer, gamma)
-            return z.unflatten(2, (value.size(1), -1)).transpose(1, 2) if value.dim() == 4 else z
+            if value.dim() == 3:
+                return z
+            return z.unflatten(2, (-1, value.size(-1))).transpose(1, 2).repeat_interleave(sharers, dim=1)
 
         if name in plan.named_values and source in plan.named_values:
             rules[name] = through

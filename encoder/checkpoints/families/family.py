@@ -47,7 +47,9 @@ class HeadKeys:
     activation: str | None = None
     norm: str | None = None
     output_bias: str | None = None  # where it is not beside the output's weight
+    first_dense: str | None = None  # one more dense layer and activation, before `dense`
     pooling: str = "first"
+    pools_logits: bool = False  # whether the head reads every token, and the pooling comes after it
     unbiased: tuple[str, ...] = ()  # the parts that have no bias
     labels: tuple[str, ...] = ()  # where they are not the config's
     second_output: str | None = None  # DeiT averages two classifiers, each on its own token
@@ -74,6 +76,9 @@ class Family:
     has_decoder: bool = False  # which is left out
     bare_class: str = "AutoModel"  # the class in `transformers` that has no head
     norms_last_state: bool = True  # whether the library's `last_hidden_state` has been through any final norm
+    may_be_causal: bool = False  # whether it was made as a decoder, which we open without its head for generating
+    had_own_code: bool = False  # whether its configs name code in `auto_map`, which the library has since taken in
+    stores_gain_less_one: bool = False  # whether a norm multiplies by 1 + its stored weight
 
     def spelling(self, key: str) -> str:
         """The name by which one of the library's weights is known above."""

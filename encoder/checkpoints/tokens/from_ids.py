@@ -22,7 +22,8 @@ def find_padding(ids: Sequence[int], example: Split, pad_id: int) -> tuple[int, 
     if added[-1] == pad_id:  # CLIP pads with its end token, of which the first belongs to the text
         last = min(last + 1, len(ids) - 1)
     # Ids such as `range(10)` may begin with the padding's by chance, so what follows must be a tokenizer's text.
-    is_tokenised = ids[last] == added[-1] if added[0] is None else ids[first] == added[0]
+    # A tokenizer that adds nothing, as Qwen's, leaves no such sign.
+    is_tokenised = added[-1] in (ids[last], None) if added[0] is None else ids[first] == added[0]
     return first if is_tokenised else 0, len(ids) - 1 - last
 
 

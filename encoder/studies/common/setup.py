@@ -71,7 +71,7 @@ class Setup:
     def __post_init__(self) -> None:
         """Refuses now what would be refused for every row."""
         settings = self.settings
-        about_one_text = {"pad_to": settings.pad_to is not None, "mask": not isinstance(settings.mask, str)}
+        about_one_text = {"pad_to": settings.pad_to is not None, "mask": not isinstance(settings.mask, str | None)}
         for name, is_set in about_one_text.items():
             if is_set:
                 raise refuse("corpus_option", name=name)
@@ -117,7 +117,8 @@ class Setup:
     def is_plain(self) -> bool:
         settings = self.settings
         is_changed = settings.interventions or self.hooks or self.listeners or settings.dropout_seed is not None
-        return not is_changed and settings.mask == "full" and self.layers == self.checkpoint.config.layers
+        has_own_mask = settings.mask in (None, self.checkpoint.own_mask)
+        return not is_changed and has_own_mask and self.layers == self.checkpoint.config.layers
 
     def plain(self, checkpoint: Checkpoint | None = None) -> "Setup":
         """This model, or another, with nothing changed."""

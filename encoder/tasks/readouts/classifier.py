@@ -35,9 +35,21 @@ class Classifier(Readout):
     def head_input(self, states: Tensor, counted: Tensor, positions: Sequence[int]) -> Tensor:
         return pool(states, counted, self.checkpoint.head_pooling)
 
+    def logits(
+        self,
+        states: Tensor,
+        counted: Tensor,
+        texts: Sequence[Encoded],
+        positions: Sequence[int],
+        only: list[int] | None = None,
+    ) -> Tensor:
+        if self.checkpoint.pools_logits:
+            return pool(self.head(states, only), counted, self.checkpoint.head_pooling)
+        return super().logits(states, counted, texts, positions, only)
+
     def all_logits(self, states: Tensor, counted: Tensor) -> Tensor:
         """[row, label]."""
-        return self.head(self.head_input(states, counted, []))
+        return self.logits(states, counted, [], [])
 
     def scoring(self, has_labelled_pairs: bool) -> Scoring:
         if len(self.labels) == 1:

@@ -13,7 +13,7 @@ from encoder.checkpoints.tokenizer import Encoded
 from encoder.data.names import Names
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.network import Head
-from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, pool
+from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, numbered, pool
 from encoder.tasks.scoring import Scoring, SimilarityOfPairs
 
 RAW = "logit"  # the scale of a score that has been through no activation
@@ -106,7 +106,7 @@ class Readout:
         return []
 
     def usual_position(self, text: Encoded) -> int:
-        return 0
+        return text.unpadded_length - 1 if self.pooling == "last" else 0
 
     def position(self, text: Encoded, asked: int | None = None) -> int:
         return self.usual_position(text) if asked is None else whole_number("position", asked, 0, len(text) - 1)
@@ -128,7 +128,8 @@ class Readout:
 
     @property
     def pooling(self) -> str:
-        return self.checkpoint.pooling or "mean"
+        """Under a causal mask only the last token has seen the whole text, so that is the guess there."""
+        return self.checkpoint.pooling or ("last" if self.checkpoint.own_mask == "causal" else "mean")
 
     @property
     def guessed_pooling(self) -> str | None:
@@ -179,6 +180,8 @@ class Readout:
 
     def tokens_read(self, states: Tensor, counted: Tensor, text: Encoded) -> Tensor:
         """[token]: how much of the first row's answer is read from each token, where that is no single one."""
+        if self.pooling == "last":
+            return numbered(counted)[0] == numbered(counted)[0].max()
         probe = self.checkpoint.network.probe
         return probe.weights(states[:1])[0].mean(0) if probe else counted[0]
 

@@ -139,6 +139,19 @@ def stack(screen: Screen, trace: Trace | None) -> Node:
             el("span", bool(answers) and screen.say("map.guess")),
             aria_hidden=True,
         ),
+        config.heads_per_key > 1 and shared_keys(screen),
         el(".layer.end", el("span"), el("span.block", screen.say("part.embeddings")), el("span"), guess(0)),
         style=f"--height: {height}px; --heads: {config.heads}; --rows: {rows}; --layers: {screen.layers}",
+    )
+
+
+def shared_keys(screen: Screen) -> Node:
+    """A bracket under each group of heads that share a key and a value."""
+    heads, sharers = screen.model.config.heads, screen.model.config.heads_per_key
+    brackets = [
+        el("span", title=screen.say("cell.sharers", first=first, last=first + sharers - 1))
+        for first in range(0, heads, sharers)
+    ]
+    return el(
+        ".layer.axis#shared-keys", el("span"), el("span.brackets", brackets), el("span", screen.say("map.shared"))
     )

@@ -25,11 +25,15 @@ MASKS = ("full", "causal", "self", "window", "segments", "blocked")
 
 def mask_and_padding(screen: Screen, trace: Trace | None) -> Node:
     request = screen.state.request
-    kind, _, reach = request.mask.partition(":")
-    usual = {name: "window:2" if name == "window" else name for name in MASKS} | {kind: request.mask}
+    own = screen.model.readout.checkpoint.own_mask
+    mask = request.mask or own
+    kind, _, reach = mask.partition(":")
+    usual = {name: "window:2" if name == "window" else name for name in MASKS} | {kind: mask}
     names = {
         usual[name]: screen.say(f"mask.{name}") for name in MASKS if not (screen.is_of_picture and name == "segments")
     }
+    if own == "causal":
+        names |= {usual["causal"]: screen.say("mask.causal.own"), usual["full"]: screen.say("mask.full.lifted")}
     longest = min(screen.model.config.max_tokens, screen.host.limits.tokens)
     set_reach = SetNumber(field="request.mask", label=screen.say("mask.reach"), low=0, high=longest, if_blank=0)
     is_padding_open = (screen.view.padding_open or request.pad_to is not None) and not screen.is_of_picture
@@ -42,7 +46,7 @@ def mask_and_padding(screen: Screen, trace: Trace | None) -> Node:
         el(
             ".row.mask",
             trace and mask_picture(screen, trace),
-            select(screen.say("mask"), Bind(field="request.mask"), request.mask, names, "#mask"),
+            select(screen.say("mask"), Bind(field="request.mask"), mask, names, "#mask"),
             not screen.is_of_picture
             and button(screen.say("padding"), toggle, "#padding", aria_pressed=is_padding_open),
         ),
