@@ -43,7 +43,7 @@ class ZeroShot(Classifier):
         rows = normalize(self.embed(prompts)) * scale.log_scale.exp()
         output = nn.Linear(rows.size(1), len(rows), device="meta")
         output.weight = nn.Parameter(rows.detach(), requires_grad=False)
-        output.bias = nn.Parameter(scale.bias.detach().expand(len(rows)), requires_grad=False)
+        output.bias = nn.Parameter(scale.bias.detach().to(rows).expand(len(rows)), requires_grad=False)
         return Head(output, norm=UnitLength())
 
     def further_rivals(self, states: Tensor, counted: Tensor) -> Tensor:
