@@ -25,6 +25,8 @@ class NormalizationLayer(nn.Module):
 class RMSNorm(nn.RMSNorm):
     """Divides each vector by its root mean square. It takes no mean away and adds no bias (Zhang and Sennrich 2019)."""
 
+    eps: float
+
     def forward(self, x: Tensor) -> Tensor:
         precise = x.to(torch.promote_types(x.dtype, torch.float32))  # the squares could overflow float16
         mean_square = precise.square().mean(-1, keepdim=True)

@@ -58,7 +58,7 @@ def trace_bytes(trace: Trace) -> bytes:
     if trace.logits_fit and (logits := trace.logits) is not None:
         tensors["logits"] = logits
     request = vars(trace.settings) | {"interventions": trace.settings.interventions.to_json()}
-    if not isinstance(trace.settings.mask, str):
+    if isinstance(trace.settings.mask, Tensor):
         tensors["mask"] = trace.settings.mask
         request["mask"] = None
     picture = trace.text.picture

@@ -28,15 +28,12 @@ HAVE = {
 
 
 @pytest.fixture(scope="module")
-def inside(tiny, any_text_model):
+def inside(tiny, any_text_model, tmp_path_factory):
     def visit(kind, **state):
-        if kind in oracle.CONFIGS:
-            host = Host([str(tiny(kind).folder)], device="cpu")
-        else:
-            host, config = Host(["tutorial"], device="cpu"), any_text_model(kind).config
-            named = ["layers", "heads", "d_model", "d_ff", *oracle.SWITCHES[kind]]
-            state["request__architecture"] = {name: getattr(config, name) for name in named}
-        return Visitor(host, view__tab="inside", request__text="a cat sat", **state)
+        folder = tiny(kind).folder if kind in oracle.CONFIGS else tmp_path_factory.mktemp("built")
+        if kind not in oracle.CONFIGS:
+            any_text_model(kind).save(folder)
+        return Visitor(Host([str(folder)], device="cpu"), view__tab="inside", request__text="a cat sat", **state)
 
     return visit
 

@@ -11,8 +11,9 @@ from encoder.model.config import SIZES, CheckpointConfig
 
 
 def read_config(config: Json, activation_option: str = "hidden_act") -> CheckpointConfig:
+    longest = min(config["max_position_embeddings"], SIZES["max_tokens"])  # some state a million
     return CheckpointConfig(
-        **sizes(config) | {"max_tokens": min(config["max_position_embeddings"], SIZES["max_tokens"])},
+        **sizes({**config, "max_position_embeddings": longest}),
         d_head=config.get("head_dim"),
         kv_heads=config["num_key_value_heads"],
         activation=activation(config, activation_option),
