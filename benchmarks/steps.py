@@ -30,12 +30,13 @@ import encoder
 from benchmarks.common import BERT, EMBEDDING, SENTIMENT, WORDS, describe_machine, sentence, verdict
 from encoder.limits import PUBLIC
 from encoder.model.assembly import tutorial_network
+from encoder.model.masks import NamedMask
 from encoder.runs.batch import Batch
 from encoder.runs.forward import computing, forward
 from encoder.runs.plan import BATCH_TOKENS
 from encoder.service import work
 from encoder.service.state import Call, Request
-from encoder.training import loop
+from encoder.training import judging, loop
 
 ANSWERS = "distilbert/distilbert-base-cased-distilled-squad"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -77,7 +78,7 @@ def training_pass(recipe):
     recipe, source = loop.prepare(recipe, PUBLIC)
     network = tutorial_network(recipe.config, 0, len(source.task.labels) or recipe.config.vocab_size)
     batch = source.draw(source.batch_size, torch.Generator())
-    one_pass = partial(loop.evaluate, network, batch, "full", source)
+    one_pass = partial(judging.mark, network, batch, NamedMask(), source.tokenizer.pad_id)
     return statistics.median(cpu_seconds(one_pass) for _ in range(5))
 
 

@@ -10,13 +10,14 @@ import encoder
 from encoder import Options, Trace
 from encoder.errors import quote, refuse
 from encoder.service.host import Host
-from encoder.service.state import Request
+from encoder.service.state import TUTORIAL, Request
 
 # All but the text may be left out or null.
 OPTIONAL_FIELDS = [
     ("model", str),
     *((each.name, each.metadata["kind"]) for each in fields(Options) if each.name != "prompts"),
     ("knock_out", list),
+    ("architecture", dict),
 ]
 SIGNATURE = inspect.Signature(
     [
@@ -53,7 +54,10 @@ def answer(host: Host, **arguments: Any) -> dict[str, Any]:
     given = {name: value for name, value in arguments.items() if value is not None}
     # A `Request` holds neither a mask of nested lists nor `knock_out`, so these two go straight to the model.
     unshared = {name: given.pop(name) for name in ("mask", "knock_out") if name in given}
-    request = Request.parse(given | {"model": given.get("model") or host.models.default})
+    usual = TUTORIAL if given.get("architecture") else host.models.default
+    request = Request.parse(given | {"model": given.get("model") or usual})
+    if given.get("architecture") and request.model != TUTORIAL:
+        raise refuse("api_architecture", model=quote(request.model))
     model = host.model(request)
     if model.readout.reads_pictures:  # which would read the text as the path of a file
         raise refuse("api_pictures", model=quote(request.model))

@@ -64,7 +64,11 @@ architectures = st.fixed_dictionaries(
         "layers": st.integers(1, 3),
         "heads": st.sampled_from([1, 2, 16]),
         "norm": st.just("post"),
-        "positions": st.booleans(),
+        "positions": st.sampled_from([True, False, "learned", "alibi"]),
+        "norm_kind": st.just("rms"),
+        "gated": st.booleans(),
+        "kv_heads": st.just(1),
+        "qk_norm": st.booleans(),
         "dropout": st.sampled_from([0, 0.5]),
     },
 )

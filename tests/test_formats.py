@@ -19,9 +19,9 @@ FROZEN = Path(__file__).parent / "frozen"
 INTERVENTIONS = (KnockOut("head", 0, 1, "mean"), Block([(1, 2), (3, 0)], 0), BlockToken(2, 0, 1))
 
 
-def thaw_model(folder):
+def thaw_model(folder, version=1):
     """The frozen model, with its weights' names and shapes as saved, and their values from a formula."""
-    shutil.copytree(FROZEN / "model-1", folder)
+    shutil.copytree(FROZEN / f"model-{version}", folder)
     shapes = json.loads((folder / "shapes.json").read_text())
     weights = {
         name: (torch.arange(torch.Size(shape).numel()) * 1.7 + n).sin().view(shape)
@@ -47,6 +47,20 @@ def test_a_version_1_model_opens_and_computes_what_it_did(tmp_path):
     )
     oracle.assert_close(model.run(**vars(then.settings)).logits, then.logits, 1e-5)
     assert model.labels == list("0123456789")
+
+
+def test_a_version_2_model_of_todays_parts_opens_and_computes_what_it_did(tmp_path):
+    model = encoder.load(thaw_model(tmp_path / "model", version=2), "cpu")
+    then = json.loads((FROZEN / "model-2" / "logits.json").read_text())
+    oracle.assert_close(model.run(then["text"]).logits, torch.tensor(then["logits"]), 1e-5)
+    assert (model.config.kv_heads, model.config) == (2, model.config.with_preset("today"))
+
+
+def test_a_version_2_link_keeps_its_switches():
+    request = from_fragment((FROZEN / "link-2-architecture.txt").read_text().strip(), LOCAL).request
+    assert request.architecture.over(encoder.Config()) == encoder.Config(
+        d_model=32, positions="alibi", norm_kind="rms", gated=True, activation="silu", kv_heads=2, qk_norm=True
+    )
 
 
 def test_a_version_1_link_opens_whole():
@@ -102,8 +116,8 @@ def test_a_version_1_trace_with_declared_axes_and_a_hooks_value_opens_whole():
 
 def test_a_newer_model_asks_for_an_update(tmp_path):
     config = thaw_model(tmp_path / "model") / "config.json"
-    config.write_text(config.read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(encoder.InputError, match=r"version 2.*update"):
+    config.write_text(config.read_text().replace('"version": 1', '"version": 3'))
+    with pytest.raises(encoder.InputError, match=r"version 3.*update"):
         encoder.load(config.parent)
 
 

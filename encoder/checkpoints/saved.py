@@ -28,7 +28,7 @@ from encoder.model.config import CheckpointConfig, Config, Task
 from encoder.storage import FileDestination, FilePath, FolderDestination, check_version, latest_file
 
 FORMAT = "encoder-explorer-model"
-VERSION = 1
+VERSION = 2  # version 1 has only the tutorial's parts, which are the defaults of the settings that it lacks
 FILES = ("config.json", "tokenizer.json", WEIGHTS)
 LARGEST = {"config.json": MB // 10, "tokenizer.json": 4 * MB}  # in a zip; ours are 1 kB and at most about 100 kB
 TOKENIZER_STEPS = ["BertNormalizer", "BertPreTokenizer", "Digits", "BPE", "BertProcessing"]

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +14,7 @@ import encoder
 from encoder import InputError, Recipe, ctrl_c
 from encoder.analysis.one_trace.heads import describe_heads
 from encoder.catalogue import say
-from encoder.cli import datasets
+from encoder.cli import architecture, datasets
 from encoder.cli.flags import (
     ENCODING_HELP,
     MODEL_HELP,
@@ -32,9 +31,6 @@ from encoder.studies.declaration import table_studies
 
 if TYPE_CHECKING:
     from encoder.ui.web.server import Demo
-
-SMALL = Recipe.config
-ARCHITECTURE = ("layers", "heads", "d_model", "d_ff", "dropout", "norm", "activation", "positions")
 
 
 def parser() -> Parser:
@@ -74,11 +70,7 @@ def parser() -> Parser:
     add_options(train, ["mask"])
     train.add_argument("--seed", type=int, default=0)
     train.add_argument("--steps", type=int)
-    for name in ("layers", "heads", "d_model", "d_ff", "dropout"):
-        train.add_argument(f"--{name.replace('_', '-')}", type=type(getattr(SMALL, name)), default=getattr(SMALL, name))
-    train.add_argument("--norm", choices=("pre", "post"), default=SMALL.norm)
-    train.add_argument("--activation", choices=SMALL.ACTIVATIONS, default=SMALL.activation)
-    train.add_argument("--no-positions", dest="positions", action="store_false")
+    architecture.add_flags(train)
     train.add_argument("--encoding", help=ENCODING_HELP)
     for name, command in added.items():
         if name not in ("serve", "train"):
@@ -150,7 +142,7 @@ def train(arguments: argparse.Namespace) -> None:
     if (arguments.task == "words") != bool(arguments.text):
         raise refuse("training_file")
     text = encoder.data.read_text(arguments.text, arguments.encoding) if arguments.text else None
-    config = replace(SMALL, **{name: getattr(arguments, name) for name in ARCHITECTURE})
+    config = architecture.config_of(arguments)
 
     def show(snapshot: encoder.Snapshot) -> None:
         print(say("cli.step", step=snapshot.step, loss=snapshot.loss, accuracy=snapshot.accuracy), file=sys.stderr)
@@ -160,7 +152,12 @@ def train(arguments: argparse.Namespace) -> None:
     result = encoder.train(arguments.task, config, text=text, on_snapshot=show, **options)
     result.model.save(arguments.out)
     summary = {"steps": result.steps, "accuracy": result.accuracy, "loss": result.snapshots[-1].loss}
-    print(json.dumps(summary) if arguments.json else say("cli.trained", out=arguments.out, **summary))
+    if arguments.json:
+        return print(json.dumps(summary | {"longest": result.longest, "by_length": result.by_length}))
+    if result.by_length:
+        print(say("cli.by_length", longest=result.longest))
+        print(*(f"{length:6}  {share:6.1%}" for length, share in result.by_length.items()), sep="\n")
+    print(say("cli.trained", out=arguments.out, **summary))
 
 
 COMMANDS = {"serve": serve, "run": run, "train": train}

@@ -1,9 +1,10 @@
 """The settings from which an encoder is assembled."""
 
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
 
 from encoder.errors import one_of, quote, refuse, true_or_false, whole_number
+from encoder.model.presets import switches_of
 
 SIZES = {"layers": 96, "heads": 128, "d_model": 16_384, "d_ff": 65_536, "vocab_size": 2**21, "max_tokens": 2**17}
 POSITIONS = (True, False, "learned", "rotary", "alibi")  # True is the tutorial's waves
@@ -51,6 +52,11 @@ class Config:
                 raise refuse("kv_heads", kv_heads=self.kv_heads, heads=self.heads)
         if self.positions == "rotary" and self.head_width % 2:
             raise refuse("rotary_width", width=self.head_width)
+
+    def with_preset(self, name: str, /, **changes: Any) -> "Config":
+        """These sizes with the parts of `"tutorial"`, `"bert"` or `"today"`, and then with any further changes."""
+        heads = whole_number("heads", changes.get("heads", self.heads), 1, SIZES["heads"])
+        return replace(self, **switches_of(name, heads) | changes)
 
     @property
     def head_width(self) -> int:

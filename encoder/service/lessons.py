@@ -37,7 +37,7 @@ PLACES = (
     *("tokens", "predictions", "head", "head-line", "facts", "ranking", "cell", "cell-row", "products", "values"),
     *("stage", "tensor", "hidden", "feed-forward", "similarity", "paths", "norms", "writes", "neurons"),
     *("lens", "lens-table", "attributions", "painter", "effect", "sweep", "patch-tokens", "patch-heads"),
-    *("preview", "accuracy", "accuracy-curves", "loss-curves", "snapshot-heads"),
+    *("weight-count", "preview", "accuracy", "accuracy-curves", "loss-curves", "length-curves", "snapshot-heads"),
     *(place for study in table_studies().values() for place in study.evidence),
 )
 JOBS = (*STUDIES, "train")

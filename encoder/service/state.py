@@ -1,6 +1,7 @@
 """A request carries everything, so the server needs to remember nothing about a visitor to answer it."""
 
 from dataclasses import dataclass, field, fields, replace
+from math import gcd
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -22,6 +23,7 @@ from encoder.frozen import Frozen as Frozen
 from encoder.frozen import Index as Index
 from encoder.frozen import Name as Name
 from encoder.limits import MAX_SEED
+from encoder.model.presets import SWITCHES, switches_of
 from encoder.service import pictures
 from encoder.studies.declaration import table_studies
 from encoder.studies.settings import StudySettings
@@ -48,7 +50,10 @@ InterventionList = Annotated[Interventions, PlainValidator(Interventions), Plain
 
 
 class Architecture(Frozen):
-    """What the sidebar changes in the tutorial's encoder. None leaves a setting as it is."""
+    """What the Architecture panel changes in the tutorial's encoder. None leaves a setting as it is.
+
+    It may also be given a `preset`, which is not stored: it stands for the switches that it sets.
+    """
 
     layers: Annotated[int, Field(ge=1, le=12)] | None = None
     heads: Annotated[int, Field(ge=1, le=16)] | None = None
@@ -56,8 +61,29 @@ class Architecture(Frozen):
     d_ff: Annotated[int, Field(ge=1, le=2048)] | None = None
     norm: Literal["pre", "post"] | None = None
     activation: Literal["relu", "gelu", "gelu_tanh", "silu"] | None = None
-    positions: bool | None = None
+    positions: bool | Literal["learned", "rotary", "alibi"] | None = None
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    norm_kind: Literal["layer", "rms"] | None = None
+    gated: bool | None = None
+    kv_heads: Annotated[int, Field(ge=1, le=16)] | None = None
+    qk_norm: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def spell_out_preset(cls, given: object) -> object:
+        """A switch that is given beside a preset goes before the preset's."""
+        if not isinstance(given, dict) or "preset" not in given:
+            return given
+        rest = {name: value for name, value in given.items() if name != "preset"}
+        return switches_of(given["preset"], cls.parse(rest).heads or Config.heads) | rest
+
+    def change(self, changes: dict[str, Any]) -> "Architecture":
+        """A preset replaces the present switches. Shared keys follow the heads, so that they still divide them."""
+        kept = {name: value for name, value in self if not ("preset" in changes and name in SWITCHES)}
+        changed = self.parse(kept | changes)
+        if "heads" in changes and "kv_heads" not in changes and changed.heads and changed.kv_heads:
+            return changed.change({"kv_heads": gcd(changed.kv_heads, changed.heads)})
+        return changed
 
     def over(self, base: Config) -> Config:
         return replace(base, **self.model_dump(exclude_none=True))

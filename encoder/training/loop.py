@@ -1,7 +1,7 @@
 """The training loop, one step at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,16 +22,15 @@ from encoder.model.config import Config, Task
 from encoder.model.dropout import dropping
 from encoder.model.masks import NamedMask
 from encoder.model.modes import methods_in_usual_modes
-from encoder.model.network import Network
 from encoder.progress import Progress, Steps
-from encoder.training.tasks import PIECE_TOKENS, UNSCORED, Digits, Examples, MaskedWords, TrainingTask
+from encoder.training.judging import Marks, batches_by_length, held_out_batches, mark, mean, predict
+from encoder.training.tasks import PIECE_TOKENS, SPECIAL_TOKENS, Digits, Examples, MaskedWords, TrainingTask
 
 DEFAULT_STEPS = {"reverse": 1_000, "sort": 1_000, "copy": 300, "words": 1_500}
 SMALL = Config(layers=2, heads=4, d_model=64, d_ff=128, dropout=0.0)
 LEARNING_RATE = 2e-3
 WARM_UP_STEPS = 50
 SNAPSHOTS = 40
-HELD_OUT_INPUTS = 512
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,13 @@ class Recipe:
     seed: int = 0
     steps: int | None = None
     text: str | None = None
+
+    @property
+    def parameters(self) -> int:
+        """How many weights it trains, with the head's. For `words` it assumes the vocabulary that is aimed at."""
+        source = MaskedWords if self.task == "words" else Digits
+        outputs = len(source.task.labels) or source.VOCABULARY
+        return replace(self.config, vocab_size=source.VOCABULARY).parameters + outputs * (self.config.d_model + 1)
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,8 @@ class TrainingRun:
     probe: str
     probe_tokens: list[str]
     snapshots: list[Snapshot]
+    longest: int  # the most tokens in an input that it was trained on, less the special ones
+    by_length: dict[int, float]  # the share of tokens right in unseen inputs of each length; empty before the last step
     _weights: dict[str, Tensor] = field(repr=False)
     _tokenizer: Tokenizer = field(repr=False)
     _task: Task = field(repr=False)
@@ -123,7 +131,7 @@ def prepare(recipe: Recipe, limits: Limits) -> tuple[Recipe, TrainingTask]:
     one_of("task", recipe.task, DEFAULT_STEPS)
     whole_number("seed", recipe.seed, 0, MAX_SEED)
     whole_number("d_model", recipe.config.d_model, 2, 2**21)
-    whole_number("max_tokens", recipe.config.max_tokens, PIECE_TOKENS + 2, 2**17)
+    whole_number("max_tokens", recipe.config.max_tokens, PIECE_TOKENS + SPECIAL_TOKENS, 2**17)
     steps = whole_number(
         "steps", DEFAULT_STEPS[recipe.task] if recipe.steps is None else recipe.steps, 1, limits.training_steps
     )
@@ -149,56 +157,49 @@ def training_steps(recipe: Recipe, device: Device = "auto", limits: Limits = LOC
     outputs = len(source.task.labels) or recipe.config.vocab_size
     network = tutorial_network(recipe.config, recipe.seed, outputs).to(device).eval()  # `dropping` switches dropout on
     rate = LEARNING_RATE * min(1, SMALL.d_model / recipe.config.d_model)  # a wider model needs smaller steps
-    optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
+    parameters = list(network.parameters())
+    optimiser = torch.optim.AdamW(parameters, rate, fused=True)
     generator = torch.Generator().manual_seed(recipe.seed)
-    held_out = source.draw(HELD_OUT_INPUTS, torch.Generator().manual_seed(0), held_out=True).split(source.batch_size)
+    mask = NamedMask.parse(recipe.mask)
+    held_out = held_out_batches(source)
     viewer = Model(Checkpoint(recipe.task, recipe.config, network, tokenizer))
     snapshot_steps = {round(steps * (n / SNAPSHOTS) ** 1.5) for n in range(SNAPSHOTS + 1)}  # closer together early on
     snapshots: list[Snapshot] = []
+    by_length: dict[int, float] = {}
     run: TrainingRun | None = None
+
+    def marks_on(batches: list[Examples], step: int) -> Generator[Progress[TrainingRun], None, Marks]:
+        """Each batch is a step of the job, as the inputs are many batches' worth."""
+        parts = []
+        for batch in batches:
+            if run:
+                yield Progress(step - 1, steps, run)
+            parts.append(mark(network, batch, mask, tokenizer.pad_id))
+            pause()
+        return Marks.joined(parts)
+
     for step in range(steps + 1):
         if step:
             optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP_STEPS, 1, 3 * (1 - (step - 1) / steps))
             with torch.enable_grad(), dropping(int(torch.randint(MAX_SEED, (), generator=generator)), device):
                 batch = source.draw(source.batch_size, generator)
                 optimiser.zero_grad()
-                cross_entropy(*predict(network, batch, recipe.mask, tokenizer.pad_id)).backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+                cross_entropy(*predict(network, batch, mask, tokenizer.pad_id)).backward()
+            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             optimiser.step()
         if step in snapshot_steps:
-            judged = []
-            for part in held_out:
-                if run:  # the held-out inputs are many batches' worth
-                    yield Progress(step - 1, steps, run)
-                judged.append(evaluate(network, part, recipe.mask, source))
-                pause()
-            loss, accuracy = (float(torch.cat(each).double().mean()) for each in zip(*judged, strict=True))
+            marks = yield from marks_on(held_out, step)
+            loss = mean(marks.losses)
             if not math.isfinite(loss):
                 raise refuse("diverged", step=step)
+            if step == steps:
+                for length, batches in batches_by_length(source, recipe.config.max_tokens).items():
+                    by_length = by_length | {length: mean((yield from marks_on(batches, step)).right_tokens)}
+            accuracy = mean(marks.right_rows if source.scores_whole_rows else marks.right_tokens)
             probe = viewer.run(source.probe, mask=recipe.mask)
             snapshots = [*snapshots, Snapshot(step, loss, accuracy, probe.attention.cpu())]
             weights = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
-            run = TrainingRun(recipe, source.probe, probe.tokens, snapshots, weights, tokenizer, source.task, device)
+            so_far = source.probe, probe.tokens, snapshots, source.longest, by_length
+            run = TrainingRun(recipe, *so_far, weights, tokenizer, source.task, device)
         assert run
         yield Progress(step, steps, run)
-
-
-def predict(network: Network, batch: Examples, mask: str, pad_id: int) -> tuple[Tensor, Tensor]:
-    """Logits and targets, at the scored positions only."""
-    assert network.head
-    device = network.head.output.weight.device
-    ids = batch.ids.to(device)
-    targets = batch.targets.to(device)
-    allowed = NamedMask.parse(mask).allows(ids.new_zeros(ids.size(1))) & (ids != pad_id)[:, None, None, :]
-    scored = targets != UNSCORED
-    return network.head(network(ids, ids, allowed)[scored]), targets[scored]
-
-
-@torch.no_grad()
-def evaluate(network: Network, batch: Examples, mask: str, source: TrainingTask) -> tuple[Tensor, Tensor]:
-    """The loss at each scored position, and whether each position, or each whole row, is right."""
-    logits, targets = predict(network, batch, mask, source.tokenizer.pad_id)
-    right = (logits.argmax(-1) == targets).cpu()
-    if source.scores_whole_rows:
-        right = torch.ones_like(batch.targets, dtype=torch.bool).masked_scatter(batch.targets != UNSCORED, right).all(1)
-    return cross_entropy(logits, targets, reduction="none").cpu(), right

@@ -4,14 +4,25 @@ from collections.abc import Collection
 from contextlib import suppress
 from types import ModuleType
 
-from encoder import Config, InputError, Trace, analysis
+from encoder import InputError, Trace, analysis
 from encoder.catalogue import say
 from encoder.limits import MB
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
 from encoder.ui.events.controls import PickModel, Set, set_view
-from encoder.ui.panels import folding, inputs, lesson, model_map, outcome, run_controls, sharing, truncation, way_back
+from encoder.ui.panels import (
+    architecture,
+    folding,
+    inputs,
+    lesson,
+    model_map,
+    outcome,
+    run_controls,
+    sharing,
+    truncation,
+    way_back,
+)
 from encoder.ui.panels.header import header
 from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.protocol import Node, Scene, unless_held
@@ -95,7 +106,7 @@ def draw(screen: Screen, address: str) -> Node:
     side = [
         parts.attempt(screen, lambda: model_map.draw(screen, shown)),
         run_controls.changes(screen, shown),
-        has_architecture and run_controls.architecture(screen, screen.state.request.architecture.over(Config())),
+        has_architecture and architecture.draw(screen),
     ]
     answer = shown and el(
         "#predictions",

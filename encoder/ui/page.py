@@ -131,7 +131,7 @@ def state_after_events(host: Host, message: Message) -> PageState:
         state.request.check_architecture()
     except InputError as error:  # the rest of a link is kept
         state = with_error(state, error).change(
-            {"request.architecture.heads": None, "request.architecture.d_model": None}
+            {f"request.architecture.{name}": None for name in ("heads", "d_model", "kv_heads")}
         )
     return state
 

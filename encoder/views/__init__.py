@@ -19,13 +19,14 @@ from encoder.views.interactive_view import InteractiveView, interactive
 from encoder.views.pictures import overlay, patch_colours, patch_cosines, seen
 from encoder.views.retrieval import match_links, matches, ranking
 from encoder.views.style import WEIGHT_COLOURS, without_validation
-from encoder.views.training import curves, snapshot
+from encoder.views.training import by_length, curves, snapshot
 
 __all__ = [
     "WEIGHT_COLOURS",
     "InteractiveView",
     "ShadedText",
     "attribution",
+    "by_length",
     "cell_products",
     "cell_values",
     "comparison",

@@ -14,12 +14,23 @@ from encoder.views import style
 from encoder.views.attention import head_name, tiles
 from encoder.views.style import chart
 
+SHARES = {"range": [-0.04, 1.04], "tickformat": ".0%"}
+
 
 class Run(Protocol):
     """What the charts read of a `TrainingRun`. Training comes below the charts in the order of imports."""
 
     @property
     def snapshots(self) -> Sequence[Any]: ...
+
+    @property
+    def recipe(self) -> Any: ...
+
+    @property
+    def longest(self) -> int: ...
+
+    @property
+    def by_length(self) -> Mapping[int, float]: ...
 
     @property
     def probe(self) -> str: ...
@@ -43,12 +54,42 @@ def curves(runs: Mapping[str, Run], measure: str = "accuracy", *, language: str 
         }
         for (name, run), colour in zip(runs.items(), cycle(style.PALETTE))
     ]
-    span = {"range": [-0.02, 1.02], "tickformat": ".0%"} if measure == "accuracy" else {"rangemode": "tozero"}
+    span = SHARES if measure == "accuracy" else {"rangemode": "tozero"}
     layout = {
         "xaxis": style.axis(say("axis.step", language)),
         "yaxis": style.axis(say(f"axis.{measure}", language), **span),
     }
     return chart(measure, language, data, layout | {"showlegend": True, "hovermode": "x"})
+
+
+def by_length(runs: Mapping[str, Run], *, language: str = "en") -> Figure:
+    """The share of tokens right by the input's length, a line for each named run that has reached its last step."""
+    data = []
+    for (name, run), colour in zip(runs.items(), cycle(style.PALETTE)):
+        trained = [length for length in run.by_length if length <= run.longest]
+        longer = [length for length in run.by_length if length >= run.longest]
+        data += [
+            {
+                "type": "scatter",
+                "mode": "lines+markers",
+                "name": style.literal(name),
+                "legendgroup": style.literal(name),
+                "showlegend": dash == "solid",
+                "x": lengths,
+                "y": [run.by_length[length] for length in lengths],
+                "line": {"color": colour, "dash": dash},
+                "hovertemplate": "%{x}: %{y:.1%}<extra></extra>",
+            }
+            for dash, lengths in (("solid", trained), ("dot", longer))
+            if lengths
+        ]
+    has_learned = any(run.by_length and run.recipe.config.positions == "learned" for run in runs.values())
+    layout = {
+        "xaxis": style.axis(say("axis.input_length", language)),
+        "yaxis": style.axis(say("axis.tokens_right", language), **SHARES),
+        "showlegend": True,
+    }
+    return chart("by_length", language, data, layout, say("note.untrained_positions", language) if has_learned else "")
 
 
 def snapshot(run: Run, index: int = -1, head: tuple[int, int] | None = None, *, language: str = "en") -> Figure:

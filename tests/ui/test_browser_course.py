@@ -30,6 +30,13 @@ CHARTS_FIT = """() => [...document.querySelectorAll("#step-evidence .js-plotly-p
 )"""
 # A lesson gives a decimal as the page prints it, unless it says that this is a bound or is rounded.
 HEDGED = re.compile(r"(?:about|below|above|than|between [\d.]+ and|between|约为?|不到|在|到) [\d.]+|[\d.]+ 以上")
+MENUS = {  # of the Architecture panel
+    "norm": ["pre", "post"],
+    "norm_kind": ["layer", "rms"],
+    "positions": [True, "learned", "rotary", "alibi", False],
+    "activation": ["relu", "gelu", "gelu_tanh", "silu"],
+    "kv_heads": [None, 2, 1],
+}
 DECIMAL = re.compile(r"\d+\.\d+%?")
 
 
@@ -69,8 +76,8 @@ def control_for(step, path):
             return f"[data-stage='{value}']"
         case "interventions":
             return f"#knock-{value[-1].part}"
-        case "norm":
-            return "#architecture-norm"
+        case _ if path.startswith("request.architecture.") and name != "layers":
+            return f"#architecture-{name}"
     return f"#{name}"
 
 
@@ -96,8 +103,9 @@ def do_by_hand(page, step):
                 page.tab.select_option(control, index=1 + STATISTICS.index(value))
             case "mask":
                 page.tab.select_option(control, index=MASKS.index(value.partition(":")[0]))
-            case "norm":
-                page.tab.select_option(control, index=["pre", "post"].index(value))
+            case name if name in MENUS:
+                page.tab.select_option(control, index=MENUS[name].index(value))
+                page.settle()
             case _:
                 page.click(control)
     if step.job:

@@ -35,6 +35,8 @@ class Bind(Event):
             return {self.field: self.value, "view.follows_answer": False}
         if self.field == "request.pair" and not self.value:  # or its box would go from under the cursor
             return {self.field: self.value, "view.pair_open": True}
+        if self.field.startswith("request.architecture."):  # a choice that the others rule out is refused
+            context.state.change({self.field: self.value}).request.check_architecture()
         return {self.field: self.value}
 
 

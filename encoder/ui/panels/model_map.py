@@ -5,7 +5,7 @@ from itertools import takewhile
 from encoder import Trace, analysis, views
 from encoder.ui.events.controls import Bind, Select
 from encoder.ui.events.interventions import Toggle
-from encoder.ui.panels import outcome, run_controls
+from encoder.ui.panels import architecture, outcome, run_controls
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, el, select
@@ -68,7 +68,7 @@ def stack(screen: Screen, trace: Trace | None) -> Node:
     config = screen.model.config
     # The tutorial's layers are seeded one by one, so a shorter stack is the start of a longer one.
     is_tutorial = screen.request.model == "tutorial"
-    rows = run_controls.MOST_LAYERS if is_tutorial else config.layers
+    rows = architecture.MOST_LAYERS if is_tutorial else config.layers
     height = max(ROW_HEIGHTS[0], min(ROW_HEIGHTS[-1], TILES_WIDTH // max(config.heads, rows)))
     answers = guesses(screen, trace) if trace else []
     out = {item.layer for item in screen.request.interventions.knock_outs if item.part == "feed_forward"}

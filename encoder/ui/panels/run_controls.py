@@ -1,12 +1,11 @@
-"""The mask, the padding, the interventions in force, and the tutorial's architecture."""
+"""The mask, the padding, and the interventions in force."""
 
 import re
 from urllib.parse import quote
 
 from torch.nn.functional import adaptive_max_pool2d
 
-from encoder import Config, Trace, views
-from encoder.limits import MAX_SEED
+from encoder import Trace, views
 from encoder.ui import marks
 from encoder.ui.events.controls import Bind, ForgetMissingMarks, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Undo
@@ -14,11 +13,10 @@ from encoder.ui.events.interventions import Remove, Toggle
 from encoder.ui.panels import outcome
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import button, card, checkbox, el, notice, numbers, select
+from encoder.ui.rendering.tree import button, checkbox, el, notice, select
 from encoder.ui.screen import Screen
 
 PICTURE_CELLS = 32
-MOST_LAYERS = 12
 MOST_CHIPS = 8  # more are folded away
 MASKS = ("full", "causal", "self", "window", "segments", "blocked")
 
@@ -126,27 +124,3 @@ def missing_marks(screen: Screen, labels: list[str]) -> Node:
     words = screen.say("marks.missing", labels=listed + "…" * (len(labels) > MOST_CHIPS))
     forget = button("×", ForgetMissingMarks(), ".quiet", aria_label=screen.say("dismiss"))
     return el(".notice.info#missing-marks", el("span", words), forget, role="status")
-
-
-def architecture(screen: Screen, config: Config, with_layers: bool = False) -> Node:
-    request = screen.state.request
-
-    def choice(name: str, options: dict, value: object = None) -> Node:
-        value = getattr(config, name) if value is None else value
-        event = Bind(field=f"request.architecture.{name}")
-        return select(screen.say(f"architecture.{name}"), event, value, options, f"#architecture-{name}")
-
-    set_seed = SetNumber(field="request.seed", label=screen.say("seed"), low=0, high=MAX_SEED, if_blank=0)
-    set_positions = Bind(field="request.architecture.positions")
-    controls = [
-        checkbox(screen.say("architecture.positions"), set_positions, config.positions, "#positions"),
-        choice("norm", {kind: screen.say(f"norm.{kind}") for kind in ("pre", "post")}),
-        choice("layers", numbers(range(1, MOST_LAYERS + 1))) if with_layers else None,
-        choice("heads", numbers([1, 2, 4, 8, 16])),
-        choice("d_model", numbers([16, 32, 64, 128, 256, 512])),
-        choice("d_ff", numbers([16, 32, 64, 128, 256, 512, 1024, 2048])),
-        choice("activation", numbers(Config.ACTIVATIONS)),
-        choice("dropout", {0: screen.say("none")} | numbers([0.1, 0.2, 0.5]), request.architecture.dropout or 0),
-        parts.number(screen, set_seed, request.seed, "#seed"),
-    ]
-    return card(screen.say("architecture"), el(".fields", controls), marks="#architecture")

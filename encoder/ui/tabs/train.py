@@ -8,7 +8,7 @@ from encoder.service.jobs import Job
 from encoder.ui.events.controls import Bind, SetNumber
 from encoder.ui.events.in_browser import Download
 from encoder.ui.events.jobs import OpenTrained, Start, Upload
-from encoder.ui.panels import jobs, run_controls
+from encoder.ui.panels import architecture, jobs
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, el, field, select, slider, upload
@@ -35,9 +35,7 @@ def titles(screen: Screen, runs: dict[str, Job]) -> dict[str, str]:
     found = {}
     for count, (name, job) in enumerate(runs.items(), 1):
         recipe = job.about
-        changed = [
-            f"{key}={value}" for key, value in vars(recipe.config).items() if value != getattr(Recipe.config, key)
-        ]
+        changed = architecture.in_brief(screen, recipe.config, Recipe.config)
         if recipe.mask != "full":
             changed.append(recipe.mask)
         if recipe.seed != 0:
@@ -93,7 +91,7 @@ def draw(screen: Screen) -> list[Node | bool]:
             field(screen.say("train.text"), text, ".grow"),
             upload(screen.say("train.text.upload"), Upload(kind="training"), ".txt", "#text-upload"),
         ),
-        run_controls.architecture(screen, screen.state.recipe().config, with_layers=True),
+        architecture.draw_for_training(screen),
         *(results(screen, runs, name) if name else []),
     ]
 
@@ -113,6 +111,7 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
     head = min(screen.view.head, pick["columns"] - 1)
     finished = not runs[name].active
     basis = screen.say("basis", facts=names[name])
+    basis_of_all = screen.say("basis", facts="; ".join(compared))
     return [
         el(
             ".row#run",
@@ -131,10 +130,11 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
                     partial(views.curves, compared, measure, language=language),
                     None,
                     ".short",
-                    basis=screen.say("basis", facts="; ".join(compared)),
+                    basis=basis_of_all,
                 )
                 for measure in ("accuracy", "loss")
             ],
+            by_length(screen, compared, basis_of_all),
             el(
                 ".wide",
                 slider(
@@ -164,3 +164,10 @@ def results(screen: Screen, runs: dict[str, Job], name: str) -> list[Node]:
             ),
         ),
     ]
+
+
+def by_length(screen: Screen, runs: dict[str, TrainingRun], basis: str) -> Node:
+    if not any(run.by_length for run in runs.values()):
+        return el("p.muted.wide#length-awaited", screen.say("train.lengths.awaited"))
+    build = partial(views.by_length, runs, language=screen.language)
+    return parts.chart(screen, "length-curves", build, None, ".short.wide", basis=basis)
