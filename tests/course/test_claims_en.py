@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from encoder import analysis
-from tests.course import claims
+from tests.course import claims, part_claims
 from tests.course.claims import answer, guesses, lengths, places, rounded, same
 
 lesson = claims.lesson_in("en")
@@ -207,6 +207,50 @@ def test_learning(guess, causal, full):
     full.claim("the same number of steps", full.training.steps == causal.training.steps)
     full.claim("each position reads its mirror image", claims.mirror_heads(full.training.snapshots[-1]) >= 2)
     full.claim("Training found that", claims.mirror_heads(full.training.snapshots[0]) == 0)
+
+
+@lesson
+def test_rotary(stripes, turn, guess, click):
+    stripes.claim("each diagonal now has one colour", part_claims.only_rotary_evens_the_diagonals(stripes))
+    turn.claim("every “cat” has the same q", part_claims.rows_part(turn))
+    turn.claim(
+        "turns by the token's position times the pair's own speed", part_claims.turns_like_clock_hands(turn, "q")
+    )
+    turn.claim("The keys turn in the same way", part_claims.turns_like_clock_hands(turn, "k"))
+    guess.claim("from the first “cat” to the “the” before it", guess.cell_tokens == click.cell_tokens == ("cat", "the"))
+    guess.claim(f"{click.view.token - guess.view.token} places later", guess.shown.text("cell"))
+    guess.right("The same", part_claims.shifted_pairs_are_equal(guess, click) == {True})
+    with_waves = part_claims.shifted_pairs_are_equal(guess, click, **{"architecture.positions": True})
+    guess.claim("With added waves it would differ", with_waves == {False})
+    click.claim("The dot product is the same", click.shown.arithmetic[0] == click.shown_before.arithmetic[0])
+    click.claim("The weight may differ", False in part_claims.shifted_pairs_are_equal(guess, click, "weights"))
+
+
+@lesson
+def test_today(pre, rms, rotary, gate, guess, share, bound):
+    pre.claim("has BERT's layers", part_claims.starts_and_ends_on_the_presets(pre, bound))
+    pre.claim("now the average grows", part_claims.stream_starts_to_grow(pre))
+    pre.claim("only adds", part_claims.only_adds(pre))
+    norms, width = part_claims.count_of_norms(rms), rms.model.config.d_model
+    rms.claim("only divides by the root mean square", part_claims.norms_are_as_described(rms))
+    rms.claim(f"the {norms} norms has lost its {width} biases", part_claims.weights_gained(rms) == -norms * width)
+    rotary.claim("each of its 512 positions", part_claims.adds_a_table_of(rotary) == 512)
+    rotary.says(f"{-part_claims.weights_gained(rotary):,} weights are gone")
+    rotary.claim("they turn q and k inside every layer", part_claims.turns_in_every_layer(rotary))
+    gate.claim("the product of silu(up) and a gate", part_claims.is_swiglu(gate))
+    gate.claim("about half as many weights again", part_claims.feed_forward_grows_by_half(gate))
+    guess.claim(f"Each of the {guess.before.heads} heads", guess.shown.head.numel())
+    guess.claim("heads 0 and 1 shared", part_claims.neighbours_share(share))
+    guess.right("No, their queries still differ", part_claims.neighbours_attend_differently(share))
+    share.claim("Shared by 2 heads", share.model.config.heads_per_key == 2)
+    share.claim(
+        "Heads 0 and 1 now share their keys and values, and so do heads 2 and 3", part_claims.neighbours_share(share)
+    )
+    share.claim("their tiles differ", part_claims.neighbours_attend_differently(share))
+    share.claim("half as many weights", part_claims.keys_and_values_halve(share))
+    bound.claim("nearly everything to one key", part_claims.long_queries_saturate_only_without_the_norm(bound))
+    bound.claim("a length of √16, so no score can pass 4", part_claims.scores_are_bounded(bound, 16, 4))
+    bound.claim("the preset Today’s", part_claims.starts_and_ends_on_the_presets(pre, bound))
 
 
 @lesson

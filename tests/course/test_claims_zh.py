@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from encoder import analysis
-from tests.course import claims
+from tests.course import claims, part_claims
 from tests.course.claims import answer, lengths, places, rounded, same
 
 lesson = claims.lesson_in("zh")
@@ -205,6 +205,46 @@ def test_learning(guess, causal, full):
     full.claim("同样的步数", full.training.steps == causal.training.steps)
     full.claim("看着与自己对称的位置", claims.mirror_heads(full.training.snapshots[-1]) >= 1)
     full.claim("自己练出来的", claims.mirror_heads(full.training.snapshots[0]) == 0)
+
+
+@lesson
+def test_rotary(stripes, turn, guess, click):
+    stripes.claim("每条对角线都成了同一种颜色", part_claims.only_rotary_evens_the_diagonals(stripes))
+    turn.claim("每个“猫”的 q 都相同", part_claims.rows_part(turn))
+    turn.claim("词元的位置乘以这根针的转速", part_claims.turns_like_clock_hands(turn, "q"))
+    turn.claim("键也按同样的方式旋转", part_claims.turns_like_clock_hands(turn, "k"))
+    guess.claim("第一个“猫”给它前面那个“小”", guess.cell_tokens == click.cell_tokens == ("猫", "小"))
+    guess.claim(f"靠后 {click.view.token - guess.view.token} 个位置", guess.shown.text("cell"))
+    guess.right("完全相同", part_claims.shifted_pairs_are_equal(guess, click) == {True})
+    with_waves = part_claims.shifted_pairs_are_equal(guess, click, **{"architecture.positions": True})
+    guess.claim("如果是加正弦波，得分确实会变", with_waves == {False})
+    click.claim("点积没有变", click.shown.arithmetic[0] == click.shown_before.arithmetic[0])
+    click.claim("权重可能不同", False in part_claims.shifted_pairs_are_equal(guess, click, "weights"))
+
+
+@lesson
+def test_today(pre, rms, rotary, gate, guess, share, bound):
+    pre.claim("每一层都是 BERT 的结构", part_claims.starts_and_ends_on_the_presets(pre, bound))
+    pre.claim("平均长度逐层增长", part_claims.stream_starts_to_grow(pre))
+    pre.claim("只管往上加", part_claims.only_adds(pre))
+    norms, width = part_claims.count_of_norms(rms), rms.model.config.d_model
+    rms.claim("只除以均方根", part_claims.norms_are_as_described(rms))
+    rms.claim(f"{norms} 处归一化，每处都少了 {width} 个偏置", part_claims.weights_gained(rms) == -norms * width)
+    rotary.claim("512 个位置各学一个向量", part_claims.adds_a_table_of(rotary) == 512)
+    rotary.says(f"{-part_claims.weights_gained(rotary):,} 个权重没有了")
+    rotary.claim("在每一层里直接转动 q 和 k", part_claims.turns_in_every_layer(rotary))
+    gate.claim("两项的乘积", part_claims.is_swiglu(gate))
+    gate.claim("权重多了约一半", part_claims.feed_forward_grows_by_half(gate))
+    guess.claim(f"{guess.before.heads} 个头各有", guess.shown.head.numel())
+    guess.claim("头 0 和头 1 共用", part_claims.neighbours_share(share))
+    guess.right("不一样，查询仍然不同", part_claims.neighbours_attend_differently(share))
+    share.claim("每 2 个头共用", share.model.config.heads_per_key == 2)
+    share.claim("头 0 和头 1 共用键和值，头 2 和头 3 也是", part_claims.neighbours_share(share))
+    share.claim("方块并不相同", part_claims.neighbours_attend_differently(share))
+    share.claim("权重少了一半", part_claims.keys_and_values_halve(share))
+    bound.claim("几乎全给一个键", part_claims.long_queries_saturate_only_without_the_norm(bound))
+    bound.claim("√16；只要训练还没改动增益，得分就不会超过 4", part_claims.scores_are_bounded(bound, 16, 4))
+    bound.claim("“当今主流”预设", part_claims.starts_and_ends_on_the_presets(pre, bound))
 
 
 @lesson

@@ -10,8 +10,8 @@ from tests.course.claims import CheckedStep
 LANGUAGES = ("en", "zh")
 NAMES = [
     *("tokens", "embeddings", "positions", "cell", "softmax", "masks"),
-    *("heads", "feed-forward", "residuals", "depth", "learning", "context", "circuit", "shortcut"),
-    *("patches", "distance"),
+    *("heads", "feed-forward", "residuals", "depth", "learning", "rotary", "today"),
+    *("context", "circuit", "shortcut", "patches", "distance"),
 ]
 # What fits the panel, as a body and as a response: words in English, characters in Chinese.
 ROOM = {"en": (55, 40), "zh": (110, 80)}
