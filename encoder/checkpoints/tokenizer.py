@@ -139,6 +139,7 @@ class Tokenizer:
         self.roles: dict[int, str] = {}
         self.mask_token: str | None = None
         self.pad_id = 0
+        self.sample = ""  # a text of its own words, where it may know no others
         for key, name in [*usual, *(named or {}).items()]:  # the later wins
             if (id_ := backend.token_to_id(name)) is not None:
                 self.roles[id_] = ROLES.get(key, "special")

@@ -5,6 +5,7 @@ import math
 from torch import Tensor, nn
 
 from encoder.model.hooks import Part
+from encoder.model.positions import LearnedPositions
 
 
 class TextEmbeddings(Part):
@@ -62,7 +63,7 @@ class CheckpointEmbeddings(Part):
         *,
         is_scaled: bool = False,
         mask_dropout: MaskDropout | None = None,
-        positions: nn.Module | None,
+        positions: LearnedPositions | None,
         segments: nn.Module | None,
         tasks: nn.Module | None = None,
         norm: nn.Module | None,
@@ -85,7 +86,7 @@ class CheckpointEmbeddings(Part):
         if self.mask_dropout:
             x = self.hook("rescaled", self.mask_dropout(x, ids, self.table), "token unit")
         if self.positions:
-            x = x + self.hook("positions", self.positions(ids), "token unit")
+            x = x + self.hook("positions", self.positions(ids), "token unit", self.positions.meaning)
         if self.segments:
             x = x + self.hook("segments", self.segments(segment_ids), "token unit")
         if self.tasks:

@@ -57,6 +57,8 @@ class LearnedEncoding(Part):
 class LearnedPositions(nn.Module):
     """One learned vector for each position. With `after`, the count skips that padding id and starts above it."""
 
+    meaning = "embeddings.positions"
+
     def __init__(self, table: nn.Embedding, after: int | None = None) -> None:
         super().__init__()
         self.table = table
@@ -67,6 +69,12 @@ class LearnedPositions(nn.Module):
             return self.table(torch.arange(ids.size(1), device=ids.device))[None]
         real = ids != self.after
         return self.table(real.cumsum(1) * real + self.after)
+
+
+class FixedPositions(LearnedPositions):
+    """A table that training left as it was, such as waves in any layout."""
+
+    meaning = "embeddings.fixed"
 
 
 class RotaryEmbedding(nn.Module):

@@ -22,7 +22,7 @@ from encoder.checkpoints.tokens.pieces import Split
 from encoder.data import picture_sets
 from encoder.data.examples import Dataset, read_dataset
 from encoder.data.table import Column
-from encoder.errors import one_of, quote, refuse, whole_number
+from encoder.errors import InputError, one_of, quote, refuse, whole_number
 from encoder.inputs.picture import Picture
 from encoder.inputs.picture_files import PICTURE_ENDINGS, StoredPicture
 from encoder.runs.options import Settings
@@ -49,6 +49,11 @@ class Reader(ABC):
     explanations: ClassVar[tuple[str, ...]]  # the methods that suit it, the most faithful quick one first
     usual_explanation: ClassVar[str]
     checkpoint: Checkpoint
+
+    @property
+    def sample(self) -> str:
+        """A text of the model's own words, if it may know no others."""
+        return self.checkpoint.tokenizer_if_any.sample if self.checkpoint.tokenizer_if_any else ""
 
     def is_one(self, given: Any) -> bool:
         """Whether it is one input, and no list of them."""
@@ -115,6 +120,9 @@ class TextReader(Reader):
         else:
             prefix = checkpoint.sentences.prefix(settings.prompt)
             split = self._split_text(settings.text, settings.pair, prefix)
+        masked: int | None = getattr(checkpoint.config, "padding_id", None)
+        if masked is not None and settings.mask_padding and masked in split.ids:
+            split, padding = self._without_typed_padding(split, padding, masked)
         limit = checkpoint.max_tokens
         if settings.truncate:
             most = min(settings.most_tokens or checkpoint.cut_tokens, limit)
@@ -126,7 +134,7 @@ class TextReader(Reader):
             key = "tokens_here" if limit == checkpoint.limits.tokens < checkpoint.config.max_tokens else "tokens"
             raise refuse(key, count=count, model=checkpoint.name, limit=limit)
         if max(split.ids) >= checkpoint.config.vocab_size:
-            raise refuse("vocabulary", id=max(split.ids), size=checkpoint.config.vocab_size)
+            raise self._beyond_the_vocabulary(split)
         text = replace(checkpoint.tokenizer.describe(split), prefix=prefix, most_tokens=settings.most_tokens)
         if getattr(checkpoint.config, "fixed_length", False):  # it was trained to read its padding
             return checkpoint.tokenizer.pad(text, checkpoint.config.max_tokens, role="special")
@@ -142,6 +150,21 @@ class TextReader(Reader):
             return settings
         before, _ = checkpoint.tokenizer.padding_of(ids)
         return replace(settings, text=ids[before:]) if before else settings
+
+    def _without_typed_padding(self, split: Split, padding: int, masked: int) -> tuple[Split, int]:
+        """A student's module masks its padding wherever that stands, and a run masks only that at the end."""
+        start = split.ids.index(masked)
+        if not start or len(set(split.ids[start:])) > 1:
+            raise refuse("inner_padding", model=self.checkpoint.name, id=masked, position=start)
+        return replace(split, pieces=split.pieces[:start]), padding + len(split) - start
+
+    def _beyond_the_vocabulary(self, split: Split) -> InputError:
+        """A list of words may have no entry for unknown words. Its tokenizer then gives them an id past the last."""
+        piece = max(split.pieces, key=lambda each: each.id)
+        if self.checkpoint.tokenizer.roles.get(piece.id) != "unknown":
+            return refuse("vocabulary", id=piece.id, size=self.checkpoint.config.vocab_size)
+        word = split.sentences[piece.sentence or 0][slice(*piece.span)]
+        return refuse("unknown_word", word=quote(word), model=self.checkpoint.name, sample=quote(self.example()))
 
     def _split_text(self, text: str, pair: str | None, prefix: str) -> Split:
         limit = self.checkpoint.limits.characters
@@ -187,7 +210,7 @@ class TextReader(Reader):
         )
 
     def example(self) -> str:
-        return "a"
+        return self.sample or "a"
 
     def inputs(self, batch: Rows) -> Tensor:
         return batch.ids

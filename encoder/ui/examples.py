@@ -53,9 +53,12 @@ def languages_of(model: Model) -> list[str]:
 
 
 def reads_well(model: Model, text: str) -> bool:
+    return knows(model, text) and len(model.plan(text).tokens) <= MOST_TOKENS
+
+
+def knows(model: Model, text: str) -> bool:
     with suppress(InputError):  # as from a picture model
-        plan = model.plan(text)
-        return len(plan.tokens) <= MOST_TOKENS and not plan.text.positions("unknown")
+        return not model.plan(text).text.positions("unknown")
     return False
 
 
@@ -79,6 +82,8 @@ def examples_for(model: Model, language: str) -> list[ExampleText]:
     kind = "replaced" if model.labels == ["replaced"] else kind
     known = languages_of(model) or ["en"]
     suited = [each for each in EXAMPLES if each.language in known and each.suits in (kind, "any")]
+    if sample := model.reader.sample:  # a student's list of words may lack those of the usual examples
+        suited = [each for each in suited if knows(model, each.text)] or [ExampleText(language, "any", sample)]
     return sorted(suited, key=lambda each: each.language != language)
 
 

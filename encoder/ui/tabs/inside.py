@@ -25,6 +25,7 @@ FORMULAS = {
     "embeddings.scaled": "E[id] · √d",
     "embeddings.rescaled": "where(masked, 0, E[id]) · 0.88 / (1 − masks / tokens)",
     "embeddings.positions": "P[position]",
+    "embeddings.fixed": "P[position]",
     "embeddings.waves": "sin, cos(position / 10000^(2i / d))",
     "embeddings.segments": "S[sentence]",
     "embeddings.task": "T[0]",
@@ -144,7 +145,7 @@ def formula(screen: Screen, value: NamedValue) -> str:
     """As this model computes it, which depends on which other values it has."""
     present = stages(screen)
     config = screen.model.config
-    is_tutorial = not isinstance(config, CheckpointConfig)
+    is_tutorial = getattr(config, "tutorial_norm", not isinstance(config, CheckpointConfig))
     summands = ["scaled" if present.keys() & {"embeddings.scaled", "embeddings.rescaled"} else "tokens"]
     summands += [part for part in ("positions", "segments", "task") if f"embeddings.{part}" in present]
     match value.meaning:
