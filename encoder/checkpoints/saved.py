@@ -1,4 +1,4 @@
-"""Our own format for the tutorial's encoder: a versioned config, safetensors and a tokenizer, as a folder or a zip."""
+"""Our format for the tutorial's encoder or a student's: a config, safetensors and a tokenizer, as a folder or a zip."""
 
 import hashlib
 import io
@@ -16,6 +16,7 @@ import tokenizers
 import torch
 
 from encoder.archives import open_zip
+from encoder.checkpoints import own
 from encoder.checkpoints.checkpoint import Checkpoint, Placement, check_size, make_ready
 from encoder.checkpoints.families.family import Json
 from encoder.checkpoints.files import WEIGHTS
@@ -25,6 +26,7 @@ from encoder.errors import InputError, one_of, refuse
 from encoder.limits import LOCAL, MB
 from encoder.model.assembly import tutorial_network
 from encoder.model.config import CheckpointConfig, Config, Task
+from encoder.model.own import OwnConfig, own_network
 from encoder.storage import FileDestination, FilePath, FolderDestination, check_version, latest_file
 
 FORMAT = "encoder-explorer-model"
@@ -32,6 +34,11 @@ VERSION = 2  # version 1 has only the tutorial's parts, which are the defaults o
 FILES = ("config.json", "tokenizer.json", WEIGHTS)
 LARGEST = {"config.json": MB // 10, "tokenizer.json": 4 * MB}  # in a zip; ours are 1 kB and at most about 100 kB
 TOKENIZER_STEPS = ["BertNormalizer", "BertPreTokenizer", "Digits", "BPE", "BertProcessing"]
+WORD_LIST_STEPS = {
+    *("BertNormalizer", "BertPreTokenizer", "Whitespace", "WhitespaceSplit", "FixedLength"),
+    *("WordLevel", "WordPiece"),
+}
+LONGEST_WORD = 100  # WordPiece's usual limit; its work grows with the square of a word's length
 MOST_ADDED_CHARACTERS = 10_000
 TOKENIZER_GROWTH = 20  # a tokenizer's memory, as a multiple of its file
 
@@ -56,6 +63,8 @@ def contents(checkpoint: Checkpoint) -> dict[str, bytes]:
         "training": checkpoint.training,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
+    if isinstance(checkpoint.config, OwnConfig):
+        header["own"] = own.notes_to_save(checkpoint)
     return {
         "config.json": json.dumps(header, indent=2, ensure_ascii=False).encode(),
         "tokenizer.json": checkpoint.tokenizer.backend.to_str().encode(),
@@ -64,9 +73,13 @@ def contents(checkpoint: Checkpoint) -> dict[str, bytes]:
 
 
 def zipped(checkpoint: Checkpoint) -> bytes:
+    files, limit = contents(checkpoint), LARGEST["tokenizer.json"]
+    is_readable = len(files["tokenizer.json"]) <= limit and is_plain(json.loads(files["tokenizer.json"]))
+    if isinstance(checkpoint.config, OwnConfig) and not is_readable:
+        raise refuse("zip_tokenizer", model=checkpoint.name, limit=limit // MB)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in contents(checkpoint).items():
+        for name, data in files.items():
             archive.writestr(name, data)
     return buffer.getvalue()
 
@@ -130,17 +143,25 @@ def read_zip(source: Path | BinaryIO, place: Placement) -> Checkpoint:
     return read(name, member, place)
 
 
-def plain_tokenizer(name: str, content: bytes) -> bytes:
-    """Only the steps that our own have. With others, a few lines of JSON can turn one letter into gigabytes."""
-    found = json.loads(content)
-    steps = [found["normalizer"], *found["pre_tokenizer"]["pretokenizers"], found["model"], found["post_processor"]]
-    is_plain = (
-        [step["type"] for step in steps] == TOKENIZER_STEPS
-        and found["pre_tokenizer"]["type"] == "Sequence"
-        and found["decoder"] is None
-        and sum(len(token["content"]) for token in found["added_tokens"]) <= MOST_ADDED_CHARACTERS
+def is_plain(tokenizer: Json) -> bool:
+    """Whether it has only such steps as ours have. With others, a little JSON can turn a letter into gigabytes."""
+    splitter = tokenizer["pre_tokenizer"] or {}
+    splitters = splitter["pretokenizers"] if splitter.get("type") == "Sequence" else [splitter]
+    steps = [tokenizer["normalizer"], *splitters, tokenizer["model"], tokenizer["post_processor"]]
+    kinds = [step["type"] for step in steps if step]
+    is_word_list = len(kinds) < len(TOKENIZER_STEPS) and WORD_LIST_STEPS.issuperset(kinds)
+    return (
+        (kinds == TOKENIZER_STEPS or is_word_list)
+        and tokenizer["model"].get("max_input_chars_per_word", 0) <= LONGEST_WORD
+        and splitters[-1].get("length", 1) == 1
+        and tokenizer["decoder"] is None
+        and sum(len(token["content"]) for token in tokenizer["added_tokens"]) <= MOST_ADDED_CHARACTERS
     )
-    if not is_plain:
+
+
+def plain_tokenizer(name: str, content: bytes) -> bytes:
+    found = json.loads(content)
+    if not is_plain(found):
         raise refuse("not_saved_model", model=name, cause="tokenizer.json")
     return json.dumps(found).encode()  # just what was checked, even if the file has a key twice
 
@@ -153,25 +174,30 @@ def read(name: str, file: Callable[[str], bytes], place: Placement) -> Checkpoin
         if not is_ours(header):
             raise refuse("not_saved_model", model=name, cause="config.json")
         check_version(header["version"], VERSION)
-        config = Config(**header["config"])
+        config = (OwnConfig if "own" in header else Config)(**header["config"])
         task = None
         outputs = 0
         if fields := header["task"]:
-            one_of("kind", fields["kind"], ("fill-mask", "tagger"))
-            task = Task(fields["kind"], tuple(map(str, fields["labels"])))
+            one_of("kind", fields["kind"], ("fill-mask", "tagger", *(own.POOLED_TASKS if "own" in header else ())))
+            task = Task(fields["kind"], tuple(map(str, fields["labels"])), bool(fields.get("independent")))
             outputs = config.vocab_size if task.kind == "fill-mask" else len(task.labels)
         check_size(name, config, place.dtype, place.limits)
         tokenizer_json = file("tokenizer.json")
-        tokenizer = shared_tokenizer(tokenizer_json)
         content = file(WEIGHTS)
         if "weights_sha256" in header and header["weights_sha256"] != hashlib.sha256(content).hexdigest():
             raise refuse("checksum", model=name, file=WEIGHTS)
         weights = Weights(safetensors.torch.load(content))
         if outputs:  # the head's size is checked against the file before it is allocated
             weights.take("head.output.weight", torch.Size([outputs, config.d_model]))
-        network = tutorial_network(config, 0, outputs)
+        if isinstance(config, OwnConfig):
+            tokenizer = own.saved_tokenizer(tokenizer_json, header["own"], config)
+            with torch.device("meta"):
+                network = own_network(config, outputs)
+        else:
+            tokenizer, network = shared_tokenizer(tokenizer_json), tutorial_network(config, 0, outputs)
         weights.fill(network, lambda key: key)
         training = dict(header["training"])
+        own_fields = own.saved_fields(header["own"]) if "own" in header else {}
     except InputError:
         raise
     except Exception as error:  # four libraries read these bytes, and one raises nothing narrower
@@ -185,6 +211,7 @@ def read(name: str, file: Callable[[str], bytes], place: Placement) -> Checkpoin
         training=training,
         limits=place.limits,
         tokenizer_bytes=TOKENIZER_GROWTH * len(tokenizer_json),
+        **own_fields,
     )
 
 

@@ -9,8 +9,10 @@ from encoder.analysis import results
 from encoder.checkpoints import hub, loading, saved
 from encoder.checkpoints.checkpoint import Checkpoint, Device, DType, Placement, placed
 from encoder.checkpoints.folders import Access
+from encoder.checkpoints.own_objects import own_module
 from encoder.errors import one_of, quote, refuse, true_or_false
 from encoder.facade.model import Model
+from encoder.facade.own import opened
 from encoder.facade.proof import converted_and_proved
 from encoder.limits import LOCAL, Limits
 from encoder.model.config import Config
@@ -38,6 +40,8 @@ def load(
     """A hub id, a folder, a saved zip, `"tutorial"`, or a model in memory, whose weights are copied.
 
     `tokenizer` is a hub id, a folder or a tokenizer in memory, in place of the model's own.
+    An encoder that you wrote yourself is matched to our parts. Its `tokenizer` may also be a list of words, and
+    without one its tokens are written as their ids.
     `processor` is the same for a picture model.
     `revision` is a hub model's branch, tag or commit, and `subfolder` the folder that holds the model.
     `on_progress(done, total)` follows a download, in bytes.
@@ -47,6 +51,10 @@ def load(
     allow_paths = true_or_false("allow_paths", allow_paths)
     pickles = allow_paths if allow_pickles is None else true_or_false("allow_pickles", allow_pickles)
     access = Access(Placement.of(device, dtype, limits), allow_paths, pickles, on_progress)
+    if (module := own_module(source)) is not None and revision is None and not subfolder:
+        if processor is not None:
+            raise refuse("takes_text", model=type(module).__name__)
+        return Model(opened(module, tokenizer, access))
     found = loading.load(source, tokenizer, access, revision, subfolder, processor)
     if isinstance(found, Checkpoint):
         return Model(found)

@@ -22,6 +22,7 @@ from encoder.checkpoints.reference import Stages
 from encoder.errors import InputError, refuse
 from encoder.limits import LOCAL
 from encoder.model.config import PictureConfig
+from encoder.observing.matching.choosing import distance
 from encoder.runs.batch import Batch
 from encoder.runs.forward import computing, forward
 from encoder.runs.options import Settings
@@ -159,15 +160,6 @@ def sentence_difference(checkpoint: Checkpoint, original: Original, trace: Trace
     if is_score:
         return Difference(refuse("stage_score"), distance(output.readout.activated(output.logits()), theirs, least=1))
     return Difference(refuse("stage_embedding"), distance(output.embedding(), theirs))
-
-
-def distance(ours: Tensor | None, theirs: Tensor | None, least: float = 1e-6) -> float:
-    """The largest distance between two matching vectors, as a share of the length of theirs, or of `least`."""
-    if ours is None or theirs is None or ours.numel() != theirs.numel():
-        return torch.inf
-    theirs = theirs.reshape(ours.shape)
-    shares = (ours - theirs).norm(dim=-1) / theirs.norm(dim=-1).clamp(min=least)
-    return float(shares.nan_to_num(torch.inf, torch.inf).max())
 
 
 def without_head(checkpoint: Checkpoint) -> Checkpoint:

@@ -2,7 +2,7 @@
 
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,11 +42,18 @@ class Subject:
     device: torch.device
     tokens_first: bool = False
     open_mask: Tensor | None = None  # for a module that cannot do without a mask
+    length: int | None = None  # of its texts, where the usual one will not do
+    precision: torch.dtype = torch.float32  # of the original, where this module is a copy in another
 
     @property
     def tokens(self) -> int:
         """A count that no number of heads and no head's width can be mistaken for."""
-        return next(count for count in (7, 5, 11, 13, 17, 19) if self.width % count)
+        return self.length or next(count for count in (7, 5, 11, 13, 17, 19) if self.width % count)
+
+    def of_length(self, tokens: int) -> "Subject":
+        if (mask := self.open_mask) is not None:
+            mask = mask.flatten()[0].expand([size if size == 1 else tokens for size in mask.shape])
+        return replace(self, length=tokens, open_mask=mask)
 
     @cached_property
     def buffers(self) -> list[Tensor]:
@@ -113,13 +120,16 @@ def mask_shapes(tokens: int) -> list[tuple[int, ...]]:
 
 
 def find_subject(module: nn.Module, width: int | None) -> Subject:
+    return best_of(subject for guess in guesses(module, width) for subject in with_masks(guess))
+
+
+def best_of(subjects: Iterable[Subject]) -> Subject:
     """The first way of calling that shows attention between the tokens, or else the one that says most of why not."""
     tried = []
-    for guess in guesses(module, width):
-        for subject in with_masks(guess):
-            if shows_attention(subject):
-                return subject
-            tried.append(subject)
+    for subject in subjects:
+        if shows_attention(subject):
+            return subject
+        tried.append(subject)
     furthest = max(tried, key=lambda subject: subject.plain.steps)
     fitting = [each for each in tried if (each.width, each.vocabulary) == (furthest.width, furthest.vocabulary)]
     return max(fitting, key=how_telling)
@@ -160,6 +170,7 @@ def with_masks(subject: Subject) -> Iterator[Subject]:
     yield subject
     mask, error = subject.signature.mask, subject.plain.error
     if mask and error and (mask.default is mask.empty or isinstance(error, ERRORS_ON_NONE)):
-        for shape in [*mask_shapes(subject.tokens), (1, 1, 1, 1), (1, 1)]:  # the last two fit scores of any shape
+        # Fewer axes come first, since a mask with too many would add them to the scores. The last two fit any scores.
+        for shape in [*sorted(mask_shapes(subject.tokens), key=len), (1, 1, 1, 1), (1, 1)]:
             for fill in (True, 1.0, False, 0.0):
                 yield replace(subject, open_mask=torch.full(shape, fill, device=subject.device))

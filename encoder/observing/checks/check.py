@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import torch
 from torch import nn
 
 from encoder.catalogue import LANGUAGES
@@ -23,8 +22,6 @@ def check(module: nn.Module, *, language: str = "en", width: int | None = None, 
     """
     if not isinstance(module, nn.Module):
         raise refuse("not_a_module", value=quote(module))
-    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
-        raise refuse("scripted", name=type(module).__name__)
     one_of("language", language, LANGUAGES)
     if mask is not None:
         one_of("mask", mask, masks.CONVENTIONS)

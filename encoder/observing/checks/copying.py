@@ -48,16 +48,25 @@ def all_parameters(module: nn.Module) -> list[nn.Parameter]:
     return [each for each in dict.fromkeys(parameters) if not nn.parameter.is_lazy(each)]
 
 
-@torch.no_grad()
-def working_copy(module: nn.Module) -> nn.Module:
-    """In float32 and `eval()`, with new random weights: zeros would hide faults, and so would trained weights."""
+def plain_copy(module: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """A copy with the same weights, in `eval()`."""
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise refuse("scripted", name=type(module).__name__)
     try:
         with DetachingCopies():
             twin = copy.deepcopy(module)
     except Exception as error:
         raise refuse("cannot_copy", name=type(module).__name__, cause=error) from error
     for part in all_parts(twin):
-        part.float()
+        (part.double if dtype == torch.float64 else part.float)()  # `to` would make complex buffers real
+    twin.eval()
+    return twin
+
+
+@torch.no_grad()
+def working_copy(module: nn.Module) -> nn.Module:
+    """In float32 and `eval()`, with new random weights: zeros would hide faults, and so would trained weights."""
+    twin = plain_copy(module, torch.float32)
     generator = torch.Generator().manual_seed(0)
     at_address: dict[int, Tensor] = {}
     for original, parameter in zip(all_parameters(module), all_parameters(twin), strict=True):
@@ -71,5 +80,4 @@ def working_copy(module: nn.Module) -> nn.Module:
         first = at_address.setdefault(original.data_ptr(), parameter)
         if first.shape == parameter.shape:
             parameter.data = first.data
-    twin.eval()
     return twin

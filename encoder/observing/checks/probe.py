@@ -63,6 +63,7 @@ class Probe(Watcher):
         self.parameters: set[int] = set()  # the ids of those that it used
         self.layers_using: dict[object, set[int]] = {}  # for each matrix
         self.steps = 0  # how far it got
+        self.step: Step  # the latest, which is the one that failed if torch raised an error
         self.outputs: list[Tensor] = []
         self.error: Exception | None = None
 
@@ -81,6 +82,7 @@ class Probe(Watcher):
         return self
 
     def run(self, step: Step) -> Any:
+        self.step = step
         self.parameters.update(id(each) for each in step.tensors if isinstance(each, nn.Parameter))
         result = without_dropout(step).run()
         self.steps += 1

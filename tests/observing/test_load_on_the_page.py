@@ -1,0 +1,50 @@
+"""The whole page on a student's own encoder."""
+
+import pytest
+import torch
+
+import encoder
+from encoder.service.host import Host
+from encoder.ui.frame import TABS
+from tests.analysis.test_every_step_has_a_rule import steps_without_a_rule
+from tests.observing.encoders import Annotated, Classroom, Head, OnTorch, kept_weights, trained
+from tests.pages import Visitor, text_of, walk
+
+WORDS = ["<pad>", "my", "cat", "likes", "warm", "fish", "and", "milk"]
+
+
+def opened(model):
+    host = Host(device="cpu")
+    return Visitor(host, request__model=host.share_model(model), picked=True).wait()
+
+
+@pytest.mark.parametrize(
+    ("words", "tokens"),
+    [(None, ["0", "1", "2", "3", "4", "5"]), (WORDS, ["my", "cat", "likes", "warm", "fish", "and"])],
+)
+def test_the_page_opens_on_the_modules_own_tokens_and_attention(words, tokens):
+    module = trained(Annotated()).eval()
+    visitor = opened(encoder.load(module, tokenizer=words))
+    assert visitor.tokens == tokens
+    module.on(torch.tensor([[words.index(token) if words else int(token) for token in tokens]]))
+    expected = kept_weights(module)[visitor.selection["layer"], visitor.selection["head"]]
+    torch.testing.assert_close(visitor.weights, expected, atol=1e-4, rtol=0)
+    for tab in TABS:
+        assert visitor.set(view__tab=tab).wait().errors == []
+    assert "does not know 'dog'" in visitor.set(view__tab="attention").type("dog").errors[0]
+
+
+@pytest.mark.parametrize(
+    ("make", "norm"), [(Annotated, "(std + ε)"), pytest.param(Classroom, "√(variance + ε)", marks=pytest.mark.thorough)]
+)
+def test_every_stage_is_drawn_with_the_modules_own_formula(make, norm):
+    visitor = opened(encoder.load(make())).set(view__tab="inside")
+    stages = [node["attributes"]["data-stage"] for node in walk(visitor.tree) if "data-stage" in node["attributes"]]
+    formulas = {stage: text_of(visitor.set(view__stage=stage).find("formula")) for stage in stages}
+    assert norm in formulas["attention.norm"]
+    assert "training does not change" in text_of(visitor.set(view__stage="embeddings.positions").find("stage"))
+
+
+def test_attnlrp_has_a_rule_for_every_step():
+    for module in (Annotated(), OnTorch(Head(lambda x, _: x[0]), norm_first=True)):
+        assert steps_without_a_rule(encoder.load(module), "1 2 3") == set()
