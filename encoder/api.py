@@ -12,12 +12,15 @@ from encoder.errors import quote, refuse
 from encoder.service.host import Host
 from encoder.service.state import TUTORIAL, Request
 
+OPTION_KINDS = {each.name: each.metadata["kind"] for each in fields(Options) if each.name != "prompts"}
+NEWEST = ("dimensions",)  # they come last, as a caller may give the values by their places
 # All but the text may be left out or null.
 OPTIONAL_FIELDS = [
     ("model", str),
-    *((each.name, each.metadata["kind"]) for each in fields(Options) if each.name != "prompts"),
+    *((name, kind) for name, kind in OPTION_KINDS.items() if name not in NEWEST),
     ("knock_out", list),
     ("architecture", dict),
+    *((name, OPTION_KINDS[name]) for name in NEWEST),
 ]
 SIGNATURE = inspect.Signature(
     [

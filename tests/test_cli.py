@@ -45,7 +45,8 @@ def test_every_way_in_takes_every_option_and_gives_the_same_numbers(capsys):
         "dropout_seed": 3,
         "prompt": "the ",
     }
-    assert options.keys() | {"truncate", "prompts"} == vars(encoder.Options()).keys()  # prompts need a picture
+    tested_apart = {"truncate", "prompts", "dimensions"}  # which need a long text, a picture and an embedding
+    assert options.keys() | tested_apart == vars(encoder.Options()).keys()
     model = encoder.build(device="cpu")
     expected = model.run("a cat", **options).to_json()
     for name in options:

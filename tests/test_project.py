@@ -37,7 +37,7 @@ ROWS = [
     ("analysis", ""),
     ("observing", ""),
     ("views", "plotly typing_extensions"),
-    ("studies", ""),
+    ("studies", "bm25s"),
     ("facade", ""),
     ("training", ""),
     ("__init__", ""),

@@ -12,7 +12,7 @@ from encoder.cli.flags import ENCODING_HELP, Parser, add_options, label_mapping,
 from encoder.errors import refuse
 from encoder.storage import resolved
 
-TABLE_OPTIONS = ("mask", "layers", "interventions", "truncate", "prompt")
+TABLE_OPTIONS = ("mask", "layers", "interventions", "truncate", "dimensions", "prompt")
 FILE_HELP = "plain text, CSV, TSV, JSON, Excel, Parquet, CoNLL or CoNLL-U; or a folder or zip of class folders"
 LABELS_HELP = "the table's values to the model's labels, as {1: 'World', 9: None} or 1=World,9="
 PROMPTS_HELP = "a template such as 'a photo of a {}', or one for each class"
@@ -90,7 +90,9 @@ def keywords_of(arguments: argparse.Namespace, study: Study) -> dict[str, Any]:
     values = {name: given.get(name) for name in (*COLUMN_FLAGS, "labels", "prompts", "sheet", "encoding", *flagged)}
     values |= study.command.prepare({name: given[name] for name in arguments.own})
     for name, mark in flagged.items():
-        if mark.among == "models":
-            values[name] = encoder.load(given[name], arguments.device, arguments.dtype) if given[name] else None
+        if mark.among == "models" and given[name] == "":
+            values[name] = None
+        elif mark.names_a_model(given[name]):
+            values[name] = encoder.load(given[name], arguments.device, arguments.dtype)
     values |= run_options(arguments, TABLE_OPTIONS) | {"table": arguments.file}
     return {name: value for name, value in values.items() if value is not None}

@@ -30,7 +30,7 @@ from encoder.data.label_rules import spelt
 from encoder.data.opening import PLAIN, check_column, is_collection, is_path, open_table
 from encoder.data.running_text import UnreadText
 from encoder.data.table import Column, Table, find_name, is_blank
-from encoder.errors import InputError, quote, refuse
+from encoder.errors import InputError, quote, refuse, true_or_false
 from encoder.limits import LOCAL, Limits
 
 Grades = dict[str, dict[str, float]]  # each query's, by the document's id
@@ -71,11 +71,14 @@ def read_collection(data: Any, corpus: Any, judgments: Any, split: str | None, r
     return from_pairs(data, reading) if corpus is None else from_parts(data, corpus, judgments, reading)
 
 
-def preview_collection(path: Path, encoding: str | None = None, limits: Limits = LOCAL) -> Preview:
-    """A preview of a collection's queries."""
+def preview_collection(
+    path: Path, encoding: str | None = None, limits: Limits = LOCAL, *, documents: bool = False
+) -> Preview:
+    """A preview of a collection's queries, or of its documents."""
     layout = layout_of(path := Path(os.path.expanduser(path)), limits)
-    with unpacked(path, [layout.queries], limits) as (queries,):
-        table = texts_table(queries, Reading(limits, None, encoding), of_queries=True)
+    part = layout.corpus if true_or_false("documents", documents) else layout.queries
+    with unpacked(path, [part], limits) as (file,):
+        table = texts_table(file, Reading(limits, None, encoding), of_queries=not documents)
         return replace(preview_of(table, limits), name=layout.name, sheet=None)
 
 

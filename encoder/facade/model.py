@@ -114,6 +114,11 @@ class Model(OnDatasets):
         return self._checkpoint.cut_tokens
 
     @property
+    def dimensions(self) -> int | None:
+        """The width of its embedding, which `dimensions=` can cut; None if it answers with labels or a score."""
+        return self.readout.embedding_width if self.readout.gives_embedding else None
+
+    @property
     def nbytes(self) -> int:
         return self._checkpoint.nbytes
 

@@ -87,6 +87,7 @@ class Basis:
     interventions: Interventions = field(default_factory=Interventions)
     hooks: tuple[str, ...] = ()
     truncate: bool | int = False
+    dimensions: int | None = None
     prompt: str = ""
     prompts: tuple[str, ...] = ()
     pad_to: int | None = None
@@ -99,6 +100,7 @@ class Basis:
     scale: str | None = None  # of a head's scores: "logit", or the activation that they went through
     method: dict[str, str] = field(default_factory=dict)  # of an attribution: its name, and its settings
     against: str | None = None
+    has_passages: bool = False  # whether further texts were embedded, each after the `passage_prompt`
     passage_prompt: str = ""
     halves: bool = False  # one half of the rows chose the heads, and the other half tested them
     complete: bool = True
@@ -115,7 +117,7 @@ class Basis:
 
     @classmethod
     def of(cls, model: str, dtype: object, settings: Settings, **more: Any) -> "Basis":
-        same = ("prompts", "interventions", "truncate", "pad_to", "mask_padding", "dropout_seed")
+        same = ("prompts", "interventions", "truncate", "dimensions", "pad_to", "mask_padding", "dropout_seed")
         return cls(
             model=model,
             dtype=str(dtype).removeprefix("torch."),
@@ -218,18 +220,29 @@ class Basis:
             fact("layers", self.layers),
             fact("interventions", changes and f"{len(self.interventions)} ({changes})"),
             fact("hooks", listed(self.hooks, LISTED_INTERVENTIONS)),
-            fact("prompt", self.prompt),
+            *self.prefixes(language),
             fact("prompts", listed(map(shortened, self.prompts), LISTED_INTERVENTIONS, "; ")),
-            fact("passage_prompt", self.passage_prompt),
             fact("padded" if self.mask_padding else "padded_unmasked", self.pad_to),
             fact("dropout_seed", None if self.dropout_seed is None else str(self.dropout_seed)),
             fact("most_tokens", self.most_tokens),
+            fact("dimensions", self.dimensions),
             fact("cut_tokens", self.cut_tokens),
             fact("scaled_from", listed(self.scaled_from, LISTED_INTERVENTIONS, "; ")),
             *(fact(name, say(f"{name}.{value}", language)) for name, value in self.method.items()),
             fact("metric", self.metric and self.metric.describe(language)),
         ]
         return say("basis", language, facts=" · ".join(filter(None, facts)))
+
+    def prefixes(self, language: str = "en") -> list[str]:
+        """A few words for each prefix that was used. A comparison of embeddings also says where none was."""
+
+        def named(name: str, prefix: str) -> str:
+            return say(f"basis.{name}" if prefix else f"basis.{name}.none", language, value=prefix)
+
+        others = (self.passage_prompt,) if self.has_passages else self.metric.prefixes if self.metric else ()
+        if self.prompt or any(others):
+            return [named("prompt", self.prompt), *(named("passage_prompt", each) for each in dict.fromkeys(others))]
+        return [say("basis.no_prefixes", language)] if others or (self.of_embeddings and self.data) else []
 
     def caveats(self, language: str = "en") -> list[str]:
         """A sentence for each way in which the result covers less than it was given, or rests on a reading."""

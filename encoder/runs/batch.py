@@ -20,7 +20,7 @@ from encoder.tasks.output import BatchOutput
 
 
 class Batch:
-    """A row for each plan. The plans share their model, layer count, dropout seed, prompts and listeners."""
+    """A row for each plan. The plans share their model, layer count, dropout seed, readout and listeners."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.plans = plans
@@ -145,7 +145,8 @@ def batches_by_length(plans: Sequence[Plan], cpu_tokens: int | None = None) -> I
     alike: dict[object, list[int]] = {}
     for index, plan in enumerate(plans):
         length = len(plan.text) if plan.listeners else None  # a listener gets the whole batch, and would see filler
-        shared = plan.checkpoint, plan.layers, plan.settings.dropout_seed, plan.settings.prompts, length
+        settings = plan.settings
+        shared = plan.checkpoint, plan.layers, settings.dropout_seed, settings.prompts, settings.dimensions, length
         alike.setdefault(shared, []).append(index)
     for indices in alike.values():
         chosen: list[int] = []

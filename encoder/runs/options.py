@@ -6,7 +6,7 @@ from numbers import Integral
 from os import PathLike
 from typing import Any
 
-from numpy import bool_, ndarray
+from numpy import bool_, integer, ndarray
 from PIL.Image import Image
 from torch import Tensor
 
@@ -47,6 +47,7 @@ class Options:
         default=None, metadata=described(str, "the name of one of the model's prompts, or a prefix for the text")
     )
     prompts: tuple[str, ...] = field(default=(), metadata=described(list, "texts to compare a picture with"))
+    dimensions: int | None = field(default=None, metadata=described(int, "cut the embedding to this many numbers"))
 
     @staticmethod
     def checked_truncate(value: object) -> bool | int:
@@ -74,6 +75,8 @@ class Settings(Options):
             raise refuse("not_list", value=quote(self.prompts))
         object.__setattr__(self, "prompts", tuple(dict.fromkeys(prompts)))
         object.__setattr__(self, "truncate", self.checked_truncate(self.truncate))
+        if isinstance(self.dimensions, integer):  # a trace's file and a basis hold it as JSON
+            object.__setattr__(self, "dimensions", int(self.dimensions))
         object.__setattr__(self, "mask_padding", true_or_false("mask_padding", self.mask_padding))
         if isinstance(self.text, list | tuple | range | ndarray | Tensor):
             object.__setattr__(self, "text", token_ids(self.text))

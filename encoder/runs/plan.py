@@ -53,10 +53,11 @@ class Plan:
 
     @cached_property
     def readout(self) -> Readout:
-        if not (tower := self.checkpoint.text_tower):
-            return readout_for(self.checkpoint)
-        assert self.checkpoint.embed_prompts
-        return ZeroShot(self.checkpoint, self.settings.prompts, partial(self.checkpoint.embed_prompts, tower))
+        checkpoint, settings = self.checkpoint, self.settings
+        if not (tower := checkpoint.text_tower):
+            return readout_for(checkpoint, settings.dimensions)
+        assert checkpoint.embed_prompts
+        return ZeroShot(checkpoint, settings.dimensions, settings.prompts, partial(checkpoint.embed_prompts, tower))
 
     @cached_property
     def reader(self) -> Reader:
@@ -205,6 +206,8 @@ def make_plan(
     settings = reader.without_left_padding(settings)
     text = tokenised or reader.read(settings)
     check_prompts(checkpoint, settings.prompts)
+    if settings.dimensions is not None:
+        readout_for(checkpoint).check_dimensions(settings.dimensions)
     if settings.pad_to is not None:
         text = reader.padded(text, settings.pad_to)
     layers = config.layers if settings.layers is None else whole_number("layers", settings.layers, 1, config.layers)

@@ -230,8 +230,12 @@ class Trace:
         return Batch([self.plan]).output(self.output[None])
 
     def plain_output(self, text: str | None = None, prompt: str | None = None) -> BatchOutput:
-        """Of this run without its interventions and hooks, or of another text with its `truncate` and `prompt`."""
+        """Of this run without its interventions and hooks, or of another text that is cut and prompted alike."""
         return plain_output(self.plan, self.batch_output, text, prompt)
+
+    def output_for(self, text: Any, prompt: str | None = None) -> BatchOutput:
+        """The output for another text, under all of this run's options that suit any text."""
+        return output_for(self.plan, text, prompt)
 
     def start_at(self, layer: int, rows: int) -> Start:
         """For a pass that skips the layers below this one."""
@@ -361,15 +365,28 @@ class Outcome:
     def plain_output(self, text: str | None = None, prompt: str | None = None) -> BatchOutput:
         return plain_output(self.plan, self.batch_output, text, prompt)
 
+    def output_for(self, text: Any, prompt: str | None = None) -> BatchOutput:
+        return output_for(self.plan, text, prompt)
+
+
+def output_for(plan: Plan, text: Any, prompt: str | None, is_plain: bool = False) -> BatchOutput:
+    """Another input's output under the plan's options, or else under only those that cut and prompt it."""
+    ours = plan.settings
+    if isinstance(text, str) and (tower := plan.checkpoint.text_tower):  # a picture is compared with a text through it
+        return forward(Batch([make_plan(tower, Settings(text, dimensions=ours.dimensions))])).output
+    prompt = ours.prompt if prompt is None else prompt
+    settings = Settings(text, truncate=ours.truncate, dimensions=ours.dimensions, prompt=prompt)
+    if not is_plain:
+        shared = ours.interventions.for_any_text
+        settings = replace(
+            settings, mask=ours.mask, layers=ours.layers, dropout_seed=ours.dropout_seed, interventions=shared
+        )
+    return forward(Batch([make_plan(plan.checkpoint, settings)])).output
+
 
 def plain_output(plan: Plan, own_output: BatchOutput, text: Any, prompt: str | None) -> BatchOutput:
-    if isinstance(text, str) and plan.checkpoint.text_tower:  # a picture is compared with a text through that tower
-        return forward(Batch([make_plan(plan.checkpoint.text_tower, Settings(text))])).output
     if text is not None:
-        settings = Settings(
-            text, truncate=plan.settings.truncate, prompt=plan.settings.prompt if prompt is None else prompt
-        )
-        return forward(Batch([make_plan(plan.checkpoint, settings)])).output
+        return output_for(plan, text, prompt, is_plain=True)
     return own_output if plan.is_plain else forward(Batch([plan.plain()])).output
 
 

@@ -57,7 +57,9 @@ def own_input(model: Model, request: Request) -> dict[str, Any]:
 def fit(model: Model, request: Request) -> Runnable:
     """The controls outlive a change of text or model, so a setting that no longer applies is no error."""
     layers = request.layers if request.layers and request.layers < model.config.layers else None
-    request = request.change({"layers": layers, "weights_stamp": weights_stamp(model)} | own_input(model, request))
+    dimensions = request.dimensions if request.dimensions and request.dimensions < (model.dimensions or 0) else None
+    fitted = {"layers": layers, "dimensions": dimensions, "weights_stamp": weights_stamp(model)}
+    request = request.change(fitted | own_input(model, request))
     try:
         tokenised = {name: request.options()[name] for name in ("pair", "truncate", "prompt")}
         bare = model.plan(request.input, layers=layers, **tokenised)

@@ -10,6 +10,7 @@ from encoder import STUDIES, Config, Interventions, Metric, Model, Similarity, d
 from encoder.service.host import Host
 from encoder.service.models import SHARED, TEXT_TOWER
 from encoder.service.state import TRAINED, TUTORIAL, Call, Question, Request, Shared, View
+from encoder.tasks.metrics import Combination
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,8 @@ def literal(value: Any) -> str:
         return f"encoder.Similarity({literal(value.text)})"
     if isinstance(value, data.StoredPicture):
         return f"encoder.data.StoredPicture.at({literal(value.place)}, {str(value)!r}, {value.member})"
+    if isinstance(value, Combination):
+        return f"({literal(value.first)} {value.sign} {literal(value.second)})"
     if isinstance(value, Metric):
         return f"encoder.{value!r}"
     if isinstance(value, Path):  # an upload goes by its own name, as its place on the server is no use to anybody

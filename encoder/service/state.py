@@ -24,6 +24,7 @@ from encoder.frozen import Index as Index
 from encoder.frozen import Name as Name
 from encoder.limits import MAX_SEED
 from encoder.model.presets import SWITCHES, switches_of
+from encoder.runs.options import named_length
 from encoder.service import pictures
 from encoder.studies.declaration import table_studies
 from encoder.studies.settings import StudySettings
@@ -94,6 +95,11 @@ def as_lines(typed: object) -> object:
     return typed.split("\n") if isinstance(typed, str) else typed
 
 
+def as_truncate(typed: object) -> bool | int:
+    """A box that has been emptied cuts nothing."""
+    return False if typed is None else Options.checked_truncate(typed)
+
+
 class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that Frozen is frozen
     """A model, a text, and every one of `Options`. Those named here are stored in a narrower form than Python's."""
 
@@ -102,7 +108,7 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     pair: str = ""
     mask: Name | None = None
     prompt: Name | None = None
-    truncate: Annotated[bool | int, BeforeValidator(Options.checked_truncate)] = False
+    truncate: Annotated[bool | int, BeforeValidator(as_truncate)] = False
     interventions: InterventionList = Interventions()
     # Where each of two sentences is encoded alone, the paint on the one that is not looked at.
     other_paint: InterventionList = Interventions()
@@ -134,6 +140,10 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
         return pictures.picture_file(self.picture, self.member, self.entry) if self.picture else self.text
 
     @property
+    def most_tokens(self) -> int | None:
+        return named_length(self.truncate)
+
+    @property
     def interventions_on_other(self) -> Interventions:
         return Interventions([*self.interventions.for_any_text, *self.other_paint])
 
@@ -158,6 +168,7 @@ class Request(Frozen, Options):  # type: ignore[misc]  # mypy does not see that 
     def for_any_text(self) -> "Request":
         """Without what belongs to this text's tokens, such as its padding and its painted cells."""
         shared = self.model_dump(include={"model", "architecture", "seed", "mask", "layers", "dropout_seed"})
+        shared |= {"dimensions": self.dimensions, "truncate": self.most_tokens or False}
         shared |= {"interventions": self.interventions.for_any_text, "weights_stamp": self.weights_stamp}
         return Request.parse(shared)
 
@@ -194,7 +205,7 @@ class Call:
     def other_models(self) -> dict[str, Request]:
         """The further models that the study is given, which a call holds by their names."""
         inputs = encoder.STUDIES[self.study].settings.inputs()
-        names = [name for name in self.settings if name in inputs and inputs[name].among == "models"]
+        names = [name for name in self.settings if name in inputs and inputs[name].names_a_model(self.settings[name])]
         return {name: Request(model=self.settings[name]) for name in names}
 
     @property
@@ -239,6 +250,7 @@ class View(Frozen):
     side: Literal[0, 1] = 0  # which sentence is looked at, where each is encoded alone
     pair_open: bool = False
     padding_open: bool = False
+    cutting_open: bool = False
     step: Index = 0  # of the lesson
     choice: Index | None = None  # the reader's answer in that step
     method: Annotated[str, AfterValidator(lambda name: name and one_of("method", name, encoder.analysis.METHODS))] = ""
@@ -248,6 +260,7 @@ class View(Frozen):
         tuple[Index, ...], Field(max_length=1000, strict=False)
     ] = ()  # the tokens of the word that was clicked
     passages: str = ""  # one on each line
+    rival: str = ""  # one of the passages, whose lead over the second sentence is explained
     study: TableStudy = "corpus"  # the question that is asked of the dataset
     follows_answer: bool = False  # the target and the other were chosen among the answers to this text
     sentence: Index | None = None  # of a document, the one whose words are shaded

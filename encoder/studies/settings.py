@@ -17,9 +17,13 @@ class Input:
     label: str = ""  # its key in the catalogues, if that is not `<study>.<setting>`
     id: str = ""  # of its control, if that is not the setting's name
     among: Literal["", "models", "columns"] = ""  # what the page offers; blank is then none of them
+    or_names: tuple[str, ...] = ()  # what the study takes in a model's place, as text
     or_length: bool = False  # the menu of columns offers the texts' length too
     has_control: bool = True
     has_flag: bool = True
+
+    def names_a_model(self, value: Any) -> bool:
+        return self.among == "models" and bool(value) and value.casefold() not in self.or_names
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import torch
 from PIL.Image import Image
 from torch import Tensor
 
 from encoder.catalogue import say
-from encoder.errors import quote, refuse
+from encoder.errors import quote, refuse, true_or_false
 from encoder.inputs.picture import Picture, written
 from encoder.model.modes import on_callers_device
 from encoder.tasks.output import BatchOutput, Wanted
@@ -25,11 +25,18 @@ class Subject(Protocol):
 
     def plain_output(self, text: Any = None, prompt: str | None = None) -> BatchOutput: ...
 
+    def output_for(self, text: Any, prompt: str | None = None) -> BatchOutput: ...
+
 
 class Metric:
-    """Subclass this and write `__call__`, or pass a plain function of the output wherever a metric is taken."""
+    """Subclass this and write `__call__`, or pass a plain function of the output wherever a metric is taken.
+
+    Metrics add and subtract: `Similarity(right) - Similarity(wrong)` is a metric too.
+    """
 
     reads_embedding = False  # if so, a result's basis says when the pooling is a guess
+    reads_head = False
+    prefixes: tuple[str, ...] = ()  # once it is prepared, those of the other texts that it has embedded
 
     def __call__(self, output: BatchOutput) -> Tensor:
         """[row]. For gradient methods, it must be differentiable."""
@@ -51,6 +58,18 @@ class Metric:
         """A phrase for a chart's title."""
         return type(self).__name__
 
+    def __add__(self, other: "AnyMetric") -> "Metric":
+        return Combination(self, "+", as_metric(other))
+
+    def __sub__(self, other: "AnyMetric") -> "Metric":
+        return Combination(self, "-", as_metric(other))
+
+    def __radd__(self, other: "AnyMetric") -> "Metric":
+        return as_metric(other) + self
+
+    def __rsub__(self, other: "AnyMetric") -> "Metric":
+        return as_metric(other) - self
+
 
 AnyMetric = Metric | Callable[[BatchOutput], Tensor]
 
@@ -67,9 +86,51 @@ class FromFunction(Metric):
 
 
 @dataclass(frozen=True)
+class Combination(Metric):
+    """The sum of two metrics, or their difference. Both read the same pass."""
+
+    first: Metric
+    sign: Literal["+", "-"]
+    second: Metric
+
+    def __post_init__(self) -> None:
+        first, second = self.first, self.second
+        object.__setattr__(self, "reads_embedding", first.reads_embedding or second.reads_embedding)
+        object.__setattr__(self, "reads_head", first.reads_head and second.reads_head)
+        object.__setattr__(self, "prefixes", first.prefixes + second.prefixes)
+
+    def __call__(self, output: BatchOutput) -> Tensor:
+        first, second = measure(self.first, output), measure(self.second, output)
+        return first + second if self.sign == "+" else first - second
+
+    def prepared(self, run: Subject) -> Metric:
+        return Combination(self.first.prepared(run), self.sign, self.second.prepared(run))
+
+    def only_token(self, output: BatchOutput) -> int | None:
+        token = self.first.only_token(output)
+        return token if token == self.second.only_token(output) else None
+
+    def attributed_token(self, output: BatchOutput) -> int | None:
+        token = self.first.attributed_token(output)
+        if token != self.second.attributed_token(output):
+            raise refuse("metric_places", offer="lrp")
+        return token
+
+    def describe(self, language: str = "en") -> str:
+        first, second = self.first.describe(language), self.second.describe(language)
+        second = f"({second})" if isinstance(self.second, Combination) else second
+        key = "metric.sum.of" if self.sign == "+" else "metric.difference.of"
+        return say(key, language, first=first, second=second)
+
+    def __repr__(self) -> str:
+        return f"({self.first!r} {self.sign} {self.second!r})"
+
+
+@dataclass(frozen=True)
 class OfTheHead(Metric):
     """What the metrics of a prediction share: the place where they read."""
 
+    reads_head = True
     _: KW_ONLY
     position: int | None = None
 
@@ -183,6 +244,8 @@ class Similarity(Metric):
     """Of this run's embedding to that of `text`, by the model's own measure: the cosine, unless it names another.
 
     With a position, that token's final state is used. `prompt` is for `text`, which otherwise takes the run's.
+    `text` is cut as the run is, and goes through the unchanged model. With `same_model`, it goes through the run's
+    mask, layers and knock-outs too, as a document does in a search.
     """
 
     reads_embedding = True
@@ -190,7 +253,9 @@ class Similarity(Metric):
     _: KW_ONLY
     position: int | None = None
     prompt: str | None = None
+    same_model: bool = False
     embedding: Tensor | None = field(default=None, repr=False, compare=False)  # of `text`, once prepared
+    prefixes: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def __call__(self, output: BatchOutput) -> Tensor:
         if self.embedding is None:
@@ -204,7 +269,10 @@ class Similarity(Metric):
     def prepared(self, run: Subject) -> Metric:
         if not isinstance(self.text, str | Path | Image | Picture):
             raise refuse("not_text", value=quote(self.text))
-        return replace(self, embedding=run.plain_output(self.text, self.prompt).embedding().float().cpu())
+        embedded = run.output_for if true_or_false("same_model", self.same_model) else run.plain_output
+        output = embedded(self.text, self.prompt)
+        prefixes = () if run.batch_output.readout.reads_pictures else (output.texts[0].prefix,)
+        return replace(self, embedding=output.embedding().float().cpu(), prefixes=prefixes)
 
     def only_token(self, output: BatchOutput) -> int | None:
         if self.position is not None:

@@ -50,6 +50,13 @@ def preview(host: Host, visitor: str, state: PageState) -> data.Preview:
     return host.read_once(visitor, "preview", (path, keywords), read)
 
 
+def preview_documents(host: Host, visitor: str, state: PageState) -> data.Preview:
+    """A preview of a collection's corpus, where `preview` gives its queries."""
+    asked = path_of(state.table), file_keywords(state.table_source)["encoding"]
+    read = partial(data.preview_collection, *asked, host.limits, documents=True)
+    return host.read_once(visitor, "documents", asked, read)
+
+
 def preview_zip(path: Path, encoding: str | None, limits: Limits) -> data.Preview:
     """A collection for search comes first, as it may have a logo among its files."""
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from encoder import InputError, Model, Plan, Similarity, Trace
@@ -164,7 +165,11 @@ class Screen:
 
     def question(self) -> Question:
         if self.compares_sentences and self.other:
-            return Question(metric=Similarity(self.other.request.text, prompt=self.other.request.prompt))
+            other = self.other.request
+            if self.rival:  # both are embedded as the ranking embeds them
+                alike = partial(Similarity, prompt=other.prompt, same_model=True)
+                return Question(metric=alike(other.text) - alike(self.rival))
+            return Question(metric=Similarity(other.text, prompt=other.prompt))
         if self.is_of_picture and self.view.metric == "similarity":
             return Question(metric=Similarity(pictures.picture_file(self.second_picture)))
         return self.view.question(self.model, self.position())
@@ -173,6 +178,13 @@ class Screen:
     def compares_sentences(self) -> bool:
         """Whether the answer to explain is the similarity of two embeddings."""
         return self.other is not None and not self.view.metric and self.view.tab == "explain"
+
+    @property
+    def rival(self) -> str:
+        """The passage that the second sentence is set against, while the query is looked at. It is blank otherwise."""
+        view = self.view
+        is_another_passage = view.rival in view.passage_lines and view.rival != self.state.request.pair.strip()
+        return view.rival if self.compares_sentences and view.side == 0 and is_another_passage else ""
 
     def job(self, slot: str) -> Job | None:
         """As it stood when this reply first asked, or a job that ends meanwhile would be drawn done but empty."""

@@ -48,7 +48,8 @@ def table_values(screen: Screen, study: Study) -> dict[str, Any]:
     values = dataset_file.file_keywords(source) | dataset_file.collection_keywords(source)
     values |= {
         "labels": dataset_file.given_labels(source, screen.model) or None,
-        "truncate": None if source.cut else False,  # None leaves it to the study, as a tagger's text cannot be cut
+        # None leaves it to the study, as a tagger's text cannot be cut.
+        "truncate": screen.request.most_tokens or (None if source.cut else False),
         "prompts": state.view.class_prompt if screen.model.takes_prompts else None,
         "example": request.text,
     }

@@ -13,7 +13,8 @@ from encoder.ui.state import MOST_WORKSPACES, PageState, StandIn, Workspace
 
 # Head 3 of one model has nothing to do with head 3 of another, and nor have their labels or their depths.
 OF_A_MODEL = (
-    *("request.layers", "request.prompt", "request.mask", "request.interventions", "token_is_default"),
+    *("request.layers", "request.dimensions", "request.prompt", "request.mask", "request.interventions"),
+    "token_is_default",
     *(f"view.{name}" for name in ("layer", "head", "auto_head", "neuron", "depth", "stage", "sentence", "method")),
     *("view.metric", "view.follows_answer", *NO_ANSWERS),
 )
@@ -115,6 +116,7 @@ def as_it_was_left(state: PageState, kept: Workspace, model: Model) -> Changes:
 def for_a_first_visit(state: PageState, model: Model) -> Changes:
     """The selected token and the paint come along, and what only the last model can mean stays with that one."""
     changes = NO_ANSWERS | {"request.layers": None, "request.prompt": None, "view.metric": "", "dropped": ""}
+    changes["request.dimensions"] = None
     if (own := state.request.interventions.for_any_text) and state.last_model:
         changes["request.interventions"] = [item for item in state.request.interventions if item not in own]
         changes["dropped"] = state.say("dropped.knock_outs", count=len(own))

@@ -13,7 +13,7 @@ from encoder.progress import Progress, Steps
 from encoder.runs.forward import computing
 from encoder.runs.interventions import KnockOut
 from encoder.runs.trace import Trace
-from encoder.tasks.metrics import AnyMetric, OfTheHead, check_not_both, prepare
+from encoder.tasks.metrics import AnyMetric, as_metric, check_not_both, prepare
 
 VALUES = "layers.*.attention.v"
 OUTPUTS = "layers.*.attention.output"
@@ -156,6 +156,6 @@ def read_flow(trace: Trace, flow: Tensor, position: int | None = None, *, metric
     if token is not None:
         return flow[token]
     shares = output.counted[0]
-    if metric is None or isinstance(metric, OfTheHead) or trace.plan.checkpoint.network.probe:
+    if metric is None or as_metric(metric).reads_head or trace.plan.checkpoint.network.probe:
         shares = output.readout.tokens_read(output.states, output.counted, trace.text)
     return shares.to(flow) @ flow / shares.sum()

@@ -51,6 +51,8 @@ def matching_steps(first: Trace, second: Trace, *, batch_tokens: int | None = No
     for trace in (first, second):
         check_no_dropout(trace.plan, "matching")
         trace.plan.check_attention_fits()
+    if first.settings.dimensions != second.settings.dimensions:
+        raise refuse("other_dimensions")
     similarity = first.plan.checkpoint.sentences.similarity
     if not first.plan.readout.has_product_similarity:
         raise refuse("matching_distance", model=first.model_name, similarity=similarity)
@@ -59,6 +61,7 @@ def matching_steps(first: Trace, second: Trace, *, batch_tokens: int | None = No
     counts = len(first.text), len(second.text)
     cut = first.truncated + second.truncated
     basis = replace(first.basis, pair=second.basis.text, cut_tokens=cut, of_embeddings=True)
+    basis = replace(basis, has_passages=True, passage_prompt=second.text.prefix)
     scores = torch.zeros(counts, device=first.output.device)
     result = Matching(scores, cosine, first.tokens, second.tokens, similarity, basis=basis)
     parts: list[list[Tensor]] = [[], []]

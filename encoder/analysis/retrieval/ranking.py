@@ -30,7 +30,8 @@ class Ranking(Result):
     def of_embeddings(cls, passages: list[str], by_depth: Tensor, query: Plan, plans: list[Plan]) -> "Ranking":
         """There is a plan for each passage."""
         cut = sum(plan.text.truncated for plan in (query, *plans))
-        basis = replace(query.basis, passage_prompt=plans[0].text.prefix, cut_tokens=cut, of_embeddings=True)
+        prefix = plans[0].text.prefix
+        basis = replace(query.basis, has_passages=True, passage_prompt=prefix, cut_tokens=cut, of_embeddings=True)
         return cls(passages, by_depth, query.checkpoint.sentences.similarity, basis=basis)
 
     @classmethod

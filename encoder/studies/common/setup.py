@@ -117,15 +117,19 @@ class Setup:
     def is_plain(self) -> bool:
         settings = self.settings
         is_changed = settings.interventions or self.hooks or self.listeners or settings.dropout_seed is not None
-        has_own_mask = settings.mask in (None, self.checkpoint.own_mask)
-        return not is_changed and has_own_mask and self.layers == self.checkpoint.config.layers
+        is_shortened = settings.most_tokens or settings.dimensions or self.layers < self.checkpoint.config.layers
+        return not (is_changed or is_shortened) and settings.mask in (None, self.checkpoint.own_mask)
 
     def plain(self, checkpoint: Checkpoint | None = None) -> "Setup":
-        """This model, or another, with nothing changed."""
-        prompt = self.settings.prompt if checkpoint in (None, self.checkpoint) else None
+        """This model, or another, with nothing changed. Another model's texts are cut to the same length."""
+        is_own = checkpoint in (None, self.checkpoint)
         prompts = self.settings.prompts if (checkpoint or self.checkpoint).text_tower else ()
-        settings = Settings("", truncate=self.settings.truncate, prompt=prompt, prompts=prompts)
-        return replace(self, checkpoint=checkpoint or self.checkpoint, settings=settings, hooks=None, listeners=())
+        truncate, wanted = self.settings.truncate, self.wants_truncation
+        if is_own and self.settings.most_tokens:
+            truncate = wanted = True
+        settings = Settings("", truncate=truncate, prompt=self.settings.prompt if is_own else None, prompts=prompts)
+        unchanged: dict[str, Any] = {"settings": settings, "wants_truncation": wanted, "hooks": None, "listeners": ()}
+        return replace(self, checkpoint=checkpoint or self.checkpoint, **unchanged)
 
     def for_labels(self, of_words: bool) -> "Setup":
         """Unless told otherwise, a long text is truncated, as its pipeline would. A word that is cut off has no tag."""

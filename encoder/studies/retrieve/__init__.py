@@ -1,5 +1,6 @@
 """How well an embedding model searches a corpus."""
 
+from dataclasses import replace
 from typing import Any
 
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS
@@ -7,14 +8,17 @@ from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.collection_columns import COLLECTION_COLUMNS, Reading
 from encoder.data.collections import read_collection
 from encoder.data.label_rules import check_no_labels
-from encoder.errors import refuse, whole_number
+from encoder.errors import quote, refuse, whole_number
 from encoder.progress import Steps
 from encoder.studies.common.setup import Setup
 from encoder.studies.declaration import Chosen, Command, Suit, TableShape, checkpoint_of, declare
 from encoder.studies.retrieve.blocks import Settings, blocks
+from encoder.studies.retrieve.bm25 import BM25
+from encoder.studies.retrieve.embedding import Embedder
 from encoder.studies.retrieve.measures import DEPTH
+from encoder.studies.retrieve.reranking import RERANKED
 from encoder.studies.retrieve.result import Retrieval
-from encoder.studies.retrieve.searching import RERANKED, Embedder, retrieve_steps
+from encoder.studies.retrieve.stages import Baseline, retrieve_steps
 from encoder.tasks.readouts import Readout, readout_for
 
 COLUMN_HELP = {
@@ -92,12 +96,14 @@ def steps(
     `document_id` name the ids' columns in the queries and the corpus, and `judged_query` and `judged_document`
     those in the judgments.
 
-    A `reranker` rescores each query's first `rerank` documents. The `baseline` is the model `against`, or else
-    the ranking before the reranker, or else this model unchanged.
+    A `reranker` rescores each query's first `rerank` documents. The `baseline` is `against`, which is a model or
+    `"bm25"`; or else the ranking before the reranker; or else this model unchanged.
     """
     setup = Setup.of(checkpoint, **options)
     check_no_labels(setup.labels)
-    another, scorer = checkpoint_of(against), checkpoint_of(reranker)
+    if isinstance(against, str) and against.casefold() != BM25:
+        raise refuse("not_baseline", value=quote(against))
+    another, scorer = None if isinstance(against, str) else checkpoint_of(against), checkpoint_of(reranker)
     for each in filter(None, (checkpoint, another)):
         if readout_for(each).reads_whole_text:
             raise refuse("cannot_search", model=each.name)
@@ -108,8 +114,11 @@ def steps(
     chosen = dict(zip(COLLECTION_COLUMNS, columns, strict=True))
     reading = Reading(checkpoint.limits, setup.sheet, setup.encoding, chosen)
     collection = read_collection(data, corpus, judgments, split, reading)
-    other = Embedder.of(setup.plain(another)) if another else None
-    if not (another or scorer or setup.is_plain):
-        other = Embedder.of(setup.plain(), passage_prompt)
+    other: Baseline = None
+    if against is not None:
+        other = Embedder.of(setup.plain(another)) if another else "bm25"
+    elif not (scorer or setup.is_plain):
+        is_only_narrower = replace(setup, settings=replace(setup.settings, dimensions=None)).is_plain
+        other = "whole" if is_only_narrower else Embedder.of(setup.plain(), passage_prompt)
     rescoring = Setup.of(scorer, setup.batch_tokens, truncate=setup.settings.truncate or True) if scorer else None
     return retrieve_steps(Embedder.of(setup, passage_prompt), collection, other, rescoring, count)

@@ -15,7 +15,9 @@ from encoder.analysis.blocks import (
     Choose,
     Grid,
     Inline,
+    Lines,
     Link,
+    Note,
     OpenRanking,
     Row,
     Scores,
@@ -26,9 +28,10 @@ from encoder.catalogue import say
 from encoder.frozen import Name
 from encoder.studies.common.cells import baseline_name, header, page_of, scores_beside_baseline, shortened
 from encoder.studies.common.drawing import Figure, Spec, chart_of, style
-from encoder.studies.retrieve.measures import DEPTH, NAMES
+from encoder.studies.retrieve.bm25 import BM25
+from encoder.studies.retrieve.measures import NAMES
+from encoder.studies.retrieve.reranking import RERANKED
 from encoder.studies.retrieve.result import Document, Query, Retrieval
-from encoder.studies.retrieve.searching import RERANKED
 from encoder.studies.settings import Input, Look, Paged
 
 LISTED_DOCUMENTS = 10
@@ -37,8 +40,8 @@ REPORTED_QUERIES = 5  # the worst, whose documents the report lists
 
 class Settings(Paged):
     reranker: Annotated[Name, Input(among="models")] = Field("", description="rescores each query's first documents")
-    against: Annotated[Name, Input("evaluate.against", among="models")] = Field(
-        "", description="a second model to compare with"
+    against: Annotated[Name, Input(among="models", or_names=(BM25,))] = Field(
+        "", description="a second model to compare with, or bm25"
     )
     rerank: Annotated[int, Input(has_control=False)] = Field(RERANKED, description="how many documents it rescores")
     passage_prompt: Annotated[Name | None, Input(has_control=False)] = Field(
@@ -79,12 +82,28 @@ def blocks(result: Retrieval, settings: Settings, language: str) -> Blocks:
     chosen = next((each for each in result.queries if each.row == settings.query), result.worst_first[0])
     other = baseline_name(result, language, "retrieve.before" if result.basis.reranker else "evaluate.plain")
     scores = Scores(scores_beside_baseline(result, other, language))
-    yield Card(say("retrieve.scores", language, count=result.count), [scores], id="scores")
+    baseline, misses = result.about_the_baseline(language), result.about_the_misses(language)
+    notes = [Note(misses, id="misses") if misses else None, Note(Text(baseline, "muted")) if baseline else None]
+    yield Card(say("retrieve.scores", language, count=result.count), [scores, *notes], id="scores")
     yield worst_queries(result, chosen, settings.page, language)
     yield documents(chosen, language)
     others = [each for each in result.worst_first[:REPORTED_QUERIES] if each is not chosen]
     yield Appendix(lambda: [documents(each, language) for each in others])
     yield Chart("query-scores", partial(queries, result, language=language), style="short")
+    yield by_dimensions(result, language)
+
+
+def by_dimensions(result: Retrieval, language: str) -> Card | None:
+    if not result.by_dimensions:
+        return None
+    title, widths = say("retrieve.dimensions", language), list(result.by_dimensions)
+    names = header(language, "retrieve.width", *(f"score.{name}" for name in NAMES))
+    rows = [
+        [str(width), *(f"{each.value:.3f}" for each in scores.values())]
+        for width, scores in result.by_dimensions.items()
+    ]
+    table = Table(title, names, rows, style="results whole", marked=widths.index(result.basis.dimensions or widths[0]))
+    return Card(title, [table], say("retrieve.dimensions.read", language), id="by-dimensions")
 
 
 def worst_queries(result: Retrieval, chosen: Query, page: int, language: str) -> Card:
@@ -106,11 +125,10 @@ def documents(query: Query, language: str) -> Card:
     def row(each: Document) -> list[Inline]:
         grade = NOT_MEASURED if each.grade is None else f"{'✓' if each.grade > 0 else '✗'} {each.grade:g}"
         text = f"{each.id}: {shortened(each.text) or say('retrieve.absent', language)}"
-        return [
-            str(each.rank or f"> {DEPTH}"),
-            Link(text, OpenRanking(query.row, each.id)) if each.text else text,
-            grade,
-        ]
+        if not each.text:
+            return [NOT_MEASURED, text, grade]
+        link = Link(text, OpenRanking(query.row, each.id), reveals="rivalry" if each in query.missed else None)
+        return [str(each.rank or NOT_MEASURED), Lines([link, Text(about(each, language), "muted")]), grade]
 
     def side(name: str, found: list[Document]) -> Card:
         title = say(f"retrieve.{name}", language)
@@ -123,3 +141,14 @@ def documents(query: Query, language: str) -> Card:
     return Card(
         shortened(query.text), [Row([explain, Text(say("retrieve.open.read", language), "label")]), sides], id="query"
     )
+
+
+def about(document: Document, language: str) -> str:
+    """The document's score, the tokens that it lost, and what BM25 made of it."""
+    by_bm25 = "found" if document.found_by_bm25 else "missed" if document.bm25_rank else "no_word"
+    facts = [
+        say("retrieve.unread" if document.score is None else "retrieve.score", language, score=document.score),
+        document.cut and say("retrieve.cut", language, count=document.cut),
+        say(f"retrieve.bm25.{by_bm25}", language, rank=document.bm25_rank),
+    ]
+    return " · ".join(each for each in facts if each)

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from encoder.tasks.estimates import Estimate
+from encoder.tasks.scores import mean
+
 TOP = 10
 DEPTH = 100
 NAMES = (f"ndcg@{TOP}", f"mrr@{TOP}", f"recall@{DEPTH}")
@@ -27,3 +30,7 @@ def measures(ranking: Sequence[str], grades: Mapping[str, float]) -> dict[str, f
     reciprocal_rank = next((1 / rank for rank, grade in enumerate(found[:TOP], 1) if grade > 0), 0.0)
     recall = sum(grade > 0 for grade in found) / len(relevant)
     return dict(zip(NAMES, (ndcg, reciprocal_rank, recall), strict=True))
+
+
+def mean_measures(by_query: Sequence[Mapping[str, float]]) -> dict[str, Estimate]:
+    return {name: mean([each[name] for each in by_query]) for name in NAMES if by_query}

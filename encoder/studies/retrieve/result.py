@@ -1,17 +1,17 @@
 """How well a model finds the documents that answer each query."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
+from encoder.analysis.blocks import NOT_MEASURED
 from encoder.analysis.results import Result
 from encoder.catalogue import say
-from encoder.data.examples import Example
 from encoder.publishing import in_analysis
 from encoder.runs.basis import Facts, listed
-from encoder.studies.retrieve.measures import NAMES, TOP, measures
-from encoder.tasks import differences, scores
+from encoder.studies.retrieve.measures import NAMES, TOP, mean_measures
+from encoder.tasks import differences
 from encoder.tasks.estimates import Estimate
 
 LISTED_QUERIES = 5
@@ -48,8 +48,15 @@ class Document:
     id: str
     text: str  # blank if the corpus lacks it
     grade: float | None  # None if nobody judged it for this query
-    rank: int | None  # from 1; None if it is not among the first 100
+    rank: int | None  # from 1, at any depth; None if it was not searched
     score: float | None
+    cut: int = 0  # how many of its tokens the model did not read
+    bm25_rank: int | None = None  # None if it shares no word with the query
+
+    @property
+    def found_by_bm25(self) -> bool:
+        """Whether BM25 has it among its first ten."""
+        return self.bm25_rank is not None and self.bm25_rank <= TOP
 
 
 @in_analysis
@@ -64,25 +71,6 @@ class Query:
     retrieved: list[Document]  # the first 10
     missed: list[Document]  # the relevant ones that are not among those, the best grade first
 
-    @classmethod
-    def of(
-        cls,
-        query: Example,
-        ranking: list[str],
-        similarities: list[float],
-        grades: Mapping[str, float],
-        texts: Mapping[str, str],
-    ) -> "Query":
-        places = {id_: (rank, score) for rank, (id_, score) in enumerate(zip(ranking, similarities, strict=True), 1)}
-
-        def documents(ids: Sequence[str]) -> list[Document]:
-            return [Document(id_, texts.get(id_, ""), grades.get(id_), *places.get(id_, (None, None))) for id_ in ids]
-
-        missed = documents([id_ for id_, grade in grades.items() if grade > 0 and id_ not in ranking[:TOP]])
-        missed.sort(key=lambda each: (-(each.grade or 0), each.rank or len(ranking) + 1))
-        own = measures(ranking, grades)
-        return cls(query.label, query.row, query.text, ranking, similarities, own, documents(ranking[:TOP]), missed)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Retrieval(Result):
@@ -91,6 +79,11 @@ class Retrieval(Result):
     table_name = "queries"
     queries: list[Query]
     baseline: "Retrieval | None" = None  # the other model's, or the one before reranking, or the unchanged model's
+    by_dimensions: dict[int, dict[str, Estimate]] = field(default_factory=dict)  # `scores`, the widest embedding first
+
+    def beside(self, baseline: "Retrieval", model: str | None = None) -> "Retrieval":
+        """This search with a baseline, once that has its scores. `model` names the baseline if it is another model."""
+        return replace(self, baseline=baseline if baseline.queries else None, basis=replace(self.basis, against=model))
 
     @property
     def count(self) -> int:
@@ -99,7 +92,14 @@ class Retrieval(Result):
     @cached_property
     def scores(self) -> dict[str, Estimate]:
         """The means over the queries, the chief one first."""
-        return {name: scores.mean([each.scores[name] for each in self.queries]) for name in NAMES if self.queries}
+        return mean_measures([each.scores for each in self.queries])
+
+    @cached_property
+    def misses(self) -> dict[str, int]:
+        """How many relevant documents were missed over all the queries; and of those, were cut, or found by BM25."""
+        missed = [each for query in self.queries for each in query.missed]
+        cut, found = sum(each.cut > 0 for each in missed), sum(each.found_by_bm25 for each in missed)
+        return {"count": len(missed), "cut": cut, "found_by_bm25": found}
 
     @cached_property
     def worst_first(self) -> list[Query]:
@@ -132,6 +132,7 @@ class Retrieval(Result):
                 else {}
             )
             | {name: " ".join(found.id for found in getattr(each, name)) for name in ("retrieved", "missed")}
+            | {f"missed_{name}": in_one_cell(each.missed, name) for name in ("rank", "cut", "bm25_rank")}
             for each in self.worst_first
         ]
 
@@ -150,10 +151,21 @@ class Retrieval(Result):
 
     def summary(self) -> dict[str, Any]:
         content = {"count": self.count, "scores": {name: asdict(each) for name, each in self.scores.items()}}
+        widths = [{"dimensions": width} | values_of(scores) for width, scores in self.by_dimensions.items()]
+        content |= {"misses": self.misses, "by_dimensions": widths}
         content |= {"notes": self.notes(), "settings": self.settings}
         if self.baseline and self.difference:
             return content | {"baseline": self.baseline.summary(), "difference": asdict(self.difference)}
         return content
+
+    def about_the_baseline(self, language: str = "en") -> str:
+        """What the baseline was computed on, if it is another model, which has prefixes of its own."""
+        if not (self.baseline and self.basis.against):
+            return ""
+        return say("retrieve.baseline", language, basis=self.baseline.basis.describe(language))
+
+    def about_the_misses(self, language: str = "en") -> str:
+        return say("retrieve.misses", language, **self.misses) if self.misses["count"] else ""
 
     def report(self, language: str = "en") -> str:
         lines = self.notes(language)
@@ -163,6 +175,10 @@ class Retrieval(Result):
             lines.append(f"  {say(f'score.{name}', language):22} {estimate.describe(language)}{beside}")
         if self.difference:
             lines.append(self.difference.verdict(say(f"score.{NAMES[0]}", language), language))
+        lines += filter(None, [self.about_the_baseline(language), self.about_the_misses(language)])
+        if self.by_dimensions:
+            lines += ["", say("retrieve.by_dimensions", language)]
+            lines += [f"  {width:>6}  {scores[NAMES[0]].value:.3f}" for width, scores in self.by_dimensions.items()]
         lines += ["", say("retrieve.worst", language)]
         lines += [
             f"  {each.id:>6}  {each.scores[NAMES[0]]:.3f}  {each.text!r}" for each in self.worst_first[:LISTED_QUERIES]
@@ -172,3 +188,12 @@ class Retrieval(Result):
     def __repr__(self) -> str:
         listed = ", ".join(f"{name} {each}" for name, each in self.scores.items())
         return "\n".join([f"Retrieval by {self.basis.model} for {self.count} queries: {listed}", *self.caveats()])
+
+
+def values_of(scores: Mapping[str, Estimate]) -> dict[str, float]:
+    return {name: each.value for name, each in scores.items()}
+
+
+def in_one_cell(documents: Iterable[Document], name: str) -> str:
+    """One attribute of each document, with spaces between."""
+    return " ".join(NOT_MEASURED if (value := getattr(each, name)) is None else str(value) for each in documents)

@@ -21,5 +21,6 @@ READOUTS: dict[str, type[Readout]] = {
 }
 
 
-def readout_for(checkpoint: Checkpoint) -> Readout:
-    return READOUTS[checkpoint.task.kind](checkpoint) if checkpoint.task else Readout(checkpoint)
+def readout_for(checkpoint: Checkpoint, dimensions: int | None = None) -> Readout:
+    kind = READOUTS[checkpoint.task.kind] if checkpoint.task else Readout
+    return kind(checkpoint, dimensions)

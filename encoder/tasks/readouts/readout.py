@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from weakref import WeakKeyDictionary
 
+import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -12,12 +14,14 @@ from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
 from encoder.data.names import Names
 from encoder.errors import InputError, quote, refuse, whole_number
+from encoder.model.modes import usual_modes
 from encoder.model.network import Head
 from encoder.model.pooling import ACTIVATIONS, SIMILARITIES, numbered, pool
 from encoder.tasks.scoring import Scoring, SimilarityOfPairs
 
 RAW = "logit"  # the scale of a score that has been through no activation
 NO_ANSWER = "No answer"  # the label for a question that its passage does not answer
+_widths: WeakKeyDictionary[Checkpoint, int] = WeakKeyDictionary()  # of each model's whole embedding
 
 
 def label_in(language: str, label: str) -> str:
@@ -96,8 +100,9 @@ class Readout:
     needs_passage = False
     explains_lead = False  # its logits share so much that an explanation is about their difference
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, dimensions: int | None = None) -> None:
         self.checkpoint = checkpoint
+        self.dimensions = dimensions  # how many of the embedding's first numbers are kept; None is all
 
     # Where the head reads.
 
@@ -149,11 +154,35 @@ class Readout:
     def has_logits(self) -> bool:
         return self.task is not None
 
+    @property
+    def gives_embedding(self) -> bool:
+        """Whether an embedding is among its answers. A classifier's or a tagger's labels are not made from one."""
+        return not (self.checkpoint.no_embedding or self.reads_whole_text or self.labels_each_token)
+
     def embedding(self, states: Tensor, counted: Tensor) -> Tensor:
+        """[row, dimension]. As in sentence-transformers, it is cut last of all, and is not scaled again after that."""
+        return self._whole_embedding(states, counted)[..., : self.dimensions]
+
+    def _whole_embedding(self, states: Tensor, counted: Tensor) -> Tensor:
         if self.checkpoint.no_embedding:
             raise self.checkpoint.no_embedding.without_traceback()
         network = self.checkpoint.network
         return network.after_pooling(network.probe(states) if network.probe else pool(states, counted, self.pooling))
+
+    @property
+    def embedding_width(self) -> int:
+        """The dimensions of the whole embedding. The pooling and any layers after it decide that, so they are run."""
+        checkpoint = self.checkpoint
+        if checkpoint not in _widths:
+            states = torch.zeros(1, 2, checkpoint.config.d_model, dtype=checkpoint.dtype, device=checkpoint.device)
+            with torch.no_grad(), usual_modes():
+                _widths[checkpoint] = self._whole_embedding(states, states[..., 0] == 0).size(-1)
+        return _widths[checkpoint]
+
+    def check_dimensions(self, dimensions: object) -> None:
+        if not self.gives_embedding:
+            raise refuse("no_dimensions", model=self.checkpoint.name)
+        whole_number("dimensions", dimensions, 1, self.embedding_width)
 
     def similarity(self, first: Tensor, second: Tensor) -> Tensor:
         """Of two embeddings, or of two batches of them."""

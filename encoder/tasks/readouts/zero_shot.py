@@ -22,14 +22,24 @@ class ZeroShot(Classifier):
     task = "zero-shot"
     explains_lead = True
 
-    def __init__(self, checkpoint: Checkpoint, prompts: tuple[str, ...] = (), embed: Embed | None = None) -> None:
-        super().__init__(checkpoint)
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        dimensions: int | None = None,
+        prompts: tuple[str, ...] = (),
+        embed: Embed | None = None,
+    ) -> None:
+        super().__init__(checkpoint, dimensions)
         self.prompts = prompts
         self.embed = embed
 
     @property
     def labels(self) -> tuple[str, ...]:
         return self.prompts
+
+    @property
+    def gives_embedding(self) -> bool:
+        return not self.checkpoint.no_embedding
 
     @cached_property
     def head(self) -> Head:
@@ -40,7 +50,7 @@ class ZeroShot(Classifier):
         scale = self.checkpoint.network.cosine_scale
         if not (prompts and self.embed and scale):
             raise self.nothing_to_predict()
-        rows = normalize(self.embed(prompts)) * scale.log_scale.exp()
+        rows = normalize(self.embed(prompts)[:, : self.dimensions]) * scale.log_scale.exp()
         output = nn.Linear(rows.size(1), len(rows), device="meta")
         output.weight = nn.Parameter(rows.detach(), requires_grad=False)
         output.bias = nn.Parameter(scale.bias.detach().to(rows).expand(len(rows)), requires_grad=False)

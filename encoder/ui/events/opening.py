@@ -45,7 +45,7 @@ def showing_case(context: Context, job: Job, case: Any) -> Changes:
         return {"request": job.about.request.change(chosen | kept | {"prompts": job.result.basis.prompts})} | EXPLAINING
     request = job.about.request.change({"text": case.text, "pair": case.pair or ""})
     model = context.host.model(request, context.visitor)
-    request = request.change({"truncate": is_too_long(model, request)})
+    request = request.change({"truncate": request.truncate or is_too_long(model, request)})
     return {"request": request} | EXPLAINING | about_the_answer(model, request, case)
 
 

@@ -107,7 +107,10 @@ class OpenExample(OnResult):
 
 
 class OpenQuery(OnResult):
-    """Opens a query on the Explain tab, with its first documents and those that it missed as the passages to rank."""
+    """Opens a query on the Explain tab, with its first documents and those that it missed as the passages to rank.
+
+    Where the `document` was missed, the tab explains why the first one beat it.
+    """
 
     do: Literal["open_query"] = "open_query"
     row: int
@@ -123,8 +126,11 @@ class OpenQuery(OnResult):
         listed = [*query.retrieved[:OPENED_EACH], *missed[:OPENED_EACH], chosen[0]]
         room = context.host.limits.characters // 2 - PROMPT_CHARACTERS  # the search cut a longer text too
         lines = dict.fromkeys(on_one_line(each.text[:room]) for each in listed)
-        typed = {"text": query.text[:room], "pair": on_one_line(chosen[0].text[:room]), "truncate": True}
-        changes = {"request": job.about.request.change(typed)} | EXPLAINING | {"view.passages": "\n".join(lines)}
+        typed = {"text": query.text[:room], "pair": on_one_line(chosen[0].text[:room])}
+        request = job.about.request.change(typed | {"truncate": job.about.request.truncate or True})
+        rival = query.retrieved[0].text if self.document and chosen[0] in missed else ""
+        passages = {"view.passages": "\n".join(lines), "view.rival": on_one_line(rival[:room])}
+        changes = {"request": request} | EXPLAINING | passages
         return opening(context, job, "query", self.row, changes)
 
 
@@ -159,7 +165,8 @@ class AskAboutRow(OnResult):
     def changes(self, context: Context) -> Changes:
         job, state = self.job(context, "cases_in"), context.state
         case = found_row(job.result.cases_in(0), self.row)
-        request = job.about.request.change({"text": str(case.text), "pair": case.pair or "", "truncate": True})
+        typed = {"text": str(case.text), "pair": case.pair or "", "truncate": job.about.request.truncate or True}
+        request = job.about.request.change(typed)
         changes = opening(context, job, self.study, self.row, {"request": request, "view.study": self.study})
         asking = state.change(changes)
         if state.training_table and state.training_model == request.model:

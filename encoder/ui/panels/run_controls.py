@@ -10,7 +10,7 @@ from encoder.ui import marks
 from encoder.ui.events.controls import Bind, ForgetMissingMarks, Set, SetNumber, set_view
 from encoder.ui.events.in_browser import Undo
 from encoder.ui.events.interventions import Remove, Toggle
-from encoder.ui.panels import outcome
+from encoder.ui.panels import outcome, truncation
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, checkbox, el, notice, select
@@ -47,9 +47,11 @@ def mask_and_padding(screen: Screen, trace: Trace | None) -> Node:
             select(screen.say("mask"), Bind(field="request.mask"), mask, names, "#mask"),
             not screen.is_of_picture
             and button(screen.say("padding"), toggle, "#padding", aria_pressed=is_padding_open),
+            truncation.toggle(screen),
         ),
         reach.isdecimal() and parts.number(screen, set_reach, int(reach), "#reach"),
         is_padding_open and padding(screen, trace, longest),
+        truncation.boxes(screen),
     )
 
 

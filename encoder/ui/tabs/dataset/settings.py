@@ -30,7 +30,7 @@ def control(screen: Screen, study: Study, name: str, mark: Input, table: data.Pr
     event, id_ = Bind(field=f"studies.{study.name}.{name}"), mark.id or name.replace("_", "-")
     value, kind = getattr(screen.state.studies[study.name], name), study.settings.kind_of(name)
     if mark.among == "models":
-        return model_box(screen, label, event, value, id_, catalogue(screen.language).get(f"{key}.none"))
+        return model_box(screen, label, event, value, id_, catalogue(screen.language).get(f"{key}.none"), mark)
     if mark.among == "columns":
         chosen = own_values(screen, study, table)[name] or ""
         return select(label, event, chosen, columns(screen, mark, table), f"#{id_}")
@@ -54,9 +54,12 @@ def columns(screen: Screen, mark: Input, table: data.Preview | None) -> dict[str
     return options | {name: name for name in (table.columns if table else ()) if name not in texts}
 
 
-def model_box(screen: Screen, label: str, event: Bind, value: str, id_: str, placeholder: str | None) -> Node:
+def model_box(
+    screen: Screen, label: str, event: Bind, value: str, id_: str, placeholder: str | None, mark: Input
+) -> Node:
     """A box for a second model's name, which suggests those that the page offers."""
-    names = [each for each in (*screen.host.models.offered, *train.own_models(screen)) if each != screen.request.model]
+    offered = (*mark.or_names, *screen.host.models.offered, *train.own_models(screen))
+    names = [each for each in offered if each != screen.request.model]
     box = el(
         f"input#{id_}",
         type="text",
@@ -79,6 +82,6 @@ def shared_controls(screen: Screen, study: Study) -> list[Node | bool]:
         "input#class-prompt", type="text", dir="auto", on=Bind(field="view.class_prompt"), value=state.view.class_prompt
     )
     return [
-        can_be_cut and not screen.is_of_picture and cut,
+        can_be_cut and not (screen.is_of_picture or screen.request.most_tokens) and cut,
         "prompts" in keywords and screen.model.takes_prompts and field(screen.say("class_prompt"), template),
     ]

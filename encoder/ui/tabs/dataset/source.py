@@ -1,5 +1,6 @@
 """The file, and how it is read."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import get_args
 
@@ -8,6 +9,7 @@ from encoder.service.state import MOST_MAPPED, Source
 from encoder.ui import dataset_file, history
 from encoder.ui.events.datasets import LEAVE_OUT, LEFT_OUT, ChooseColumn, ChooseFile, MapLabel, ReadAs
 from encoder.ui.events.jobs import Upload
+from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import checkbox, el, field, notice, select, table, upload
 from encoder.ui.screen import Screen
@@ -83,28 +85,37 @@ def sheet_menu(screen: Screen) -> Node | None:
 def preview(screen: Screen, found: data.Preview) -> Node:
     """The rows fold away once there is a result to look at."""
     chosen = dataset_file.chosen_columns(found, screen.state.table_source, screen.model)
+    job = screen.job(screen.view.study)
+    is_measured = (
+        job and job.status == "done" and job.about.argument("table") == dataset_file.path_of(screen.state.table)
+    )
+
+    def rows(id_: str, size: str, part: data.Preview) -> Node:
+        summary = el("summary", screen.say(size, rows=part.count, columns=len(part.columns)))
+        return el(f"details#{id_}", summary, first_and_last(screen, part, chosen), open=None if is_measured else "")
+
+    def documents() -> Node:
+        corpus = dataset_file.preview_documents(screen.host, screen.visitor, screen.state)
+        return rows("preview-documents", "source.documents", corpus)
+
+    is_collection = dataset_file.shape_of(found).is_collection
+    return el(
+        ".stack.tight",
+        rows("preview", "source.queries" if is_collection else "source.size", found),
+        is_collection and parts.attempt(screen, documents),
+        el(".row", column_menus(screen, found)),
+        collection_menus(screen) if "split" in STUDIES[screen.view.study].keywords else None,
+        label_menus(screen) if "labels" in STUDIES[screen.view.study].keywords else None,
+    )
+
+
+def first_and_last(screen: Screen, found: data.Preview, chosen: Collection[str | None]) -> Node:
     shown = [at for at, name in enumerate(found.columns) if at < SHOWN_COLUMNS or name in chosen]
     rows: list[list[object]] = [[row, *(cells[at] for at in shown)] for row, cells in found.rows]
     if found.count > len(rows):
         rows.insert(-2, ["⋮", *("" for _ in shown)])
     header = [screen.say("listing.row"), *(found.columns[at] for at in shown)]
-    job = screen.job(screen.view.study)
-    is_measured = (
-        job and job.status == "done" and job.about.argument("table") == dataset_file.path_of(screen.state.table)
-    )
-    size = screen.say("source.size", rows=found.count, columns=len(found.columns))
-    return el(
-        ".stack.tight",
-        el(
-            "details#preview",
-            el("summary", size),
-            table(screen.say("source.preview"), header, rows, marks=".prose-cells"),
-            open=None if is_measured else "",
-        ),
-        el(".row", column_menus(screen, found)),
-        collection_menus(screen) if "split" in STUDIES[screen.view.study].keywords else None,
-        label_menus(screen) if "labels" in STUDIES[screen.view.study].keywords else None,
-    )
+    return table(screen.say("source.preview"), header, rows, marks=".prose-cells")
 
 
 def column_menus(screen: Screen, found: data.Preview) -> list[Node]:

@@ -7,7 +7,7 @@ from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import button, el
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import question
-from encoder.ui.tabs.explain import depths, matches, methods, passages, trust, words
+from encoder.ui.tabs.explain import depths, matches, methods, passages, rivalry, trust, words
 
 SHOWN_ANSWERS = 4
 NUMBERS = (passages.ranking, matches.at_once, methods.chosen_scores, words.without, depths.lens)
@@ -25,14 +25,14 @@ def draw(screen: Screen, trace: Trace) -> list[Node | None]:
     controls = el(".row", question.controls(screen), el("span.muted", reading(screen, trace)))
     if hint := question.what_is_missing(screen):
         return [*retrieval, controls, hint]
-    return [
-        *retrieval,
-        controls,
-        other_questions(screen, trace),
-        parts.attempt(screen, lambda: words.draw(screen, trace)),
+    shading = [controls, other_questions(screen, trace), parts.attempt(screen, lambda: words.draw(screen, trace))]
+    checks = [
         parts.attempt(screen, lambda: trust.draw(screen)),
         parts.attempt(screen, lambda: depths.draw(screen, trace)),
     ]
+    if screen.rival:  # the question is then about the query's words, so they come first
+        return [parts.attempt(screen, lambda: rivalry.draw(screen)), *shading, *retrieval, *checks]
+    return [*retrieval, *shading, *checks]
 
 
 def reading(screen: Screen, trace: Trace) -> str:

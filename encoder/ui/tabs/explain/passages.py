@@ -136,8 +136,10 @@ def ranked(screen: Screen) -> Node | None:
     if scale := result.basis.scale_name(screen.language):
         measure = screen.say("score_scale.named", name=measure, scale=scale)
     words = screen.say("passages.read", measure=measure)
-    if result.similarity and (prefix := screen.model.prompts.get("document")):
+    if prefix := result.basis.passage_prompt:
         words += " " + screen.say("passages.prefix", prefix=prefix)
+    elif result.similarity:
+        words += " " + screen.say("passages.no_prefix")
     return el(
         ".stack.tight",
         el(".guesses#ranked", entries),
@@ -147,7 +149,7 @@ def ranked(screen: Screen) -> Node | None:
 
 
 def cutting(screen: Screen) -> Node:
-    words = screen.say("passages.cut", count=screen.model.cut_tokens)
+    words = screen.say("passages.cut", count=screen.request.most_tokens or screen.model.cut_tokens)
     return el("p.muted", words, " ", truncation.undo_button(screen, ".link#uncut-passages"))
 
 
