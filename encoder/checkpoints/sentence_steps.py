@@ -65,6 +65,8 @@ def read_settings(theirs: Any) -> SentenceSettings:
     for name in UNIMPLEMENTED:
         if value := getattr(theirs[0], name, None):
             raise unimplemented(name, value)
+    if "message" in getattr(theirs[0], "modality_config", {}):  # every text would go through a chat template
+        raise unimplemented("modality_config", "message")
     if not all(isinstance(prefix, str | None) for prefix in theirs.prompts.values()):
         raise unimplemented("prompts", theirs.prompts)
     if (similarity := str(getattr(theirs, "similarity_fn_name", None) or "cosine")) not in SIMILARITIES:

@@ -67,6 +67,16 @@ def test_embeddings_equal_sentence_transformers(tiny, tmp_path, family):
     )
 
 
+def test_an_embedder_that_chats_opens_and_its_embedding_is_refused_by_name(tiny, tmp_path):
+    folder = shutil.copytree(tiny("qwen3", "").folder, tmp_path / "bare")
+    template = "{% for each in messages %}user: {{ each.content }}{% endfor %}"
+    their_tokenizer(folder, "qwen3", chat_template=template).save_pretrained(folder)
+    model = encoder.load(SentenceTransformer(str(folder), device="cpu"), "cpu")
+    assert model.run("a cat").output.equal(tiny("qwen3", "").ours.run("a cat").output)
+    with pytest.raises(encoder.InputError, match="modality_config"):
+        model.embed("a cat")
+
+
 @pytest.mark.parametrize("family", oracle.CAUSAL)
 def test_a_decoder_opens_as_an_encoder_under_its_causal_mask(tiny, family):
     ours, theirs, folder = tiny(family, "CausalLM")

@@ -13,6 +13,8 @@ from encoder.ui.screen import Screen
 
 TILES_WIDTH = 276  # pixels, which the rows' height follows from
 ROW_HEIGHTS = range(14, 41)
+SQUARE_ROWS = 16  # more layers make the map taller, and not its tiles smaller
+MOST_NUMBERED = 12  # of more heads only every other one has room for its number
 STATISTICS = ("entropy", "distance", "previous", "next", "same", "separator", "special", "punctuation")
 OF_WORDS = ("separator", "punctuation")
 
@@ -69,7 +71,8 @@ def stack(screen: Screen, trace: Trace | None) -> Node:
     # The tutorial's layers are seeded one by one, so a shorter stack is the start of a longer one.
     is_tutorial = screen.request.model == "tutorial"
     rows = architecture.MOST_LAYERS if is_tutorial else config.layers
-    height = max(ROW_HEIGHTS[0], min(ROW_HEIGHTS[-1], TILES_WIDTH // max(config.heads, rows)))
+    height = max(ROW_HEIGHTS[0], min(ROW_HEIGHTS[-1], TILES_WIDTH // max(config.heads, min(rows, SQUARE_ROWS))))
+    numbered = range(0, config.heads, 1 if config.heads <= MOST_NUMBERED else 2)
     answers = guesses(screen, trace) if trace else []
     out = {item.layer for item in screen.request.interventions.knock_outs if item.part == "feed_forward"}
     edited = {item.layer for item in screen.request.interventions.knock_outs if item.part == "neuron"}
@@ -134,7 +137,7 @@ def stack(screen: Screen, trace: Trace | None) -> Node:
         el(
             ".layer.axis",
             el("span"),
-            el("span.head-numbers", [el("span", head) for head in range(config.heads)]),
+            el("span.head-numbers", [el("span", head if head in numbered else "") for head in range(config.heads)]),
             el("span", screen.say("map.feed_forward")),
             el("span", bool(answers) and screen.say("map.guess")),
             aria_hidden=True,
