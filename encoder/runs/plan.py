@@ -146,7 +146,8 @@ class Plan:
         settings = Settings.of(**vars(self.settings) | options)
         same_text = all(getattr(settings, name) == getattr(self.settings, name) for name in TOKENISED)
         is_ids = isinstance(settings.text, tuple)  # which may bring padding of their own
-        tokenised = self.text.without_padding() if same_text and not is_ids else None
+        may_type_padding = getattr(self.checkpoint.config, "padding_id", None) is not None  # as may a student's words
+        tokenised = self.text.without_padding() if same_text and not (is_ids or may_type_padding) else None
         plan = make_plan(self.checkpoint, settings, self.hook_patterns, tokenised)
         return replace(plan, listeners=self.listeners, weights=self.weights)
 

@@ -104,7 +104,8 @@ def untrained_banner(screen: Screen) -> Node | None:
 
 
 def unknown_hint(screen: Screen, trace: Trace) -> Node | None:
-    if is_chinese(screen.request.text + screen.request.pair) and "zh" not in languages_of(screen.model):
+    may_know_chinese = "zh" in languages_of(screen.model) or screen.model.reader.sample  # a student's own words
+    if is_chinese(screen.request.text + screen.request.pair) and not may_know_chinese:
         return notice(screen.say("unknown.chinese"), "info", offer(screen, CHINESE_BERT))
     if not (unknown := trace.text.positions("unknown")):
         return None
