@@ -29,7 +29,7 @@ def suited(tokenizer: Tokenizer, config: OwnConfig) -> Tokenizer:
     elif not config.takes_mask:
         tokenizer.roles.pop(tokenizer.pad_id, None)
     ordinary = (id_ for id_ in range(config.vocab_size) if id_ not in tokenizer.roles and id_ not in tokenizer.added)
-    words = filter(None, map(tokenizer.backend.id_to_token, ordinary))
+    words = (word for word in map(tokenizer.backend.id_to_token, ordinary) if word and not word.startswith("[unused"))
     masks = [tokenizer.mask_token] if tokenizer.mask_token else []
     tokenizer.sample = " ".join([*islice(words, min(SAMPLE_TOKENS, config.max_tokens) - len(masks)), *masks])
     return tokenizer

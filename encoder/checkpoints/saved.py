@@ -36,9 +36,9 @@ LARGEST = {"config.json": MB // 10, "tokenizer.json": 4 * MB}  # in a zip; ours 
 TOKENIZER_STEPS = ["BertNormalizer", "BertPreTokenizer", "Digits", "BPE", "BertProcessing"]
 WORD_LIST_STEPS = {
     *("BertNormalizer", "BertPreTokenizer", "Whitespace", "WhitespaceSplit", "FixedLength"),
-    *("WordLevel", "WordPiece"),
+    *("WordLevel", "Unigram"),
 }
-LONGEST_WORD = 100  # WordPiece's usual limit; its work grows with the square of a word's length
+LONGEST_WORD = 100  # the work of splitting a text grows with the longest word that a Unigram model knows
 MOST_ADDED_CHARACTERS = 10_000
 TOKENIZER_GROWTH = 20  # a tokenizer's memory, as a multiple of its file
 
@@ -152,7 +152,7 @@ def is_plain(tokenizer: Json) -> bool:
     is_word_list = len(kinds) < len(TOKENIZER_STEPS) and WORD_LIST_STEPS.issuperset(kinds)
     return (
         (kinds == TOKENIZER_STEPS or is_word_list)
-        and tokenizer["model"].get("max_input_chars_per_word", 0) <= LONGEST_WORD
+        and ("Unigram" not in kinds or all(len(word) <= LONGEST_WORD for word, _ in tokenizer["model"]["vocab"]))
         and splitters[-1].get("length", 1) == 1
         and tokenizer["decoder"] is None
         and sum(len(token["content"]) for token in tokenizer["added_tokens"]) <= MOST_ADDED_CHARACTERS

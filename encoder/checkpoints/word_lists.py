@@ -32,12 +32,8 @@ def tokenizer_of_words(words: Sequence[str] | Mapping[str, int], size: int) -> T
     ordinary = [word for word in ids if word not in special]
     unknown = named["unk_token"]
     vocabulary = {unknown: size} | ids
-    # Chinese has no spaces, so there the longest known word is taken at each place.
     has_chinese_words = any(len(word) > 1 and HAN.search(word) for word in ordinary)
-    longest_first = {"unk_token": unknown, "continuing_subword_prefix": ""}
-    backend = tokenizers.Tokenizer(
-        models.WordPiece(vocabulary, **longest_first) if has_chinese_words else models.WordLevel(vocabulary, unknown)
-    )
+    backend = tokenizers.Tokenizer((fewest_words if has_chinese_words else models.WordLevel)(vocabulary, unknown))
     backend.normalizer = normalizers.BertNormalizer(
         clean_text=False,
         handle_chinese_chars=not has_chinese_words and " " not in ids,
@@ -47,6 +43,13 @@ def tokenizer_of_words(words: Sequence[str] | Mapping[str, int], size: int) -> T
     backend.pre_tokenizer = splitter(ordinary)
     backend.add_special_tokens(list(special))
     return Tokenizer(backend, named)
+
+
+def fewest_words(ids: dict[str, int], unknown: str) -> models.Unigram:
+    """Chinese has no spaces, so it is split into as few known words as will do."""
+    words = {id_: word for word, id_ in ids.items()}
+    entries = [(words.get(id_, f"[unused {id_}]"), -1.0) for id_ in range(max(words) + 1)]
+    return models.Unigram(entries, ids[unknown])
 
 
 def checked_ids(words: Sequence[str] | Mapping[str, int], size: int) -> dict[str, int]:

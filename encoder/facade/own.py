@@ -56,6 +56,7 @@ def opened(module: nn.Module, tokenizer: Any, access: Access) -> Checkpoint:
             raise refuse("own_is_lazy", model=name, key=key)
         if not is_finite(weight):
             raise refuse("weight_not_finite", key=key)
+    subject = None
     try:
         with listen_alone():  # the module may be made of our own parts
             subject = subject_on_ids(module)
@@ -67,7 +68,8 @@ def opened(module: nn.Module, tokenizer: Any, access: Access) -> Checkpoint:
             checkpoint = Checkpoint(name, config, network, own_tokenizer(tokenizer, config, access), limits=ROOMY)
             return placed(proved(checkpoint, config, subject), access.place)
     except Mismatch as mismatch:
-        raise refuse("own_differs", model=name, stage=mismatch.stage) from None
+        takes_more = subject is not None and subject.signature.inputs > 1
+        raise refuse("own_takes_more" if takes_more else "own_differs", model=name, stage=mismatch.stage) from None
 
 
 def own_copies(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -33,7 +33,7 @@ class OwnConfig(Config):
     tutorial_norm: bool  # whether the deviation is the unbiased one, with ε outside the root
     epsilons: tuple[float, ...]  # one for each of `norm_paths`
     eps: float = 1e-6  # of the norms on q and k
-    theta: float = 10_000  # of rotary positions
+    theta: int = 10_000  # of rotary positions
     padding_id: int | None  # the id that the module masks by itself, wherever it stands
     takes_mask: bool  # without a mask or a `padding_id`, it reads padding as it reads any token
 
@@ -46,9 +46,10 @@ class OwnConfig(Config):
                 true_or_false(field.name, getattr(self, field.name))
         if self.padding_id is not None:
             whole_number("padding_id", self.padding_id, 0, self.vocab_size - 1)
-        for name, number in [("theta", self.theta), *(("eps", each) for each in (self.eps, *self.epsilons))]:
-            if not isinstance(number, int | float) or not 0 <= number < math.inf:
-                raise refuse("option", option=name, value=quote(number))
+        whole_number("theta", self.theta, 1, 10**9)
+        for eps in (self.eps, *self.epsilons):
+            if not isinstance(eps, int | float) or not 0 <= eps < math.inf:
+                raise refuse("option", option="eps", value=quote(eps))
 
     @property
     def head_width(self) -> int:

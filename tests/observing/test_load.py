@@ -1,6 +1,7 @@
 """`encoder.load` on a student's own module. The oracle is always the module itself."""
 
 import copy
+import json
 from functools import partial
 
 import pytest
@@ -100,9 +101,9 @@ def test_the_classes_that_we_export_open_once_they_have_their_embeddings():
         ("unscaled", "the attention weights of layer 0"),
         ("root of the width", "the attention weights of layer 0"),
         ("softmax over queries", "the attention weights of layer 0"),
-        ("softmax over batch", "the attention weights of layer 0"),
+        pytest.param("softmax over batch", "the attention weights of layer 0", marks=pytest.mark.thorough),
         ("split by view", "the attention weights of layer 0"),
-        ("never transposed", "the attention weights of layer 0"),
+        pytest.param("never transposed", "the attention weights of layer 0", marks=pytest.mark.thorough),
         ("v split by view", "the attention's output in layer 0"),
         ("merge by view", "the attention's output in layer 0"),
         ("no first residual", "the residual connection around attention in layer 0"),
@@ -166,6 +167,18 @@ def test_a_module_that_crashes_is_refused_with_its_own_line():
     assert "scores.mask_fill(" in refusal(Annotated("misspelt fill"))
 
 
+def test_a_whole_translator_is_asked_for_its_encoder():
+    class Translator(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.words, self.body = nn.Embedding(VOCABULARY, WIDTH), nn.Transformer(WIDTH, HEADS, 1, 1, 24)
+
+        def forward(self, source, target):
+            return self.body(self.words(source), self.words(target))
+
+    assert "pass the encoder" in refusal(Translator())
+
+
 def test_the_module_is_left_as_it_was():
     module = trained(Annotated()).double().train()
     before, random_state = copy.deepcopy(module.state_dict()), torch.get_rng_state()
@@ -202,6 +215,7 @@ def test_padding_is_masked_where_the_module_masks_it(padding):
     called(module, ids)
     for given in (ids, " ".join(map(str, ids))):
         torch.testing.assert_close(mine.run(given).attention, kept_weights(module))
+        assert len(mine.plan(given).change(layers=1).tokens) == len(ids)
     with pytest.raises(encoder.InputError, match="Token 1 has id"):
         mine.run([4, padding, 5])
 
@@ -254,6 +268,7 @@ def small():
         (["<unk>", "the", "cat", "sat", "."], "The cats sat.", [1, 0, 3, 4]),
         ({"I": 5, "don't": 2, "<s>": 9}, "<s> I don't", [9, 5, 2]),
         (["我", "喜欢", "喜", "猫", "。"], "我喜欢猫。", [0, 1, 3, 4]),
+        ({"<unk>": 1, "我": 4, "喜欢": 6}, "我喜欢狗", [4, 6, 1]),
         (["[UNK]", "我", "猫", "cat"], "我爱猫 cat", [1, 0, 2, 3]),
         (list("ab +"), "ab +a", [0, 1, 2, 3, 0]),
     ],
@@ -271,6 +286,14 @@ def test_a_word_or_a_list_that_cannot_be_read_is_refused_by_name(small):
         encoder.load(small, tokenizer=["the", "cat"]).run("the dog")
     assert "cannot hold 'a'" in refusal(small, tokenizer=["a", "b", "a"])
     assert f"only {VOCABULARY} tokens" in refusal(small, tokenizer=[f"w{n}" for n in range(VOCABULARY + 1)])
+
+
+@pytest.mark.parametrize("change", [{"epsilons": [1e-5]}, {"causal": "no"}, {"padding_id": -1}, {"theta": 0}])
+def test_a_saved_config_that_was_spoiled_is_refused(small, change, tmp_path):
+    encoder.load(small).save(tmp_path / "mine")
+    header = json.loads((path := tmp_path / "mine" / "config.json").read_text())
+    path.write_text(json.dumps(header | {"config": header["config"] | change}))
+    assert refusal(tmp_path / "mine")
 
 
 def test_another_tokenizer_is_saved_in_a_folder_and_refused_for_a_zip(small, tmp_path):

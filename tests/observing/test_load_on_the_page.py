@@ -1,9 +1,13 @@
 """The whole page on a student's own encoder."""
 
+import io
+
 import pytest
 import torch
 
 import encoder
+from encoder.catalogue import say
+from encoder.service import uploads
 from encoder.service.host import Host
 from encoder.ui.frame import TABS
 from tests.analysis.test_every_step_has_a_rule import steps_without_a_rule
@@ -20,7 +24,7 @@ def opened(model):
 
 @pytest.mark.parametrize(
     ("words", "tokens"),
-    [(None, ["0", "1", "2", "3", "4", "5"]), (WORDS, ["my", "cat", "likes", "warm", "fish", "and"])],
+    [(None, ["0", "1", "2", "3", "4", "5"]), pytest.param(WORDS, WORDS[1:7], marks=pytest.mark.thorough)],
 )
 def test_the_page_opens_on_the_modules_own_tokens_and_attention(words, tokens):
     module = trained(Annotated()).eval()
@@ -43,6 +47,17 @@ def test_every_stage_is_drawn_with_the_modules_own_formula(make, norm):
     formulas = {stage: text_of(visitor.set(view__stage=stage).find("formula")) for stage in stages}
     assert norm in formulas["attention.norm"]
     assert "training does not change" in text_of(visitor.set(view__stage="embeddings.positions").find("stage"))
+
+
+def test_a_saved_one_can_be_uploaded_and_is_not_told_that_it_knows_no_chinese(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    encoder.load(Classroom(), tokenizer=["P", "我", "有", "一只", "猫"]).save(file := io.BytesIO())
+    visitor = Visitor(Host(device="cpu"), request__model="tutorial")
+    path = uploads.keep("mine.zip", file.getvalue(), visitor.host.limits)
+    visitor.send({"do": "upload", "kind": "model", "value": str(path)}).wait().type("我有一只猫 P")
+    assert visitor.tokens == ["我", "有", "一只", "猫", "P"]
+    assert not visitor.weights[:4, 4].nan_to_num().any()
+    assert say("unknown.chinese") not in text_of(visitor.tree)
 
 
 def test_attnlrp_has_a_rule_for_every_step():

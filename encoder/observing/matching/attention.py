@@ -22,7 +22,7 @@ Rows = tuple[Tensor, ...]  # for q, k and v: the [head, unit] rows of the joined
 class AttentionDesign:
     rows: Rows
     positions: bool | str = False
-    theta: float = THETAS[0]
+    theta: int = THETAS[0]
     turns_neighbours: bool = False  # rotary pairs are units 0 and 1, 2 and 3…, where ours are half a head apart
 
     def weights(self, layer: UsedLayer) -> dict[str, Tensor]:

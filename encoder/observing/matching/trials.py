@@ -38,7 +38,7 @@ class Chain(nn.Sequential):
 def subject_on_ids(module: nn.Module) -> Subject:
     """A copy, and a way to call it. The copy is in float64 if it can run so, as rounding would blur the match."""
     name = type(module).__name__
-    if not any(isinstance(part, nn.Embedding) for part in all_parts(module)):
+    if not any(isinstance(part, nn.Embedding | torch.jit.ScriptModule) for part in all_parts(module)):
         raise refuse("own_takes_vectors", model=name)
     weights = all_parameters(module)
     for dtype in (torch.float32,) if weights[0].is_mps else (torch.float64, torch.float32):
