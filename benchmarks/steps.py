@@ -77,8 +77,9 @@ def plain_pass(model):
 def training_pass(recipe):
     recipe, source = loop.prepare(recipe, PUBLIC)
     network = tutorial_network(recipe.config, 0, len(source.task.labels) or recipe.config.vocab_size)
-    batch = source.draw(source.batch_size, torch.Generator())
-    one_pass = partial(judging.mark, network, batch, NamedMask(), source.tokenizer.pad_id)
+    drawn = source.draw(source.batch_size, torch.Generator())
+    batch = judging.Questions.of(drawn, NamedMask(), source.tokenizer.pad_id, torch.device("cpu"))
+    one_pass = partial(batch.put_to, network)
     return statistics.median(cpu_seconds(one_pass) for _ in range(5))
 
 

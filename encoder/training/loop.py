@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import torch
@@ -23,8 +23,8 @@ from encoder.model.dropout import dropping
 from encoder.model.masks import NamedMask
 from encoder.model.modes import methods_in_usual_modes
 from encoder.progress import Progress, Steps
-from encoder.training.judging import Marks, batches_by_length, held_out_batches, mark, mean, predict
-from encoder.training.tasks import PIECE_TOKENS, SPECIAL_TOKENS, Digits, Examples, MaskedWords, TrainingTask
+from encoder.training.judging import Marks, Questions, batches_by_length, held_out_batches, quick_twin
+from encoder.training.tasks import PIECE_TOKENS, SPECIAL_TOKENS, Digits, MaskedWords, TrainingTask
 
 DEFAULT_STEPS = {"reverse": 1_000, "sort": 1_000, "copy": 300, "words": 1_500}
 SMALL = Config(layers=2, heads=4, d_model=64, d_ff=128, dropout=0.0)
@@ -160,44 +160,45 @@ def training_steps(recipe: Recipe, device: Device = "auto", limits: Limits = LOC
     parameters = list(network.parameters())
     optimiser = torch.optim.AdamW(parameters, rate, fused=True)
     generator = torch.Generator().manual_seed(recipe.seed)
-    mask = NamedMask.parse(recipe.mask)
-    held_out = held_out_batches(source)
+    ask = partial(Questions.of, mask=NamedMask.parse(recipe.mask), pad_id=tokenizer.pad_id, device=device)
+    twin = quick_twin(network)
+    held_out = list(map(ask, held_out_batches(source)))
     viewer = Model(Checkpoint(recipe.task, recipe.config, network, tokenizer))
     snapshot_steps = {round(steps * (n / SNAPSHOTS) ** 1.5) for n in range(SNAPSHOTS + 1)}  # closer together early on
     snapshots: list[Snapshot] = []
     by_length: dict[int, float] = {}
     run: TrainingRun | None = None
 
-    def marks_on(batches: list[Examples], step: int) -> Generator[Progress[TrainingRun], None, Marks]:
+    def marks_on(batches: list[Questions], step: int) -> Generator[Progress[TrainingRun], None, Marks]:
         """Each batch is a step of the job, as the inputs are many batches' worth."""
-        parts = []
+        answers = []
         for batch in batches:
             if run:
                 yield Progress(step - 1, steps, run)
-            parts.append(mark(network, batch, mask, tokenizer.pad_id))
+            answers.append(batch.put_to(twin))
             pause()
-        return Marks.joined(parts)
+        return Marks.of(batches, answers)
 
     for step in range(steps + 1):
         if step:
             optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP_STEPS, 1, 3 * (1 - (step - 1) / steps))
             with torch.enable_grad(), dropping(int(torch.randint(MAX_SEED, (), generator=generator)), device):
-                batch = source.draw(source.batch_size, generator)
+                batch = ask(source.draw(source.batch_size, generator))
                 optimiser.zero_grad()
-                cross_entropy(*predict(network, batch, mask, tokenizer.pad_id)).backward()
+                cross_entropy(batch.logits(network), batch.targets).backward()
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             optimiser.step()
         if step in snapshot_steps:
             marks = yield from marks_on(held_out, step)
-            loss = mean(marks.losses)
-            if not math.isfinite(loss):
+            if not math.isfinite(marks.loss):
                 raise refuse("diverged", step=step)
             if step == steps:
                 for length, batches in batches_by_length(source, recipe.config.max_tokens).items():
-                    by_length = by_length | {length: mean((yield from marks_on(batches, step)).right_tokens)}
-            accuracy = mean(marks.right_rows if source.scores_whole_rows else marks.right_tokens)
+                    of_length = yield from marks_on(list(map(ask, batches)), step)
+                    by_length = by_length | {length: of_length.tokens_right}  # a copy, as earlier runs hold the last
+            accuracy = marks.rows_right if source.scores_whole_rows else marks.tokens_right
             probe = viewer.run(source.probe, mask=recipe.mask)
-            snapshots = [*snapshots, Snapshot(step, loss, accuracy, probe.attention.cpu())]
+            snapshots = [*snapshots, Snapshot(step, marks.loss, accuracy, probe.attention.cpu())]
             weights = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
             so_far = source.probe, probe.tokens, snapshots, source.longest, by_length
             run = TrainingRun(recipe, *so_far, weights, tokenizer, source.task, device)

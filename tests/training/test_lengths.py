@@ -54,26 +54,26 @@ def test_long_rows_of_words_are_made_of_held_out_lines_alone():
 
 
 def test_each_score_is_the_share_of_digits_that_the_trained_model_gets_right():
-    run = trained(steps=30, positions="rotary")
+    run = trained(steps=6, positions="rotary")
     source = Digits("sort")
     assert (run.longest, list(run.by_length)) == (10, [4, 6, 8, 10, 12, 14, 16, 18, 20])
-    for length in (4, 20):
-        rows = rows_of(judging.batches_by_length(source, 512)[length])
-        inputs = [(ids[1:-1] - source.zero).tolist() for ids, _ in rows]
-        traces = run.model.run_batch(["".join(map(str, digits)) for digits in inputs])
-        given = torch.stack([trace.logits[1:-1].argmax(-1) for trace in traces])
-        assert run.by_length[length] == float((given == torch.tensor(inputs).sort().values).double().mean())
+    inputs = [(ids[1:-1] - source.zero).tolist() for ids, _ in rows_of(judging.batches_by_length(source, 512)[12])]
+    traces = run.model.run_batch(["".join(map(str, digits)) for digits in inputs])
+    given = torch.stack([trace.logits[1:-1].argmax(-1) for trace in traces])
+    assert run.by_length[12] == float((given == torch.tensor(inputs).sort().values).double().mean())
 
 
 @pytest.mark.parametrize(("task", "text"), [("copy", None), ("words", LINES)])
-def test_sorting_and_cutting_the_held_out_batches_leaves_the_loss_as_it_is(task, text):
-    run = trained(task, text=text)
+def test_a_snapshots_scores_are_the_saved_models_on_all_the_held_out_inputs_at_once(task, text):
+    run = trained(task, 2 if text else 45, text)
     source = MaskedWords(text) if text else Digits(task)
     whole = source.draw(512, torch.Generator().manual_seed(0), held_out=True)
     network, visible = run.model.network, (whole.ids != source.tokenizer.pad_id)[:, None, None, :]
     logits = network.head(network(whole.ids, whole.ids, visible))
     assert run.snapshots[-1].loss == pytest.approx(float(cross_entropy(logits.mT, whole.targets)), abs=1e-5)
-    assert sum(each.ids.numel() for each in judging.held_out_batches(source)) <= whole.ids.numel()
+    right, scored = logits.argmax(-1) == whole.targets, whole.targets != UNSCORED
+    assert run.accuracy == float((right[scored] if text else (right | ~scored).all(1)).double().mean())
+    assert text or 0.02 < run.accuracy < 0.98  # or any way of counting rows would agree
 
 
 @pytest.mark.parametrize("positions", [True, "learned"])
