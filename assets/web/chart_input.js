@@ -98,7 +98,7 @@ export class ChartInput {
     else if (action === "token") this.connection.send({ do: "select", token });
     else if (action === "confusion") this.connection.send({ do: "confusion", true: row, predicted: column });
     else if (action === "example") this.connection.send({ do: "open_example", row: column });
-    else if (action === "prune") this.connection.send({ do: "apply_pruning", count: column });
+    else if (action === "first_heads") this.connection.send({ do: "knock_out_first", count: column });
     else this.connection.send({ do: "select", layer: row, head: column });
     if (action === "cell") this.box.dispatchEvent(new CustomEvent("reveal", { bubbles: true, detail: "cell-steps" }));
     if (action === "knock_out") this.connection.send({ do: "knock_out", part: "head", layer: row, index: column });
@@ -189,7 +189,7 @@ export class ChartInput {
   key(press) {
     if (press.ctrlKey || press.metaKey || !this.plot.layout) return;
     const arrow = ARROWS[press.key];
-    const hasCursor = this.pick && this.pick.action !== "example" && this.pick.action !== "prune";
+    const hasCursor = this.pick && this.pick.action !== "example" && this.pick.action !== "first_heads";
     if (ZOOMS[press.key]) this.changeView(ZOOMS[press.key]);
     else if (arrow && hasCursor) this.moveCursor(arrow);
     else if (arrow) this.changeView(1, arrow);

@@ -7,13 +7,14 @@ from encoder.data.label_rules import LabelReading, checked
 from encoder.model.modes import methods_in_usual_modes
 from encoder.progress import Steps
 from encoder.studies.common.setup import Setup
-from encoder.studies.declaration import Chosen, WithStudies
+from encoder.studies.declaration import Chosen
 from encoder.studies.evaluate.shading import Shading, shade_errors, shading_steps
+from encoder.studies.methods import StudyMethods
 from encoder.tasks.scoring import Case, Scoring
 
 
 @methods_in_usual_modes
-class OnDatasets(WithStudies):
+class OnDatasets(StudyMethods):
     def read_labels(
         self, data: Any, text: Chosen = None, pair: Chosen = None, label: Chosen = None, **reading: Any
     ) -> LabelReading | None:

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 from encoder.analysis.blocks import Blocks
-from encoder.analysis.results import Presentation, Result
+from encoder.analysis.results import Presentation, Result, Rows
 from encoder.catalogue import add_words
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.table import Column
@@ -96,6 +96,7 @@ class Study:
     stays: bool = False  # it stays open when another file is chosen, as it is often asked of several
     passes: Callable[[Size], float] | None = None  # its cost, over the text or each row; None if a GPU is no help
     command: Command = Command()
+    more_tables: Mapping[str, Callable[[Any], Rows]] = field(default_factory=dict)  # that the page offers as CSV
     evidence: tuple[str, ...] = ()  # the ids of those of its blocks that a lesson can look at
 
     @property
@@ -104,6 +105,21 @@ class Study:
 
     def cost(self, **size: int) -> float:
         return self.passes(Size(**size)) if self.passes else 0
+
+
+@dataclass(frozen=True)
+class WithModel:
+    """A study may return this in place of its steps, if Python's result keeps the model in order to go on measuring.
+
+    The steps' own results do not keep it, so that a server's history holds no model.
+    """
+
+    steps: Steps[Any]
+    whole: Callable[[Any], Any] = lambda result: result  # from the last step's result
+
+    @classmethod
+    def of(cls, begun: "WithModel | Steps[Any]") -> "WithModel":
+        return begun if isinstance(begun, WithModel) else cls(begun)
 
 
 STUDIES: dict[str, Study] = {}
@@ -138,7 +154,6 @@ def declare(
     *,
     results: Iterable[type[Result]],
     blocks: Callable[[Any, Any, str], Blocks] | None = None,
-    whole: Callable[..., Any] | None = None,
     defaults: Mapping[str, Any] | None = None,
     words: Mapping[str, Mapping[str, str]] | None = None,
     **declaration: Any,
@@ -150,7 +165,6 @@ def declare(
         results: The classes of its results.
         blocks: Gives what a result shows, from that result, the study's settings and a language. Without it, a result
             shows its table.
-        whole: The method that runs the study to its end, if that does more than take every step.
         defaults: Keywords with which the method that takes every step calls the steps.
         words: Sentences for the catalogues, by language and key. The built-in studies keep theirs in `assets/`.
         **declaration: The other fields of `Study`.
@@ -161,10 +175,9 @@ def declare(
         declared = Study(name=name, method=f"{name}_steps", reads_table=True, **usual | declaration)
         summary = declared.command.help or (inspect.getdoc(steps) or "").partition("\n")[0]
         declared = add_study(replace(declared, command=replace(declared.command, help=summary)))
-        stepwise = listing(as_method(declared, declared.method, steps), TABLE_KEYWORDS)
-        at_once = as_method(declared, name, whole) if whole else to_the_end(stepwise, itself, **defaults or {})
+        stepwise, at_once = methods_of(declared, steps, defaults or {})
         setattr(WithStudies, declared.method, in_usual_modes(stepwise))
-        setattr(WithStudies, name, in_usual_modes(listing(at_once, TABLE_KEYWORDS)))
+        setattr(WithStudies, name, in_usual_modes(at_once))
         for kind in results:
             kind.presentation = Presentation(f"study.{name}", declared.settings, blocks)
         for language, sentences in (words or {}).items():
@@ -174,16 +187,29 @@ def declare(
     return register
 
 
-def as_method(declared: Study, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of a checkpoint, as a method of the model that holds it."""
+def methods_of(declared: Study, steps: Callable[..., Any], defaults: Mapping[str, Any]) -> list[Callable[..., Any]]:
+    """A function of a checkpoint as two methods of the model that holds it: step by step, and at once."""
 
-    @wraps(function)
-    def method(self: WithStudies, *arguments: Any, **keywords: Any) -> Any:
+    def begin(self: WithStudies, *arguments: Any, **keywords: Any) -> WithModel:
         check_reads_text(declared, readout_for(self._checkpoint))
-        return function(self._checkpoint, *arguments, **keywords)
+        return WithModel.of(steps(self._checkpoint, *arguments, **keywords))
 
-    method.__name__, method.__qualname__ = name, f"Model.{name}"
-    return method
+    @wraps(steps)
+    def stepwise(*arguments: Any, **keywords: Any) -> Steps[Any]:
+        return begin(*arguments, **keywords).steps
+
+    @wraps(steps)
+    def at_once(*arguments: Any, on_progress: Any = None, **keywords: Any) -> Any:
+        begun = begin(*arguments, **{**defaults, **keywords})
+        return begun.whole(finish(begun.steps, on_progress))
+
+    for method, name in ((stepwise, declared.method), (at_once, declared.name)):
+        method.__name__, method.__qualname__ = name, f"Model.{name}"
+    usual = inspect.signature(steps).replace(return_annotation=inspect.Signature.empty)
+    own = [each.replace(default=defaults.get(name, each.default)) for name, each in usual.parameters.items()]
+    stepwise.__signature__ = usual.replace(return_annotation=Steps)  # type: ignore[attr-defined]
+    at_once.__signature__ = usual.replace(parameters=own)  # type: ignore[attr-defined]
+    return [listing(stepwise, TABLE_KEYWORDS), listing(at_once, ["on_progress", *TABLE_KEYWORDS])]
 
 
 def study(name: str, **declaration: Any) -> Callable[[Method], Method]:

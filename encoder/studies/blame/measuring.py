@@ -1,6 +1,6 @@
 """Ranks the training rows by how alike their gradients, and their states, are to the example's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -21,7 +21,7 @@ from encoder.runs.batch import Batch
 from encoder.runs.forward import computing, forward
 from encoder.runs.plan import Plan, make_plan
 from encoder.studies.blame.training_index import Block, TrainingIndex, TrainingIndexes, key_of
-from encoder.studies.common.batching import Items, windows
+from encoder.studies.common.batching import Items, Window, row_steps
 from encoder.studies.common.gradients import embedding_gradients, loss_direction
 from encoder.studies.common.readings import CASE_BYTES
 from encoder.studies.common.setup import Setup
@@ -135,6 +135,18 @@ def ranking_steps(
             for block in blocks:
                 result.by_gradient[block.examples], result.by_state[block.examples] = block.cosines(asked)
 
+    def measure(window: Window) -> Iterator[Iterable[int]]:
+        nonlocal size, reached
+        for batch, items, places in window.batches():
+            blocks.append(block_of(scoring, batch, items, {index: examples[index] for index, _ in places}))
+            size += blocks[-1].nbytes
+            score(blocks[-1:])
+            yield dict(places)
+        reached += len(window.items) + len(window.too_long)
+        check_index_fits(setup, size, reached, len(examples))
+
+    blocks: list[Block] = []
+    size = reached = 0
     key = yield from aside(partial(key_of, setup, examples), Progress(0, len(examples), result))
     if index := indexes.get(key):
         for first in range(0, len(index.blocks), BLOCKS_AT_ONCE):
@@ -142,22 +154,10 @@ def ranking_steps(
             yield Progress(0, len(examples), result)
         basis = replace(basis, **index.counts)
     else:
-        blocks: list[Block] = []
-        size = 0
-        for window in windows(replace(setup, keeps_layers=True), examples, scoring.items):
-            if window.is_pause:
-                yield Progress(basis.reached, len(examples), replace(result, basis=basis))
-                continue
-            basis = window.with_left_out(basis)
-            for batch, items, places in window.batches():
-                blocks.append(block_of(scoring, batch, items, {index: examples[index] for index, _ in places}))
-                size += blocks[-1].nbytes
-                score(blocks[-1:])
-                basis = window.counted(basis, dict(places))
-                if basis.reached < len(examples):
-                    yield Progress(basis.reached, len(examples), replace(result, basis=basis))
-            check_index_fits(setup, size, basis.reached, len(examples))
-        setup.check_any_measured(basis)
+        for step in row_steps(replace(setup, keeps_layers=True), examples, scoring.items, measure, result):
+            if step.done < step.total:
+                yield step
+        basis = step.result.basis
         indexes.put(key, index := TrainingIndex(blocks, {name: getattr(basis, name) for name in COUNTS}))
     yield Progress(len(examples), len(examples), replace(result, index=Attachment(index), basis=basis))
 

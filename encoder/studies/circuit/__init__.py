@@ -31,13 +31,13 @@ from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.label_rules import check_no_labels
 from encoder.errors import true_or_false
 from encoder.frozen import Index
-from encoder.progress import OnProgress, Steps, finish
+from encoder.progress import OnProgress, finish
 from encoder.studies.circuit import charts, measuring
 from encoder.studies.circuit.measuring import VERIFIED_HEADS, CircuitCurve, Contrasts, HeadScores
 from encoder.studies.common.batching import in_halves
 from encoder.studies.common.cells import header
 from encoder.studies.common.setup import Setup, counts_in
-from encoder.studies.declaration import Command, Suit, declare
+from encoder.studies.declaration import Command, Suit, WithModel, declare
 from encoder.studies.settings import Input, Look, StudySettings
 
 
@@ -121,17 +121,6 @@ def verified(result: HeadScores, language: str) -> Card:
     return Card(title, [table], say("circuit.verified.read", language), id="verified")
 
 
-def circuit(
-    checkpoint: Checkpoint, pairs: Any, *, halves: bool = False, on_progress: OnProgress | None = None, **options: Any
-) -> Circuit:
-    """The last result of `circuit_steps`, by default from every pair. It can go on to `verify` and `measure`."""
-    setup = Setup.of(checkpoint, **{"batch_tokens": LARGE_BATCH_TOKENS} | options)
-    contrasts = measuring.read_contrasts(setup, pairs)
-    found = finish(measuring.circuit_steps(setup, contrasts, true_or_false("halves", halves)), on_progress)
-    scored = replace(contrasts, rows=in_halves(contrasts.rows)[0]) if halves else contrasts
-    return Circuit(**vars(found), _setup=setup, _contrasts=scored)
-
-
 @declare(
     "circuit",
     about="parts",
@@ -141,7 +130,7 @@ def circuit(
     keywords=(),
     results=[HeadScores, CircuitCurve],
     blocks=blocks,
-    whole=circuit,
+    defaults={"halves": False, "batch_tokens": LARGE_BATCH_TOKENS},
     needs_text=True,
     applies=lambda readout: readout.has_logits,
     fits=lambda readout, table: table.is_contrasts,
@@ -153,10 +142,17 @@ def circuit(
     ),
     evidence=("circuit-curve", "verified"),
 )
-def steps(checkpoint: Checkpoint, pairs: Any, *, halves: bool = True, **options: Any) -> Steps[HeadScores]:
+def steps(checkpoint: Checkpoint, pairs: Any, *, halves: bool = True, **options: Any) -> WithModel:
     """Scores every head on rows that each have a `clean` and a `corrupt` text, a `target` and an `other`.
 
     With `halves` the scores are from a random half, the top ones are verified, and the rest give the `curve`.
+    What `circuit` returns keeps the model, and can go on to `verify` and `measure`.
     """
     setup = Setup.of(checkpoint, **options)
-    return measuring.circuit_steps(setup, measuring.read_contrasts(setup, pairs), true_or_false("halves", halves))
+    contrasts, halves = measuring.read_contrasts(setup, pairs), true_or_false("halves", halves)
+
+    def whole(last: HeadScores) -> Circuit:
+        scored = replace(contrasts, rows=in_halves(contrasts.rows)[0]) if halves else contrasts
+        return Circuit(**vars(last), _setup=setup, _contrasts=scored)
+
+    return WithModel(measuring.circuit_steps(setup, contrasts, halves), whole)

@@ -1,18 +1,20 @@
 """The one loop over a dataset: its rows in batches of about equal length, a window at a time.
 
 Filling a window is work too. After each picture, and each few thousand characters, the loop therefore gives a pause:
-an empty window, at which a study ends its step.
+an empty window, at which a study ends its step. `row_steps` and `measuring_rows` do that, and count the rows too.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from random import Random
 from typing import Any, TypeVar
 
+from encoder.analysis.results import Result
 from encoder.aside import aside
 from encoder.errors import refuse
 from encoder.inputs.picture_files import StoredPicture
+from encoder.progress import Progress, Steps
 from encoder.runs.basis import Basis
 from encoder.runs.batch import Batch, batches_by_length
 from encoder.runs.plan import Plan
@@ -27,7 +29,9 @@ STEP_CHARACTERS = 10_000  # that are tokenised between two pauses
 TEXT_CHARACTERS = 50  # a text costs as much as this many more, however short it is
 ROW_TOKENS = 20  # for each character that a text may have; a passage's overlapping parts could be thousands more
 Row = TypeVar("Row")
+Found = TypeVar("Found", bound=Result)
 Items = list[Item[Plan]]
+ItemsOf = Callable[..., Iterable[Item[Plan]]]
 Place = tuple[int, int]  # an example's index, and which of its items is meant
 
 
@@ -87,7 +91,7 @@ class Planner:
     """Makes examples into items, and pauses as it goes."""
 
     setup: Setup
-    items_of: Callable[..., Iterable[Item[Plan]]]
+    items_of: ItemsOf
     characters: int = 0  # tokenised since the last pause
 
     def plan(self, row: int, text: str, pair: str | None = None) -> Plan:
@@ -117,7 +121,7 @@ class Planner:
         return items
 
 
-def windows(setup: Setup, examples: Sequence[Any], items_of: Callable[..., Iterable[Item[Plan]]]) -> Iterator[Window]:
+def windows(setup: Setup, examples: Sequence[Any], items_of: ItemsOf) -> Iterator[Window]:
     """The examples in windows: in a seeded random order and small at first, so a stopped run has a fair sample.
 
     `items_of(example, plan)` gives an example's rows in a batch, where `plan(text, pair)` tokenises one input. If it
@@ -143,3 +147,31 @@ def windows(setup: Setup, examples: Sequence[Any], items_of: Callable[..., Itera
             size = min(2 * size, LARGEST_WINDOW)
             window = Window(setup.batch_tokens)
             tokens = 0
+
+
+Measure = Callable[[Window], Iterable[Iterable[int]]]  # runs a window, and after each pass gives the examples it ended
+
+
+def measuring_rows(
+    setup: Setup, examples: Sequence[Any], items_of: ItemsOf, measure: Measure, basis: Basis
+) -> Iterator[Basis]:
+    """The basis at the end of each step, which is a pause or a pass, and once more when every row has been reached."""
+    for window in windows(setup, examples, items_of):
+        if window.is_pause:
+            yield basis
+            continue
+        basis = window.with_left_out(basis)
+        for indices in measure(window):
+            basis = window.counted(basis, indices)
+            if basis.reached < len(examples):
+                yield basis
+    setup.check_any_measured(basis)
+    yield basis
+
+
+def row_steps(
+    setup: Setup, examples: Sequence[Any], items_of: ItemsOf, measure: Measure, result: Found
+) -> Steps[Found]:
+    """The steps of a study whose `measure` fills in this result's own lists and tables."""
+    for basis in measuring_rows(setup, examples, items_of, measure, result.basis):
+        yield Progress(basis.reached, len(examples), replace(result, basis=basis))

@@ -21,7 +21,7 @@ from encoder.analysis.blocks import (
     picking_heads,
 )
 from encoder.analysis.one_trace.heads import describe_heads
-from encoder.analysis.results import whole_table
+from encoder.analysis.results import Rows, whole_table
 from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.examples import read_texts
@@ -54,10 +54,11 @@ class Settings(StudySettings):
 @in_views
 def corpus_csv(report: CorpusReport, relations: bool = False) -> bytes:
     """A row for each head, or for each relation."""
-    relations = true_or_false("relations", relations)
-    return report.to_csv(
-        [{"relation": name, **vars(best)} for name, best in report.relations.items()] if relations else None
-    )
+    return report.to_csv(relation_rows(report) if true_or_false("relations", relations) else None)
+
+
+def relation_rows(report: CorpusReport) -> Rows:
+    return [{"relation": name, **vars(best)} for name, best in report.relations.items()]
 
 
 def blocks(report: CorpusReport, settings: Settings, language: str) -> Blocks:
@@ -127,6 +128,7 @@ def as_text(report: CorpusReport, language: str) -> str:
         arguments={"--column": {"dest": "text_column", "metavar": "COLUMN", "help": "the column of the sentences"}},
         text=as_text,
     ),
+    more_tables={"relations": relation_rows},
 )
 def steps(checkpoint: Checkpoint, path: Any, column: Chosen = None, **options: Any) -> Steps[CorpusReport]:
     """What every head does over many texts. One that is too long is left out, unless `truncate` is on."""

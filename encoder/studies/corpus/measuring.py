@@ -1,6 +1,7 @@
 """What the heads and neurons did over a file, kept as sums and a few examples."""
 
 import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -13,12 +14,12 @@ from encoder.catalogue import say
 from encoder.data.examples import Dataset, Example
 from encoder.data.labels import Labelled
 from encoder.errors import one_of, whole_number
-from encoder.progress import Progress, Steps
+from encoder.progress import Steps
 from encoder.runs.batch import Batch
 from encoder.runs.edits import reader
 from encoder.runs.trace import Trace
 from encoder.runs.tracing import trace_batch
-from encoder.studies.common.batching import windows
+from encoder.studies.common.batching import Window, row_steps
 from encoder.studies.common.setup import Setup
 from encoder.studies.corpus.clusters import cluster, divergence_sums
 from encoder.studies.corpus.strongest import Occurrence, Strongest
@@ -173,19 +174,14 @@ class CorpusReport(Result):
 def corpus_steps(setup: Setup, dataset: Dataset) -> Steps[CorpusReport]:
     sentences = dataset.examples
     totals = Totals(setup.layers, setup.checkpoint.config.heads, setup.checkpoint.config.d_ff)
-    basis = setup.basis_on(Labelled(dataset, sentences))
-    for window in windows(
-        replace(setup, keeps_layers=True), sentences, lambda sentence, plan: [Item(plan(sentence.text))]
-    ):
-        if window.is_pause:
-            yield Progress(basis.reached, len(sentences), CorpusReport(totals, basis=basis))
-            continue
-        basis = window.with_left_out(basis)
+    report = CorpusReport(totals, basis=setup.basis_on(Labelled(dataset, sentences)))
+
+    def measure(window: Window) -> Iterator[Iterable[int]]:
         for batch, _, places in window.batches():
             totals.add_batch(batch, [sentences[index] for index, _ in places])
-            basis = window.counted(basis, dict(places))
-            yield Progress(basis.reached, len(sentences), CorpusReport(totals, basis=basis))
+            yield dict(places)
         totals.heads.forget_unused()
         totals.neurons.forget_unused()
-    setup.check_any_measured(basis)
-    yield Progress(len(sentences), len(sentences), CorpusReport(totals, basis=basis))
+
+    setup = replace(setup, keeps_layers=True)
+    return row_steps(setup, sentences, lambda sentence, plan: [Item(plan(sentence.text))], measure, report)

@@ -5,10 +5,9 @@ from typing import Any
 
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.progress import OnProgress, Steps, finish
 from encoder.studies.common.rows import can_be_judged, can_be_scored
 from encoder.studies.common.setup import Setup
-from encoder.studies.declaration import Chosen, Command, Suit, TableShape, checkpoint_of, declare
+from encoder.studies.declaration import Chosen, Command, Suit, TableShape, WithModel, checkpoint_of, declare
 from encoder.studies.evaluate import slices
 from encoder.studies.evaluate.blocks import blocks
 from encoder.studies.evaluate.measuring import with_baseline_steps
@@ -24,24 +23,6 @@ def suits(readout: Readout, table: TableShape) -> Suit:
     return Suit.NO if table.is_sentences else Suit.USUAL
 
 
-def evaluate(
-    checkpoint: Checkpoint,
-    data: Any,
-    text: Chosen = None,
-    pair: Chosen = None,
-    label: Chosen = None,
-    *,
-    by: Chosen = None,
-    against: Any = None,
-    on_progress: OnProgress | None = None,
-    **options: Any,
-) -> Evaluation:
-    """The last result of `evaluate_steps`. It keeps the model, so that its report can shade the worst errors."""
-    options.setdefault("batch_tokens", LARGE_BATCH_TOKENS)
-    result = finish(steps(checkpoint, data, text, pair, label, by=by, against=against, **options), on_progress)
-    return result.shaded_by(partial(shade_errors, Setup.of(checkpoint, **options), result.scoring))
-
-
 @declare(
     "evaluate",
     place=1,
@@ -49,7 +30,7 @@ def evaluate(
     keywords=("labels", "truncate", "prompts"),
     results=[Evaluation],
     blocks=blocks,
-    whole=evaluate,
+    defaults={"batch_tokens": LARGE_BATCH_TOKENS},
     applies=can_be_scored,
     fits=can_be_judged,
     suits=suits,
@@ -67,14 +48,16 @@ def steps(
     by: Chosen = None,
     against: Any = None,
     **options: Any,
-) -> Steps[Evaluation]:
+) -> WithModel:
     """Where the model is right and wrong. The `baseline` is the model `against`, or this one unchanged.
 
-    `by` is a column, or `"length"`, by which the rows are grouped into `slices`.
+    `by` is a column, or `"length"`, by which the rows are grouped into `slices`. What `evaluate` returns keeps
+    the model, so that its report can shade the worst errors.
     """
     other = checkpoint_of(against)
     setup = Setup.of(checkpoint, **options)
     dataset = setup.dataset(data, text, pair, label, by)
     if by is not None:
         slices.column_of(dataset, by)  # so that the call refuses it, and not the first step
-    return with_baseline_steps(*setup.scored(dataset), other, by)
+    found = with_baseline_steps(*setup.scored(dataset), other, by)
+    return WithModel(found, lambda last: last.shaded_by(partial(shade_errors, setup, last.scoring)))

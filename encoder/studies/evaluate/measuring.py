@@ -1,6 +1,7 @@
 """Runs a model over a labelled dataset, and then its baseline."""
 
 from bisect import insort
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import torch
@@ -12,7 +13,7 @@ from encoder.data.table import Column
 from encoder.errors import InputError, refuse
 from encoder.progress import Progress, Steps, in_stage
 from encoder.runs.forward import computing
-from encoder.studies.common.batching import windows
+from encoder.studies.common.batching import Window, measuring_rows
 from encoder.studies.common.readings import readings_of
 from encoder.studies.common.setup import Setup
 from encoder.studies.common.states import cka_steps
@@ -30,11 +31,9 @@ def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled, by: Col
         cells = slices.cells_of(labelled.dataset, column, examples) if column else [0 for _ in examples]
         basis = basis.with_facts(by=column or slices.LENGTH)
         result = replace(result, slice_cells=cells, by_length=column is None)
-    for window in windows(setup, examples, scoring.items):
-        if window.is_pause:
-            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
-            continue
-        basis = window.with_left_out(basis)
+
+    def measure(window: Window) -> Iterator[Iterable[int]]:
+        nonlocal result
         result = replace(result, too_long_rows=sorted([*result.too_long_rows, *window.too_long]))
         for completed in readings_of(scoring, window):
             with computing():
@@ -47,10 +46,10 @@ def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled, by: Col
                     result.vectors[index] = vector.clamp(-6e4, 6e4)  # float16's range
                     if window.is_cut(index):
                         insort(result.cut_rows, examples[index].row)
-            basis = window.counted(basis, completed)
-            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
-    setup.check_any_measured(basis)
-    yield Progress(len(examples), len(examples), replace(result, basis=basis))
+            yield completed
+
+    for counted in measuring_rows(setup, examples, scoring.items, measure, basis):
+        yield Progress(counted.reached, len(examples), replace(result, basis=counted))
 
 
 def with_baseline_steps(

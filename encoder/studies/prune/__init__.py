@@ -25,10 +25,10 @@ from encoder.analysis.results import whole_table
 from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import true_or_false, whole_number
-from encoder.progress import OnProgress, Steps, finish
+from encoder.progress import OnProgress, finish
 from encoder.studies.common.rows import can_be_judged, can_be_scored
 from encoder.studies.common.setup import Setup, counts_in
-from encoder.studies.declaration import Chosen, Command, declare
+from encoder.studies.declaration import Chosen, Command, WithModel, declare
 from encoder.studies.prune import charts, measuring
 from encoder.studies.prune.measuring import Importance, PruningCurve
 from encoder.studies.settings import Input, StudySettings
@@ -82,24 +82,7 @@ def curve_of(curve: PruningCurve, language: str) -> Chart:
     points = [Button(str(count), KnockOutFirst(count), id=f"prune-{count}") for count in curve.removed]
     below = Row([Text(say("prune.apply", language), "label"), *points])
     build = partial(charts.pruning_curve, curve, language=language)
-    return Chart("pruning-curve", build, pick=picking_points("prune"), below=below)
-
-
-def prune(
-    checkpoint: Checkpoint,
-    data: Any,
-    text: Chosen = None,
-    pair: Chosen = None,
-    label: Chosen = None,
-    *,
-    halves: bool = False,
-    on_progress: OnProgress | None = None,
-    **options: Any,
-) -> Pruning:
-    """The last result of `prune_steps`, by default from every row. It can go on to `measure` other data."""
-    options.setdefault("batch_tokens", LARGE_BATCH_TOKENS)
-    found = finish(steps(checkpoint, data, text, pair, label, halves=halves, **options), on_progress)
-    return Pruning(**vars(found), _setup=Setup.of(checkpoint, **options), _columns=(text, pair, label))
+    return Chart("pruning-curve", build, pick=picking_points("first_heads"), below=below)
 
 
 @declare(
@@ -110,7 +93,7 @@ def prune(
     keywords=("labels", "truncate", "prompts"),
     results=[Importance, PruningCurve],
     blocks=blocks,
-    whole=prune,
+    defaults={"halves": False, "batch_tokens": LARGE_BATCH_TOKENS},
     applies=can_be_scored,
     fits=can_be_judged,
     passes=lambda size: 8 * size.runs_per_row,
@@ -125,8 +108,12 @@ def steps(
     *,
     halves: bool = True,
     **options: Any,
-) -> Steps[Importance]:
-    """Each head's importance. With `halves` it is from a random half of the rows, and the rest give its `curve`."""
+) -> WithModel:
+    """Each head's importance. With `halves` it is from a random half of the rows, and the rest give its `curve`.
+
+    What `prune` returns keeps the model, and can go on to `measure` other data.
+    """
     setup = Setup.of(checkpoint, **options)
     halves = true_or_false("halves", halves)
-    return measuring.prune_steps(*setup.scored(setup.dataset(data, text, pair, label)), halves)
+    found = measuring.prune_steps(*setup.scored(setup.dataset(data, text, pair, label)), halves)
+    return WithModel(found, lambda last: Pruning(**vars(last), _setup=setup, _columns=(text, pair, label)))

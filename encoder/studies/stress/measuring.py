@@ -1,6 +1,6 @@
 """Runs each row beside its changed copies, and counts the answers that flip."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,11 +11,11 @@ from encoder.catalogue import say
 from encoder.data.examples import Example
 from encoder.data.labels import Labelled
 from encoder.errors import quote, refuse
-from encoder.progress import Progress, Steps
+from encoder.progress import Steps
 from encoder.publishing import in_analysis
 from encoder.runs.basis import Facts, listed, shortened
 from encoder.runs.plan import Plan
-from encoder.studies.common.batching import windows
+from encoder.studies.common.batching import Window, row_steps
 from encoder.studies.common.paired import Paired
 from encoder.studies.common.readings import CASE_BYTES, readings_of
 from encoder.studies.common.setup import Setup, TooLong
@@ -188,17 +188,13 @@ def stress_steps(
 
     basis = replace(setup.basis_on(labelled), facts=Changes(tuple(each.name for each in changes), seed))
     result = Stress(scoring, {}, {change.name: {} for change in changes}, basis=basis)
-    for window in windows(setup, examples, items_of):
-        if window.is_pause:
-            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
-            continue
-        basis = window.with_left_out(basis)
+
+    def measure(window: Window) -> Iterator[Iterable[int]]:
         for completed in readings_of(scoring, window):
             for index, (readings, _) in completed.items():
                 for name, variant, own in variants.pop(examples[index].row):
                     case = scoring.judged_case(variant, readings[own], labelled.has_labels)
                     (result.originals if name is None else result.changed[name])[index] = case
-            basis = window.counted(basis, completed)
-            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
-    setup.check_any_measured(basis)
-    yield Progress(len(examples), len(examples), replace(result, basis=basis))
+            yield completed
+
+    return row_steps(setup, examples, items_of, measure, result)

@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,9 +17,9 @@ from encoder.checkpoints.tokenizer import Encoded
 from encoder.data.label_rules import find
 from encoder.data.labels import Labelled
 from encoder.errors import quote, refuse, whole_number
-from encoder.progress import Progress, Steps
+from encoder.progress import Steps
 from encoder.publishing import in_analysis
-from encoder.studies.common.batching import windows
+from encoder.studies.common.batching import Window, row_steps
 from encoder.studies.common.gradients import token_relevance
 from encoder.studies.common.readings import CASE_BYTES
 from encoder.studies.common.setup import Setup
@@ -140,22 +141,17 @@ def key_of(word: str) -> str:
 def words_steps(setup: Setup, scoring: OfTheWholeText, labelled: Labelled) -> Steps[Words]:
     """One pass forward and one back for each row, which explains the decision that the model made there."""
     examples = labelled.examples
-    basis = setup.basis_on(labelled)
-    result = Words(scoring, [None for _ in examples], {}, basis=basis)
-    for window in windows(replace(setup, keeps_layers=True), examples, scoring.items):
-        if window.is_pause:
-            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
-            continue
-        basis = window.with_left_out(basis)
+    result = Words(scoring, [None for _ in examples], {}, basis=setup.basis_on(labelled))
+
+    def measure(window: Window) -> Iterator[Iterable[int]]:
         for batch, items, places in window.batches():
             readings, scores = token_relevance(scoring, batch, items, lambda _, reading: scoring.decision(reading))
             for (index, _), item, reading, row in zip(places, items, readings, scores, strict=True):
                 result.found[index] = scoring.judged_case(examples[index], [reading], labelled.has_labels)
                 add_row(result.tallies, index, item.plan.text, row, scoring.decision(reading))
-            basis = window.counted(basis, dict(places))
-            yield Progress(basis.reached, len(examples), replace(result, basis=basis))
-    setup.check_any_measured(basis)
-    yield Progress(len(examples), len(examples), replace(result, basis=basis))
+            yield dict(places)
+
+    return row_steps(replace(setup, keeps_layers=True), examples, scoring.items, measure, result)
 
 
 def add_row(tallies: dict[str, Tally], index: int, text: Encoded, scores: Tensor, decision: Tensor) -> None:

@@ -27,12 +27,12 @@ from encoder.ui.events.interventions import Paint, Remove, Toggle
 from encoder.ui.events.jobs import OpenTrained, Start, Stop, TooLarge, Upload
 from encoder.ui.events.pictures import ChoosePicture, OpenPrompt
 from encoder.ui.events.results import (
-    ApplyPruning,
     AskAboutRow,
     ChooseCell,
     Compare,
     FollowUp,
     Include,
+    KnockOutFirst,
     Look,
     OpenExample,
     OpenQuery,
@@ -45,7 +45,7 @@ Pictures = ChoosePicture | OpenPrompt
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
 Datasets = ChooseFile | ReadAs | ChooseColumn | MapLabel | ChooseQuestion
 History = ShowResult | Compare | Include
-Results = History | Look | ChooseCell | OpenExample | OpenQuery | FollowUp | AskAboutRow | ApplyPruning
+Results = History | Look | ChooseCell | OpenExample | OpenQuery | FollowUp | AskAboutRow | KnockOutFirst
 Marks = Toggle | Paint | Remove | ForgetMissingMarks
 Lessons = OpenStep | CloseLesson | Answer | SolveStep | SetLanguage
 ServerEvent = Controls | Detours | Pictures | Datasets | Results | Marks | Jobs | Lessons

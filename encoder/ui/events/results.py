@@ -174,8 +174,10 @@ class AskAboutRow(OnResult):
         return changes | switching_to(asking, "")
 
 
-class ApplyPruning(OnResult):
-    do: Literal["apply_pruning"] = "apply_pruning"
+class KnockOutFirst(OnResult):
+    """Knocks out the first heads of a result's ranking."""
+
+    do: Literal["knock_out_first"] = "knock_out_first"
     count: Index
 
     def changes(self, context: Context) -> Changes:

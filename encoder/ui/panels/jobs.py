@@ -1,6 +1,6 @@
 """A long job on the page: its button, its progress, and what its result was computed on."""
 
-from encoder import Result
+from encoder import STUDIES, Result
 from encoder.service.jobs import Job
 from encoder.service.state import Call
 from encoder.ui.events.in_browser import Download
@@ -73,6 +73,11 @@ def heading(screen: Screen, job: Job, still_holds: bool = False, more: Node | No
             aria_label=screen.say("study.download", kind=ending.upper()),
         )
         for ending in ("csv", "json")
+    ]
+    downloads += [
+        button(screen.say(f"download.{table}_csv"), Download(kind=f"{table}_csv"), f"#download-{table}_csv")
+        for table, rows_of in STUDIES[job.slot].more_tables.items()
+        if not job.active and rows_of(result)
     ]
     caveats = [] if job.active else [notice(each) for each in result.caveats(screen.language)]
     if caveats and not result.basis.complete:

@@ -57,7 +57,7 @@ def chart(
         )
     ]
     heading = el("h2", shows="title") if of_head else el("h2", title)
-    is_picked_by_keys = pick and pick["action"] not in ("example", "prune")  # those have buttons beside them
+    is_picked_by_keys = pick and pick["action"] not in ("example", "first_heads")  # those have buttons beside them
     plot = el(
         ".plot",
         figure=spec,

@@ -55,7 +55,7 @@ class Same(TypedDict):
 class Pick(TypedDict):
     """What a click on a chart's cell does."""
 
-    action: Literal["head", "knock_out", "cell", "token", "paint", "take_out", "confusion", "example", "prune"]
+    action: Literal["head", "knock_out", "cell", "token", "paint", "take_out", "confusion", "example", "first_heads"]
     columns: int
     rows: int
     tokens: NotRequired[list[int]]  # that each row and column stands for

@@ -16,7 +16,6 @@ from encoder.analysis.report import Section, html_page
 from encoder.errors import one_of, refuse
 from encoder.service import work
 from encoder.service.jobs import Job
-from encoder.studies.corpus import corpus_csv
 from encoder.ui import frame, history
 from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.report import as_html, without_sentence
@@ -30,14 +29,14 @@ NAMES = {
     "trace": "trace.safetensors",
     "report": "report.html",
     "results": "results.html",
-    "relations_csv": "relations.csv",
     "model": "model.zip",
 }
 
 
 def file_names() -> dict[str, str]:
     """The name of each kind of download, with a CSV and a JSON file for every study."""
-    return NAMES | {f"{study}_{ending}": f"{study}.{ending}" for study in STUDIES for ending in ("csv", "json")}
+    names = NAMES | {f"{table}_csv": f"{table}.csv" for study in STUDIES.values() for table in study.more_tables}
+    return names | {f"{study}_{ending}": f"{study}.{ending}" for study in STUDIES for ending in ("csv", "json")}
 
 
 def make(screen: Screen, kind: str) -> bytes:
@@ -61,13 +60,14 @@ def make(screen: Screen, kind: str) -> bytes:
             return all_results(screen)
         case "model":
             return written(screen.host.trained(screen.visitor, train.chosen_run(screen)).save)
-    study, _, ending = kind.rpartition("_")
-    job = history.shown(screen, "corpus" if study == "relations" else study)
+    name, _, ending = kind.rpartition("_")
+    study = STUDIES.get(name) or next(each for each in STUDIES.values() if name in each.more_tables)
+    job = history.shown(screen, study.name)
     if job is None or job.result is None or job.active:
         raise refuse("result_gone")
     if ending == "json":
         return json.dumps(job.result.to_json(), indent=1, ensure_ascii=False).encode(errors="backslashreplace")
-    return corpus_csv(job.result, relations=True) if study == "relations" else job.result.to_csv()
+    return job.result.to_csv(study.more_tables[name](job.result) if name in study.more_tables else None)
 
 
 def of_a_long_text(screen: Screen, kind: str) -> bytes:

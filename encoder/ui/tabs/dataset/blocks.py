@@ -8,7 +8,7 @@ from encoder.analysis.blocks import Action, Block, Inline
 from encoder.service.jobs import Job
 from encoder.ui.events.controls import Select, Set
 from encoder.ui.events.event import Event
-from encoder.ui.events.results import ApplyPruning, AskAboutRow, FollowUp, Look, OpenExample, OpenQuery
+from encoder.ui.events.results import AskAboutRow, FollowUp, KnockOutFirst, Look, OpenExample, OpenQuery
 from encoder.ui.panels import jobs, picture
 from encoder.ui.rendering import parts, tree
 from encoder.ui.rendering.protocol import Node
@@ -136,7 +136,7 @@ class Drawer:
             case blocks.AskAboutRow():
                 return AskAboutRow(result=result, study=action.study, row=action.row)
             case blocks.KnockOutFirst():
-                return ApplyPruning(result=result, count=action.count)
+                return KnockOutFirst(result=result, count=action.count)
         if action.head and not action.settings:
             return Select(layer=action.head[0], head=action.head[1])
         values = {f"studies.{self.job.slot}.{name}": value for name, value in action.settings.items()}

@@ -10,7 +10,6 @@ from encoder.service.runnable import fit
 from encoder.service.state import Request
 from encoder.studies.corpus import Settings, charts
 from encoder.ui.events.controls import Set, SetNumber, set_view
-from encoder.ui.events.in_browser import Download
 from encoder.ui.events.results import Look
 from encoder.ui.panels import jobs
 from encoder.ui.rendering import parts
@@ -21,15 +20,12 @@ from encoder.ui.screen import Screen
 
 def draw(screen: Screen, job: Job) -> list[Node | None]:
     report: CorpusReport = job.result
-    relations = button(screen.say("download.relations_csv"), Download(kind="relations_csv"), "#download-relations_csv")
-    download = el(".row", relations) if report.relations else None
     if not jobs.is_for_this_model(screen, job):
-        return [download, notice(screen.say("corpus.other_model", model=job.about.request.model))]
+        return [notice(screen.say("corpus.other_model", model=job.about.request.model))]
     layer = min(screen.layer, report.layers - 1)
     title = screen.say("corpus.examples", name=screen.say("name.head", layer=layer, head=screen.head))
     examples = example_list(screen, report.head_examples(layer, screen.head), {"tab": "attention"})
     return [
-        download,
         arcs(screen, report, job.about.request) if report.relations else None,
         el(".grid", card(title, examples, marks="#head-examples"), neurons(screen, report, layer)),
     ]

@@ -62,7 +62,11 @@ def controls(screen: Screen) -> Node:
     return el(
         ".row",
         select(
-            screen.say("blame.table" if is_for_training else "corpus.file"), ChooseFile(), name, files, "#corpus-file"
+            screen.say("source.training_table" if is_for_training else "corpus.file"),
+            ChooseFile(),
+            name,
+            files,
+            "#corpus-file",
         ),
         upload(screen.say("corpus.upload"), Upload(kind="corpus"), endings, "#corpus-upload"),
         sheet_menu(screen),
