@@ -35,6 +35,9 @@ from encoder.runs.trace_file import load_trace, save_trace
 from encoder.runs.tracing import run_plans
 from encoder.studies.blame.measuring import Blame
 from encoder.studies.circuit import Circuit
+from encoder.studies.concept.concept import Concept, load_concept
+from encoder.studies.concept.steering import Erase, Steer
+from encoder.studies.corpus.contexts import Contexts
 from encoder.studies.corpus.measuring import CorpusReport
 from encoder.studies.declaration import STUDIES, Study, TableShape
 from encoder.studies.evaluate.result import Evaluation
@@ -57,9 +60,12 @@ __all__ = [
     "BlockToken",
     "CheckReport",
     "Circuit",
+    "Concept",
     "Config",
+    "Contexts",
     "CorpusReport",
     "EncoderLayer",
+    "Erase",
     "Evaluation",
     "FeedForwardLayer",
     "Hide",
@@ -92,6 +98,7 @@ __all__ = [
     "Retrieval",
     "Similarity",
     "Snapshot",
+    "Steer",
     "Stress",
     "Study",
     "SublayerConnectionWithNormalization",
@@ -111,6 +118,7 @@ __all__ = [
     "is_cached",
     "listen",
     "load",
+    "load_concept",
     "load_trace",
     "observe",
     "run_plans",

@@ -98,6 +98,7 @@ def test_every_public_name_and_hook_is_documented(tiny, small):
     }
     public = {*encoder.__all__, *encoder.analysis.__all__, *encoder.data.__all__, *encoder.views.__all__}
     manual = PAGES["docs/python.md"] + PAGES["docs/datasets.md"] + PAGES["docs/pictures.md"]
+    manual += PAGES["docs/activations.md"]
     assert [name for name in hooks | public if not re.search(rf"[`.]{name}[`(]", manual)] == []
 
 

@@ -24,6 +24,7 @@ from encoder.analysis.one_trace.highlights import (
     telling_link,
 )
 from encoder.analysis.one_trace.lens import Lens, answers_by_depth, lens
+from encoder.analysis.one_trace.outliers import Outlier, outlier_dimensions
 from encoder.analysis.one_trace.patches import cosines_from, patch_colours
 from encoder.analysis.one_trace.tiles import HeadTiles, head_tiles, head_views
 from encoder.analysis.one_trace.words import AttentionMap, attention_map, attention_maps, special_share
@@ -52,6 +53,7 @@ __all__ = [
     "Link",
     "Matching",
     "Neuron",
+    "Outlier",
     "Ranking",
     "Relevance",
     "Removal",
@@ -80,6 +82,7 @@ __all__ = [
     "last_attention",
     "lens",
     "matching_steps",
+    "outlier_dimensions",
     "patch_colours",
     "patch_steps",
     "pooled_head",

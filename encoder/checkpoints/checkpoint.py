@@ -1,5 +1,6 @@
 """A network that is ready to run, with all that is needed to read its input and output."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, Context
@@ -22,6 +23,7 @@ from encoder.model.patches import PatchEmbeddings
 
 DTYPES = {"float32": torch.float32, "float64": torch.float64, "bfloat16": torch.bfloat16, "float16": torch.float16}
 PART_BYTES = 4_000  # the Python objects of one module, which are most of a deep and narrow encoder
+SAMPLED_WEIGHTS = 257  # of each tensor; a prime, so that the sample keeps to no one column
 Device = str | torch.device
 DType = str | torch.dtype | None
 
@@ -132,6 +134,15 @@ class Checkpoint:
             + (self.text_tower.nbytes if self.text_tower else 0)
         )
 
+    @property
+    def fingerprint(self) -> str:
+        """A few characters that tell one model's weights from another's, on any device, in float32 or in bfloat16."""
+        return fingerprint_of(self.network) if self.watch.is_on else self._loaded_fingerprint
+
+    @cached_property
+    def _loaded_fingerprint(self) -> str:
+        return fingerprint_of(self.network)
+
     @cached_property
     def named_values(self) -> dict[str, NamedValue]:
         """Every named value in the order computed, as the parts declare them in a pass over one token."""
@@ -144,6 +155,13 @@ class Checkpoint:
     def pairwise_layers(self) -> dict[str, int]:
         """The layer of each value that has a number for every query and key."""
         return {name: value.layer or 0 for name, value in self.named_values.items() if value.pairwise}
+
+
+def fingerprint_of(network: Network) -> str:
+    """From an even sample of each weight below the head. Any training changes some of those."""
+    weights = [each.detach().flatten() for part in (network.embeddings, network.encoder) for each in part.parameters()]
+    sample = torch.cat([each[:: max(1, len(each) // SAMPLED_WEIGHTS)] for each in weights])
+    return hashlib.sha256(sample.bfloat16().float().cpu().numpy().tobytes()).hexdigest()[:12]
 
 
 def choose_device(device: Device) -> torch.device:

@@ -19,6 +19,7 @@ from encoder.analysis.attribution.faithfulness import (
 )
 from encoder.analysis.attribution.gradients import LARGE_BATCH_TOKENS, STEPS
 from encoder.analysis.attribution.methods import Explanation, explanation_steps
+from encoder.analysis.attribution.value_gradients import value_gradients
 from encoder.analysis.experiments.patching import HEAD_OUTPUTS, Patching, patch_steps
 from encoder.analysis.experiments.sweep import Sweep, sweep_steps
 from encoder.analysis.retrieval.matching import Matching, matching_steps
@@ -27,6 +28,7 @@ from encoder.catalogue import say
 from encoder.checkpoints import saved
 from encoder.checkpoints.checkpoint import Checkpoint, Proof
 from encoder.errors import InputError, quote, refuse
+from encoder.facade.activations import OnActivations
 from encoder.facade.datasets import OnDatasets
 from encoder.limits import MAX_SEED, Limits
 from encoder.model.config import Config
@@ -41,7 +43,16 @@ from encoder.runs.options import Options, Settings, TextOrIds
 from encoder.runs.plan import Plan, make_plan
 from encoder.runs.readers import Reader, reader_for
 from encoder.runs.trace import Trace
-from encoder.runs.tracing import Patterns, embeddings_of, in_parts, outcome_of, run_plans, trace_steps, with_listeners
+from encoder.runs.tracing import (
+    Patterns,
+    as_list,
+    embeddings_of,
+    in_parts,
+    outcome_of,
+    run_plans,
+    trace_steps,
+    with_listeners,
+)
 from encoder.storage import FilePath
 from encoder.studies.declaration import BACKWARD, Size, itself, listing, study, to_the_end
 from encoder.tasks.metrics import AnyMetric, measure, prepare
@@ -63,7 +74,7 @@ def gradient_passes(size: Size) -> float:
 
 
 @methods_in_usual_modes
-class Model(OnDatasets):
+class Model(OnDatasets, OnActivations):
     """An encoder with its tokenizer. Threads may share it.
 
     Where a method takes `**options`, they are the keywords of `run`, `hooks` among them.
@@ -340,6 +351,17 @@ class Model(OnDatasets):
             if prepared.reads_embedding:
                 self._log_guessed_pooling()
             return float(measure(prepared, outcome.batch_output))
+
+    @listing
+    def gradients(
+        self, text: TextOrIds, names: Patterns, metric: AnyMetric | None = None, **options: Any
+    ) -> dict[str, Tensor]:
+        """The metric's gradient at each named value, shaped as `trace[name]`. In a name, `*` stands for anything.
+
+        Without a metric, it is the logit of the model's own answer.
+        """
+        (plan,) = with_listeners([self._plan_for_output(text, **options)])
+        return value_gradients(plan, as_list(names), metric)
 
     @study("lrp", inputs=("text",), keywords=QUESTION, fixed={"method": "lrp"}, passes=lambda size: BACKWARD + 1)
     @study("alti", inputs=("text",), keywords=("position", "metric"), fixed={"method": "alti"})

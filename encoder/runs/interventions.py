@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from encoder.catalogue import say
+from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.errors import InputError, one_of, quote, refuse, whole_number
 from encoder.inputs.picture import Picture
 from encoder.limits import Limits
@@ -25,7 +26,13 @@ PARTS = {  # the value that each knock-out replaces
     "attention": "attention.output",
     "feed_forward": "feed_forward.output",
     "neuron": "feed_forward.activations",
+    "dimension": "output",
 }
+
+
+def stream_after(layer: int | None, config: Config) -> list[str]:
+    """The names of the residual stream after this layer or, with None, after each."""
+    return [f"layers.{each}.output" for each in (range(config.layers) if layer is None else [layer])]
 
 
 def _normalise(item: object, *fields: str) -> None:
@@ -60,9 +67,22 @@ class Intervention(ABC):
     def check(self, config: Config, tokens: int) -> None:  # noqa: B027  (most kinds suit any model)
         """Refuses a model, or a number of tokens, that the intervention does not fit."""
 
+    def for_model(self, checkpoint: Checkpoint) -> "Intervention":
+        """The intervention with whatever it needs of the model itself. It may refuse a model that is not its own."""
+        return self
+
+    @property
+    def texts_to_run(self) -> Sequence[str]:
+        """The texts that `for_model` would have to run, which count towards a run's limit on characters."""
+        return ()
+
     def edited_values(self, config: Config) -> Sequence[str]:
         """The names of the values that `apply` is given, such as `layers.3.output`."""
         return ()
+
+    def at_value(self, name: str) -> "Intervention":
+        """The part that edits this one of `edited_values`, for a kind that edits each in another way."""
+        return self
 
     def apply(self, value: Tensor, real_tokens: int) -> None:
         """Edits a value in place, for rows of one text whose first `real_tokens` tokens are not padding."""
@@ -121,16 +141,17 @@ class Intervention(ABC):
 class KnockOut(Intervention, kind="knock_out"):
     """Replaces a part's output with zero, or with its mean over the sentence."""
 
-    part: str  # "head", "attention", "feed_forward" or "neuron"
-    layer: int
-    index: int | None = None  # of the head or the neuron
+    part: str  # "head", "attention", "feed_forward", "neuron", or a "dimension" of the stream after the layer
+    layer: int | None  # for a dimension, None is every layer
+    index: int | None = None  # of the head, the neuron or the dimension
     fill: str = "zero"  # or "mean"
 
     def __post_init__(self) -> None:
         one_of("part", self.part, PARTS)
         one_of("fill", self.fill, ("zero", "mean"))
-        whole_number("layer", self.layer, 0, LARGE)
-        if (self.index is None) == (self.part in ("head", "neuron")):
+        if self.part != "dimension":
+            whole_number("layer", self.layer, 0, LARGE)
+        if (self.index is None) == (self.part in ("head", "neuron", "dimension")):
             raise refuse("knock_out_index")
         _normalise(self, "layer", "index")
 
@@ -139,16 +160,18 @@ class KnockOut(Intervention, kind="knock_out"):
         return f"layers.{self.layer}.{PARTS[self.part]}"
 
     def describe(self, tokens: Sequence[str], language: str) -> str:
-        part = say(f"knocked.{self.part}", language, layer=self.layer, index=self.index)
+        key = "knocked.dimension.everywhere" if self.layer is None else f"knocked.{self.part}"
+        part = say(key, language, layer=self.layer, index=self.index)
         return say(f"knocked.{self.fill}", language, part=part)
 
     def edited_values(self, config: Config) -> Sequence[str]:
-        return [self.hook_name]
+        return stream_after(None, config) if self.layer is None else [self.hook_name]
 
     def check(self, config: Config, tokens: int) -> None:
-        whole_number("layer", self.layer, 0, config.layers - 1)
+        whole_number("layer", self.layer or 0, 0, config.layers - 1)
         if self.index is not None:
-            whole_number(self.part, self.index, 0, (config.heads if self.part == "head" else config.d_ff) - 1)
+            count = {"head": config.heads, "neuron": config.d_ff, "dimension": config.d_model}[self.part]
+            whole_number(self.part, self.index, 0, count - 1)
 
     def apply(self, value: Tensor, real_tokens: int) -> None:
         if self.index is None:
@@ -330,13 +353,19 @@ class Interventions(tuple[Intervention, ...]):
         found: dict[str, list[Intervention]] = {}
         for item in self:
             for name in item.edited_values(config):
-                found.setdefault(name, []).append(item)
+                found.setdefault(name, []).append(item.at_value(name))
         return found
 
     def check_count(self, limits: Limits) -> None:
         cells = sum(len(item.cells) for item in self if isinstance(item, Block))
         if len(self) > limits.interventions or cells > limits.painted_cells:
             raise refuse("too_many_interventions", limit=limits.interventions, cells=limits.painted_cells)
+        texts = {text for item in self for text in item.texts_to_run}
+        if len(texts) > limits.interventions or sum(map(len, texts)) > limits.characters:
+            raise refuse("too_many_examples", count=limits.interventions, limit=limits.characters)
+
+    def for_model(self, checkpoint: Checkpoint) -> "Interventions":
+        return Interventions(item.for_model(checkpoint) for item in self)
 
     def to_json(self) -> list[dict[str, Any]]:
         return [item.to_json() for item in self]

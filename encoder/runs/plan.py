@@ -215,6 +215,8 @@ def make_plan(
     settings.interventions.check_count(checkpoint.limits)
     for item in settings.interventions:
         item.check(config, len(text))
+    if settings.interventions:
+        settings = replace(settings, interventions=settings.interventions.for_model(checkpoint))
     if settings.dropout_seed is not None:
         whole_number("dropout_seed", settings.dropout_seed, 0, MAX_SEED)
         if not config.dropout:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from encoder.runs.edits import intervention_edits
 from encoder.runs.plan import Plan
 from encoder.runs.trace import Trace, standard_values
 
@@ -15,11 +16,13 @@ class Resumption:
     source: Trace
     layer: int  # the first that must run
     captured: dict[str, Tensor]  # the source's values from below that layer
+    stream: Tensor  # [token, d], as it enters that layer
 
     def copy_to(self, trace: Trace) -> None:
         if trace.stored_attention is not None:
             trace.stored_attention[: self.layer] = self.source.attention[: self.layer]
-        trace.hidden[: self.layer + 1] = self.source.hidden[: self.layer + 1]
+        trace.hidden[: self.layer] = self.source.hidden[: self.layer]
+        trace.hidden[self.layer] = self.stream
         standard = standard_values(trace.stored_attention, trace.hidden, trace.output)
         trace.kept |= {name: value.clone() for name, value in self.captured.items() if name not in standard}
 
@@ -32,7 +35,9 @@ def best_resumption(plan: Plan, known: Iterable[Trace], names: Sequence[str]) ->
             held = source.kept | standard_values(source.stored_attention, source.hidden, source.output)
             below = [name for name in names if (plan.named_values[name].layer or 0) < layer and name != "output"]
             if all(name in held for name in below):
-                found.append(Resumption(source, layer, {name: held[name] for name in below}))
+                found.append(
+                    Resumption(source, layer, {name: held[name] for name in below}, entering(plan, source, layer))
+                )
     return max(found, key=lambda each: each.layer, default=None)
 
 
@@ -45,7 +50,24 @@ def layers_in_common(plan: Plan, trace: Trace) -> int:
     if plan.intervened_in(None) != other.intervened_in(None):
         return 0
     both = min(plan.layers, other.layers)
-    return next((layer for layer in range(both) if not same_layer(plan, other, layer)), both)
+    first = next((layer for layer in range(both) if not same_layer(plan, other, layer)), both)
+    return first + 1 if first < both and only_edits_its_output(plan, other, first) else first
+
+
+def only_edits_its_output(plan: Plan, other: Plan, layer: int) -> bool:
+    """Steering, say, leaves its own layer as it was. So that layer's output is edited, and not computed again."""
+    output = f"layers.{layer}.output"
+    inside = {name: items for name, items in plan.intervened_in(layer).items() if name != output}
+    return same_mask(plan, other, layer) and inside == other.intervened_in(layer)
+
+
+def entering(plan: Plan, source: Trace, layer: int) -> Tensor:
+    """[token, d]: the source's stream below this layer, after any edit of it that only the plan has."""
+    name, stream = f"layers.{layer - 1}.output", source.hidden[layer]
+    if name in source.plan.intervened or name not in plan.intervened:
+        return stream
+    (edit,) = intervention_edits({name: plan.intervened[name]}, plan.text.unpadded_length)
+    return edit.function(stream[None])[0]
 
 
 def is_repeatable(plan: Plan) -> bool:
@@ -54,5 +76,8 @@ def is_repeatable(plan: Plan) -> bool:
 
 
 def same_layer(plan: Plan, other: Plan, layer: int) -> bool:
-    same_mask = torch.equal(*torch.broadcast_tensors(plan.masks[layer], other.masks[layer]))
-    return same_mask and plan.intervened_in(layer) == other.intervened_in(layer)
+    return same_mask(plan, other, layer) and plan.intervened_in(layer) == other.intervened_in(layer)
+
+
+def same_mask(plan: Plan, other: Plan, layer: int) -> bool:
+    return torch.equal(*torch.broadcast_tensors(plan.masks[layer], other.masks[layer]))

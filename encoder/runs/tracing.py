@@ -139,7 +139,7 @@ def trace_batch(
         copies = [reader(name, partial(copy_to_traces, named_values[name])) for name in places[0]]
     start = None
     if resumed:
-        streams = [each.source.hidden[each.layer] for each in resumed]
+        streams = [each.stream for each in resumed]
         start = Start(resumed[0].layer, pad_sequence(streams, batch_first=True))
     result = forward(batch, [*edits, *copies], keep={name for name in names if name not in places[0]}, start=start)
 

@@ -124,11 +124,17 @@ def study_lines(host: Host, request: Request, call: Call) -> list[str]:
     return [*lines, f"{call.study} = encoder.finish({steps})", f"print({call.study}.report())"]
 
 
+def is_plain_to_write(item: encoder.Intervention) -> bool:
+    """A kind that the user has declared has no name in `encoder`, and a concept no code. Those are written as JSON."""
+    return type(item).__name__ in encoder.__all__ and not any(
+        isinstance(each, dict) for each in item.to_json().values()
+    )
+
+
 def literal(value: Any) -> str:
     """Source code for a value. A text is always written by `repr`, so that any sentence stays a string."""
     if isinstance(value, Interventions):
-        # A kind that the user has declared has no name in `encoder`, so it is written as its JSON.
-        items = [f"encoder.{item!r}" if type(item).__name__ in encoder.__all__ else item.to_json() for item in value]
+        items = [f"encoder.{item!r}" if is_plain_to_write(item) else item.to_json() for item in value]
         return f"[{', '.join(map(str, items))}]"
     if isinstance(value, Similarity) and isinstance(value.text, Path):
         return f"encoder.Similarity({literal(value.text)})"

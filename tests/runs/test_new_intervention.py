@@ -56,10 +56,11 @@ def test_a_resumed_run_honours_it_whether_it_is_added_or_taken_away(model, name)
     oracle.assert_close(taken_away.logits, plain.logits, 1e-5)
 
 
-def test_a_resumed_run_starts_at_the_layer_that_it_changes(model, monkeypatch):
+@pytest.mark.parametrize("name", ["layers.2.attention.output", "layers.1.output"])
+def test_a_resumed_run_starts_at_the_layer_that_it_changes(model, monkeypatch, name):
     plain, ran, forward = model.run(TEXT), [], EncoderLayer.forward
     monkeypatch.setattr(EncoderLayer, "forward", lambda *given: ran.append(1) or forward(*given))
-    encoder.run_plans([model.plan(TEXT, interventions=[Scale("layers.2.output", 0.3)])], known=[plain])
+    encoder.run_plans([model.plan(TEXT, interventions=[Scale(name, 0.3)])], known=[plain])
     assert len(ran) == 1
 
 

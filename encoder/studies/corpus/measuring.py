@@ -1,7 +1,7 @@
 """What the heads and neurons did over a file, kept as sums and a few examples."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -19,9 +19,10 @@ from encoder.runs.batch import Batch
 from encoder.runs.edits import reader
 from encoder.runs.trace import Trace
 from encoder.runs.tracing import trace_batch
-from encoder.studies.common.batching import Window, row_steps
+from encoder.studies.common.batching import Found, Window, row_steps
 from encoder.studies.common.setup import Setup
 from encoder.studies.corpus.clusters import cluster, divergence_sums
+from encoder.studies.corpus.contexts import Contexts, TokenStates
 from encoder.studies.corpus.strongest import Occurrence, Strongest
 from encoder.studies.corpus.syntax import Relation, SyntaxCounts
 from encoder.tasks.scoring import Item
@@ -40,23 +41,6 @@ class Totals:
         self.heads = Strongest(layers, heads, positions=2)
         self.neurons = Strongest(layers, neurons, positions=1)
         self.syntax = SyntaxCounts()
-
-    def add_batch(self, batch: Batch, sentences: list[Example]) -> None:
-        peaks: list[Tensor] = []  # for each layer, [row, neuron]
-        peak_tokens: list[Tensor] = []
-
-        def note_peaks(activations: Tensor) -> None:
-            """Keeps each neuron's peak, so that the activations themselves are never kept."""
-            strongest = activations.masked_fill(batch.special[..., None], -torch.inf).max(1)
-            peaks.append(strongest.values)
-            peak_tokens.append(strongest.indices)
-
-        readers = [reader(f"layers.{layer}.feed_forward.activations", note_peaks) for layer in range(batch.layers)]
-        traces = trace_batch(batch, edits=readers)
-        rows = zip(sentences, traces, torch.stack(peaks, dim=1), torch.stack(peak_tokens, dim=1), strict=True)
-        for sentence, trace, strengths, tokens in rows:
-            self.add_attention(sentence, trace)
-            self.neurons.add(sentence.row, sentence.text, strengths, tokens)
 
     def add_attention(self, sentence: Example, trace: Trace) -> None:
         tokens = len(trace.text)
@@ -171,17 +155,52 @@ class CorpusReport(Result):
         return content
 
 
-def corpus_steps(setup: Setup, dataset: Dataset) -> Steps[CorpusReport]:
+def traces_with_peaks(batch: Batch, attention: bool) -> Iterator[tuple[Trace, Tensor, Tensor]]:
+    """Each row's trace, with each neuron's peak and the token that has it, both [layer, neuron]."""
+    peaks: list[Tensor] = []  # for each layer, [row, neuron]
+    peak_tokens: list[Tensor] = []
+
+    def note_peaks(activations: Tensor) -> None:
+        """Keeps each neuron's peak, so that the activations themselves are never kept."""
+        strongest = activations.masked_fill(batch.special[..., None], -torch.inf).max(1)
+        peaks.append(strongest.values)
+        peak_tokens.append(strongest.indices)
+
+    readers = [reader(f"layers.{layer}.feed_forward.activations", note_peaks) for layer in range(batch.layers)]
+    traces = trace_batch(batch, edits=readers, attention=attention)
+    return zip(traces, torch.stack(peaks, dim=1), torch.stack(peak_tokens, dim=1), strict=True)
+
+
+def pass_over_text(
+    setup: Setup, dataset: Dataset, result: Found, add: Callable[[Example, Trace], None], kept: list[Strongest]
+) -> Steps[Found]:
+    """The one pass that serves a corpus's report and its contexts. The first of `kept` gets the neurons' peaks."""
     sentences = dataset.examples
-    totals = Totals(setup.layers, setup.checkpoint.config.heads, setup.checkpoint.config.d_ff)
-    report = CorpusReport(totals, basis=setup.basis_on(Labelled(dataset, sentences)))
 
     def measure(window: Window) -> Iterator[Iterable[int]]:
         for batch, _, places in window.batches():
-            totals.add_batch(batch, [sentences[index] for index, _ in places])
+            rows = traces_with_peaks(batch, attention=setup.keeps_layers)
+            for (index, _), (trace, strengths, tokens) in zip(places, rows, strict=True):
+                add(sentences[index], trace)
+                kept[0].add(sentences[index].row, sentences[index].text, strengths, tokens)
             yield dict(places)
-        totals.heads.forget_unused()
-        totals.neurons.forget_unused()
+        for strongest in kept:
+            strongest.forget_unused()
 
-    setup = replace(setup, keeps_layers=True)
-    return row_steps(setup, sentences, lambda sentence, plan: [Item(plan(sentence.text))], measure, report)
+    return row_steps(setup, sentences, lambda sentence, plan: [Item(plan(sentence.text))], measure, result)
+
+
+def corpus_steps(setup: Setup, dataset: Dataset) -> Steps[CorpusReport]:
+    totals = Totals(setup.layers, setup.checkpoint.config.heads, setup.checkpoint.config.d_ff)
+    report = CorpusReport(totals, basis=setup.basis_on(Labelled(dataset, dataset.examples)))
+    kept = [totals.neurons, totals.heads]
+    return pass_over_text(replace(setup, keeps_layers=True), dataset, report, totals.add_attention, kept)
+
+
+def context_steps(setup: Setup, dataset: Dataset) -> Steps[Contexts]:
+    states = TokenStates(setup.checkpoint, setup.layers + 1)
+    longest = setup.checkpoint.cut_tokens // 2  # a word is at least one token, so this is known before any work
+    states.check_room(sum(min(len(each.text.split()), longest) for each in dataset.examples))
+    neurons = Strongest(setup.layers, setup.checkpoint.config.d_ff, positions=1)
+    contexts = Contexts(states, neurons, basis=setup.basis_on(Labelled(dataset, dataset.examples)))
+    return pass_over_text(setup, dataset, contexts, states.add, [neurons])

@@ -16,6 +16,7 @@ class Occurrence:
     strength: float
     token: int  # the query, for a head
     key: int
+    row: int = 0  # of the text, as its table numbers it
 
 
 class Strongest:
@@ -46,7 +47,7 @@ class Strongest:
         unit = whole_number("index", unit, 0, self.strength.size(2) - 1)
         found = zip(self.strength[:, layer, unit].tolist(), self.where[:, layer, unit].tolist(), strict=True)
         return [
-            Occurrence(self.texts[line], strength, positions[0], positions[-1])
+            Occurrence(self.texts[line], strength, positions[0], positions[-1], line)
             for strength, (line, *positions) in sorted(found, reverse=True)
             if strength > 0
         ]

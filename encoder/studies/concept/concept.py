@@ -1,0 +1,168 @@
+"""A concept is the difference between two groups' mean states, at each depth (Marks and Tegmark 2023)."""
+
+import json
+import os
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from encoder.checkpoints.checkpoint import Checkpoint
+from encoder.errors import InputError, expect, quote, refuse, whole_number
+from encoder.limits import MAX_SEED
+from encoder.runs.forward import computing
+from encoder.runs.trace import Trace
+from encoder.storage import FileDestination, FilePath, check_version
+
+FORMAT = "encoder-explorer-concept"
+VERSION = 1
+LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """The numbers of a concept, in float32 on the CPU."""
+
+    direction: Tensor  # [depth, d]: the first group's mean, minus the second's
+    middle: Tensor  # [depth, d]: half way between the two means
+    accuracy: Tensor | None = None  # [depth], on examples that were held out
+
+    def scores(self, states: Tensor, depth: int | slice = slice(None)) -> Tensor:
+        """From [depth, token, d] to [depth, token], or with one `depth`, from [..., token, d] to [..., token]."""
+        direction, middle = (each[depth, None].to(states.device) for each in (self.direction, self.middle))
+        squared_length = direction.square().sum(-1).clamp(min=1e-30)  # where the two means are equal, all scores are 0
+        return 2 * ((states - middle) * direction).sum(-1) / squared_length
+
+
+@dataclass(frozen=True, repr=False)
+class Concept:
+    """A direction in one model's residual stream, at every depth. `Model.concept` makes one.
+
+    Its fields but `vectors` are its JSON, which a link or a trace holds. A run makes the vectors again from those.
+    """
+
+    name: str
+    examples: tuple[str, ...] = ()  # as they were typed; a concept from a table or from pictures keeps none
+    counter_examples: tuple[str, ...] = ()
+    prompt: str | None = None  # with which the examples were read
+    model: str = ""
+    weights: str = ""  # the fingerprint of that model. Blank means that the concept is for whichever model runs it
+    source: str = ""  # where it keeps no examples, a checksum of its vectors
+    seed: int | None = None  # of the random direction that takes the place of its own
+    vectors: Vectors | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        for group in ("examples", "counter_examples"):
+            texts = getattr(self, group)
+            if not isinstance(texts, list | tuple) or not all(isinstance(each, str) for each in texts):
+                raise refuse("not_list", value=quote(texts))
+            object.__setattr__(self, group, tuple(texts))
+        for text in (self.name, self.prompt or "", self.model, self.weights, self.source):
+            if not isinstance(text, str):
+                raise refuse("not_text", value=quote(text))
+        whole_number("len(name)", len(self.name), 0, LONGEST_NAME)
+        if self.seed is not None:
+            object.__setattr__(self, "seed", whole_number("seed", self.seed, 0, MAX_SEED))
+
+    @property
+    def typed(self) -> tuple[str, ...]:
+        return (*self.examples, *self.counter_examples)
+
+    @property
+    def _vectors(self) -> Vectors:
+        if self.vectors is None:
+            raise refuse("concept_without_vectors", name=quote(self.name))
+        return self.vectors
+
+    @property
+    def direction(self) -> Tensor:
+        """[depth, d]: the examples' mean state, minus the counter-examples'. Depth 0 is the embeddings."""
+        return self._vectors.direction.clone()
+
+    @property
+    def accuracy(self) -> Tensor | None:
+        """[depth]: the share of held-out examples on their own group's side, or None if there are too few to tell.
+
+        Both groups count equally, so chance is 0.5.
+        """
+        return self._vectors.accuracy
+
+    @computing()
+    def scores(self, trace: Trace) -> Tensor:
+        """[depth, token]: where each state lies along the direction. The two groups' means are at +1 and -1."""
+        expect("scores", trace, Trace)
+        if trace.plan_if_any:
+            self.check_belongs_to(trace.plan.checkpoint)
+        elif trace.model_name != self.model or trace.hidden.size(-1) != self._vectors.direction.size(-1):
+            raise refuse("concept_of_other_model", name=quote(self.name), own=self.model, model=trace.model_name)
+        return self._vectors.scores(trace.hidden, slice(len(trace.hidden)))
+
+    @computing()
+    def random(self, seed: int = 0) -> "Concept":
+        """The control: a direction as long as this one at each depth, but drawn at random."""
+        control = replace(self, seed=whole_number("seed", seed, 0, MAX_SEED))
+        if (own := self.vectors) is None:
+            return control
+        drawn = torch.randn(own.direction.shape, generator=torch.Generator().manual_seed(int(seed)))
+        direction = normalize(drawn, dim=-1) * own.direction.norm(dim=-1, keepdim=True)
+        return replace(control, vectors=Vectors(direction, own.middle))
+
+    def check_belongs_to(self, checkpoint: Checkpoint) -> None:
+        if self.weights and self.weights != checkpoint.fingerprint:
+            key = "concept_of_other_weights" if self.model == checkpoint.name else "concept_of_other_model"
+            raise refuse(key, name=quote(self.name), own=self.model, model=checkpoint.name)
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, without the vectors."""
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+        kept = {name: value for name, value in values.items() if name == "name" or value != getattr(Concept, name)}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}
+
+    @classmethod
+    def of(cls, given: object) -> "Concept":
+        """A concept, from itself or from its JSON."""
+        if isinstance(given, dict) and "vectors" not in given:
+            return cls(**given)
+        expect("concept", given, cls)
+        return given  # type: ignore[return-value]
+
+    def save(self, path: FilePath) -> None:
+        """Writes a safetensors file, which `encoder.load_concept` reads."""
+        tensors = {name: each.contiguous() for name, each in vars(self._vectors).items() if each is not None}
+        header = json.dumps({"version": VERSION, "concept": self.to_json()})
+        FileDestination(path, "concept", is_concept).save(safetensors.torch.save(tensors, {FORMAT: header}))
+
+    def __repr__(self) -> str:
+        accuracy = self.vectors and self.vectors.accuracy
+        best = "" if accuracy is None else f", held-out accuracy {accuracy.max():.2f} at depth {accuracy.argmax()}"
+        control = "" if self.seed is None else f", random with seed {self.seed}"
+        return f"Concept({self.name!r} in {self.model or 'any model'}{control}{best})"
+
+
+def is_concept(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt") as file:
+            return FORMAT in (file.metadata() or {})
+    except SafetensorError:
+        return False
+
+
+def load_concept(path: FilePath) -> Concept:
+    """Reopens a concept that `Concept.save` wrote. It needs no model until it is used."""
+    try:
+        with safe_open(os.path.expanduser(path), "pt") as file:
+            header = json.loads(file.metadata()[FORMAT])
+            check_version(header["version"], VERSION)
+            vectors = Vectors(**{name: file.get_tensor(name).float().clone() for name in file.keys()})  # noqa: SIM118
+        if vectors.direction.dim() != 2 or vectors.direction.shape != vectors.middle.shape:
+            raise ValueError("direction")
+        return replace(Concept.of(header["concept"]), vectors=vectors)
+    except InputError:
+        raise
+    except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
+        raise refuse("not_concept", file=quote(str(path)), cause=type(error).__name__) from error
