@@ -5,7 +5,7 @@ They share one interface, `Intervention`. Runs, resuming, datasets, links and th
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import product
 from typing import Any, ClassVar
 
@@ -134,7 +134,9 @@ class Intervention(ABC):
         return self, None
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, **asdict(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        own = {name: value.to_json() for name, value in values.items() if hasattr(value, "to_json")}
+        return {"kind": self.kind, **values | own}
 
 
 @dataclass(frozen=True)
@@ -391,8 +393,8 @@ def _parse(item: Any) -> Intervention:
     if isinstance(item, Intervention):
         return item
     try:
-        fields = {**item}
-        return KINDS[fields.pop("kind")](**fields)
+        given = {**item}
+        return KINDS[given.pop("kind")](**given)
     except (TypeError, KeyError):
         raise refuse("intervention", value=quote(item)) from None
 

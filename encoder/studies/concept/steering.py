@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
 
 from torch import Tensor
 
@@ -59,9 +58,6 @@ class AlongAConcept(Intervention):
         key = "concept.name" if concept.seed is None else "concept.random"
         where = say("after.all" if self.layer is None else "after.layer", language, layer=self.layer)
         return {"concept": say(key, language, name=concept.name, seed=concept.seed), "where": where}
-
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, **vars(self), "concept": self.concept.to_json()}
 
 
 @dataclass(frozen=True)
