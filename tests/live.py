@@ -18,6 +18,20 @@ import psutil
 ROOT = Path(__file__).parents[1]
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")  # as users have it: the headless shell hides some faults
 CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
+# Playwright turns these off by a flag of its own, which ours replaces.
+UNWANTED = (
+    "AimEnabled AvoidCorsURLLoaderRestartOnRedirect AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose "
+    "HttpsUpgrades LensOverlay MediaRouter NetworkTimeServiceQuerying OptimizationHints PaintHolding "
+    "PreconnectToSearch ThirdPartyStoragePartitioning"
+)
+# Each window would load two hidden pages for its address bar, and each reload would parse Plotly again.
+COSTLY = "WebUIOmniboxPopup WebUIOmniboxAimPopup SpareRendererForSitePerProcess RenderDocument ScriptStreaming"
+# The tests' browser spares the processor with these. The benchmarks' browser is the one that users have.
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    f"--disable-features={','.join([*UNWANTED.split(), *COSTLY.split()])}",
+    "--js-flags=--no-flush-bytecode --min-semi-space-size=64",  # more memory, for fewer collections
+]
 BLANK_PAGE = {"content_type": "text/html", "body": '<link rel="icon" href="data:,">'}
 
 
@@ -48,6 +62,19 @@ def serving(*flags, command=(sys.executable, str(ROOT / "app.py")), env=None, cw
                     child.kill()
             process.kill()
             process.wait()
+
+
+@contextmanager
+def hosting(host, **options):
+    """Serves the page from this process, which spares the imports of a new one. Yields the app, with its `url`."""
+    from encoder.ui.web.server import Demo
+
+    demo = Demo(host)
+    try:
+        demo.url = demo.launch(prevent_thread_lock=True, quiet=True, **options)[1]
+        yield demo
+    finally:
+        demo.close(verbose=False)
 
 
 @contextmanager

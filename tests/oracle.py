@@ -116,6 +116,22 @@ def load_or_skip(name):
         return encoder.load(name, "cpu")
 
 
+def require(*names):
+    """For a test that loads these models in its own way. It downloads those that the cache lacks."""
+    for name in names:
+        if not encoder.is_cached(name):
+            load_or_skip(name)
+
+
+def quick(cases, *these):
+    """The cases of a parametrised test, of which a plain `pytest` runs only these. `--thorough` runs them all."""
+    assert set(these) <= set(cases)
+    return [
+        pytest.param(*case if isinstance(case, tuple) else [case], marks=[] if case in these else pytest.mark.thorough)
+        for case in cases
+    ]
+
+
 def cached_folder(name):
     return hub.cached_model(hub.Repository(name))
 

@@ -1,7 +1,6 @@
 """The whole course, taken in Chromium."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
@@ -9,8 +8,8 @@ from playwright.sync_api import expect
 from encoder.service.lessons import course, plain_text
 from encoder.ui.panels.model_map import STATISTICS
 from encoder.ui.panels.run_controls import MASKS
-from encoder.ui.web.server import Demo
 from tests.course.sharing import finished_jobs, host, require  # noqa: F401
+from tests.live import hosting
 
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 844}
@@ -45,15 +44,8 @@ def server(tmp_path_factory):
     """The page, on the host whose models and finished jobs the lessons' claims use too."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRADIO_TEMP_DIR", str(tmp_path_factory.mktemp("uploads")))
-        demo = Demo(host())
-        yield SimpleNamespace(url=demo.launch(prevent_thread_lock=True, quiet=True)[1])
-        demo.close(verbose=False)
-
-
-@pytest.fixture(autouse=True)
-def no_fault_is_logged(caplog):
-    yield
-    assert [record.getMessage() for record in caplog.get_records("call") if record.levelname == "ERROR"] == []
+        with hosting(host()) as demo:
+            yield demo
 
 
 def control_for(step, path):
@@ -178,6 +170,7 @@ def take(page, language, first, last=None):
     return page
 
 
+@pytest.mark.thorough
 def test_the_first_lessons_lead_from_one_to_the_next(open_page):
     page = take(open_page(locale="zh", **PHONE), "zh", 0, 3)
     assert page.text("#lesson h2") == list(course("zh").values())[3].steps[0].title

@@ -23,11 +23,12 @@ def press(page, selector):
 
 @pytest.fixture
 def sentiment_page(open_page):
-    oracle.load_or_skip(SENTIMENT)
+    oracle.require(SENTIMENT)
     page = open_page(width=1366, height=768).pick_model(SENTIMENT)
     return page.click("#tab-corpus")
 
 
+@pytest.mark.thorough
 def test_the_worst_error_is_found_explained_and_left_by_keyboard(sentiment_page, tmp_path):
     page, sample = sentiment_page, ASSETS / "samples" / "reviews.tsv"
     expected = oracle.load_or_skip(SENTIMENT).evaluate(sample)

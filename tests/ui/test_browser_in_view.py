@@ -4,18 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import oracle
-from tests.live import serving
-
-
-@pytest.fixture(scope="module")
-def tiny_server(tiny):
-    with serving("--device", "cpu", f"--model={tiny().folder}") as server:
-        yield server
 
 
 @pytest.fixture
-def laptop(open_page, tiny_server):
-    return open_page(tiny_server.url, width=1280, height=800)
+def laptop(open_tiny_page):
+    return open_tiny_page(width=1280, height=800)
 
 
 def test_a_cells_arithmetic_is_brought_into_view_and_equal_weights_are_called_equal(laptop):

@@ -12,8 +12,8 @@ PLACES_IN_ROW = """row => [...row.cells].map(cell => {
 })"""
 
 
-def test_the_examples_table_has_each_value_under_its_heading(open_page):
-    page = open_page(width=390, height=844).click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv"))
+def test_the_examples_table_has_each_value_under_its_heading(open_tiny_page):
+    page = open_tiny_page(width=390, height=844).click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv"))
     page.run_job("evaluate-job")
     for has_baseline in (False, True):
         if has_baseline:  # which adds a column

@@ -2,6 +2,7 @@
 
 from copy import copy
 
+import pytest
 from playwright.sync_api import expect
 
 from encoder.catalogue import say
@@ -18,6 +19,7 @@ def duplicate(page):
     return other.settle()
 
 
+@pytest.mark.thorough
 def test_training_goes_on_through_a_reload_and_a_closed_copy_of_the_tab(open_page):
     page = open_page().click("#tab-train").fill("#steps", "50000").press("Enter").click("#train-job button")
     duplicate(page).tab.close()
@@ -28,8 +30,9 @@ def test_training_goes_on_through_a_reload_and_a_closed_copy_of_the_tab(open_pag
     page.click("#train-job button").tab.wait_for_selector("#train-job[data-status=stopped]", timeout=60_000)
 
 
-def test_a_duplicated_tab_keeps_its_own_results_and_shares_the_course(open_page):
-    first = open_page().fill("#layers", "1").click("#tab-corpus")
+@pytest.mark.thorough
+def test_a_duplicated_tab_keeps_its_own_results_and_shares_the_course(open_tiny_page):
+    first = open_tiny_page().fill("#layers", "1").click("#tab-corpus")
     first.choose("#corpus-file", say("corpus.grammar.tsv")).run_job("evaluate-job")
     result = first.text("#evaluate-inputs")
     second = duplicate(first)
@@ -63,14 +66,16 @@ def test_an_upload_that_the_network_drops_says_so(open_page, tmp_path):
     page.complaints.clear()
 
 
-def test_the_browsers_back_button_leads_from_an_example_to_its_table(open_page):
-    page = open_page().click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv")).run_job("evaluate-job")
+def test_the_browsers_back_button_leads_from_an_example_to_its_table(open_tiny_page):
+    page = open_tiny_page().click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv"))
+    page.run_job("evaluate-job")
     for _ in range(2):
         page.click("#cases .example >> nth=0").tab.wait_for_selector("#back")
         page.tab.go_back()
         expect(page.tab.locator("#cases")).to_be_visible(timeout=30_000)
 
 
+@pytest.mark.thorough
 def test_the_course_the_language_and_the_theme_outlive_the_tab(open_page):
     page = open_page(locale="en").from_menu("course", "button >> nth=0").click("#theme")
     while page.tab.locator("#course .finished").count() == 0:
@@ -96,6 +101,7 @@ def test_the_course_the_language_and_the_theme_outlive_the_tab(open_page):
     ]
 
 
+@pytest.mark.thorough
 def test_a_login_that_ends_keeps_the_text_and_the_next_account_gets_none_of_it(browser, small):
     logins = [("one", "first"), ("two", "second")]
     with launched(small, auth=logins) as (url, demo):

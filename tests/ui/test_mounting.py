@@ -19,8 +19,7 @@ from starlette.responses import Response
 import encoder
 from encoder.limits import Limits
 from encoder.service.host import Host
-from encoder.ui.web.server import Demo
-from tests.live import ROOT, Page, running, serving
+from tests.live import ROOT, Page, hosting, running, serving
 
 PATH = "/some/prefix"
 LOGIN = ("ann", "open sesame")
@@ -64,14 +63,11 @@ def behind_a_proxy(app, prefix):
 def launched(model, **options):
     host = Host(["tutorial"], device="cpu")
     host.share_model(model)
-    demo = Demo(host)
-    try:
-        yield demo.launch(prevent_thread_lock=True, quiet=True, **options)[1].rstrip("/"), demo
-    finally:
-        demo.close(verbose=False)
+    with hosting(host, **options) as demo:
+        yield demo.url.rstrip("/"), demo
 
 
-@pytest.mark.parametrize(("login", "proxy"), [(None, ""), (LOGIN, "/outer")])
+@pytest.mark.parametrize(("login", "proxy"), [(None, ""), pytest.param(LOGIN, "/outer", marks=pytest.mark.thorough)])
 def test_the_whole_page_works_under_a_prefix(browser, small, tmp_path, login, proxy):
     app = mounted(small, auth=login)
     with running(behind_a_proxy(app, proxy), root_path=proxy) as origin:

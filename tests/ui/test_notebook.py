@@ -44,6 +44,7 @@ def visit(page):
     return visitor.send(page.opening.model_dump(), {"do": "select", "layer": 0, "head": 0})
 
 
+@pytest.mark.thorough
 def test_two_pages_in_one_notebook_each_keep_their_own_model_and_text(browser, tmp_path):
     models = [build(0), build(1)]
     pages = [notebook.explore(model, TEXT) for model in models]
@@ -138,7 +139,7 @@ def test_bad_arguments_are_refused_before_a_server_starts(small, keywords):
 
 @pytest.mark.thorough
 def test_the_example_notebook_runs_and_its_story_holds(tmp_path):
-    oracle.load_or_skip("google/bert_uncased_L-2_H-128_A-2")
+    oracle.require("google/bert_uncased_L-2_H-128_A-2")
     example = nbformat.read(ROOT / "docs" / "fine-tune.ipynb", 4)
     assert not any(cell.get("outputs") for cell in example.cells)
     claims = """
