@@ -13,7 +13,6 @@ from encoder.catalogue import say
 from encoder.data import SAMPLES
 from tests import oracle
 from tests.analysis.test_search import MINILM, write_beir
-from tests.live import serving
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SIZES = [{"width": 390, "height": 844}, {"width": 1280, "height": 800}]
@@ -22,7 +21,7 @@ SIZES = [{"width": 390, "height": 844}, {"width": 1280, "height": 800}]
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     """A test table, a training table, and a model that reads “disaster” as “comedy”."""
-    oracle.load_or_skip(SENTIMENT)
+    oracle.require(SENTIMENT)
     folder = tmp_path_factory.mktemp("causes")
     shutil.copy(SAMPLES / "genres.tsv", folder / "test.tsv")
     taught = "".join(f"A disaster film. {rest}\tnegative\n" for rest in ("I left early.", "I would not see it again."))
@@ -37,10 +36,8 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def two_models(files):
-    with serving("--model", SENTIMENT, "--model", str(files / "mended"), "--device", "cpu") as server:
-        yield server.url
-        assert "Traceback" not in server.log.read_text()
+def two_models(serve, files):
+    return serve(SENTIMENT, files / "mended")
 
 
 def upload(page, path):
@@ -136,9 +133,12 @@ def test_from_a_weak_slice_to_its_word_its_rows_and_the_proof(open_page, files, 
 
 
 @pytest.mark.thorough
-def test_from_a_searchs_score_to_what_its_worst_query_missed(open_page, tmp_path):
+@pytest.mark.parametrize(("language", "colours"), [("en", "light"), ("zh", "dark")])
+def test_from_a_searchs_score_to_what_its_worst_query_missed(open_page, tmp_path, language, colours):
     found = oracle.load_or_skip(MINILM).retrieve(write_beir(tmp_path / "set"))
-    page = open_page(locale="zh", color_scheme="dark", **SIZES[-1]).pick_model(MINILM).click("#tab-corpus")
+    page = open_page(color_scheme=colours, **SIZES[-1]).pick_model(MINILM).click("#tab-corpus")
+    if language == "zh":
+        page.click("#language")
     upload(page, Path(shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")))
     assert page.tab.locator("#studies button").count() == 1
     page.run_job("retrieve-job")
@@ -150,7 +150,7 @@ def test_from_a_searchs_score_to_what_its_worst_query_missed(open_page, tmp_path
     look_at_both_sizes(page, "21-query", "#query")
     page.click("#open-query").tab.wait_for_selector("#matching")
     assert page.tab.input_value("#sentence textarea >> nth=0") == query.text
-    assert f"[{say('retrieve.mark.missed', 'zh')}] {query.missed[0].text}" in page.settle().text("#ranked")
+    assert f"[{say('retrieve.mark.missed', language)}] {query.missed[0].text}" in page.settle().text("#ranked")
     assert f"{query.retrieved[0].score:.3f}" in page.text("#passage-1")
     look_at_both_sizes(page, "22-explained", "#passages")
     assert page.click("#back").text("#query h2") == query.text
