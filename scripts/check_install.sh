@@ -40,14 +40,14 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.live import CHROMIUM, Page, serving
+from tests.live import CHROMIUM, CHROMIUM_FLAGS, Page, serving
 
 place, *ways = sys.argv[1:]
 HUB_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 WHERE = "from importlib.util import find_spec; print(find_spec('encoder').origin)"
 
 with sync_playwright() as playwright:
-    browser = playwright.chromium.launch(executable_path=CHROMIUM)
+    browser = playwright.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_FLAGS)
     for way in ways:
         programs = Path(place, way, "bin")
         found = subprocess.check_output([programs / "python", "-c", WHERE], cwd=place, text=True)
