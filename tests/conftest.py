@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import replace
 from functools import cache
@@ -9,17 +10,20 @@ import encoder
 from tests import oracle
 from tests.pictures.oracle import save_tiny as save_tiny_picture_model
 
-# Seeded and quick by default. `FUZZ=5000 pytest tests/test_fuzz.py` draws that many fresh examples for each test.
-EXAMPLES = int(os.environ.get("FUZZ", 0))
-settings.register_profile(
-    "project",
-    max_examples=EXAMPLES or 60,
-    derandomize=not EXAMPLES,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("project")
+
+def pytest_configure(config):
+    """Property tests are seeded. `FUZZ=5000 pytest tests/test_fuzz.py` draws that many fresh examples for each test."""
+    fresh = int(os.environ.get("FUZZ", 0))
+    settings.register_profile(
+        "project",
+        max_examples=fresh or (60 if config.getoption("--thorough") else 20),
+        derandomize=not fresh,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("project")
+    gc.set_threshold(20_000)  # the libraries hold millions of objects, which the collector would scan too often
 
 
 def pytest_addoption(parser):

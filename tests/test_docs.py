@@ -16,9 +16,10 @@ from gradio_client.exceptions import AppError
 import encoder
 from encoder.cli import main
 from encoder.limits import LOCAL, MB, PUBLIC
+from encoder.service.host import Host
 from encoder.service.models import BERT, CHINESE_BERT
 from tests import oracle
-from tests.live import ROOT, serving
+from tests.live import ROOT, hosting
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
@@ -32,14 +33,15 @@ def blocks(page, language):
 
 @pytest.fixture(scope="module")
 def url():
-    with serving("--model", "tutorial", "--device", "cpu") as server:
-        yield server.url.rstrip("/")
+    with hosting(Host(["tutorial"], device="cpu")) as demo:
+        yield demo.url.rstrip("/")
 
 
-@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
-def test_python_examples_run(page, bert, url, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", oracle.quick(sorted(page for page in PAGES if blocks(page, "python")), "README.md"))
+def test_python_examples_run(page, url, tmp_path, monkeypatch):
+    oracle.require(oracle.BERT)
     for name in re.findall(r'encoder\.load\("([\w-]+/[\w.-]+)"\)', PAGES[page]) if page == "docs/pictures.md" else ():
-        oracle.load_or_skip(name)
+        oracle.require(name)
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in blocks(page, "python"):
@@ -48,7 +50,8 @@ def test_python_examples_run(page, bert, url, tmp_path, monkeypatch):
 
 
 @pytest.mark.thorough
-def test_shell_and_curl_examples_run(bert, url, tmp_path):
+def test_shell_and_curl_examples_run(url, tmp_path):
+    oracle.require(oracle.BERT)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     commands, curl = (
         subprocess.run(

@@ -21,6 +21,7 @@ import transformers
 import encoder
 from encoder.cli import main
 from encoder.service.links import from_fragment
+from tests import oracle
 from tests.live import ROOT, serving
 from tests.test_formats import FROZEN, thaw_model
 
@@ -98,7 +99,7 @@ def differences(then, now, place):
         yield f"{place} was {then!r} and is {now!r}"
 
 
-@pytest.mark.parametrize("part", RESULTS)
+@pytest.mark.parametrize("part", oracle.quick(RESULTS, *RESULTS.keys() - {"http"}))
 def test_the_program_gets_the_results_that_the_release_gave(models, part):
     assert list(differences(RESULTS[part], results_of(part, models), part)) == []
 

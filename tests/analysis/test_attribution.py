@@ -157,6 +157,7 @@ def test_gradients_add_up_to_the_oracles_change_under_a_mean_in_the_last_layer(t
     assert result.error < 0.01
 
 
+@pytest.mark.thorough
 def test_integrated_gradients_equal_captums_on_bert(bert):
     theirs, trace = transformers.AutoModelForMaskedLM.from_pretrained(oracle.BERT), bert.run(CAPITAL)
     assert_close(
@@ -166,6 +167,7 @@ def test_integrated_gradients_equal_captums_on_bert(bert):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "example", [example for example in EXAMPLES if "[MASK]" in example.text], ids=lambda example: ascii(example.text)
 )

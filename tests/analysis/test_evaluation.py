@@ -226,7 +226,9 @@ def test_the_command_prints_and_saves_the_same_with_its_settings(classifier, tmp
 def test_on_sst2_the_predictions_are_the_pipelines():
     result = oracle.load_or_skip(SENTIMENT).evaluate(SST2)
     texts, true = zip(*(line.split("\t") for line in SST2.read_text().splitlines()[1:]), strict=True)
-    theirs = transformers.pipeline("text-classification", SENTIMENT, device="cpu")(list(texts), batch_size=8)
+    by_length = sorted(texts, key=len)  # so that the pipeline's batches have little padding
+    answers = transformers.pipeline("text-classification", SENTIMENT, device="cpu")(by_length, batch_size=8)
+    theirs = [answers[by_length.index(text)] for text in texts]
     assert [case.predicted for case in result.cases] == [each["label"] for each in theirs]
     assert [case.confidence for case in result.cases] == pytest.approx([each["score"] for each in theirs], abs=1e-4)
     true, predicted = list(map(int, true)), [each["label"] == "POSITIVE" for each in theirs]

@@ -88,6 +88,7 @@ def test_patching_equals_the_oracle_with_torch_hooks(tiny):
     assert_close(result.by_token[0], torch.eye(9)[1], 1e-3)  # at the start, only the one word differs
 
 
+@pytest.mark.thorough
 def test_patching_finds_the_two_answers_by_itself(bert):
     assert bert.patch(SOURCE, DESTINATION, layers=12).answers == ("france", "italy")
 

@@ -146,7 +146,7 @@ def test_lrp_equals_the_rules_on_bert(bert):
 
 @pytest.mark.thorough
 def test_lrp_equals_the_authors_lxt(bert, tiny, tmp_path):
-    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path]
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", tmp_path]
     subprocess.run([*install, "lxt==2.1", "transformers==4.52.4", "huggingface_hub<1", "tokenizers<0.22"], check=True)
     classifier = tiny("bert", "SequenceClassification")
     for model, folder, kind, index in [

@@ -17,11 +17,11 @@ STRETCHED = [
     {"rope_type": "llama3", "factor": 8.0, "original_max_position_embeddings": 64}
     | {"low_freq_factor": 1.0, "high_freq_factor": 4.0},
 ]
+EVERY_HEAD = [(family, head) for head in oracle.HEADS for family in oracle.families_with(head)]
+BODIES_AND_BERTS_HEADS = [(family, head) for family, head in EVERY_HEAD if family == "bert" or not head]
 
 
-@pytest.mark.parametrize(
-    ("family", "head"), [(family, head) for head in oracle.HEADS for family in oracle.families_with(head)]
-)
+@pytest.mark.parametrize(("family", "head"), oracle.quick(EVERY_HEAD, *BODIES_AND_BERTS_HEADS))
 def test_parity_from_a_folder_and_from_memory(tiny, family, head):
     ours, theirs, folder = tiny(family, head)
     for model in (ours, encoder.load(theirs, "cpu", tokenizer=folder)):

@@ -68,7 +68,7 @@ def model(tiny):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@settings(max_examples=int(os.environ.get("FUZZ", 0)) or 15)
+@settings(max_examples=int(os.environ.get("FUZZ", 0)) or settings().max_examples // 4)
 @given(rows=ROWS, at=st.integers(0, 6))
 def test_every_row_is_scored_with_its_text_intact_or_counted(model, tmp_path_factory, form, rows, at):
     rows.insert(at, PLAIN_ROW)

@@ -52,7 +52,7 @@ def copied(visitor, what):
     return visitor.set(panel=what).find("copied")["behaviour"]["value"]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", oracle.quick(KINDS, "siglip", "dinov2-registers"))
 def test_every_tab_tool_and_quick_method_draws_and_can_be_exported_and_copied(visit, kind):
     visitor, model = visit(kind, view__key=3)
     views = [{"view__tab": tab} for tab in TABS] + [

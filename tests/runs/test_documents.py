@@ -51,7 +51,7 @@ def states_and_gradient(batch, fuse):
         return own.detach(), torch.autograd.grad((own * direction).mean(0).sum(), words)[0]
 
 
-@pytest.mark.parametrize("family", oracle.EVERY_TEXT_MODEL)
+@pytest.mark.parametrize("family", oracle.quick(oracle.EVERY_TEXT_MODEL, "modernbert", "t5", "qwen3", "tutorial"))
 def test_fused_and_plain_passes_agree_in_values_and_gradients(any_text_model, family, squares):
     model = any_text_model(family)
     for mask in MASKS:
@@ -88,7 +88,7 @@ def test_only_the_layers_whose_pairwise_values_are_used_build_them(tiny, squares
         assert len(squares) == 1 and not torch.allclose(expected, model.embed(TEXT), atol=1e-3)
 
 
-@pytest.mark.parametrize("family", oracle.CONFIGS)
+@pytest.mark.parametrize("family", oracle.quick(oracle.CONFIGS, "bert", "modernbert", "t5", "qwen3"))
 @pytest.mark.parametrize(
     "options", [{}, {"mask": "window:2", "pad_to": 220}, {"interventions": [encoder.BlockToken(3, 1)]}]
 )
@@ -115,7 +115,7 @@ def test_a_layer_or_a_row_read_later_is_the_one_that_a_full_trace_keeps(tiny, fa
     assert saved.predictions() == trace.predictions()
 
 
-@pytest.mark.parametrize("family", oracle.CONFIGS)
+@pytest.mark.parametrize("family", oracle.quick(oracle.CONFIGS, "bert", "modernbert", "t5", "qwen3"))
 def test_relevance_taken_a_layer_at_a_time_is_that_of_one_pass(tiny, family):
     whole, model = tiny(family).ours, with_little_room(tiny(family))
     metric = encoder.Similarity("a cat")

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import os
 
 import pytest
 import torch
@@ -219,7 +220,7 @@ def assert_same(first, second):
     torch.testing.assert_close(first, second, atol=2e-4, rtol=1e-4)
 
 
-@settings(max_examples=max(settings().max_examples, 150))
+@settings(max_examples=int(os.environ.get("FUZZ", 0)) or settings().max_examples * 5 // 2)
 @given(st.data(), st.sampled_from([*oracle.FAMILIES, "t5", "tutorial"]), st.integers(1, 3))
 def test_a_text_gives_the_same_numbers_alone_in_a_batch_resumed_and_read_later(tiny, small, data, family, layers):
     model = small if family == "tutorial" else tiny(family, "SequenceClassification").ours

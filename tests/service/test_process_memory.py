@@ -56,6 +56,7 @@ print(before - resident())
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has to be asked")
 def test_the_gaps_between_kept_blocks_go_back_to_the_system():
     assert int(subprocess.check_output([sys.executable, "-c", GAPS], cwd=ROOT)) >= 200 * MB

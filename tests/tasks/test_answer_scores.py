@@ -113,6 +113,7 @@ def test_every_form_of_the_answers_reads_alike(tiny, tmp_path):
             model.evaluate(data)
 
 
+@pytest.mark.thorough
 def test_an_answer_is_found_anywhere_in_a_passage_longer_than_the_model_takes():
     model = oracle.load_or_skip(SQUAD)
     filler = ["Nothing of note happened on that day either."] * 130

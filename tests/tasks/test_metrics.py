@@ -46,7 +46,7 @@ def their_states(theirs, trace):
     return theirs.base_model(**oracle.inputs(theirs, trace)).last_hidden_state[0]
 
 
-@pytest.mark.parametrize("family", oracle.FAMILIES)
+@pytest.mark.parametrize("family", oracle.quick(oracle.FAMILIES, "bert", "modernbert"))
 @pytest.mark.parametrize("task", TASKS)
 def test_each_metric_equals_the_oracle(tmp_path, task, family):
     ours, theirs = make(tmp_path, task, family)

@@ -127,6 +127,7 @@ def test_after_fast_typing_the_view_shows_the_last_text(open_page, bert):
     assert page.tab.input_value("#sentence textarea") == text
 
 
+@pytest.mark.thorough
 def test_ctrl_z_undoes_only_the_last_action(open_page):
     text = "a cat [MASK]"
     page = open_page().click("#tab-experiment").type("")
@@ -165,6 +166,7 @@ def test_a_reply_does_not_break_off_pinyin_in_mid_word(open_page):
     assert page.tab.input_value("#sentence textarea") == "我喜"
 
 
+@pytest.mark.thorough
 def test_bad_input_gets_one_sentence_and_the_page_keeps_its_state(open_page):
     page = open_page().choose("#mask", say("mask.self"))
     for text, cause in (("a " * 511, "513 tokens"), ("a " * 500_000, "1,000,000 characters")):
@@ -181,6 +183,7 @@ def test_bad_input_gets_one_sentence_and_the_page_keeps_its_state(open_page):
     assert page.tab.locator("#head .hm image").is_visible()
 
 
+@pytest.mark.thorough
 def test_512_tokens_are_read_as_prose_or_by_zooming_and_the_zoom_outlasts_a_change_of_head(open_page, bert):
     text = "a " * 200 + "red green blue " + "a " * 307
     page = open_page(height=1100).type(text)
@@ -223,6 +226,7 @@ def test_a_click_on_a_cell_shows_the_arithmetic_that_ends_in_its_weight(open_pag
     assert page.click("#head-8-10").tab.locator("#cell").count() == 0
 
 
+@pytest.mark.thorough
 def test_paint_see_the_prediction_change_and_share_it(open_page, bert):
     page = open_page().click("#tab-experiment").drag("painter", (4, 0), (4, 8), 9)
     expected = bert.run(oracle.CAPITAL, interventions=[encoder.BlockToken(4)])
@@ -295,6 +299,7 @@ def test_every_job_can_be_done_by_keyboard(open_page):
     assert "tutorial" in page.text("#model summary")
 
 
+@pytest.mark.thorough
 def test_a_sweep_fills_in_and_a_click_applies_the_knock_out(open_page, bert):
     page = open_page().click("#tab-experiment").click("#tool-sweep").run_job("sweep-job")
     scores = bert.sweep(oracle.CAPITAL)
@@ -334,6 +339,7 @@ def test_integrated_gradients_show_progress_and_can_be_cancelled(open_page):
     expect(page.tab.locator("#attributions")).to_contain_text(say("basis.partial"), timeout=30_000)
 
 
+@pytest.mark.thorough
 def test_a_click_on_a_word_or_its_bar_shows_the_answer_without_it(open_page, bert):
     page = open_page().click("#tab-explain")
     expected = bert.attribute(oracle.CAPITAL, method="lrp")
@@ -346,6 +352,7 @@ def test_a_click_on_a_word_or_its_bar_shows_the_answer_without_it(open_page, ber
     assert say("without.hint") in page.type("The heart of Italy is [MASK].").text("#without")
 
 
+@pytest.mark.thorough
 def test_downloads(open_page, browser, bert, tmp_path):
     page, expected = open_page(), bert.run(oracle.CAPITAL)
     assert page.download("#head .saves button >> nth=1").read_bytes().startswith(b"\x89PNG")
@@ -376,6 +383,7 @@ def test_an_uploaded_corpus_is_measured_and_an_example_opens_in_the_explorer(ope
     assert page.tab.locator("#cell").is_visible()
 
 
+@pytest.mark.thorough
 def test_train_stop_scrub_download_and_reopen(open_page, tmp_path):
     page = open_page().click("#tab-train").click("#train-job button")
     page.tab.wait_for_function("document.querySelector('#snapshot')?.max > 3", timeout=60_000)
@@ -432,6 +440,7 @@ def test_every_tab_draws_in_the_browsers_language_unclipped_and_accessibly(open_
     assert page.click("#language").text("#tab-train") == say("tab.train", "zh" if language == "en" else "en")
 
 
+@pytest.mark.thorough
 def test_the_page_works_in_a_frame_that_grows_to_its_height(open_page, server, browser, tmp_path):
     (tmp_path / "index.html").write_text(f'<iframe src="{server.url}" style="width: 1340px; height: 150px"></iframe>')
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)

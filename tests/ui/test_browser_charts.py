@@ -45,6 +45,7 @@ def test_an_ordinary_sentence_keeps_every_label_beside_an_open_cell(open_page, b
             assert_readable(page, "head", axis)
 
 
+@pytest.mark.thorough
 def test_which_tokens_match_labels_all_of_40_tokens_and_the_strongest_of_more(open_page):
     model = oracle.load_or_skip(MINILM)
     page = open_page(width=1280, height=800).pick_model(MINILM).click("#tab-explain")
@@ -69,6 +70,7 @@ def test_which_tokens_match_labels_all_of_40_tokens_and_the_strongest_of_more(op
         assert_readable(page, chart, axis)
 
 
+@pytest.mark.thorough
 def test_a_long_text_labels_its_strongest_cell_and_a_hover_names_any_other(open_page, bert):
     text = " ".join(map(str, range(150)))
     tokens = bert.plan(text).tokens
@@ -94,6 +96,7 @@ def test_a_double_click_shows_the_whole_of_the_text_that_is_there_now(open_page)
     assert page.click("#head-0-0").span("head") == 15
 
 
+@pytest.mark.thorough
 def test_the_wheel_zooms_a_large_painter_and_a_stroke_keeps_the_zoom(open_page):
     page = open_page(height=1100).type(FORTY_TOKENS[0]).click("#tab-experiment")
     page.tab.mouse.move(*page.point("painter", 20, 20, 40, 40))
@@ -121,6 +124,7 @@ def assert_nothing_overlaps(browser, file, parts):
         return tab.locator(".annotation-text").all_text_contents()
 
 
+@pytest.mark.thorough
 def test_the_faithfulness_charts_legend_is_exported_between_its_caption_and_its_curves(open_page, browser):
     page = open_page().type("a cat [MASK]").click("#tab-explain").run_job("faithfulness-job")
     title, caption, basis = assert_nothing_overlaps(browser, page.download("#faithfulness .saves button >> nth=0"), 6)
@@ -128,6 +132,7 @@ def test_the_faithfulness_charts_legend_is_exported_between_its_caption_and_its_
     assert (title, caption) == (page.text("#faithfulness h2"), page.text("#faithfulness figcaption p"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("count", [2, 60])
 def test_a_legend_of_any_length_is_exported_whole(open_page, browser, count):
     figure = views.attribution(["a", "b"], {"alti": torch.ones(2), "lrp": torch.ones(2)})

@@ -54,7 +54,7 @@ def drawn():
     return set()
 
 
-@pytest.mark.parametrize("kind", oracle.EVERY_TEXT_MODEL)
+@pytest.mark.parametrize("kind", oracle.quick(oracle.EVERY_TEXT_MODEL, "bert", "t5", "qwen3", "tutorial"))
 def test_every_stage_shows_its_tensor_its_line_and_its_formula_in_both_languages(inside, drawn, kind):
     visitor = inside(kind)
     shown = [node["attributes"]["data-stage"] for node in walk(visitor.find("diagram")) if node["tag"] == "button"]

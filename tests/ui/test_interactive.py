@@ -86,6 +86,7 @@ def test_it_opens_on_the_telling_head_and_every_printed_digit_is_true(browser, b
             expect(tab.locator(".hovertext .line")).to_have_text([f"capital → {trace.tokens[key]}", f"{weight:.3f}"])
 
 
+@pytest.mark.thorough
 def test_128_tokens_of_bert_weigh_under_5_mb_and_every_head_can_be_chosen(browser, bert, tmp_path):
     words = " ".join(oracle.LINES).split()
     text = next(text for count in range(80, 128) if len(bert.plan(text := " ".join(words[:count])).tokens) >= 128)
@@ -133,6 +134,7 @@ def test_a_loaded_trace_works_by_keyboard_with_its_mask_and_its_knock_outs(brows
         assert tab.inner_text("#cell") == f"{trace.tokens[last_mask - 1]} → the: {weight:.3f}"
 
 
+@pytest.mark.thorough
 def test_views_in_one_notebook_keep_to_themselves_take_its_theme_and_show_markup_as_text(browser, small, tmp_path):
     first = small.run("a cat sat")
     tokens = tuple(replace(token, label=MARKUP) for token in first.text.tokens)
@@ -159,6 +161,7 @@ def test_views_in_one_notebook_keep_to_themselves_take_its_theme_and_show_markup
         tab.wait_for_function(f"[...document.querySelectorAll('iframe')].every({fits})")
 
 
+@pytest.mark.thorough
 def test_it_is_unclipped_and_accessible_in_chinese_on_a_dark_phone(browser, tiny, saved):
     trace = tiny(head="TokenClassification").ours.run("the cat sat on the mat")
     with offline(browser, saved(trace, language="zh"), width=360, color_scheme="dark") as tab:
@@ -170,6 +173,7 @@ def test_it_is_unclipped_and_accessible_in_chinese_on_a_dark_phone(browser, tiny
         assert [each["id"] for each in found if each["impact"] in ("serious", "critical")] == []
 
 
+@pytest.mark.thorough
 def test_an_answers_tokens_are_underlined(browser, tiny, saved):
     trace = tiny(head="SequenceClassification").ours.run("who sat", pair="the cat sat")
     trace.kept_predictions[5] = [replace(trace.predictions()[0], span=(4, 5))]
@@ -194,6 +198,7 @@ def test_the_view_and_the_page_give_their_shared_scripts_the_same_scene(tiny, he
     assert tuple(marked[:1] + marked[-1:]) == (trace.predictions()[0].span or ())
 
 
+@pytest.mark.thorough
 def test_another_modules_attention_is_shown_if_its_maps_are_square(browser, saved):
     torch.manual_seed(0)
     module = torch.nn.MultiheadAttention(8, 2, batch_first=True)

@@ -331,6 +331,7 @@ QUESTIONS = {
     "similarity": {"metric": "similarity", "similar_to": 'it\'s "a" dog'},
 }
 ASKED = [("tutorial", "usual"), ("tutorial", "similarity"), *(("checkpoint", name) for name in QUESTIONS)]
+QUICKLY_ASKED = oracle.quick(ASKED, ("tutorial", "similarity"), ("checkpoint", "logit_difference"))
 
 
 def with_every_option(tiny, model, **view):
@@ -375,7 +376,7 @@ def test_the_copied_python_gives_the_numbers_of_the_tabs_that_look(tiny, model, 
     assert_drawn(visitor, "feed-forward", copied["neurons"])
 
 
-@pytest.mark.parametrize(("model", "question"), ASKED)
+@pytest.mark.parametrize(("model", "question"), QUICKLY_ASKED)
 def test_the_copied_python_gives_the_explanations(tiny, model, question):
     visitor = with_every_option(tiny, model, tab="explain", **QUESTIONS[question])
     has_answer = (model, question) != ("tutorial", "usual")
@@ -390,7 +391,7 @@ def test_the_copied_python_gives_the_explanations(tiny, model, question):
         assert_drawn(visitor, "lens", copied["lens"].values, axis="y")
 
 
-@pytest.mark.parametrize(("model", "question"), ASKED)
+@pytest.mark.parametrize(("model", "question"), QUICKLY_ASKED)
 def test_the_copied_python_gives_the_sweep_and_the_patching(tiny, model, question):
     visitor = with_every_option(tiny, model, tab="experiment", experiment="sweep", **QUESTIONS[question])
     visitor.click("sweep-job").wait()

@@ -57,6 +57,7 @@ def test_the_script_repeats_a_word_taken_out_and_runs_with_half_a_metric(visit):
     assert "trace" in visitor.set(view__metric="logit_difference").run_copied_python()
 
 
+@pytest.mark.thorough
 def test_the_why_buttons_explain_the_span_that_the_model_chose():
     (answer,) = oracle.load_or_skip(SQUAD).run(QUESTION, PASSAGE).predictions()
     visitor = Visitor(Host([SQUAD], device="cpu"), request__text=QUESTION, request__pair=PASSAGE, view__tab="explain")
