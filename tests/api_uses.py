@@ -149,6 +149,7 @@ def datasets(folder, device):
     yield result.to_json(), result.plane, views.example_map(result), views.layer_similarity(result)
     yield list(model.evaluate_steps(pairs, **short))[-1].result.to_json()
     yield views.predicted_numbers(model.evaluate([row | {"label": n} for n, row in enumerate(pairs)], **short))
+    yield views.token_losses(model.evaluate(["a cat", "a dog"], layers=1))
     found = model.prune(pairs, **short)
     yield found.to_json(), views.importance(found), views.pruning_curve(found.measure(pairs, [1]))
     yield next(model.prune_steps(pairs, **short)).done, model.read_labels(pairs)

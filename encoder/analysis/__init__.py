@@ -34,6 +34,7 @@ from encoder.data.label_rules import LabelReading
 from encoder.model.modes import export_in_usual_modes
 from encoder.publishing import adopt_published
 from encoder.tasks.estimates import Estimate
+from encoder.tasks.masked import MaskedCase, MaskedToken
 from encoder.tasks.scoring import Case
 
 __all__ = [
@@ -51,6 +52,8 @@ __all__ = [
     "LabelReading",
     "Lens",
     "Link",
+    "MaskedCase",
+    "MaskedToken",
     "Matching",
     "Neuron",
     "Outlier",

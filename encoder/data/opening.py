@@ -59,7 +59,7 @@ def open_table(
     sheet: Column | None = None,
     encoding: str | None = None,
 ) -> Table:
-    """From a path, a pandas or Hugging Face table, or any iterable of mappings. `wanted` helps to find the header."""
+    """From a path, a pandas or Hugging Face table, or an iterable of mappings or texts. `wanted` finds the header."""
     columns = [column for column in wanted if column is not None and not is_blank(column)]
     for column in columns:
         check_column(column)
@@ -142,7 +142,8 @@ def from_memory(data: Any, limits: Limits) -> Table:
     elif hasattr(data, "itertuples"):  # pandas
         data, repeats = records_of(data)
     class_names = class_names_in(getattr(data, "features", None) or {})
-    rows: list[Any] = list(islice(data, limits.corpus_sentences + 1))
+    given = islice(data, limits.corpus_sentences + 1)
+    rows: list[Any] = [{"text": each} if isinstance(each, str) else each for each in given]
     for row, record in enumerate(rows, 1):
         if not isinstance(record, Mapping):
             raise refuse("not_record", row=row, value=quote(record))

@@ -82,11 +82,11 @@ def table_size(model: Model, call: Call) -> tuple[int, int, int]:
         )
     if data.is_collection(path):
         return ZIP_RATIO * path.stat().st_size // (BYTES_PER_TOKEN * model.cut_tokens) + 1, model.cut_tokens, 1
-    has_labelled_pairs = all(map(call.argument, ("pair_column", "label_column")))
+    has_bare_pairs = call.argument("pair_column") and not call.argument("label_column")
     reading: dict[str, Any] = {name: call.settings.get(name) for name in ("sheet", "encoding")}
     rows = max(1, data.preview(path, limits=model.limits, **reading).count)
     tokens = min(2 + path.stat().st_size // (BYTES_PER_TOKEN * rows), 2 * model.cut_tokens)
-    if "labels" in encoder.STUDIES[call.study].keywords and model.readout.scoring(has_labelled_pairs).masks_positions:
+    if "labels" in encoder.STUDIES[call.study].keywords and has_bare_pairs and model.readout.scoring().fills_masks:
         return rows, tokens // 2, tokens  # each token of two sentences is masked in turn
     return rows, tokens, 1
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from encoder.frozen import Frozen, Index
 
@@ -31,6 +31,9 @@ class Look:
     """Marks a setting that only chooses what is shown of a result, and so outdates none."""
 
     lasts: bool = False  # it stays for the next result, and goes into a link
+
+
+MaskSeed = Annotated[int, Input(has_control=False), Field(description="of the masks, for a fill-mask model's loss")]
 
 
 class StudySettings(Frozen):

@@ -10,6 +10,7 @@ import numpy as np
 from encoder.tasks.estimates import Estimate, Z, bootstrap
 
 FEWEST_TO_RESAMPLE = 10  # with fewer rows, resamples say nothing of how far off it may be
+Parts = tuple[float, float]
 
 
 def of_proportions(ours: Sequence[object], theirs: Sequence[object]) -> Estimate:
@@ -23,15 +24,15 @@ def of_proportions(ours: Sequence[object], theirs: Sequence[object]) -> Estimate
     return Estimate(value, max(-1.0, min(middle - reach, value)), min(1.0, max(middle + reach, value)))
 
 
-def of_ratios(ours: Sequence[tuple[float, float]], theirs: Sequence[tuple[float, float]]) -> Estimate:
-    """For a score that is one sum over another, as a mean and an F1 are. Each row gives its two parts."""
+def of_ratios(ours: Sequence[Parts], theirs: Sequence[Parts], most: float = 1) -> Estimate:
+    """For a score from 0 to `most` that is one sum over another, as a mean and an F1 are. A row gives its two parts."""
 
     def from_sums(sums: np.ndarray) -> np.ndarray:
         return sums[:, [0]] / sums[:, [1]].clip(min=1e-30) - sums[:, [2]] / sums[:, [3]].clip(min=1e-30)
 
     parts = np.column_stack([ours, theirs]).astype(float)
     value = float(from_sums(parts.sum(0, keepdims=True))[0, 0])
-    return bootstrap([value], parts, from_sums)[0] if len(parts) >= FEWEST_TO_RESAMPLE else Estimate(value, -1, 1)
+    return bootstrap([value], parts, from_sums)[0] if len(parts) >= FEWEST_TO_RESAMPLE else Estimate(value, -most, most)
 
 
 def of_correlations(true: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> Estimate | None:

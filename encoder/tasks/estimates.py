@@ -1,8 +1,9 @@
 """A score with its 95% confidence interval."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,16 +12,28 @@ from encoder.catalogue import say
 RESAMPLES = 1_000
 WEIGHTS_AT_ONCE = 200_000
 Z = 1.959964  # for 95%
+WHOLE_RANGES = ((-1, 1), (-2, 2), (-math.inf, math.inf))  # of a difference of two shares, correlations or losses
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A loss has no upper limit, so with too few rows to resample its interval reaches infinity."""
+
+    words: ClassVar[str] = "difference"  # the start of the keys by which `reading` calls it higher or lower
     value: float
     low: float
     high: float
 
+    @property
+    def is_bounded(self) -> bool:
+        return not math.isinf(self.high)
+
+    def interval(self, language: str = "en", signed: bool = False) -> str:
+        key = "evaluate.no_interval" if not self.is_bounded else f"{'difference' if signed else 'evaluate'}.interval"
+        return say(key, language, low=self.low, high=self.high)
+
     def describe(self, language: str = "en") -> str:
-        return f"{self.value:.3f} ({say('evaluate.interval', language, low=self.low, high=self.high)})"
+        return f"{self.value:.3f} ({self.interval(language)})"
 
     @property
     def excludes_zero(self) -> bool:
@@ -28,13 +41,19 @@ class Estimate:
 
     def signed(self, language: str = "en") -> str:
         """For a difference."""
-        return f"{self.value:+.3f} ({say('difference.interval', language, low=self.low, high=self.high)})"
+        return f"{self.value:+.3f} ({self.interval(language, signed=True)})"
 
     def reading(self, language: str = "en") -> str:
         """What the interval of a difference shows, in words."""
-        if self.high - self.low >= 2:
+        if (self.low, self.high) in WHOLE_RANGES:
             return say("difference.too_few", language)
-        return say(f"difference.{'higher' if self.low > 0 else 'lower' if self.high < 0 else 'unclear'}", language)
+        if not self.excludes_zero:
+            return say("difference.unclear", language)
+        return say(f"{self.words}.{'higher' if self.low > 0 else 'lower'}", language)
+
+    def to_json(self) -> dict[str, float | None]:
+        """JSON has no infinity, so such an end is None."""
+        return {name: None if math.isinf(number) else number for name, number in vars(self).items()}
 
     def verdict(self, score: str, language: str = "en") -> str:
         return say(

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from encoder.data.entities import entities
+from encoder.tasks.differences import FEWEST_TO_RESAMPLE, Parts
 from encoder.tasks.estimates import Estimate, bootstrap, or_wilsons
 
 BINS = 10
-FEWEST_FOR_CORRELATION = 10  # with fewer rows, resamples say nothing of how far off it may be
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,15 @@ def share_right(hits: Sequence[float], counts: Sequence[int]) -> Estimate:
     return or_wilsons(share, len(counts))
 
 
+def mean_loss(parts: Sequence[Parts]) -> Estimate:
+    """The mean over all tokens, from each sentence's summed loss and its count. Sentences are resampled whole."""
+    table = np.array(parts, dtype=float)
+    value = float(table[:, 0].sum() / table[:, 1].sum())
+    if len(table) < FEWEST_TO_RESAMPLE:
+        return Estimate(value, 0, np.inf)
+    return bootstrap([value], table, lambda sums: sums[:, :1] / sums[:, 1:])[0]
+
+
 def in_bins(confidence: np.ndarray) -> np.ndarray:
     """Booleans [example, bin]."""
     return np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], confidence)[:, None] == np.arange(BINS)
@@ -127,7 +136,7 @@ def correlations(true: np.ndarray, predicted: np.ndarray) -> dict[str, Estimate]
         return ((xy - x * y) / np.sqrt((xx - x**2) * (yy - y**2))).clip(-1, 1)[:, None]
 
     def correlation(x: np.ndarray, y: np.ndarray) -> Estimate:
-        if len(x) < FEWEST_FOR_CORRELATION:
+        if len(x) < FEWEST_TO_RESAMPLE:
             return Estimate(float(pearsonr(x, y).statistic), -1, 1)
         x, y = x - x.mean(), y - y.mean()
         return bootstrap([pearsonr(x, y).statistic], np.column_stack([x, y, x * x, y * y, x * y]), from_sums)[0]

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -74,6 +74,7 @@ class Item(Generic[Planned]):
     positions: tuple[int, ...] = ()  # where it is read
     sign: int = 1
     notes: tuple[str, ...] = ()  # names under which the basis counts its example
+    targets: tuple[int, ...] = ()  # where those positions are masks, the id of the token that belongs at each
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Scoring(ABC):
     labels_words: ClassVar[bool] = False
     reads_whole_text: ClassVar[bool] = False  # through the head, with any pair as one input
     masks_positions: ClassVar[bool] = False  # each item's tokens are masked where it is read
+    fills_masks: ClassVar[bool] = False  # a row is judged at the masks of one pass, by the model's own vocabulary
+    is_loss: ClassVar[bool] = False  # the chief score is a loss, so the lower is the better
     needs_pair: ClassVar[bool] = False
     needs_labels: ClassVar[bool] = True
     keeps_pair: ClassVar[bool] = (
@@ -109,6 +112,14 @@ class Scoring(ABC):
     def spelt(self, label: Any) -> Any:
         """A label or an answer, as one cell of a table."""
         return self.separator.join(label) if isinstance(label, tuple) else label
+
+    def cells(self, case: Case) -> dict[str, Any]:
+        """A case, as one row of a table."""
+        return {each.name: self.spelt(getattr(case, each.name)) for each in fields(Case)}
+
+    def seeded(self, seed: int) -> "Scoring":
+        """This scoring with the seed of whatever it draws at random. Most draw nothing."""
+        return self
 
     @abstractmethod
     def labelled(self, dataset: Dataset, given: Given) -> Labelled:
@@ -156,6 +167,10 @@ class Scoring(ABC):
     def difference(self, cases: list[Case], before: list[Case]) -> Estimate | None:
         """The chief score of these cases, minus that of the same rows before."""
         return differences.of_proportions(*([each.is_right for each in side] for side in (cases, before)))
+
+    def caveats(self, cases: list[Case], before: list[Case], language: str) -> list[str]:
+        """What a reader must know of the way of judging. The cases are those that a baseline has too, and its own."""
+        return []
 
     def flips(self, cases: list[Case], before: list[Case]) -> list[bool]:
         """Whether each row's answer is another than before."""

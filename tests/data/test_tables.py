@@ -158,7 +158,7 @@ def test_the_preview_shows_the_last_rows_too(file):
     ("data", "columns", "cause"),
     [
         ({"text": ["a"]}, {}, "no table"),
-        (["a"], {}, "Row 1 is 'a'"),
+        (["a", 7], {}, "Row 2 is 7"),
         ([], {}, "holds no sentences"),
         (ROWS, {"text": 7}, "text, label"),
         (ROWS, {"text": 1.5}, "no column"),

@@ -34,6 +34,7 @@ def test_every_chart_has_a_title_a_sentence_and_labelled_axes(tiny, language):
             for view in (views.confusion, views.calibration, views.example_map, views.layer_similarity)
         ),
         views.predicted_numbers(model.evaluate(rows, pair="other"), **say),
+        views.token_losses(model.evaluate(LINES[:3], layers=1), **say),
         views.importance(pruning, **say),
         views.pruning_curve(pruning.measure(rows, [0, 2]), **say),
         *(views.circuit(circuit, count, **say) for count in (None, 2)),

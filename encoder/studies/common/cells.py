@@ -39,7 +39,7 @@ def answer(scoring: Scoring, case: Case, value: Any, language: str, other: Any =
         sides = (value, other) if other else (case.label or value, case.predicted)
         words = zip(case.text.split(" "), value, *sides, strict=False)
         return shortened(", ".join(f"{word}: {tag}" for word, tag, first, second in words if first != second))
-    if not scoring.needs_labels:
+    if scoring.masks_positions:
         return say(f"listing.{value}", language)
     return shortened(scoring.spelt(value)) or say("listing.none", language)
 
@@ -62,7 +62,7 @@ def page_of(rows: Sequence[Listed], page: int, language: str) -> tuple[Sequence[
 
 
 def interval(estimate: Estimate, language: str) -> str:
-    return say("evaluate.interval", language, low=estimate.low, high=estimate.high)
+    return estimate.interval(language)
 
 
 def baseline_name(result: Any, language: str, otherwise: str = "evaluate.plain") -> str:
@@ -87,6 +87,6 @@ def scores_beside_baseline(result: Any, baseline: str, language: str) -> list[Sc
     ]
     if difference := result.difference:
         name = say("difference.of", language, score=shown[0].name)
-        reach = say("difference.interval", language, low=difference.low, high=difference.high)
+        reach = difference.interval(language, signed=True)
         shown.append(Score(name, f"{difference.value:+.3f}", reach, difference.reading(language), id="difference"))
     return shown

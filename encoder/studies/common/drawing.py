@@ -60,19 +60,23 @@ def named_rows(title: str, names: Sequence[str]) -> Spec:
     return style.token_axis(title, names, downwards=True) | {"fixedrange": True}
 
 
+def error_bars(estimates: Sequence[Estimate]) -> Spec:
+    """How far each interval reaches above and below its value. One that has no end is not drawn."""
+    return {
+        "array": [max(each.high - each.value, 0) if each.is_bounded else 0 for each in estimates],
+        "arrayminus": [max(each.value - each.low, 0) if each.is_bounded else 0 for each in estimates],
+    }
+
+
 def with_intervals(estimates: Sequence[Estimate], name: str, digits: str = ".3f") -> Spec:
     """A dot on each row, with its 95% interval as a line."""
-    reach = {
-        "array": [max(each.high - each.value, 0) for each in estimates],
-        "arrayminus": [max(each.value - each.low, 0) for each in estimates],
-    }
     return {
         "type": "scatter",
         "mode": "markers",
         "name": name,
         "x": [each.value for each in estimates],
         "y": list(range(len(estimates))),
-        "error_x": {"type": "data", "color": style.BLUE, "width": 0, "thickness": 2} | reach,
+        "error_x": {"type": "data", "color": style.BLUE, "width": 0, "thickness": 2} | error_bars(estimates),
         "marker": {"color": style.BLUE, "size": 10},
         "hovertemplate": f"%{{x:{digits}}}<extra></extra>",
     }
@@ -92,10 +96,5 @@ def line(name: str, x: Sequence[int], y: Sequence[float], colour: str, dash: str
 
 
 def line_with_intervals(name: str, x: Sequence[int], estimates: Sequence[Estimate]) -> Spec:
-    bars = {
-        "array": [each.high - each.value for each in estimates],
-        "arrayminus": [each.value - each.low for each in estimates],
-        "thickness": 1,
-        "width": 3,
-    }
+    bars = error_bars(estimates) | {"thickness": 1, "width": 3}
     return line(name, x, [each.value for each in estimates], style.BLUE) | {"error_y": bars}

@@ -67,12 +67,12 @@ def plain(value: Any) -> Any:
 
 def can_be_scored(readout: Readout) -> bool:
     with suppress(InputError):
-        return bool(readout.scoring(has_labelled_pairs=True))
+        return bool(readout.scoring())
     return False
 
 
 def labels_whole_texts(readout: Readout) -> bool:
-    return can_be_scored(readout) and readout.reads_whole_text and bool(readout.scoring(False).labels)
+    return can_be_scored(readout) and readout.reads_whole_text and bool(readout.scoring().labels)
 
 
 def check_labels_whole_texts(checkpoint: Checkpoint, study: str) -> None:
@@ -81,7 +81,7 @@ def check_labels_whole_texts(checkpoint: Checkpoint, study: str) -> None:
 
 
 def has_its_texts(readout: Readout, table: TableShape) -> bool:
-    needs_pair = readout.scoring(has_labelled_pairs=False).needs_pair
+    needs_pair = readout.scoring().needs_pair
     return not table.is_collection and (table.may_have_pair or not needs_pair)
 
 
@@ -90,4 +90,5 @@ def has_labels(_: Readout, table: TableShape) -> bool:
 
 
 def can_be_judged(readout: Readout, table: TableShape) -> bool:
-    return has_its_texts(readout, table) and has_labels(readout, table)
+    can_do_without = not (readout.scoring().needs_labels or table.is_contrasts)
+    return has_its_texts(readout, table) and (has_labels(readout, table) or can_do_without)

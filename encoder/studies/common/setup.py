@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from encoder.aside import pause
+from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.data.examples import Dataset
 from encoder.data.label_rules import Given, checked
@@ -14,6 +15,7 @@ from encoder.data.picture_sets import PictureSet
 from encoder.data.table import Column
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.inputs.picture_files import FORMATS
+from encoder.limits import MAX_SEED
 from encoder.model.hooks import Listener, current_listeners
 from encoder.runs.basis import LISTED, Basis, Facts
 from encoder.runs.edits import Hooks
@@ -21,6 +23,7 @@ from encoder.runs.options import Settings
 from encoder.runs.plan import Plan, make_plan
 from encoder.runs.readers import reader_for
 from encoder.studies.common.class_prompts import prompts_for
+from encoder.tasks.masked import MASKED_SHARE
 from encoder.tasks.readouts import readout_for
 from encoder.tasks.scoring import OfNumbers, Scoring, SimilarityOfPairs
 
@@ -40,6 +43,16 @@ class Unreadable(Exception):
 
 
 @dataclass(frozen=True)
+class Masking(Facts):
+    """How the tokens of a loss were chosen."""
+
+    seed: int = 0
+
+    def describe(self, language: str) -> list[str]:
+        return [say("basis.masking", language, share=MASKED_SHARE, seed=self.seed)]
+
+
+@dataclass(frozen=True)
 class Setup:
     checkpoint: Checkpoint
     settings: Settings
@@ -54,6 +67,7 @@ class Setup:
     encoding: str | None = None
     class_prompts: Any = None  # what the prompts are made from, once the classes are known
     facts: Facts = field(default_factory=Facts)  # the study's own, for its basis
+    mask_seed: int = 0  # chooses the tokens that are masked for a loss
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, batch_tokens: int | None = None, **options: Any) -> "Setup":
@@ -76,6 +90,9 @@ class Setup:
             if is_set:
                 raise refuse("corpus_option", name=name)
         self.example_plan()
+
+    def with_mask_seed(self, seed: Any) -> "Setup":
+        return replace(self, mask_seed=whole_number("seed", seed, 0, MAX_SEED))
 
     def for_another_table(
         self, labels: Any = None, sheet: Column | None = None, encoding: str | None = None
@@ -141,6 +158,8 @@ class Setup:
     def for_scoring(self, scoring: Scoring) -> "Setup":
         """This setup as `for_labels` leaves it, with a basis that says what any scored numbers are made of."""
         setup = self.for_labels(scoring.labels_words)
+        if scoring.is_loss:
+            return replace(setup, reads=None, facts=Masking(self.mask_seed))
         if isinstance(scoring, SimilarityOfPairs):
             return replace(setup, reads="embeddings")
         return replace(setup, reads="scores" if isinstance(scoring, OfNumbers) else None)
@@ -156,8 +175,7 @@ class Setup:
         return with_label_columns(dataset, readout.labels, is_chosen=label is not None) if has_sets else dataset
 
     def scoring(self, dataset: Dataset) -> Scoring:
-        readout = self.example_plan().readout
-        return readout.scoring(None not in (dataset.columns.pair, dataset.columns.label))
+        return self.example_plan().readout.scoring(dataset).seeded(self.mask_seed)
 
     def for_classes(self, dataset: Dataset) -> "Setup":
         """This setup with a prompt for each of the dataset's classes, if the model takes prompts."""

@@ -35,7 +35,7 @@ def suits(readout: Readout, table: TableShape) -> Suit:
     fits=can_be_judged,
     suits=suits,
     passes=lambda size: 2 * size.runs_per_row,  # the plain model may be run too
-    command=Command(help="Score a model on a labelled file, and list its worst errors.", json=Evaluation.summary),
+    command=Command(help="Score a model on a file, and list its worst errors.", json=Evaluation.summary),
     evidence=("scores", "slices"),
 )
 def steps(
@@ -47,15 +47,18 @@ def steps(
     *,
     by: Chosen = None,
     against: Any = None,
+    seed: int = 0,
     **options: Any,
 ) -> WithModel:
     """Where the model is right and wrong. The `baseline` is the model `against`, or this one unchanged.
 
     `by` is a column, or `"length"`, by which the rows are grouped into `slices`. What `evaluate` returns keeps
     the model, so that its report can shade the worst errors.
+
+    A fill-mask model needs no labels: plain sentences give its `loss` on masks that `seed` chooses.
     """
     other = checkpoint_of(against)
-    setup = Setup.of(checkpoint, **options)
+    setup = Setup.of(checkpoint, **options).with_mask_seed(seed)
     dataset = setup.dataset(data, text, pair, label, by)
     if by is not None:
         slices.column_of(dataset, by)  # so that the call refuses it, and not the first step

@@ -79,7 +79,9 @@ def scores(result: Evaluation, language: str) -> Card:
 
 
 def overview(result: Evaluation, settings: Settings, language: str) -> Chart | None:
-    """The confusion matrix, or for numbers each prediction against its label."""
+    """The confusion matrix, or for numbers each prediction against its label, or the losses at the masks."""
+    if result.scoring.fills_masks:
+        return Chart("token-losses", partial(charts.token_losses, result, language=language))
     if result.accuracy is None:
         build = partial(charts.predicted_numbers, result, language=language)
         return Chart("predicted-numbers", build, pick=picking_points("example"))
@@ -133,6 +135,7 @@ def worst_errors(result: Evaluation, language: str) -> Blocks:
         return
     shading = result.shade.value(worst) if result.shade.value else {}
     key = "report.unshaded" if not shading else "report.numbers" if result.accuracy is None else "report.errors"
+    key = f"{key}.loss" if result.scoring.is_loss else key
     key = wording(key, isinstance(worst[0].text, StoredPicture))
 
     def error(case: Case) -> Markup:

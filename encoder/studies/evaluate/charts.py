@@ -1,6 +1,8 @@
 """Charts of where a model is right and wrong over a dataset."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from encoder.catalogue import say
 from encoder.errors import refuse
@@ -102,8 +104,9 @@ def example_map(result: Evaluation, cases: Sequence[Case] | None = None, *, lang
     faint = {"type": "scatter", "mode": "markers", "x": others["x"], "y": others["y"], "showlegend": False}
     data = [faint | {"marker": {"color": style.GREY, "size": 5, "opacity": 0.2}, "hoverinfo": "skip"}]
     if result.accuracy is None:
-        labels = [case.label for case in drawn]
-        scale = {"colorscale": style.WEIGHT_COLOURS, "colorbar": style.colour_bar(say("axis.true", language))}
+        labels = [getattr(case, "loss", case.label) for case in drawn]
+        name = say("score.loss" if result.scoring.is_loss else "axis.true", language)
+        scale = {"colorscale": style.WEIGHT_COLOURS, "colorbar": style.colour_bar(name)}
         data.append(points_of(drawn, places, "", {"color": labels} | scale))
     else:
         data += by_outcome(result, drawn, places, language)
@@ -135,13 +138,42 @@ def by_outcome(result: Evaluation, cases: Sequence[Case], places: dict[int, list
 @chart_of(Evaluation)
 def predicted_numbers(result: Evaluation, *, language: str = "en") -> Figure:
     """For a regression or a similarity: each prediction against its label."""
-    if result.accuracy is not None:
+    if result.accuracy is not None or result.scoring.is_loss:
         raise refuse("no_such_chart", name="predicted_numbers")
     drawn = spread(result.cases)
     places = {case.row: [case.label, case.predicted] for case in drawn}
     layout = {"xaxis": style.axis(say("axis.true", language)), "yaxis": style.axis(say("axis.predicted", language))}
     data = [points_of(drawn, places, "", {"color": style.BLUE})]
     return style.chart("predicted_numbers", language, data, layout, thinning_note(drawn, result.cases, language))
+
+
+@chart_of(Evaluation)
+def token_losses(result: Evaluation, *, language: str = "en") -> Figure:
+    """For a fill-mask model: the share of the masked tokens at each whole nat of loss, beside the baseline's."""
+    if not result.scoring.fills_masks:
+        raise refuse("no_such_chart", name="token_losses")
+
+    def bars(cases: Sequence[Any], name: str, colour: str) -> Spec:
+        counts = Counter(int(each.loss) for case in cases for each in case.masked)
+        nats = sorted(counts)
+        return {
+            "type": "bar",
+            "name": say(name, language),
+            "x": [each + 0.5 for each in nats],
+            "y": [counts[each] / counts.total() for each in nats],
+            "customdata": [f"{each}–{each + 1}" for each in nats],
+            "marker": {"color": colour},
+            "hovertemplate": "%{customdata}: %{y:.1%}<extra></extra>",
+        }
+
+    data = [bars(result.cases, "slices.this", style.BLUE)]
+    data += [bars(result.baseline.cases, "listing.baseline", style.ORANGE)] if result.baseline else []
+    layout = {
+        "xaxis": style.axis(say("axis.token_loss", language), rangemode="tozero"),
+        "yaxis": style.axis(say("axis.masked_share", language), tickformat=".0%"),
+        "showlegend": len(data) > 1,
+    }
+    return style.chart("token_losses", language, data, layout)
 
 
 @chart_of(Evaluation)
@@ -193,4 +225,5 @@ def slices(result: Evaluation, *, language: str = "en") -> Figure:
     }
     note = say("note.weakest", language, drawn=len(shown), count=len(scored)) if len(shown) < len(scored) else ""
     data.append(upright_line(result.scores[chief].value, len(shown)))
-    return style.chart("slices", language, data, layout, note, by=sliced_by(result, language))
+    key = "loss_slices" if result.scoring.is_loss else "slices"
+    return style.chart(key, language, data, layout, note, by=sliced_by(result, language))

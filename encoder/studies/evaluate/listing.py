@@ -24,6 +24,7 @@ from encoder.inputs.picture_files import StoredPicture
 from encoder.studies.common.cells import answer, page_of, shortened
 from encoder.studies.evaluate.result import Evaluation
 from encoder.studies.evaluate.settings import Settings
+from encoder.tasks.masked import MaskedCase
 from encoder.tasks.scoring import Case
 
 
@@ -55,6 +56,7 @@ def filtered(result: Evaluation, settings: Settings) -> list[Case]:
 
 def examples(result: Evaluation, cases: list[Case], settings: Settings, language: str) -> Card:
     columns = ["row", "text", "label", "predicted", *(["confidence"] if result.accuracy is not None else [])]
+    columns += ["loss"] if result.scoring.is_loss else []
     order = (columns.index(settings.sort), settings.reverse) if settings.sort in columns else None
     if order:
         cases = sorted(cases, key=lambda case: result.scoring.spelt(getattr(case, settings.sort)), reverse=order[1])
@@ -67,7 +69,8 @@ def examples(result: Evaluation, cases: list[Case], settings: Settings, language
     title = say("listing", language)
     rows = [cells_of(result, case, language) for case in shown]
     table = Table(title, names, rows, style="whole prose-cells", numbers=[case.row for case in shown], order=order)
-    about = say("listing.read.sorted" if order else "listing.read", language)
+    usual = "listing.read.loss" if result.scoring.is_loss else "listing.read"
+    about = say("listing.read.sorted" if order else usual, language)
     share = Note(Text(say("listing.share.read", language), "muted")) if result.basis.prompts else None
     return Card(title, [share, filters(result, settings, language), table, pages], about, id="cases")
 
@@ -101,11 +104,34 @@ def filters(result: Evaluation, settings: Settings, language: str) -> Row:
 def sorting_header(result: Evaluation, column: str, settings: Settings, language: str) -> Link:
     """Among prompts the confidence is a share, where SigLIP's own probability for a prompt would be another number."""
     name = "share" if column == "confidence" and result.basis.prompts else column
+    name = "masked" if column == "label" and result.scoring.is_loss else name
     action = Choose({"sort": column, "reverse": settings.sort == column and not settings.reverse, "page": 0})
     return Link(say(f"listing.{name}.column", language), action, id=f"sort-{column}", style="quiet")
 
 
+def with_masks_marked(case: MaskedCase) -> list[str | Text]:
+    """The start of the text, with each masked token marked."""
+    text, reached = shortened(case.text), 0
+    pieces: list[str | Text] = []
+    for start, end in (each.span for each in case.masked):
+        pieces += [text[reached:start], Text(text[max(start, reached) : end], "ins")]
+        reached = end
+    return [each for each in (*pieces, text[reached:]) if each not in ("", Text("", "ins"))]
+
+
+def loss_cells(result: Evaluation, case: MaskedCase, language: str) -> list[Inline]:
+    tokens = [Text(answer(result.scoring, case, each, language), "tags") for each in (case.label, case.predicted)]
+    cells: list[Inline] = [str(case.row), Link(with_masks_marked(case), OpenRow(case.row)), *tokens, f"{case.loss:.3f}"]
+    if result.baseline:
+        before = result.before.get(case.row)
+        cells.append(f"{before.loss:.3f}" if isinstance(before, MaskedCase) else NOT_MEASURED)
+    return cells
+
+
 def cells_of(result: Evaluation, case: Case, language: str) -> list[Inline]:
+    if result.scoring.is_loss and isinstance(case, MaskedCase):
+        return loss_cells(result, case, language)
+
     def spelt(value: Any) -> Text:
         return Text(answer(result.scoring, case, value, language), "tags" if isinstance(case.label, tuple) else "")
 

@@ -18,13 +18,14 @@ from encoder.studies.common.readings import readings_of
 from encoder.studies.common.setup import Setup
 from encoder.studies.common.states import cka_steps
 from encoder.studies.evaluate import slices
-from encoder.studies.evaluate.result import Evaluation, Slicing
+from encoder.studies.evaluate.result import Evaluation, SlicedMasking, Slicing
 from encoder.tasks.scoring import Scoring
 
 
 def evaluation_steps(setup: Setup, scoring: Scoring, labelled: Labelled, by: Column | None = None) -> Steps[Evaluation]:
     examples = labelled.examples
-    basis = replace(setup.basis_on(labelled), facts=Slicing())
+    facts = SlicedMasking(seed=setup.mask_seed) if scoring.is_loss else Slicing()
+    basis = replace(setup.basis_on(labelled), facts=facts)
     result = Evaluation(scoring, [None for _ in examples], torch.zeros(0), basis=basis)
     if by is not None:
         column = slices.column_of(labelled.dataset, by)
@@ -69,7 +70,8 @@ def with_baseline_steps(
         its_scoring = other.scoring(labelled.dataset)
         if its_scoring.name != scoring.name:
             raise refuse("other_task", model=other.checkpoint.name)
-        its_own = labelled if its_scoring.labels == scoring.labels else relabelled(labelled, its_scoring)
+        reads_labels_alike = its_scoring.labels == scoring.labels and not (against and scoring.fills_masks)
+        its_own = labelled if reads_labels_alike else relabelled(labelled, its_scoring)
         for step in evaluation_steps(other.for_scoring(its_scoring), its_scoring.suited_to(its_own), its_own):
             if step.done < step.total:
                 yield in_stage(step, 1, stages, count, result)

@@ -18,8 +18,10 @@ from encoder.errors import InputError, expect, refuse
 from encoder.runs.basis import Facts, listed
 from encoder.studies.common.paired import Paired
 from encoder.studies.common.readings import CASE_BYTES
+from encoder.studies.common.setup import Masking
 from encoder.studies.evaluate.slices import grouped
 from encoder.tasks.estimates import Estimate
+from encoder.tasks.masked import MaskedCase
 from encoder.tasks.scores import Bin, calibration
 from encoder.tasks.scoring import Case, Scores, Scoring
 
@@ -40,6 +42,11 @@ class Slicing(Facts):
         if self.slice is not None:
             return f"{whole} · {say('basis.slice', language, value=self.slice or '–')}"
         return f"{whole} · {say('basis.sliced_by', language, value=self.by)}" if self.by else whole
+
+
+@dataclass(frozen=True)
+class SlicedMasking(Masking, Slicing):
+    """The facts of an evaluation by a loss."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +101,7 @@ class Evaluation(Result):
 
     @property
     def accuracy(self) -> float | None:
-        """The share of right answers, or of a tagger's right words. It is None where the labels are numbers."""
+        """The share of right answers, or of a tagger's right words. It is None for numbers, and for a loss."""
         if counts := self._label_pairs:
             return sum(count for (true, predicted), count in counts.items() if true == predicted) / counts.total()
         marks = [case.is_right for case in self.cases if case.is_right is not None]
@@ -109,7 +116,8 @@ class Evaluation(Result):
         def weakness(name: str) -> tuple[float, int]:
             chief = next(iter(slices[name].scores.values()), None)
             is_flawless = slices[name].accuracy == 1  # and yet its F1 is 0, if it has no entity to find
-            return chief.value if chief and not is_flawless else np.inf, -slices[name].count
+            sign = -1 if self.scoring.is_loss else 1
+            return sign * chief.value if chief and not is_flawless else np.inf, -slices[name].count
 
         return {name: slices[name] for name in sorted(slices, key=weakness)}
 
@@ -181,10 +189,11 @@ class Evaluation(Result):
             self.basis.against
             and self.difference
             and self.difference.excludes_zero
+            and not self.scoring.is_loss
             and say("difference.seeds", language),
             unjudged and say("evaluation.unjudged", language, labels=listed(unjudged)),
             are_tiny and say("slices.tiny", language),
-            self.scoring.masks_positions and say("evaluation.minimal_pairs", language),
+            *self.scoring.caveats(self.paired.cases, self.paired.before, language),
             len(classes) == 1 and say("evaluation.one_class", language, label=min(classes)),
             self.cases and not self.scores and say("evaluation.constant", language),
             self.no_baseline and self.no_baseline.message(language),
@@ -199,7 +208,7 @@ class Evaluation(Result):
 
     @cached_property
     def worst_first(self) -> list[Case]:
-        """The most confident errors come first."""
+        """The most confident errors come first, or the rows with the highest loss."""
         errors = self.scoring.errors(self.cases) if self.cases else []
         return [self.cases[index] for index in sorted(range(self.count), key=lambda index: -errors[index])]
 
@@ -265,14 +274,16 @@ class Evaluation(Result):
     @property
     def nbytes(self) -> int:
         own = self.vectors.nbytes + sum(CASE_BYTES + len(each.text) + len(each.pair or "") for each in self.cases)
+        own += CASE_BYTES * sum(len(each.masked) for each in self.cases if isinstance(each, MaskedCase))
         return own + (self.baseline.nbytes if self.baseline else 0)
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each case."""
-        spelt = self.scoring.spelt
-        rows = [{name: spelt(value) for name, value in asdict(case).items()} for case in self.cases]
+        rows = list(map(self.scoring.cells, self.cases))
         for row in rows if self.baseline else ():
-            row["baseline"] = spelt(self.before[row["row"]].predicted) if row["row"] in self.before else None
+            before = self.scoring.cells(self.before[row["row"]]) if row["row"] in self.before else {}
+            row["baseline"] = before.get("predicted")
+            row |= {"baseline_loss": before.get("loss")} if "loss" in row else {}
         names: dict[int, list[str]] = {}
         for name, part in self.slices.items():
             for case in part.cases:
@@ -289,8 +300,8 @@ class Evaluation(Result):
             "accuracy": self.accuracy,
             "labels": self.labels,
             "confusion": None if self.confusion is None else self.confusion.tolist(),
-            "scores": {name: asdict(each) for name, each in self.scores.items()},
-            "f1": {name: asdict(each) for name, each in self.f1.items()},
+            "scores": {name: each.to_json() for name, each in self.scores.items()},
+            "f1": {name: each.to_json() for name, each in self.f1.items()},
             "calibration": list(map(asdict, self.calibration)),
             "empty": self.empty,
             "unlabelled": self.unlabelled,
@@ -300,12 +311,12 @@ class Evaluation(Result):
         }
         if self.baseline:
             changes = {"fixed": [each.row for each in self.fixed], "broken": [each.row for each in self.broken]}
-            difference = self.difference and asdict(self.difference)
+            difference = self.difference and self.difference.to_json()
             content |= {"baseline": self.baseline.summary(), "difference": difference} | changes
         if self.slices:
             content["slices"] = {
-                name: {"count": part.count, "scores": {key: asdict(each) for key, each in part.scores.items()}}
-                | ({"difference": asdict(part.difference)} if part.difference else {})
+                name: {"count": part.count, "scores": {key: each.to_json() for key, each in part.scores.items()}}
+                | ({"difference": part.difference.to_json()} if part.difference else {})
                 for name, part in self.slices.items()
             }
         return content if self.cka is None else content | {"cka": self.cka.tolist()}
@@ -342,7 +353,7 @@ class Evaluation(Result):
             rows = zip(self.labels, self.confusion.tolist(), strict=True)
             lines += [f"  {label:22} {' '.join(f'{count:6}' for count in row)}" for label, row in rows]
         if worst := [case for case in self.worst_first[:LISTED_ERRORS] if not case.is_right]:
-            lines += ["", say("evaluation.worst", language)]
+            lines += ["", say("evaluation.worst.loss" if self.scoring.is_loss else "evaluation.worst", language)]
             for each in worst:
                 label, predicted = (self.scoring.spelt(one) for one in (each.label, each.predicted))
                 label, predicted = ("∅" if one == "" else one for one in (label, predicted))
@@ -355,7 +366,8 @@ class Evaluation(Result):
     def verdict_against(self, other: "Evaluation", language: str = "en") -> str:
         with suppress(InputError):  # they are about other rows
             paired = self.compared_with(other).paired
-            if all(ours.label == its.label for ours, its in zip(paired.cases, paired.before, strict=True)):
+            same_labels = (ours.label == its.label for ours, its in zip(paired.cases, paired.before, strict=True))
+            if all(same_labels):  # for a loss, these are the masked tokens
                 return paired.difference.verdict(self.chief_name(language), language) if paired.difference else ""
         return ""
 

@@ -31,13 +31,14 @@ from encoder.studies.common.setup import Setup, counts_in
 from encoder.studies.declaration import Chosen, Command, WithModel, declare
 from encoder.studies.prune import charts, measuring
 from encoder.studies.prune.measuring import Importance, PruningCurve
-from encoder.studies.settings import Input, StudySettings
+from encoder.studies.settings import Input, MaskSeed, StudySettings
 
 
 class Settings(StudySettings):
     halves: Annotated[bool, Input(has_control=False)] = Field(
         True, description="rank the heads on half of the rows, and remove them on the other half"
     )
+    seed: MaskSeed = 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -107,13 +108,14 @@ def steps(
     label: Chosen = None,
     *,
     halves: bool = True,
+    seed: int = 0,
     **options: Any,
 ) -> WithModel:
     """Each head's importance. With `halves` it is from a random half of the rows, and the rest give its `curve`.
 
     What `prune` returns keeps the model, and can go on to `measure` other data.
     """
-    setup = Setup.of(checkpoint, **options)
+    setup = Setup.of(checkpoint, **options).with_mask_seed(seed)
     halves = true_or_false("halves", halves)
     found = measuring.prune_steps(*setup.scored(setup.dataset(data, text, pair, label)), halves)
     return WithModel(found, lambda last: Pruning(**vars(last), _setup=setup, _columns=(text, pair, label)))

@@ -46,10 +46,10 @@ class PruningCurve(Result):
 
     def table(self) -> list[dict[str, Any]]:
         points = zip_longest(self.removed, self.values, self.random)
-        return [{"removed": count, **vars(value), "random": chance} for count, value, chance in points]
+        return [{"removed": count, **value.to_json(), "random": chance} for count, value, chance in points]
 
     def summary(self) -> dict[str, Any]:
-        points = {"removed": self.removed, "values": [vars(each) for each in self.values], "random": self.random}
+        points = {"removed": self.removed, "values": [each.to_json() for each in self.values], "random": self.random}
         return {"score": self.score, "count": self.count} | points
 
 

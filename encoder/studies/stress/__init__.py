@@ -33,12 +33,13 @@ from encoder.studies.common.cells import answer, header, page_of
 from encoder.studies.common.drawing import Figure, chart_of, named_rows, style, with_intervals
 from encoder.studies.common.rows import can_be_scored, has_its_texts
 from encoder.studies.common.setup import Setup
-from encoder.studies.declaration import COLUMNS, Chosen, Command, declare
+from encoder.studies.declaration import COLUMNS, Chosen, Command, TableShape, declare
 from encoder.studies.settings import Input, Look, Paged
 from encoder.studies.stress.changes import change_name, changes_in
 from encoder.studies.stress.edits import marked
 from encoder.studies.stress.measuring import Stress, StressTest, stress_steps
 from encoder.tasks.estimates import Estimate
+from encoder.tasks.readouts import Readout
 from encoder.tasks.scoring import Case
 
 TICKS = ("typos", "case", "punctuation", "names")
@@ -127,6 +128,11 @@ def flips(test: StressTest, index: int, page: int, language: str) -> Card:
     return Card(title, [Note(test.describe(language), id="flip-summary"), *(listed if shown else [])], id="flips")
 
 
+def fits(readout: Readout, table: TableShape) -> bool:
+    """A model that fills masks is stressed on pairs alone."""
+    return has_its_texts(readout, table) and (table.may_have_pair or not readout.scoring().fills_masks)
+
+
 @declare(
     "stress",
     place=3,
@@ -138,7 +144,7 @@ def flips(test: StressTest, index: int, page: int, language: str) -> Card:
     defaults={"batch_tokens": LARGE_BATCH_TOKENS},
     needs_text=True,
     applies=can_be_scored,
-    fits=has_its_texts,
+    fits=fits,
     stays=True,
     passes=lambda size: 7 * size.runs_per_row,  # the original, and each change that the page offers
     command=Command(
@@ -165,4 +171,7 @@ def steps(
     """
     chosen, seed = changes_in(changes), whole_number("seed", seed, 0, MAX_SEED)
     setup = Setup.of(checkpoint, **options)
-    return stress_steps(*setup.scored_if_labelled(setup.dataset(data, text, pair, label)), chosen, seed)
+    dataset = setup.dataset(data, text, pair, label)
+    if setup.scoring(dataset).fills_masks:
+        raise refuse("stress_masks")
+    return stress_steps(*setup.scored_if_labelled(dataset), chosen, seed)

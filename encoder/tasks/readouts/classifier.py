@@ -51,7 +51,7 @@ class Classifier(Readout):
         """[row, label]."""
         return self.logits(states, counted, [], [])
 
-    def scoring(self, has_labelled_pairs: bool) -> Scoring:
+    def scoring(self, dataset: Dataset | None = None) -> Scoring:
         if len(self.labels) == 1:
             return NumberFromTheHead()
         if self.is_score:

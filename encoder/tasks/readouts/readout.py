@@ -12,6 +12,7 @@ from torch.nn.functional import logsigmoid
 from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
+from encoder.data.examples import Dataset
 from encoder.data.names import Names
 from encoder.errors import InputError, quote, refuse, whole_number
 from encoder.model.modes import usual_modes
@@ -277,7 +278,8 @@ class Readout:
 
     # How it is judged on a dataset.
 
-    def scoring(self, has_labelled_pairs: bool) -> Scoring:
+    def scoring(self, dataset: Dataset | None = None) -> Scoring:
+        """How the model is judged on this table. Without one, it is the way that asks the least of a table."""
         if self.reads_pictures:  # a set of pictures has classes, and no pairs
             raise refuse("no_classes", model=self.checkpoint.name)
         return SimilarityOfPairs(similarity=self.checkpoint.sentences.similarity)

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from encoder.catalogue import LANGUAGES
 from encoder.checkpoints.tokenizer import Encoded
+from encoder.data.examples import Dataset
 from encoder.errors import InputError, quote, refuse
 from encoder.tasks.readouts.readout import NO_ANSWER, Prediction, Readout, label_in
 from encoder.tasks.readouts.span_scoring import LONGEST_SPAN, Answering, passage_of, span_of
@@ -33,7 +34,7 @@ class QuestionAnswering(Readout):
     reads_whole_text = True
     needs_passage = True
 
-    def scoring(self, has_labelled_pairs: bool) -> Scoring:
+    def scoring(self, dataset: Dataset | None = None) -> Scoring:
         return Answering()
 
     def predicted_positions(self, text: Encoded) -> Sequence[int | None]:

@@ -35,7 +35,7 @@ class Tagger(Readout):
     def usual_position(self, text: Encoded) -> int:
         return next(iter(text.positions("text", "unknown")), 0)
 
-    def scoring(self, has_labelled_pairs: bool) -> Scoring:
+    def scoring(self, dataset: Dataset | None = None) -> Scoring:
         if len(self.labels) == 1 or self.independent:
             raise self.cannot_evaluate()
         return Tagging(self.labels)

@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 
 from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.tokenizer import Encoded
+from encoder.data.examples import Dataset
 from encoder.errors import InputError, refuse
 from encoder.model.network import Head
 from encoder.model.pooling import UnitLength
@@ -78,5 +79,5 @@ class ZeroShot(Classifier):
     def nothing_to_predict(self) -> InputError:
         return refuse("no_prompts", model=self.checkpoint.name)
 
-    def scoring(self, has_labelled_pairs: bool) -> Scoring:
+    def scoring(self, dataset: Dataset | None = None) -> Scoring:
         return Classification(self.prompts)

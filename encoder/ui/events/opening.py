@@ -58,6 +58,8 @@ def is_too_long(model: Model, request: Request) -> bool:
 
 def about_the_answer(model: Model, request: Request, case: analysis.Case) -> Changes:
     """Points the explanation at what was judged."""
+    if isinstance(case, analysis.MaskedCase):
+        return at_the_worst_mask(model, request, case)
     if model.readout.reads_whole_text or embeds_sentences(model):
         return {}
     if model.readout.labels_each_token:
@@ -69,6 +71,19 @@ def about_the_answer(model: Model, request: Request, case: analysis.Case) -> Cha
 
 def tokens_of(model: Model, request: Request, text: str) -> list[Any]:
     return list(model.plan(text, **request.options() | {"pair": None}).text.tokens)
+
+
+def at_the_worst_mask(model: Model, request: Request, case: analysis.MaskedCase) -> Changes:
+    """The text with its masks, explained for the token that belongs where the loss is highest."""
+    worst = max(case.masked, key=lambda each: each.loss)
+    text, place = case.text, worst.span[0]
+    for start, end in sorted({each.span for each in case.masked}, reverse=True):
+        text = f"{text[:start]}[MASK]{text[end:]}"
+        place += len("[MASK]") - (end - start) if start < worst.span[0] else 0
+    masked = model.plan(text, **request.options() | {"pair": None, "truncate": request.truncate or True}).text
+    ends = {at: masked.tokens[at].span[1] - len(masked.prefix) for at in masked.positions("mask")}
+    token = next((at for at, end in ends.items() if end > place), None)
+    return {"request.text": text} | set_view(token=token, target=worst.token, target_index=worst.id).values
 
 
 def first_wrong_token(model: Model, request: Request, case: analysis.Case) -> int | None:
