@@ -66,7 +66,8 @@ def empty_groups(checkpoint: Checkpoint) -> list[Group]:
 
 
 def finished(concept: Concept, checkpoint: Checkpoint, groups: list[Group]) -> Concept:
-    vectors = replace(between(*groups), accuracy=held_out_accuracy(*groups))
+    first, second = groups
+    vectors = replace(between(first, second), accuracy=held_out_accuracy(first, second))
     if not vectors.direction.any():
         raise refuse("concept_same_groups")
     source = "" if concept.examples else hashlib.sha256(vectors.direction.numpy().tobytes()).hexdigest()[:16]

@@ -138,7 +138,7 @@ class Concept:
         FileDestination(path, "concept", is_concept).save(safetensors.torch.save(tensors, {FORMAT: header}))
 
     def __repr__(self) -> str:
-        accuracy = self.vectors and self.vectors.accuracy
+        accuracy = self.vectors.accuracy if self.vectors else None
         best = "" if accuracy is None else f", held-out accuracy {accuracy.max():.2f} at depth {accuracy.argmax()}"
         control = "" if self.seed is None else f", random with seed {self.seed}"
         return f"Concept({self.name!r} in {self.model or 'any model'}{control}{best})"

@@ -37,7 +37,7 @@ class Match:
 
 def word_spans(text: Encoded) -> dict[int, tuple[int, int]]:
     """Where the word of each token stands in the text, without any prompt. A prompt's own tokens are left out."""
-    spans = {}
+    spans: dict[int, tuple[int, int]] = {}
     shift, sentence = len(text.prefix), text.sentences[0]
     for pieces in text.groups(words=True, special=False):
         start, end = max(text.tokens[pieces[0]].span[0], shift), text.tokens[pieces[-1]].span[1]

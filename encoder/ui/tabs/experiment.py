@@ -112,7 +112,11 @@ def sweep(screen: Screen, trace: Trace) -> tuple[list, list]:
     pick = None
     if jobs.is_for_this_model(screen, job):
         parts.colour_map(screen, build, jobs.is_current(screen, job))
-        out = [[item.index or 0, item.layer] for item in screen.request.interventions.knock_outs if item.part == "head"]
+        out = [
+            [item.index or 0, item.layer or 0]
+            for item in screen.request.interventions.knock_outs
+            if item.part == "head"
+        ]
         pick = Pick(action="knock_out", rows=result.scores.size(0), columns=result.scores.size(1), crossed=out)
     return controls, [
         el(".wide", jobs.heading(screen, job)),
