@@ -3,10 +3,15 @@
 import base64
 import json
 import time
+from functools import lru_cache
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
+from encoder import load
+from encoder.service.model_folders import stamp_of
 from encoder.ui import page
 
 
@@ -31,6 +36,17 @@ def shades(node):
     """The number that each word of a shaded text shows when it is pointed at."""
     words = [each for each in walk(node) if each["attributes"].get("class") == "word"]
     return torch.tensor([float(each["attributes"]["title"]) for each in words])
+
+
+@lru_cache(maxsize=1)
+def loaded(source, stamp):
+    return load(source)
+
+
+def load_once(source, *others, **options):
+    """As `encoder.load`, but scripts in a row that name the same unchanged folder share its model."""
+    is_folder = not (others or options) and isinstance(source, str) and Path(source).is_dir()
+    return loaded(source, stamp_of(Path(source))) if is_folder else load(source, *others, **options)
 
 
 class Visitor:
@@ -66,11 +82,19 @@ class Visitor:
         return self.send({"do": "set", "values": {name.replace("__", "."): value for name, value in values.items()}})
 
     def wait(self, seconds=60):
-        for _ in range(50 * seconds):
-            if not self.send().poll:
-                return self
-            time.sleep(0.02)
-        raise TimeoutError
+        deadline = time.monotonic() + seconds
+        while self.send().poll:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            self.pause()
+        return self
+
+    def pause(self):
+        """Waits as long as the page asks, or until the visitor's jobs end. Drawing oftener would only slow them."""
+        owner, end = self.message().owner, time.monotonic() + self.poll
+        time.sleep(0.005)
+        while self.host.jobs.of(owner) and time.monotonic() < end:
+            time.sleep(0.005)
 
     def find(self, id_):
         return next((node for node in walk(self.tree) if node["attributes"].get("id") == id_), None)
@@ -109,7 +133,9 @@ class Visitor:
     def run_copied_python(self):
         """The variables that the script leaves."""
         variables = {}
-        exec(self.set(panel="python").find("copied")["behaviour"]["value"], variables)
+        script = self.set(panel="python").find("copied")["behaviour"]["value"]
+        with patch("encoder.load", load_once):
+            exec(script, variables)
         return variables
 
     @property

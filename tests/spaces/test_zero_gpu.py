@@ -33,6 +33,9 @@ class SpaceVisitor(Visitor):
         vars(self).update(answer.json())
         return self
 
+    def pause(self):
+        time.sleep(0.02)
+
     def finish(self, job):
         self.click(f"{job}-job").wait()
         assert (self.errors, self.find(f"{job}-job")["attributes"]["data-status"]) == ([], "done")
@@ -179,6 +182,7 @@ def test_a_job_whose_gpu_is_taken_away_goes_on_with_the_cpu_and_can_be_stopped_o
     assert visitor.send({"do": "stop"}).wait().find("train-job")["attributes"]["data-status"] == "stopped"
 
 
+@pytest.mark.thorough
 def test_a_hundred_jobs_leave_no_file_descriptors_and_no_fork_holds_a_socket(space):
     visitor = SpaceVisitor(space, "busy", **SWEEP, request__layers=1, view__steps=1)
     space.scheduler.left[token_of("busy")] = 450  # so that the last ones have the CPU
