@@ -5,9 +5,7 @@ import random
 
 import pytest
 
-from tests.live import serving
-
-ACTIONS = 180  # `test_walk.py` makes the other clicks, which need no browser
+ACTIONS = 300
 WORDS = ["the", "cat", "saw", "a", "dog", "[MASK]", ",", "猫", "<b>", "unflappable"]
 # A link holds no job, download, language or message, so the walk leaves those controls alone.
 CLICKS = [
@@ -89,7 +87,9 @@ class Walker:
 
 
 @pytest.mark.thorough
-def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(open_page, tiny, tiny_picture_model):
+def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(
+    open_page, serve, tiny, tiny_picture_model
+):
     models = [
         tiny().folder,
         tiny("roberta", "TokenClassification").folder,
@@ -98,25 +98,23 @@ def test_a_random_walk_raises_no_error_and_ends_on_the_screen_of_its_own_link(op
     ]
     first = seed() % len(models)
     models = models[first:] + models[:first]
-    with serving("--public", "--device", "cpu", *(f"--model={folder}" for folder in models)) as server:
-        page = open_page(server.url)
-        fresh = open_page(server.url).leave()
-        walker = Walker(page, seed())
-        shares = {"type": 12, "click": 10, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
-        shares |= {"change_model": 2, "reload": 2}
-        actions = walker.chance.choices(list(shares), list(shares.values()), k=ACTIONS - len(shares)) + list(shares)
-        walker.chance.shuffle(actions)
-        for count, action in enumerate(actions, 1):
-            getattr(walker, action)()
-            if action in ("type", "undo") and walker.chance.random() < 0.5:
-                # While the last reply is still on its way. That of an undo may take any box away.
-                (walker.type if action == "type" else walker.type_at_the_cursor)()
-            assert "failed inside" not in page.settle().text("#page")
-            assert page.text("#trouble") == ""
-            if count % 60 == 0:
-                assert_same_as_its_link(page, fresh)
-        assert "Traceback" not in server.log.read_text()
-        page.leave().tab.goto("about:blank")
+    url = serve(*models, public=True)
+    page = open_page(url)
+    fresh = open_page(url).leave()
+    walker = Walker(page, seed())
+    shares = {"type": 12, "click": 50, "click_a_chart": 8, "switch": 14, "cut_layers": 4, "undo": 8}
+    shares |= {"change_model": 2, "reload": 2}
+    actions = walker.chance.choices(list(shares), list(shares.values()), k=ACTIONS - len(shares)) + list(shares)
+    walker.chance.shuffle(actions)
+    for count, action in enumerate(actions, 1):
+        getattr(walker, action)()
+        if action in ("type", "undo") and walker.chance.random() < 0.5:
+            # While the last reply is still on its way. That of an undo may take any box away.
+            (walker.type if action == "type" else walker.type_at_the_cursor)()
+        assert "failed inside" not in page.settle().text("#page")
+        assert page.text("#trouble") == ""
+        if count % 60 == 0:
+            assert_same_as_its_link(page, fresh)
 
 
 def assert_same_as_its_link(page, fresh):
@@ -127,4 +125,4 @@ def assert_same_as_its_link(page, fresh):
     walked, opened = (each.settle().tab.evaluate(SCREEN) for each in (page, fresh))
     for part in walked:
         assert walked[part] == opened[part]
-    fresh.leave().tab.goto("about:blank")
+    fresh.leave()
