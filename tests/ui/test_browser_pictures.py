@@ -8,7 +8,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import oracle
-from tests.live import serving
 from tests.pictures.oracle import CAT, DINOV2, SIGLIP, VIT
 from tests.ui.test_browser_causes import look
 
@@ -30,12 +29,9 @@ SEND_FILE = """([kind, content, name]) => {
 
 
 @pytest.fixture(scope="module")
-def url():
-    for name in (VIT, SIGLIP, DINOV2[1]):
-        oracle.load_or_skip(name)
-    with serving("--model", VIT, "--device", "cpu") as server:
-        yield server.url
-        assert "Traceback" not in server.log.read_text()
+def url(serve, tiny_picture_model):
+    oracle.require(VIT, SIGLIP, DINOV2[1])
+    return serve(VIT, tiny_picture_model("siglip").folder)
 
 
 def lit(page):
@@ -46,7 +42,7 @@ def lit(page):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("options", LOOKS, ids=["wide", "phone"])
-def test_every_tab_works_on_a_picture(open_page, url, options):
+def test_every_tab_works_on_a_picture(open_page, url, tiny_picture_model, options):
     page = open_page(url, **options)
     assert "cat" in page.text("#predictions")
     look(page, "attention", "#header")
@@ -83,6 +79,7 @@ def test_every_tab_works_on_a_picture(open_page, url, options):
     page.pick_model(SIGLIP).click("#tab-explain").fill("#prompts", "a spoon\na cup of coffee\na cat")
     assert page.text("#predictions .guess >> nth=0").startswith("a cup of coffee")
     look(page, "prompts", "#header")
+    page.pick_model(tiny_picture_model("siglip").folder.name)  # the real one would take a minute over the whole set
     page.click("#tab-corpus").run_job("evaluate-job")
     assert page.tab.locator("#cases img").count() == 10
     look(page, "dataset", "#cases")

@@ -17,7 +17,6 @@ from encoder.service.host import Host
 from encoder.ui.page import ready_screen
 from encoder.ui.web import downloads
 from tests import oracle
-from tests.live import serving
 from tests.pages import Visitor, shades, text_of, walk
 from tests.runs.test_documents import LONG, MODERNBERT
 from tests.ui.test_browser import assert_sound
@@ -168,32 +167,28 @@ def test_a_long_text_has_its_csv_its_trace_and_its_report_each_with_its_basis(ti
 
 
 @pytest.mark.thorough
-def test_three_thousand_words_under_the_default_limits(open_page):
-    oracle.load_or_skip(MODERNBERT)
+def test_three_thousand_words_under_the_default_limits(open_page, serve):
+    oracle.require(MODERNBERT)
     text = " ".join(" ".join(oracle.LINES * 9).split()[:3000]) + " The capital of France is [MASK]."
-    with serving("--device", "cpu", "--model", MODERNBERT, env={"HF_HUB_OFFLINE": "1"}) as server:
-        page = open_page(server.url, width=1280, height=800).type(text)
-        job, pane = page.tab.locator("#document-job"), page.tab.locator("#document")
-        expect(job).to_contain_text("of 22", timeout=60_000)
-        page.click("#document-job button")
-        expect(job).to_have_attribute("data-status", "stopped", timeout=60_000)
-        page.fill("#document-layers", "7").press("Tab").click(
-            "#document-job button"
-        )  # still too long to keep, and quicker
-        expect(pane.locator("[aria-pressed=true]")).to_be_in_viewport(timeout=180_000)
-        assert pane.locator(".word").count() > 3000 and pane.bounding_box()["height"] > 450
-        page.settle().choose("#document-layer", "6").click("#document .word >> nth=1500")
-        page.click("#targets .guess >> nth=4")
-        expect(page.tab.locator("#target-5")).to_be_in_viewport()
-        page.click_cell("pooled-head", 100, 20, 128, 128)
-        tokens = int(re.sub(r"\D", "", page.text("#document-run span")))
-        query, _, key, _ = map(int, re.findall(r"\d+", page.text("#head-detail h2")))
-        assert (query, key) == pytest.approx((20 * tokens // 128, 100 * tokens // 128), abs=2)
-        for _ in ("light", "dark"):
-            assert_sound(page, "#page")
-            page.click("#theme")
-        page.click("#tab-explain").click("#lrp-job button")
-        expect(page.tab.locator("#shaded")).to_be_visible(timeout=300_000)
-        expect(page.settle().tab.locator(".whole-sentence[aria-pressed=true]")).to_be_in_viewport()
+    page = open_page(serve(MODERNBERT), width=1280, height=800)
+    job, pane = page.type(text).tab.locator("#document-job"), page.tab.locator("#document")
+    expect(job).to_contain_text("of 22", timeout=60_000)
+    page.click("#document-job button")
+    expect(job).to_have_attribute("data-status", "stopped", timeout=60_000)
+    page.fill("#document-layers", "4").press("Tab").click("#document-job button")  # still too long to keep, and quicker
+    expect(pane.locator("[aria-pressed=true]")).to_be_in_viewport(timeout=180_000)
+    assert pane.locator(".word").count() > 3000 and pane.bounding_box()["height"] > 450
+    page.settle().choose("#document-layer", "3").click("#document .word >> nth=1500")  # a global layer
+    page.click("#targets .guess >> nth=4")
+    expect(page.tab.locator("#target-5")).to_be_in_viewport()
+    page.click_cell("pooled-head", 100, 20, 128, 128)
+    tokens = int(re.sub(r"\D", "", page.text("#document-run span")))
+    query, _, key, _ = map(int, re.findall(r"\d+", page.text("#head-detail h2")))
+    assert (query, key) == pytest.approx((20 * tokens // 128, 100 * tokens // 128), abs=2)
+    for _ in ("light", "dark"):
         assert_sound(page, "#page")
-        page.leave()
+        page.click("#theme")
+    page.click("#tab-explain").click("#lrp-job button")
+    expect(page.tab.locator("#shaded")).to_be_visible(timeout=300_000)
+    expect(page.settle().tab.locator(".whole-sentence[aria-pressed=true]")).to_be_in_viewport()
+    assert_sound(page, "#page")
