@@ -3,6 +3,7 @@
 A `style` is a list of class names, with spaces between, that both style sheets know.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
@@ -228,6 +229,14 @@ class Markup:
 Block: TypeAlias = Note | Row | Scores | Table | Chart | MapColours | Card | Grid | Appendix | Markup
 Blocks: TypeAlias = Iterable[Block | None]  # None stands for a block that this result lacks
 NOT_MEASURED = "–"
+FEW_LABELS = 20  # that a menu lists in the model's own order
+
+
+def label_options(labels: Sequence[str]) -> dict[int, str]:
+    """A menu's entries, by their index. Many are sorted by name, and labels that are spelt alike show their index."""
+    counts = Counter(labels)
+    entries = [(index, f"{label} (#{index})" if counts[label] > 1 else label) for index, label in enumerate(labels)]
+    return dict(sorted(entries, key=lambda each: each[1].casefold()) if len(entries) > FEW_LABELS else entries)
 
 
 def picking_heads(layers: int, heads: int) -> dict[str, Any]:

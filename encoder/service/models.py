@@ -5,13 +5,16 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import encoder
-from encoder import Config, Limits, Model
+from encoder import Config, InputError, Limits, Model
+from encoder.checkpoints.folders import read_config
+from encoder.checkpoints.hub import Repository
 from encoder.errors import quote, refuse
 from encoder.service.cache import ENTRY_BYTES, ByteCache
 from encoder.service.model_folders import Stamp, checkpoints_in, is_collection, is_model_folder, stamp_of
@@ -220,6 +223,21 @@ class ModelStore:
             return self.fetch(request, timeout, visitor)
         self.failures.discard(lambda failed: failed == key)
         return load.future.result()
+
+    def saved_stamp(self, name: str) -> int:
+        """A number that changes when this model is edited or saved again. Finding it loads no model."""
+        if model := self._shared.get(name):
+            return model.weights_stamp
+        return hash(self._stamp_now(name) or self._stamps.get(name, frozenset())) if self.follows_saves else 0
+
+    def reads_pictures(self, name: str) -> bool | None:
+        """What a model's config says while its weights are still on their way, or None if that has not come yet."""
+        if name == TUTORIAL or name.endswith(TEXT_TOWER):
+            return False
+        with suppress(InputError):
+            if (folder := self.folders.get(name) or Repository.of(name).cached()) and (config := read_config(folder)):
+                return "patch_size" in config or "vision_config" in config
+        return None
 
     def _forget_if_saved_again(self, name: str) -> None:
         if not self.follows_saves or name not in self._stamps or name in self._loading:

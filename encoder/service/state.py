@@ -197,6 +197,7 @@ class Call:
     request: Request  # the model, and the options of the run
     arguments: tuple[Any, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)  # the study's own keywords
+    other_stamps: tuple[int, ...] = ()  # of `other_models`, so that new weights in one of them make this another call
 
     def argument(self, name: str) -> Any:
         return dict(zip(encoder.STUDIES[self.study].arguments, self.arguments, strict=True)).get(name)
@@ -264,6 +265,7 @@ class View(Frozen):
     study: TableStudy = "corpus"  # the question that is asked of the dataset
     follows_answer: bool = False  # the target and the other were chosen among the answers to this text
     sentence: Index | None = None  # of a document, the one whose words are shaded
+    sentence_checksum: int | None = None  # of that sentence's words, by which it is found again after an edit
     patch_brush: Literal["grey", "pair", "cells", "token"] = "grey"  # a picture's `brush`
     class_prompt: Name = "a photo of a {}"
 

@@ -185,10 +185,12 @@ def loading(host: Host, state: PageState, load: Loading) -> Node:
     bar = el("progress", max=1, value=share, aria_label=words)
     back = state.last_model and button(say("loading.back", state.language), PickModel(value=state.last_model))
     progress = el(".job#loading", el("span", words), bar, el("span.muted", sizes), back)
+    if (is_of_pictures := host.models.reads_pictures(state.request.model)) is None:
+        is_of_pictures = state.previous_model_took_pictures
     return layout(
         state,
         header(host, state, {}, None),
-        typed=[not state.previous_model_took_pictures and inputs.sentences(state), progress],
+        typed=[not is_of_pictures and inputs.sentences(state), progress],
         side=[el(".card.awaited", aria_hidden=True)],
         main=[el(".card.awaited.below", aria_hidden=True)],
     )

@@ -1,6 +1,7 @@
 """What a study would be asked now: each input and setting that it declares, read from the page."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from encoder import STUDIES, InputError, Study, data
@@ -20,7 +21,9 @@ def call_of(screen: Screen, name: str) -> Call:
         request, values = screen.request, text_values(screen, study)
         keywords = study.keywords
     given = {keyword: value for keyword in keywords if (value := values.get(keyword)) is not None}
-    return Call(name, request, tuple(values.get(each) for each in study.arguments), {**study.fixed, **given})
+    call = Call(name, request, tuple(values.get(each) for each in study.arguments), {**study.fixed, **given})
+    stamps = (screen.host.models.saved_stamp(each.model) for each in call.other_models.values())
+    return replace(call, other_stamps=tuple(stamps))
 
 
 def text_values(screen: Screen, study: Study) -> dict[str, Any]:

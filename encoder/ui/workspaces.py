@@ -16,7 +16,7 @@ OF_A_MODEL = (
     *("request.layers", "request.dimensions", "request.prompt", "request.mask", "request.interventions"),
     "token_is_default",
     *(f"view.{name}" for name in ("layer", "head", "auto_head", "neuron", "depth", "stage", "sentence", "method")),
-    *("view.metric", "view.follows_answer", *NO_ANSWERS),
+    *("view.metric", "view.sentence_checksum", "view.follows_answer", *NO_ANSWERS),
 )
 BLANK = PageState.parse({"request": {"model": ""}})
 

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import pytest
 
@@ -14,6 +15,7 @@ from encoder.cli import main
 from encoder.service import lessons
 from encoder.service.host import Host
 from encoder.studies.declaration import WithStudies
+from encoder.studies.methods import StudyMethods
 from tests.live import ROOT
 from tests.pages import Visitor, text_of
 from tests.studies.helpers import Report, downloaded, missing_from
@@ -84,3 +86,10 @@ def test_a_study_is_named_in_few_files():
     naming = [path.relative_to(ROOT / "encoder") for path, text in sources.items() if re.search("stress", text, re.I)]
     assert 0 < len(naming) <= 5
     assert not [path for path in naming if path.parts[0] in ("service", "ui", "cli", "views", "facade")]
+
+
+def test_editors_are_told_of_each_built_in_studys_methods_and_results():
+    hints = get_type_hints(StudyMethods)
+    built_in = [name for name, study in encoder.STUDIES.items() if study.reads_table and name != "lengths"]
+    assert hints.keys() - {"_checkpoint"} == {name + ending for name in built_in for ending in ("", "_steps")}
+    assert [get_args(hints[name])[1].presentation.title for name in built_in] == [f"study.{each}" for each in built_in]

@@ -21,6 +21,7 @@ from encoder.analysis.blocks import (
     Row,
     Table,
     Text,
+    label_options,
 )
 from encoder.catalogue import say
 from encoder.checkpoints.checkpoint import Checkpoint
@@ -81,7 +82,7 @@ def blocks(result: Words, settings: Settings, language: str) -> Blocks:
 def label_choice(result: Words, chosen: int, language: str) -> Row:
     name = say("words.for", language)
     if len(result.labels) > MOST_BUTTONS:
-        return Row([Control("label", name, chosen, options=dict(enumerate(result.labels)))], id="word-label")
+        return Row([Control("label", name, chosen, options=label_options(result.labels))], id="word-label")
     choices = [
         Button(label, Choose({"label": index}), id=f"word-label-{index}", is_chosen=index == chosen)
         for index, label in enumerate(result.labels)

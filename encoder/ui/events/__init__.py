@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from encoder.errors import quote, refuse
 from encoder.ui.events.controls import (
     Bind,
+    ChooseLabel,
     ForgetMissingMarks,
     OpenLink,
     PickModel,
@@ -46,7 +47,7 @@ Jobs = Start | Stop | OpenTrained | Upload | TooLarge
 Datasets = ChooseFile | ReadAs | ChooseColumn | MapLabel | ChooseQuestion
 History = ShowResult | Compare | Include
 Results = History | Look | ChooseCell | OpenExample | OpenQuery | FollowUp | AskAboutRow | KnockOutFirst
-Marks = Toggle | Paint | Remove | ForgetMissingMarks
+Marks = ChooseLabel | Toggle | Paint | Remove | ForgetMissingMarks
 Lessons = OpenStep | CloseLesson | Answer | SolveStep | SetLanguage
 ServerEvent = Controls | Detours | Pictures | Datasets | Results | Marks | Jobs | Lessons
 BrowserEvent = SwitchTheme | LogOut | Undo | SaveImage | Download | Copy

@@ -5,12 +5,14 @@ from typing import Any, Literal
 from encoder import STUDIES, InputError
 from encoder.errors import quote, refuse, whole_number
 from encoder.service import links, pictures
-from encoder.service.state import Index, Shared
+from encoder.service.state import Index, Name, Shared
 from encoder.ui import marks
 from encoder.ui.events.detours import detour
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.examples import EXAMPLES
 from encoder.ui.state import DOCUMENT, PageState
+
+LABEL_CHARACTERS = 300  # that the state holds of one
 
 
 class Set(Event):
@@ -38,6 +40,23 @@ class Bind(Event):
         if self.field.startswith("request.architecture."):  # a choice that the others rule out is refused
             context.state.change({self.field: self.value}).request.check_architecture()
         return {self.field: self.value}
+
+
+class ChooseLabel(Event):
+    """Chooses the target, or what it is set against, in the menu of the model's labels."""
+
+    do: Literal["label"] = "label"
+    field: Literal["target", "other"]
+    value: Index | Name = ""  # an index into the labels; an entry that is none of them is a text
+
+    def changes(self, context: Context) -> Changes:
+        label, index = self.value, None
+        if isinstance(self.value, int):
+            labels = context.screen.labels
+            label = labels[whole_number(self.field, self.value, 0, len(labels) - 1)][:LABEL_CHARACTERS]
+            is_known_by_name = labels.count(label) == 1 and label and label == label.strip()
+            index = None if is_known_by_name else self.value  # a name reads better in a link and in a script
+        return {f"view.{self.field}": label, f"view.{self.field}_index": index, "view.follows_answer": False}
 
 
 class SetNumber(Event):

@@ -11,6 +11,7 @@ from encoder.ui import marks
 from encoder.ui.events.controls import Bind, SelectWord, Set, SetNumber, set_view
 from encoder.ui.events.jobs import Start, start_document
 from encoder.ui.panels import jobs, outcome, run_controls
+from encoder.ui.places import checksum
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node, Pick
 from encoder.ui.rendering.tree import button, card, el, notice, numbers, select
@@ -264,13 +265,28 @@ def chosen_method(screen: Screen) -> str:
     return screen.view.method if screen.view.method in METHODS else METHODS[0]
 
 
+def checksum_of(sentence: list[analysis.Stretch]) -> int:
+    return checksum("".join(word.text for word in sentence).strip())
+
+
+def choosing(sentences: list[list[analysis.Stretch]], index: int) -> Set:
+    return set_view(sentence=index, sentence_checksum=checksum_of(sentences[index]))
+
+
+def visitors_sentence(screen: Screen, sentences: list[list[analysis.Stretch]]) -> int | None:
+    """The sentence that was chosen, wherever it stands now. Only its number tells it from an equal one."""
+    view = screen.view
+    if view.sentence_checksum is None:
+        return None if view.sentence is None else min(view.sentence, len(sentences) - 1)
+    alike = [index for index, sentence in enumerate(sentences) if checksum_of(sentence) == view.sentence_checksum]
+    return view.sentence if view.sentence in alike else alike[0] if len(alike) == 1 else None
+
+
 def chosen_sentence(screen: Screen, sentences: list[list[analysis.Stretch]]) -> int:
     """Until one is chosen, it is the one that counts most."""
-    if screen.view.sentence is None:
-        return max(
-            range(len(sentences)), key=lambda index: methods.size_of(sum(word.score for word in sentences[index]))
-        )
-    return min(screen.view.sentence, len(sentences) - 1)
+    if (chosen := visitors_sentence(screen, sentences)) is not None:
+        return chosen
+    return max(range(len(sentences)), key=lambda index: methods.size_of(sum(word.score for word in sentences[index])))
 
 
 def sentences_of(scores: methods.Scores) -> list[list[analysis.Stretch]]:
@@ -284,7 +300,7 @@ def shaded_sentences(screen: Screen, scores: methods.Scores) -> list[Node]:
     drawn = [
         button(
             "".join(word.text for word in sentence).strip(),
-            set_view(sentence=index),
+            choosing(sentences, index),
             f".word.whole-sentence#sentence-{index}",
             style=f"background: {views.shade(total, top)}",
             title=methods.written(screen, total),
@@ -335,7 +351,7 @@ def sentence_cards(screen: Screen, scores: methods.Scores, shades_words: bool, i
     entries = [
         button(
             [el("span", "".join(word.text for word in sentences[index])), el("b", f"{totals[index]:+.3f}")],
-            Set(values={"view.sentence": index}),
+            choosing(sentences, index),
             ".guess",
             data_reveals=f"sentence-{index}",
             style=f"background: {views.shade(totals[index], max(map(methods.size_of, totals)))}",
@@ -349,7 +365,9 @@ def sentence_cards(screen: Screen, scores: methods.Scores, shades_words: bool, i
     unreached = el("p.muted#unmeasured", screen.say("document.unmeasured", count=left)) if left else None
     score = methods.written(screen, totals[chosen])
     title = screen.say("document.sentence", number=chosen + 1, count=len(sentences), score=score)
+    is_lost = screen.view.sentence_checksum is not None and visitors_sentence(screen, sentences) is None
+    lost = is_lost and el("p.muted#lost-sentence", screen.say("document.sentence.lost"), role="status")
     return [
-        card(title, el("#shaded", el("p", words, dir="auto")), el("p.muted", how), marks="#attributions"),
+        card(title, lost, el("#shaded", el("p", words, dir="auto")), el("p.muted", how), marks="#attributions"),
         card(screen.say("document.strongest"), el(".guesses#ranked", entries), unreached),
     ]

@@ -1,6 +1,9 @@
 """The controls that say which number is measured. The Explain and Experiment tabs share them."""
 
-from encoder.ui.events.controls import Bind
+from typing import Literal
+
+from encoder.analysis.blocks import label_options
+from encoder.ui.events.controls import Bind, ChooseLabel
 from encoder.ui.panels import picture
 from encoder.ui.rendering.protocol import Node
 from encoder.ui.rendering.tree import el, field, notice, select
@@ -40,13 +43,15 @@ def controls(screen: Screen, patching: bool = False) -> list[Node]:
     return shown
 
 
-def answer_control(screen: Screen, name: str, blank: str) -> Node:
+def answer_control(screen: Screen, name: Literal["target", "other"], blank: str) -> Node:
     """A list of the model's labels, or a box for a word."""
     title = screen.say("target" if name == "target" else "metric.other")
     value = getattr(screen.view, name)
     if screen.labels:
-        options = {"": screen.say(blank)} | {label: label for label in screen.labels}
-        return select(title, Bind(field=f"view.{name}"), value, options, f"#{name}")
+        options = {"": screen.say(blank), **label_options(screen.labels)}
+        if (chosen := getattr(screen.view, f"{name}_index")) is None:
+            chosen = screen.labels.index(value) if value in screen.labels else value
+        return select(title, ChooseLabel(field=name), chosen, options, f"#{name}")
     wanted = "metric.span" if screen.model.readout.needs_passage else "metric.word"
     placeholder = screen.say(wanted if blank == "metric.choose" else blank)
     return field(

@@ -16,6 +16,7 @@ from encoder.analysis.report import Section, html_page
 from encoder.errors import one_of, refuse
 from encoder.service import work
 from encoder.service.jobs import Job
+from encoder.service.models import weights_stamp
 from encoder.ui import frame, history
 from encoder.ui.rendering import parts, scene
 from encoder.ui.rendering.report import as_html, without_sentence
@@ -115,7 +116,8 @@ def with_shading(screen: Screen, job: Job) -> Evaluation:
     def shade(cases: list[analysis.Case]) -> Any:
         arguments = work.shade_errors, request, job.about, job.result.scoring, cases
         with suppress(InputError):  # without that model, the report says that its errors are not shaded
-            return screen.host.step_by_step(screen.visitor, *arguments)
+            if weights_stamp(screen.host.model(request, screen.visitor)) == request.weights_stamp:  # not saved again
+                return screen.host.step_by_step(screen.visitor, *arguments)
         return {}
 
     return job.result.shaded_by(lambda cases: screen.host.drawing.elsewhere((job.about, cases), partial(shade, cases)))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import get_args
 
 from encoder import STUDIES, InputError, analysis, data
+from encoder.analysis.blocks import label_options
 from encoder.service.state import MOST_MAPPED, Source
 from encoder.ui import dataset_file, history
 from encoder.ui.events.datasets import LEAVE_OUT, LEFT_OUT, ChooseColumn, ChooseFile, MapLabel, ReadAs
@@ -196,9 +197,16 @@ def label_menus(screen: Screen) -> Node | None:
     )
 
 
+def distinct_labels(screen: Screen) -> dict[int, str]:
+    """A table names a label, so of those that are spelt alike only the first is offered."""
+    labels = screen.model.labels
+    first = {label: index for index, label in reversed(list(enumerate(labels)))}
+    return {index: labels[index] for index in label_options(labels) if first[labels[index]] == index}
+
+
 def label_menu(screen: Screen, reading: analysis.LabelReading, value: str) -> Node:
     labels = screen.model.labels
-    options: dict[int, str] = dict(enumerate(labels)) | {LEFT_OUT: screen.say("source.leave_out")}
+    options = distinct_labels(screen) | {LEFT_OUT: screen.say("source.leave_out")}
     label = reading.mapping.get(value, screen.say("source.choose"))
     chosen = LEFT_OUT if label is None else labels.index(label) if label in labels else UNSETTLED
     if chosen == UNSETTLED:  # or a tag of another scheme
@@ -216,7 +224,7 @@ def label_boxes(screen: Screen, reading: analysis.LabelReading) -> Node:
         return field(stands_for(screen, reading, value), typed)
 
     leave_out = el("option", screen.say("source.leave_out"), value=LEAVE_OUT)
-    labels = el("datalist#model-labels", leave_out, [el("option", each) for each in screen.model.labels])
+    labels = el("datalist#model-labels", leave_out, [el("option", each) for each in distinct_labels(screen).values()])
     return el(".row", list(map(box, reading.rows)), labels)
 
 
