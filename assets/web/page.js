@@ -92,7 +92,7 @@ export function start(container) {
   listenToControls(root, connection);
   new ResizeObserver(() => requestAnimationFrame(redraw)).observe(root);
   new MutationObserver(redraw).observe(document.body, { attributeFilter: ["class"] });
-  addEventListener("popstate", () => history.state?.detour || document.getElementById("back")?.click());
+  addEventListener("popstate", () => history.state?.detour || wayBack()?.click());
   addEventListener("hashchange", followLink);
   if (NOTEBOOK_PAGE) refreshOnReturn(connection);
   if (NOTEBOOK_PAGE) openForNotebook();
@@ -127,9 +127,14 @@ function nextPaint() {
   });
 }
 
+/** The button that ends the latest detour. A lesson's is on its own card. */
+function wayBack() {
+  return document.getElementById("back") ?? document.getElementById("close-lesson");
+}
+
 // An open detour is an entry in the browser's history, so that the browser's Back button ends it too.
 function markOpenDetour() {
-  const isOpen = document.getElementById("back") !== null;
+  const isOpen = wayBack() !== null;
   if (isOpen && !history.state?.detour) history.pushState({ detour: true }, "");
   if (!isOpen && history.state?.detour) history.back();
 }

@@ -235,7 +235,7 @@ FEW_LABELS = 20  # that a menu lists in the model's own order
 def label_options(labels: Sequence[str]) -> dict[int, str]:
     """A menu's entries, by their index. Many are sorted by name, and labels that are spelt alike show their index."""
     counts = Counter(labels)
-    entries = [(index, f"{label} (#{index})" if counts[label] > 1 else label) for index, label in enumerate(labels)]
+    entries = [(index, f"{label} ({index})" if counts[label] > 1 else label) for index, label in enumerate(labels)]
     return dict(sorted(entries, key=lambda each: each[1].casefold()) if len(entries) > FEW_LABELS else entries)
 
 

@@ -93,7 +93,7 @@ class Writer:
         how = {"include_plotlyjs": not self.has_library, "default_height": "380px", "config": {"displaylogo": False}}
         self.has_library = True
         heading = tag("h3", words.get("title", "")) + tag("p", words.get("caption", ""))
-        return heading + figure.to_html(full_html=False, **how)
+        return heading + figure.to_html(full_html=False, validate=False, **how)
 
 
 def score(shown: Any) -> str:

@@ -47,7 +47,7 @@ def preview(host: Host, visitor: str, state: PageState) -> data.Preview:
     read = partial(data.preview, path, limits=host.limits, **keywords)
     if data.is_collection(path):
         read = partial(preview_zip, path, keywords["encoding"], host.limits)
-    return host.read_once(visitor, "preview", (path, keywords), read)
+    return host.read_once(visitor, f"preview {state.table_paths[0]}", (path, keywords), read)
 
 
 def preview_documents(host: Host, visitor: str, state: PageState) -> data.Preview:
@@ -65,6 +65,15 @@ def preview_zip(path: Path, encoding: str | None, limits: Limits) -> data.Previe
         if not data.holds_pictures(path, limits):
             raise
     return data.preview_pictures(path, limits, encoding)
+
+
+def has_pictures(name: str, host: Host) -> bool:
+    """Whether an upload is a zip of class folders."""
+    with suppress(InputError):  # the tab says why
+        is_zip = (path := path_of(name)).suffix.lower() == ".zip"
+        if is_zip and data.holds_pictures(path, host.limits):
+            return shape_of(preview_zip(path, None, host.limits)).of_pictures
+    return False
 
 
 def collection_keywords(source: Source) -> dict[str, Any]:

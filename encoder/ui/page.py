@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from encoder import STUDIES, Limits, Model, views
@@ -16,6 +17,7 @@ from encoder.service.state import Request, View
 from encoder.ui import dataset_file, events, frame, marks, workspaces
 from encoder.ui.course_progress import with_progress, with_stored_progress
 from encoder.ui.events.course import OpenStep
+from encoder.ui.events.datasets import ChooseFile
 from encoder.ui.events.event import Context
 from encoder.ui.examples import EXAMPLES, USUAL_PROMPTS, run_alone
 from encoder.ui.panels.sharing import seen_address
@@ -174,7 +176,7 @@ def find_screen(host: Host, visitor: str, state: PageState) -> tuple[PageState, 
     state, model = find_model(host, visitor, state)
     if isinstance(model, Loading):
         return state, model
-    state = workspaces.arriving(state, model, samples_that_suit)
+    state = workspaces.arriving(state, model, partial(dataset_that_suits, host, visitor))
     screen = Screen.of(host, visitor, state, model)
     if state.marks_are_lifted:
         state = screen.state = state.change(marks.put_down(screen))
@@ -217,16 +219,24 @@ def find_model(host: Host, visitor: str, state: PageState) -> tuple[PageState, M
             state = (state if state.error else with_error(state, error)).change(back)
 
 
-def samples_that_suit(state: PageState, model: Model) -> dict[str, Any]:
-    """The sample dataset is of the kind that the model reads."""
+def dataset_that_suits(host: Host, visitor: str, state: PageState, model: Model) -> dict[str, Any]:
+    """The dataset is of the kind that the model reads. An upload gives way only when a model is chosen."""
     changes: dict[str, Any] = {}
+    of_pictures = model.readout.reads_pictures
     suited = dataset_file.samples_for(model)
     study = dataset_file.usual_study(model)
-    if state.corpus_file.startswith("sample:") and state.corpus_file not in suited:
-        changes |= {"corpus_file": suited[0], "source": {}, "view.study": study}
-    if model.readout.reads_pictures and not (state.results.shown or STUDIES[state.view.study].applies(model.readout)):
-        changes["view.study"] = study
-    return changes
+    is_sample = state.corpus_file.startswith("sample:")
+
+    def suits(name: str) -> bool:
+        return name in suited if name.startswith("sample:") else dataset_file.has_pictures(name, host) == of_pictures
+
+    if (is_sample or state.picked) and not suits(state.corpus_file):
+        uploads_left = (name for name in reversed(state.files) if not name.startswith("sample:") and suits(name))
+        asking = Context(host, visitor, state.change({"view.study": study}))
+        changes = {"view.study": study} | ChooseFile(value=next(uploads_left, suited[0])).changes(asking)
+    elif of_pictures and not (state.results.shown or STUDIES[state.view.study].applies(model.readout)):
+        changes = {"view.study": study}
+    return changes and changes | {"results.shown": ""}  # so that going back to a result counts as a choice
 
 
 def bare_reply(host: Host, message: Message, state: PageState, tree: Node, poll: float | None) -> Reply:

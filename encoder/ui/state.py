@@ -166,4 +166,6 @@ class PageState(Shared):
         """A refusal in the words of the page."""
         if key := LABELS.get(str(error.values.get("name"))):
             error = InputError(error.key, error.values | {"name": f"“{catalogue(self.language)[key]}”"})
+        if f"error.{error.key}.on_page" in catalogue(self.language):  # its remedy is a control, and not a keyword
+            error = InputError(f"{error.key}.on_page", error.values)
         return error.message(self.language)

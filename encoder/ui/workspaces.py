@@ -60,8 +60,8 @@ def leaving(before: PageState, after: PageState, changes: Changes) -> Changes:
     return further | {"workspaces": dict(list(workspaces.items())[-MOST_WORKSPACES:])}
 
 
-def arriving(state: PageState, model: Model, samples: Callable[[PageState, Model], Changes]) -> PageState:
-    """The state once its model has loaded. `samples` gives the changes that make the sample dataset suit it."""
+def arriving(state: PageState, model: Model, dataset: Callable[[PageState, Model], Changes]) -> PageState:
+    """The state once its model has loaded. `dataset` gives the changes that make the dataset suit it."""
     name = state.request.model
     kept = state.workspaces.get(name)
     is_new = state.picked and (name != state.last_model or kept is not None)
@@ -71,7 +71,7 @@ def arriving(state: PageState, model: Model, samples: Callable[[PageState, Model
         state = standing_in(state, "picture", {"request.picture": pictures.FIRST})
     if model.takes_prompts and not state.request.prompts:
         state = standing_in(state, "prompts", {"request.prompts": USUAL_PROMPTS})
-    state = standing_in(state, "dataset", samples(state, model))
+    state = standing_in(state, "dataset", dataset(state, model))
     changes = as_it_was_left(state, kept, model) if kept else for_a_first_visit(state, model) if is_new else {}
     arrived = {"last_model": name, "picked": False, "previous_model_took_pictures": model.readout.reads_pictures}
     return state.change(changes | {field: value for field, value in arrived.items() if getattr(state, field) != value})

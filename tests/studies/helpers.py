@@ -7,11 +7,13 @@ import math
 import re
 import shutil
 import threading
+import zipfile
 from contextlib import closing, contextmanager
 from html import unescape
 from itertools import product
 
 import pytest
+from PIL import Image
 
 import encoder
 from encoder.analysis.attribution import relevance
@@ -46,6 +48,16 @@ CASES = [(name, False) for name in encoder.STUDIES] + [
 def as_csv(rows):
     csv.writer(table := io.StringIO()).writerows([rows[0].keys(), *(row.values() for row in rows)])
     return table.getvalue().encode()
+
+
+def zipped(classes, each=1):
+    """A zip of class folders, each with so many plain pictures."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for (index, name), number in product(enumerate(classes), range(each)):
+            colour = (20 * index, 255 - 20 * index, 90 + 25 * number)
+            Image.new("RGB", (32, 32), colour).save(picture := io.BytesIO(), "PNG")
+            archive.writestr(f"{name}/{number}.png", picture.getvalue())
+    return content.getvalue()
 
 
 def upload(visitor, content, name="mine.csv"):

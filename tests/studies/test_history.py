@@ -17,7 +17,7 @@ from encoder.service.cache import ENTRY_BYTES
 from encoder.service.host import Host
 from tests.pages import Visitor, text_of, walk
 from tests.pictures import oracle as picture_oracle
-from tests.studies.helpers import ROWS, Gate, Report, downloaded, events_in, missing_from, run, upload
+from tests.studies.helpers import ROWS, Gate, Report, downloaded, events_in, missing_from, run, upload, zipped
 
 OTHER_ROWS = [row | {"label": "green"} for row in ROWS[12:]] + ROWS[:3]
 
@@ -93,7 +93,10 @@ def test_going_back_to_a_result_shows_exports_and_opens_it_under_its_own_setting
 def test_two_results_are_compared_on_screen_and_in_the_report(visitor, models):
     first, second = (models[0].ours.evaluate(ROWS, **options) for options in ({}, {"layers": 1}))
     run(run(visitor, "evaluate").set(request__layers=1), "evaluate")
+    listed = [text_of(visitor.find(f"result-{number}")) for number in (1, 2)]
+    assert "layers: 3" in listed[0] and "layers: 1" in listed[1] and "mask" not in listed[1]
     shown = text_of(visitor.click("compare-1").find("comparison"))
+    assert all(f"#{number} · Computed on" in report_of(visitor).text for number in (1, 2))
     ours, theirs = (each.scores["calibration_error"].value for each in (second, first))
     assert f"Calibration error {ours:.3f} {theirs:.3f} {ours - theirs:+.3f}" in shown
     assert second.compared_with(first).difference.verdict("Accuracy") in shown
@@ -138,6 +141,7 @@ def test_the_training_table_is_asked_for_each_model_and_kept_apart_from_the_data
 
     run(visitor, "evaluate")
     assert blame(0) and is_asked()
+    assert visitor.find("study-words") and not visitor.find("study-circuit")  # those that fit the dataset
     assert say("error.no_training_table") in visitor.click("blame-job").errors[0]
     assert "train.csv" in basis_shown(run(upload(visitor, OTHER_ROWS, "train.csv"), "blame"), "blame")
     assert "mine.csv" in basis_shown(visitor.click("study-stress").click("stress-job").wait(), "stress")
@@ -179,6 +183,13 @@ def test_two_uploads_of_one_name_are_told_apart_and_an_error_goes_with_its_table
     assert "mine.csv (3)" in text_of(visitor.find("result-1"))
 
 
+def test_a_refusal_goes_once_what_it_refused_has_been_changed(visitor):
+    assert "chosen twice" in run(visitor.fill("label-column", "text"), "evaluate").errors[0]
+    assert visitor.set(view__head=1).errors and not visitor.fill("label-column", "label").errors
+    assert run(visitor.set(studies__evaluate__against="local:none"), "evaluate").errors
+    assert not visitor.fill("against", "").errors
+
+
 def test_the_history_is_short_and_stays_within_its_visitors_share(models, monkeypatch):
     limit = SHARES * 5 * ENTRY_BYTES
     host = Host([str(models[0].folder)], device="cpu", limits=replace(LOCAL, result_cache_bytes=limit))
@@ -193,14 +204,6 @@ def test_the_history_is_short_and_stays_within_its_visitors_share(models, monkey
         run(greedy, "evaluate")
     assert [job.number for job in host.jobs.history("greedy")] == [8] and host.results.used <= limit
     assert modest.send().find("score-accuracy")
-
-
-def zipped(classes):
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        for index, name in enumerate(classes):
-            Image.new("RGB", (32, 32), (20 * index, 255 - 20 * index, 90)).save(picture := io.BytesIO(), "PNG")
-            archive.writestr(f"{name}/a.png", picture.getvalue())
-    return content.getvalue()
 
 
 def test_a_thousand_labels_give_a_matrix_of_those_that_occur_and_a_choice_for_each_folder(tmp_path):
@@ -221,7 +224,9 @@ def test_a_thousand_labels_give_a_matrix_of_those_that_occur_and_a_choice_for_ea
 
     upload(visitor, zipped(["cat", *labels[1:12]]), "twelve.zip")
     assert len(events_in(visitor.find("label-mapping"), "map_label")) == 12
-    assert "'cat': '…'" in run(visitor, "evaluate").errors[0]
+    (error,) = run(visitor, "evaluate").errors
+    assert "'cat'" in error and "Under the preview" in error and "labels=" not in error
+    assert "'cat': '…'" in str(host.jobs.find(visitor.name, "evaluate").last_attempt.error)  # as Python is told
     assert "no label 'kat'" in visitor.send({"do": "map_label", "found": "cat", "value": "kat"}).errors[0]
     visitor.send({"do": "map_label", "found": "cat", "value": "thing 77"})
     visitor.send({"do": "map_label", "found": "thing 1", "value": "-"})

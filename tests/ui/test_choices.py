@@ -31,12 +31,12 @@ def chosen_in(menu):
 
 
 def test_a_long_menu_of_labels_is_sorted_and_tells_equal_ones_apart(tmp_path):
-    oracle.save_tiny(folder := tmp_path / "many", head="SequenceClassification", id2label=dict(enumerate(LABELS)))
-    visitor = Visitor(Host([str(folder)], device="cpu"), request__text="a cat", view__tab="explain").wait()
+    oracle.save_tiny(tmp_path, head="SequenceClassification", id2label=dict(enumerate(LABELS)))
+    visitor = Visitor(Host([str(tmp_path)], device="cpu"), request__text="a cat", view__tab="explain").wait()
     entries = entries_of(visitor.find("target"))
-    assert list(entries)[1:6] == ["Bee", "crane (#1)", "crane (#3)", "thing a", "thing b"]
+    assert list(entries)[1:6] == ["Bee", "crane (1)", "crane (3)", "thing a", "thing b"]
     trace = visitor.host.model(page.PageState.parse(visitor.state).request).run("a cat")
-    for name, index in (("crane (#3)", 3), ("crane (#1)", 1), ("zebra", 0)):
+    for name, index in (("crane (3)", 3), ("crane (1)", 1), ("zebra", 0)):
         assert chosen_in(visitor.fill("target", entries[name]).type("a dog").type("a cat").find("target")) == name
         expected = encoder.analysis.relevance(trace, target=index).scores[1:3]
         oracle.assert_close(shades(visitor.find("shaded")), expected, 6e-4)

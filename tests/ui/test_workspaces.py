@@ -1,11 +1,14 @@
 """Changing the model, or opening something on top of one's work, takes nothing away."""
 
+from pathlib import Path
+
 import pytest
 
 from encoder.catalogue import say
 from encoder.service import uploads
 from encoder.ui.state import MOST_DETOURS, OUTLIVES_A_DETOUR
 from tests.pages import text_of, walk
+from tests.studies.helpers import ROWS, upload, zipped
 from tests.ui.many_models import upload_ramp
 
 
@@ -42,6 +45,18 @@ def test_an_example_that_gave_way_comes_back_with_its_model(visit_many):
     example = visitor.state["request"]["text"]
     assert visitor.go("classifier").state["request"]["text"] != example
     assert visitor.go("clip").go("bert").state["request"] == visit_many("bert").state["request"]
+
+
+def test_a_table_of_texts_gives_way_to_pictures_and_each_comes_back_with_its_kind_of_model(visit_many):
+    def chosen():
+        return Path(visitor.state["corpus_file"]).name, visitor.state["source"]["cut"], visitor.state["view"]["study"]
+
+    visitor = upload(visit_many("classifier", view__tab="corpus"), ROWS).fill("truncate", False).click("study-words")
+    assert visitor.go("vit") and chosen() == ("sample:shapes.zip", True, "evaluate")
+    assert visitor.go("clip").go("classifier") and chosen() == ("mine.csv", False, "words")
+    upload(visitor.go("vit"), zipped(["red", "green"]), "mine.zip")
+    assert visitor.go("classifier") and chosen() == ("mine.csv", False, "evaluate")
+    assert visitor.go("clip") and chosen() == ("mine.zip", True, "evaluate")
 
 
 def test_a_model_that_fails_to_load_leaves_everything_as_it_was(visit_many, tmp_path):
@@ -90,6 +105,7 @@ def test_a_pictures_error_and_then_its_prompt_leave_the_users_picture_and_prompt
     [
         ("embedding", "search.tsv", "retrieve", "open_query"),
         ("bert", "grammar.tsv", "evaluate", "open_example"),
+        ("bert", "agreement.tsv", "corpus", "open_sentence"),
     ],
 )
 def test_a_query_or_a_row_leaves_the_users_text_and_passages(visit_many, model, sample, study, opening):

@@ -37,11 +37,12 @@ from encoder.ui.events.results import (
     Look,
     OpenExample,
     OpenQuery,
+    OpenSentence,
     ShowResult,
 )
 
 Controls = Set | Bind | SetNumber | Select | SelectCell | SelectWord | PickModel | ShowExample | OpenLink | Pin
-Detours = Back | Stay
+Detours = OpenSentence | Back | Stay
 Pictures = ChoosePicture | OpenPrompt
 Jobs = Start | Stop | OpenTrained | Upload | TooLarge
 Datasets = ChooseFile | ReadAs | ChooseColumn | MapLabel | ChooseQuestion

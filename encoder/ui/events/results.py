@@ -10,9 +10,10 @@ from encoder.service.jobs import Job
 from encoder.service.state import Index, Name, TableStudy
 from encoder.ui import history
 from encoder.ui.events.datasets import switching_to
+from encoder.ui.events.detours import detour
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.events.jobs import Start, fresh_look
-from encoder.ui.events.opening import EXPLAINING, opening, showing_case
+from encoder.ui.events.opening import EXPLAINING, is_too_long, opening, showing_case
 
 OPENED_EACH = 4  # of the retrieved documents, and of the missed ones
 PROMPT_CHARACTERS = 300  # left free for the model's prompt
@@ -104,6 +105,21 @@ class OpenExample(OnResult):
         job = self.job(context, "cases_in")
         case = found_row(job.result.cases_in(self.part), self.row)
         return opening(context, job, "row", self.row, showing_case(context, job, case))
+
+
+class OpenSentence(OnResult):
+    """Opens a sentence that a result quotes, on these parts of the view."""
+
+    do: Literal["open_sentence"] = "open_sentence"
+    text: str
+    view: dict[Name, Any]
+    reveals: Name = ""  # the list that it stood in
+
+    def changes(self, context: Context) -> Changes:
+        request = self.job(context).about.request.change({"text": self.text})
+        request = request.change({"truncate": is_too_long(context.host.model(request, context.visitor), request)})
+        changes = {"request": request, "dropped": ""} | {f"view.{name}": value for name, value in self.view.items()}
+        return detour(context.state, "sentence", changes, reveals=self.reveals)
 
 
 class OpenQuery(OnResult):

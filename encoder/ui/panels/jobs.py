@@ -1,5 +1,7 @@
 """A long job on the page: its button, its progress, and what its result was computed on."""
 
+from dataclasses import replace
+
 from encoder import STUDIES, Result
 from encoder.service.jobs import Job
 from encoder.service.state import Call
@@ -34,11 +36,13 @@ def controls(screen: Screen, job: Job | None, label: str, start: Start) -> Node:
 
 
 def why_unfinished(screen: Screen, job: Job) -> list[Node | bool]:
-    """Why the last attempt did not finish, until another model or another table is chosen."""
+    """Why the last attempt did not finish, until another model or table is chosen, or its refusal is heeded."""
     latest = job.last_attempt
     if latest.status == "done" or (isinstance(latest.about, Call) and not is_for_this_model(screen, latest)):
         return []
     if latest.origin and latest.origin.table != screen.state.table:
+        return []
+    if latest.error and isinstance(latest.about, Call) and is_asked_otherwise(screen, latest.about):
         return []
     cause = (
         notice(screen.state.explain(latest.error), "error")
@@ -46,6 +50,12 @@ def why_unfinished(screen: Screen, job: Job) -> list[Node | bool]:
         else el("span.muted", screen.say("job.stopped"))
     )
     return [cause, latest is not job and el("span.muted", screen.say("job.earlier_kept"))]
+
+
+def is_asked_otherwise(screen: Screen, call: Call) -> bool:
+    """A result's button starts a study of a table under that result's options, so the page's are not compared there."""
+    now = call_of(screen, call.study)
+    return call != (replace(now, request=call.request) if STUDIES[call.study].reads_table else now)
 
 
 def is_current(screen: Screen, job: Job) -> bool:

@@ -95,7 +95,8 @@ def all_results(screen: Screen) -> bytes:
     jobs = [job for job in history.results(screen) if job.id not in screen.state.unreported]
     if not jobs:
         raise refuse("nothing_to_report")
-    return html_page([section(screen, job) for job in jobs], screen.language).encode(errors="replace")
+    with views.without_validation():
+        return html_page([section(screen, job) for job in jobs], screen.language).encode(errors="replace")
 
 
 def section(screen: Screen, job: Job) -> Section:
@@ -103,6 +104,8 @@ def section(screen: Screen, job: Job) -> Section:
     is_shown = shown is not None and shown.id == job.id
     result = with_shading(screen, job) if isinstance(job.result, Evaluation) else job.result
     own = result.section(screen.language, screen.state.studies[job.slot] if is_shown else None)
+    number = screen.say("results.name", number=job.number)  # by which a comparison names it
+    own = replace(own, notes=[f"{number} · {own.notes[0]}", *own.notes[1:]])
     if not is_shown:
         return own
     panel = Markup("".join(as_html(node) for node in dataset.own_panel(screen, job) if node))

@@ -4,6 +4,8 @@ A study's controls and its result's blocks follow from its declaration. Only a s
 model itself has a panel of its own here, which is drawn below its blocks.
 """
 
+from contextlib import suppress
+
 from encoder import STUDIES, InputError, data
 from encoder.analysis.blocks import Card
 from encoder.analysis.results import side_by_side
@@ -39,12 +41,22 @@ def draw(screen: Screen) -> list[Node | None]:
     is_listed = [each.id for each in results] not in ([], [shown and shown.id])  # one result needs no list
     return [
         el("section.card#data", source.controls(screen), table),
-        el("#studies", [questions(screen, about, found) for about in ("data", "parts")]),
+        el("#studies", [questions(screen, about, dataset_preview(screen)) for about in ("data", "parts")]),
         el("p.muted", screen.say(f"study.{study.name}.about"), what_does_not_apply(screen)),
         el(".row#asking", start, settings.own_controls(screen, study, found), settings.shared_controls(screen, study)),
         parts.attempt(screen, lambda: result_list.draw(screen, results, shown)) if is_listed else None,
         el(f".stack#{study.name}-result", shown and parts.attempt(screen, lambda: result(screen, shown, is_listed))),
     ]
+
+
+def dataset_preview(screen: Screen) -> data.Preview | None:
+    """The other questions are about the dataset, also while a training table stands in its place."""
+    state = screen.state
+    with suppress(InputError):
+        if state.table != state.corpus_file:
+            state = state.change({"view.study": dataset_file.usual_study(screen.model)})
+        return dataset_file.preview(screen.host, screen.visitor, state)
+    return None
 
 
 def questions(screen: Screen, about: str, table: data.Preview | None) -> Node | None:

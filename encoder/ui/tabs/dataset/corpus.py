@@ -9,8 +9,8 @@ from encoder.service.jobs import Job
 from encoder.service.runnable import fit
 from encoder.service.state import Request
 from encoder.studies.corpus import Settings, charts
-from encoder.ui.events.controls import Set, SetNumber, set_view
-from encoder.ui.events.results import Look
+from encoder.ui.events.controls import SetNumber, set_view
+from encoder.ui.events.results import Look, OpenSentence
 from encoder.ui.panels import jobs
 from encoder.ui.rendering import parts
 from encoder.ui.rendering.protocol import Node
@@ -24,21 +24,21 @@ def draw(screen: Screen, job: Job) -> list[Node | None]:
         return [notice(screen.say("corpus.other_model", model=job.about.request.model))]
     layer = min(screen.layer, report.layers - 1)
     title = screen.say("corpus.examples", name=screen.say("name.head", layer=layer, head=screen.head))
-    examples = example_list(screen, report.head_examples(layer, screen.head), {"tab": "attention"})
+    examples = example_list(screen, report.head_examples(layer, screen.head), "head-examples", {"tab": "attention"})
     return [
         arcs(screen, report, job.about.request) if report.relations else None,
         el(".grid", card(title, examples, marks="#head-examples"), neurons(screen, report, layer)),
     ]
 
 
-def example_list(screen: Screen, examples: Sequence[Any], view: dict[str, object]) -> Node:
+def example_list(screen: Screen, examples: Sequence[Any], id_: str, view: dict[str, object]) -> Node:
     entries = []
     for example in examples:
         tokens = screen.model.plan(example.text, layers=1, truncate=True).tokens
         pair = example.token != example.key
         where = f"{tokens[example.token]} → {tokens[example.key]}" if pair else tokens[example.token]
-        place = set_view(**view, token=example.token, key=example.key if pair else None, mean=False, auto_head=False)
-        event = Set(values=place.values | {"request.text": example.text, "request.pair": ""})
+        place = {"token": example.token, "key": example.key if pair else None, "mean": False, "auto_head": False}
+        event = OpenSentence(text=example.text, view=view | place, reveals=id_)
         entries.append(
             el(
                 "button.sentence",
@@ -60,7 +60,9 @@ def neurons(screen: Screen, report: CorpusReport, layer: int) -> Node:
     return card(
         screen.say("corpus.examples", name=screen.say("knocked.neuron", layer=layer, index=chosen)),
         el(".row", parts.number(screen, set_neuron, chosen), choices),
-        example_list(screen, report.neuron_examples(layer, chosen), {"tab": "activations", "neuron": chosen}),
+        example_list(
+            screen, report.neuron_examples(layer, chosen), "neuron-examples", {"tab": "activations", "neuron": chosen}
+        ),
         marks="#neuron-examples",
     )
 
