@@ -9,20 +9,36 @@ from itertools import count
 
 import pytest
 
+import encoder
+from encoder.analysis import report
+from encoder.service.lessons import own_lessons
+from encoder.service.state import Request
 from encoder.ui import marks, workspaces
 from encoder.ui.events import detours
 from tests.pages import text_of, walk
 from tests.ui.many_models import painted, region_at, upload_ramp, word_at
 from tests.ui.test_workspaces import work_of
+from tests.ui.walk_studies import Holder, Studies
 
 MODELS = ("bert", "roberta", "classifier", "embedding", "vit", "fine", "clip")
 SHARES = {"edit": 6, "select": 3, "paint": 4, "erase": 1, "look": 3, "knock_out": 1, "change_model": 3}
+WITH_STUDIES = SHARES | {"study": 4, "tick": 1, "compare": 1}
+ROUND = ["study"] * 4 + ["compare"]
+LESSON = """# Mine
+
+## Look
+
+Page: `{"request.model": "%s", "request.text": "a dog"}`
+
+Read it.
+"""
 SEEN = ("request", "view", "pinned", "corpus_file", "source", "studies", "results")
 
 
 class Walker:
-    def __init__(self, visitor, seed):
+    def __init__(self, visitor, seed, holder):
         self.visitor, self.chance = visitor, random.Random(seed)
+        self.studies = Studies(visitor, self.chance, holder)
         self.words = (f"{'abcdefgh'[n % 8]}{n}" for n in count(1))  # each falls into two or three pieces
         self.boxes = {"text": [next(self.words) for _ in range(4)], "pair": [next(self.words)]}
         self.model = "bert"
@@ -85,6 +101,20 @@ class Walker:
         self.visitor.go(self.model)
         self.selected.setdefault(self.model, self.selected.get(last, set()))  # on a first visit it comes along
 
+    def study(self):
+        if self.studies.running:
+            self.studies.end(stops=self.chance.random() < 0.6)
+        else:
+            self.studies.start(self.model)
+
+    def tick(self):
+        if self.studies.made:
+            self.studies.tick(self.chance.choice(list(self.studies.made)))
+
+    def compare(self):
+        if self.studies.made:
+            self.studies.go_back_and_compare()
+
     def painted(self):
         fields = {"interventions": True, "other_paint": False}
         return {self.at(at, is_shown) for field, is_shown in fields.items() for at in painted(self.visitor, field)}
@@ -97,31 +127,61 @@ class Walker:
         if (token := visitor.state["view"]["token"]) is not None and not visitor.state["token_is_default"]:
             assert is_among(self.at(token), self.selected[self.model]), "a mark has strayed"
 
+    def work(self):
+        """The state that must come back. A lesson names the result that is shown, where a blank meant the latest."""
+        visitor, work = self.visitor, work_of(self.visitor)
+        latest = visitor.host.jobs.find(visitor.name, work["view"]["study"])
+        return work | {"results": work["results"] | {"shown": work["results"]["shown"] or (latest and latest.id)}}
+
+    def seen(self):
+        """The part of that state which another model and back must restore, and the selection."""
+        work = self.work()
+        return {name: work[name] for name in SEEN} | {"selection": self.visitor.selection}
+
     def assert_a_round_trip_restores(self):
         visitor = self.visitor
-        before = {name: visitor.state[name] for name in SEEN}, visitor.selection
+        before = self.seen()
         if self.chance.random() < 0.5:
             other = self.chance.choice(MODELS)
             visitor.go(other).go(self.model)
             self.selected.setdefault(other, self.selected.get(self.model, set()))
         else:
-            whole = work_of(visitor)
-            visitor.send(self.any_detour()).wait().type("a cat").send({"do": "select", "token": 1, "head": 3})
-            assert work_of(visitor.send({"do": "back"}).wait()) == whole, "not restored"
-        assert ({name: visitor.state[name] for name in SEEN}, visitor.selection) == before, "not restored"
+            whole = self.work()
+            visitor.send(self.any_detour()).type("a cat").send({"do": "select", "token": 1, "head": 3})
+            visitor.send({"do": "back"})
+            assert differences(self.work(), whole) == {}, "not restored"
+        assert differences(self.seen(), before) == {}, "not restored"
 
     def any_detour(self):
         events = [node.get("behaviour", {}).get("on", {}) for node in walk(self.visitor.tree)]
-        lesson = {"do": "lesson", "lesson": "masks"}
+        lesson = {"do": "lesson", "lesson": next(iter(self.visitor.host.own_lessons))}
         offered = [each for each in events if each.get("do") in ("example", "open_prompt") and not each.get("model")]
         return self.chance.choice([lesson, *offered[:3]])
 
+    def drawn(self, count, shares=SHARES):
+        return self.chance.choices(list(shares), list(shares.values()), k=count)
+
+    def with_studies(self, count):
+        """Even a short walk has results to compare, as it takes a few studies early on."""
+        actions, at = self.drawn(count - len(ROUND), WITH_STUDIES), self.chance.randrange(12)
+        return [*actions[:at], *ROUND, *actions[at:]]
+
     def take(self, actions):
-        for action in self.chance.choices(list(SHARES), list(SHARES.values()), k=actions):
+        for action in actions:
             getattr(self, action)()
             assert not self.visitor.errors
             self.assert_marks_are_in_place()
             self.assert_a_round_trip_restores()
+            self.studies.assert_the_report_holds_what_is_shown()
+        return self
+
+
+def differences(now, before):
+    """The innermost values that differ, which a failure then names."""
+    if not (isinstance(now, dict) and isinstance(before, dict)):
+        return {"now": now, "before": before}
+    keys = [key for key in now.keys() | before.keys() if now.get(key, ...) != before.get(key, ...)]
+    return {key: differences(now.get(key), before.get(key)) for key in keys}
 
 
 def is_among(found, made_on):
@@ -134,9 +194,30 @@ def is_among(found, made_on):
     )
 
 
+@pytest.fixture
+def walker(visit_many, many_models, monkeypatch, tmp_path):
+    """`walker(seed)`. Every model has been loaded, so no reply needs to be waited for."""
+    host, names = many_models
+    (tmp_path / "mine.md").write_text(LESSON % names["roberta"])
+    monkeypatch.setattr(host, "own_lessons", own_lessons(tmp_path))
+    monkeypatch.setattr(host.jobs, "start", holder := Holder(host.jobs.start))
+    monkeypatch.setattr(encoder.Plan, "batch_size", lambda plan, tokens=None: 3)
+    monkeypatch.setattr("plotly.io._html.get_plotlyjs", str)  # five megabytes in each report
+    for name in names.values():
+        host.model(Request(model=name))
+    visitor = visit_many("bert")
+    visitor.go = lambda model: visitor.send({"do": "model", "value": names[model]})
+    yield lambda seed: Walker(visitor, seed, holder)
+    host.jobs.stop(visitor.name)
+    holder.may_go_on.set()
+
+
 @pytest.mark.parametrize("actions", [30, pytest.param(150, marks=pytest.mark.thorough)])
-def test_after_every_action_the_marks_are_in_place_and_a_round_trip_restores_the_state(visit_many, actions):
-    Walker(visit_many("bert"), int(os.environ.get("WALK_SEED", actions))).take(actions)
+def test_after_every_action_the_marks_the_state_and_the_report_hold(walker, actions):
+    seed = os.environ.get("WALK_SEED")
+    walking = walker(int(seed or actions))
+    checked = walking.take(walking.with_studies(actions)).studies.checked
+    assert seed or checked == {"whole", "partial", "compared"}
 
 
 @pytest.mark.parametrize(
@@ -148,10 +229,17 @@ def test_after_every_action_the_marks_are_in_place_and_a_round_trip_restores_the
     ],
     ids=["positions outlive their text", "a model forgets its head", "Back forgets the view"],
 )
-def test_the_walk_finds_a_planted_fault(visit_many, monkeypatch, module, name, fault, complaint):
+def test_the_walk_finds_a_planted_fault(walker, monkeypatch, module, name, fault, complaint):
     monkeypatch.setattr(module, name, fault)
+    walking = walker(0)
     with pytest.raises(AssertionError, match=complaint):
-        Walker(visit_many("bert"), 0).take(60)
+        walking.take(walking.drawn(60))
+
+
+def test_the_walk_finds_a_table_that_the_report_has_lost(walker, monkeypatch):
+    monkeypatch.setattr(report, "table", lambda block: "")
+    with pytest.raises(AssertionError, match="the report lacks"):
+        walker(0).take(ROUND * 2)
 
 
 def controls_in(visitor):
