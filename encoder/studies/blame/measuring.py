@@ -129,6 +129,8 @@ def ranking_steps(
     case, asked = question(scoring, plan)
     basis = replace(setup.basis_on(labelled), text=case.text, pair=case.pair, cut_tokens=plan.text.truncated)
     result = Blame(scoring, case, examples, *torch.full((2, len(examples)), torch.nan), basis=basis)
+    blocks: list[Block] = []
+    size = reached = 0  # the blocks' bytes, and the rows that they cover or left out
 
     def score(blocks: Sequence[Block]) -> None:
         with computing():
@@ -145,8 +147,6 @@ def ranking_steps(
         reached += len(window.items) + len(window.too_long)
         check_index_fits(setup, size, reached, len(examples))
 
-    blocks: list[Block] = []
-    size = reached = 0
     key = yield from aside(partial(key_of, setup, examples), Progress(0, len(examples), result))
     if index := indexes.get(key):
         for first in range(0, len(index.blocks), BLOCKS_AT_ONCE):

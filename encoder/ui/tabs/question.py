@@ -48,7 +48,7 @@ def answer_control(screen: Screen, name: Literal["target", "other"], blank: str)
     title = screen.say("target" if name == "target" else "metric.other")
     value = getattr(screen.view, name)
     if screen.labels:
-        options = {"": screen.say(blank), **label_options(screen.labels)}
+        options = dict([("", screen.say(blank)), *label_options(screen.labels).items()])
         if (chosen := getattr(screen.view, f"{name}_index")) is None:
             chosen = screen.labels.index(value) if value in screen.labels else value
         return select(title, ChooseLabel(field=name), chosen, options, f"#{name}")
