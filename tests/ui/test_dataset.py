@@ -112,6 +112,7 @@ def test_a_point_of_the_pruning_curve_becomes_knock_outs(tiny, bring):
     visitor = run(bring(folder, ROWS), "prune")
     *_, last = model.prune_steps(ROWS)
     oracle.assert_close(torch.tensor(visitor.scene["tiles"]["values"]), last.result.scores.flatten(), 1e-5)
+    assert [each["customdata"][2] for each in visitor.figure("pruning-curve")["data"]] == [[4, 0], [4, 0]]
     applied = visitor.click("prune-4").state["request"]["interventions"]
     assert [(each["layer"], each["index"]) for each in applied] == last.result.order[:4]
     assert say("job.outdated") not in text_of(visitor.find("prune-inputs"))

@@ -12,10 +12,11 @@ def importance(result: Importance, *, language: str = "en") -> Figure:
 
 @chart_of(PruningCurve)
 def pruning_curve(curve: PruningCurve, *, language: str = "en") -> Figure:
-    ours = line_with_intervals(say("curve.least_needed", language), curve.removed, curve.values)
-    data = [ours | {"customdata": [[count, 0] for count in curve.removed]}]
+    data = [line_with_intervals(say("curve.least_needed", language), curve.removed, curve.values)]
     if curve.random:
         data.insert(0, line(say("curve.random", language), curve.removed, curve.random, style.GREY, "dot"))
+    # A click goes to either of two points that coincide, as the first two always do.
+    data = [each | {"customdata": [[count, 0] for count in curve.removed]} for each in data]
     layout = {
         "xaxis": style.axis(say("axis.removed", language), tickvals=curve.removed),
         "yaxis": style.axis(curve.score_name(language)),
