@@ -5,7 +5,8 @@ import re
 import torch
 from torch.nn.functional import silu
 
-from tests.course.claims import lengths, model_of, run, same
+from tests.course.claims import lengths, model_of, places, run, same
+from tests.pages import text_of, walk
 
 SEEDS = range(4)
 ATTENTION = "layers.0.attention"
@@ -58,6 +59,23 @@ def shifted_pairs_are_equal(step, other, name="scores", **changes):
     """For each seed, whether every head has one number in the cells that the two steps end on."""
     values = [step.but(seed=seed, **changes)[f"{ATTENTION}.{name}"] for seed in SEEDS]
     return {same(*(value[:, each.view.token, each.view.key] for each in (step, other))) for value in values}
+
+
+def only_the_turns_differ(step):
+    """In the cell's arithmetic on the page, whose first steps are the turn, the dot product and the score."""
+    before, after = (
+        [text_of(node) for node in walk(each.evidence("cell")) if node["tag"] == "code"]
+        for each in (step.shown_before, step.shown)
+    )
+    return before[0] != after[0] and before[1:3] == after[1:3] and after[2].endswith(f"{step.cell.score:.4f}")
+
+
+def twins_enter_alike(step, token):
+    def are_alike(rows):
+        return torch.equal(*rows[places(step.after, token)])
+
+    shown = [are_alike(each.drawn("tensor")) for each in (step.shown_before, step.shown)]
+    return shown == [False, True] and always(step, lambda _, after: are_alike(after.hidden[0]))
 
 
 def starts_and_ends_on_the_presets(first, last):

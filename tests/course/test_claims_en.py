@@ -222,7 +222,7 @@ def test_rotary(stripes, turn, guess, click):
     guess.right("The same", part_claims.shifted_pairs_are_equal(guess, click) == {True})
     with_waves = part_claims.shifted_pairs_are_equal(guess, click, **{"architecture.positions": True})
     guess.claim("With added waves it would differ", with_waves == {False})
-    click.claim("The dot product is the same", click.shown.arithmetic[0] == click.shown_before.arithmetic[0])
+    click.claim("The score is the same", part_claims.only_the_turns_differ(click))
     click.claim("The weight may differ", False in part_claims.shifted_pairs_are_equal(guess, click, "weights"))
 
 
@@ -236,6 +236,7 @@ def test_today(pre, rms, rotary, gate, guess, share, bound):
     rms.claim(f"the {norms} norms has lost its {width} biases", part_claims.weights_gained(rms) == -norms * width)
     rotary.claim("each of its 512 positions", part_claims.adds_a_table_of(rotary) == 512)
     rotary.says(f"{-part_claims.weights_gained(rotary):,} weights are gone")
+    rotary.claim("both “cat”s enter as the same vector", part_claims.twins_enter_alike(rotary, "cat"))
     rotary.claim("they turn q and k inside every layer", part_claims.turns_in_every_layer(rotary))
     gate.claim("the product of silu(up) and a gate", part_claims.is_swiglu(gate))
     gate.claim("about half as many weights again", part_claims.feed_forward_grows_by_half(gate))

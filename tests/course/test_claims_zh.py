@@ -218,7 +218,7 @@ def test_rotary(stripes, turn, guess, click):
     guess.right("完全相同", part_claims.shifted_pairs_are_equal(guess, click) == {True})
     with_waves = part_claims.shifted_pairs_are_equal(guess, click, **{"architecture.positions": True})
     guess.claim("如果是加正弦波，得分确实会变", with_waves == {False})
-    click.claim("点积没有变", click.shown.arithmetic[0] == click.shown_before.arithmetic[0])
+    click.claim("得分没有变", part_claims.only_the_turns_differ(click))
     click.claim("权重可能不同", False in part_claims.shifted_pairs_are_equal(guess, click, "weights"))
 
 
@@ -232,6 +232,7 @@ def test_today(pre, rms, rotary, gate, guess, share, bound):
     rms.claim(f"{norms} 处归一化，每处都少了 {width} 个偏置", part_claims.weights_gained(rms) == -norms * width)
     rotary.claim("512 个位置各学一个向量", part_claims.adds_a_table_of(rotary) == 512)
     rotary.says(f"{-part_claims.weights_gained(rotary):,} 个权重没有了")
+    rotary.claim("两个“小”进入第一层时向量相同", part_claims.twins_enter_alike(rotary, "小"))
     rotary.claim("在每一层里直接转动 q 和 k", part_claims.turns_in_every_layer(rotary))
     gate.claim("两项的乘积", part_claims.is_swiglu(gate))
     gate.claim("权重多了约一半", part_claims.feed_forward_grows_by_half(gate))
