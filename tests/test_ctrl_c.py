@@ -37,6 +37,7 @@ def test_a_program_that_imports_us_gets_its_keyboard_interrupt(tmp_path, command
     assert run(tmp_path, *command).stderr.splitlines()[-1] == "KeyboardInterrupt"
 
 
+@pytest.mark.thorough
 def test_ctrl_c_during_the_commands_training_still_saves(tmp_path):
     at_the_first_step = f"import encoder, torch\ntorch.optim.AdamW.zero_grad = lambda _: exec({PRESS_CTRL_C!r})\n"
     (tmp_path / "encoder-explorer").write_text(at_the_first_step + CONSOLE_SCRIPT)

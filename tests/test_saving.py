@@ -178,6 +178,7 @@ for argument in sys.argv[1:]:
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the saves are killed in forked children")
 def test_a_save_killed_at_any_step_leaves_one_whole_model_and_the_next_save_clears_up(earlier, later, tmp_path):
     # A folder takes three syncs, one rename that marks it as ready, and three moves. A zip takes one sync and one move.

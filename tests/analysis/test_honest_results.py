@@ -143,6 +143,7 @@ def test_a_result_of_the_wrong_kind_is_refused_by_name(classifier):
             function(given)
 
 
+@pytest.mark.thorough
 def test_the_command_ends_quietly_when_its_reader_has_had_enough():
     command = [sys.executable, "-m", "encoder", "run", "cat " * 60, "--model", "tutorial", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=ROOT) as process:

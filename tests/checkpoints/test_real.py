@@ -1,4 +1,4 @@
-"""Published checkpoints against `transformers`. Three BERTs always; the rest with `--all-checkpoints`."""
+"""Real models against `transformers`: a small BERT always, three with `--thorough`, all with `--all-checkpoints`."""
 
 import copy
 
@@ -31,7 +31,9 @@ TEXTS = [oracle.CAPITAL, "Naïve café 🙂, 我喜欢猫; unaffable!", " ".join
 def pytest_generate_tests(metafunc):
     if "real" in metafunc.fixturenames:
         everything = metafunc.config.getoption("--all-checkpoints") and "bert" not in metafunc.function.__name__
-        metafunc.parametrize("real", list(HEADS) if everything else BERTS, indirect=True, scope="module")
+        metafunc.parametrize(
+            "real", list(HEADS) if everything else oracle.quick(BERTS, BERTS[0]), indirect=True, scope="module"
+        )
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +113,7 @@ def test_too_much_text_is_refused_with_its_count_and_the_limit(bert):
         bert.run("a " * 500_000)
 
 
+@pytest.mark.thorough
 def test_a_comparison_keeps_a_chinese_word_that_a_mask_has_split():
     model = oracle.load_or_skip("google-bert/bert-base-chinese")
     runs = (model.run(text, layers=1) for text in ("太阳从东方升起", "太阳从[MASK]方升起"))

@@ -65,6 +65,7 @@ def test_what_is_not_implemented_is_named_when_an_embedding_is_asked_for(tiny, t
             model.embed(TEXT)
 
 
+@pytest.mark.thorough
 def test_minilm_and_a_cached_copy_that_lacks_its_modules(tmp_path, monkeypatch):
     theirs = SentenceTransformer(str(oracle.cached_folder(oracle.load_or_skip(MINILM).name)), device="cpu")
     assert float(encoder.load(MINILM, "cpu").embed("The cat sat.").norm()) == pytest.approx(1, abs=1e-6)

@@ -186,6 +186,7 @@ def test_the_models_config_may_name_the_class(write):
     assert_read_alike(write("bert", config={"model_type": "roberta", "tokenizer_class": "BertTokenizer"}))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "name", [oracle.BERT, "google-bert/bert-base-chinese", "FacebookAI/roberta-base", "google-t5/t5-small"]
 )

@@ -264,6 +264,7 @@ def test_context(guess, layers, measure_word, own):
     own.claim("一个空只填一个字", len(own.shown.answer) == 1)
 
 
+@pytest.mark.thorough
 @lesson
 def test_circuit(guess, find, read, remove):
     found, restored, random = claims.circuit_of(find)

@@ -200,6 +200,7 @@ def test_a_zips_errors_are_thumbnails_that_open_in_the_explorer(visit, kind):
     assert Path(visitor.state["request"]["picture"]).name == "mine.zip"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["evaluate", "prune", "probe", "occlusion", "faithfulness", "sweep", "patch"])
 def test_a_job_goes_to_another_process_and_back_as_on_zero_gpu(visit, name):
     visitor, model = visit("siglip", view__tab="corpus")

@@ -223,6 +223,7 @@ def test_the_lens_follows_a_metric_through_the_layers(tiny):
     assert values[1:].tolist() == pytest.approx([model.score(CAPITAL, metric, layers=n) for n in (1, 2, 3)], abs=1e-5)
 
 
+@pytest.mark.thorough
 def test_a_target_is_the_token_that_the_word_would_be_in_that_place():
     model = oracle.load_or_skip(ROBERTA)
     at_the_start = "<mask> is the capital of France."

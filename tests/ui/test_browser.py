@@ -77,6 +77,7 @@ def test_type_switch_the_mask_and_cut_layers_on_the_map(open_page, bert):
     assert f"{best.labels[0]}\n{best.probabilities[0]:.3f}" in page.text("#predictions")
 
 
+@pytest.mark.thorough
 def test_a_tile_on_the_map_is_a_picture_of_its_own_head(open_page):
     page = open_page(device_scale_factor=3)
     for head, (query, key) in {"2-0": (3, 4), "3-5": (4, 3)}.items():  # the next token, and the previous one
@@ -364,12 +365,14 @@ def test_downloads(open_page, browser, bert, tmp_path):
     (tmp_path / "report.html").write_bytes(
         page.type("</script><b>x [MASK]").click("#tab-explain").download("#download-report").read_bytes()
     )
-    offline = browser.new_context(offline=True).new_page()
-    offline.goto((tmp_path / "report.html").as_uri())
-    expect(offline.locator(".js-plotly-plot")).to_have_count(5)
-    assert "</script><b>x [MASK]" in offline.inner_text("dl")
+    with browser.new_context(offline=True) as context:
+        offline = context.new_page()
+        offline.goto((tmp_path / "report.html").as_uri())
+        expect(offline.locator(".js-plotly-plot")).to_have_count(5)
+        assert "</script><b>x [MASK]" in offline.inner_text("dl")
 
 
+@pytest.mark.thorough
 def test_an_uploaded_corpus_is_measured_and_an_example_opens_in_the_explorer(open_page, tmp_path):
     (tmp_path / "mine.csv").write_text("Reviews\nid;Review\n1;A fine film\n2;Too long, too slow\n")
     page = open_page().click("#tab-corpus")

@@ -1,5 +1,6 @@
 """The page on a server that has more to do than it can."""
 
+import pytest
 from fastapi import FastAPI
 from gradio import mount_gradio_app
 from playwright.sync_api import expect
@@ -10,6 +11,7 @@ from tests.live import running
 from tests.service.test_sharing import kept_busy
 
 
+@pytest.mark.thorough
 def test_the_page_says_that_it_waits_and_only_the_last_keystroke_is_run(open_page):
     host = Host(["tutorial"], device="cpu")
     demo = Demo(host)

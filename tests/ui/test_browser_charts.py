@@ -149,6 +149,7 @@ def test_a_legend_of_any_length_is_exported_whole(open_page, browser, count):
     assert_nothing_overlaps(browser, started.value.path(), 5)
 
 
+@pytest.mark.thorough
 def test_an_export_prints_what_the_result_was_computed_on_as_text(open_page, browser):
     page = open_page()
     saves = [f"#head .saves button >> nth={index}" for index in range(3)]
@@ -163,6 +164,7 @@ def test_an_export_prints_what_the_result_was_computed_on_as_text(open_page, bro
         assert image[-90:, :120].min() < 200 < without[-90:, :120].min()
 
 
+@pytest.mark.thorough
 def test_the_untrained_encoders_summary_is_said_to_be_an_average_beside_a_peaked_row(open_page):
     page = open_page().pick_model("tutorial")
     trace = encoder.load("tutorial", "cpu").run(page.tab.input_value("#sentence textarea"))

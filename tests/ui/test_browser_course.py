@@ -185,6 +185,7 @@ def test_the_whole_course(open_page, language, first):
     assert take(page, language, first).tab.locator("#lesson").count() == 0
 
 
+@pytest.mark.thorough
 def test_the_whole_page_is_one_click_away_and_the_next_step_folds_it_again(open_page):
     page = open_page(**LAPTOP).from_menu("course", "button >> nth=2")
     assert page.tab.locator("#map, #source").count() == 0

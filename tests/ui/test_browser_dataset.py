@@ -50,6 +50,7 @@ def test_the_worst_error_is_found_explained_and_left_by_keyboard(sentiment_page,
     expect(page.tab.locator(f"#row-{worst.row}")).to_be_in_viewport(ratio=1)
 
 
+@pytest.mark.thorough
 def test_an_encoding_and_the_labels_are_chosen_in_the_preview(sentiment_page, tmp_path):
     page = sentiment_page
     (tmp_path / "excel.csv").write_text("text;verdict\nA lovely café.;good\nAwful.;bad\nSo-so.;?\n", "cp1252")

@@ -11,6 +11,7 @@ def laptop(open_tiny_page):
     return open_tiny_page(width=1280, height=800)
 
 
+@pytest.mark.thorough
 def test_a_cells_arithmetic_is_brought_into_view_and_equal_weights_are_called_equal(laptop):
     laptop.click_cell("head", 2, 3, 9, 9)
     expect(laptop.tab.locator("#cell-steps")).to_be_in_viewport(ratio=0.95)
@@ -18,6 +19,7 @@ def test_a_cells_arithmetic_is_brought_into_view_and_equal_weights_are_called_eq
     expect(laptop.settle().tab.locator("#reads")).to_contain_text("equally")
 
 
+@pytest.mark.thorough
 def test_a_long_texts_head_is_square_and_names_the_chosen_word_and_a_link_leads_to_its_target(laptop, tiny):
     text = " ".join(" ".join(oracle.LINES).split()[:210])
     trace = tiny().ours.run(text)
@@ -35,6 +37,7 @@ def test_a_long_texts_head_is_square_and_names_the_chosen_word_and_a_link_leads_
     assert trace.tokens[query] in labels and not {",", "."} & set(labels)
 
 
+@pytest.mark.thorough
 def test_undo_and_the_browsers_back_button_both_end_a_detour_and_a_reload_keeps_it(laptop):
     box = laptop.type("my own cat").tab.locator("#sentence textarea")
     laptop.from_menu("examples", "button:not(#chinese-example) >> nth=0").tab.reload()

@@ -12,6 +12,7 @@ PLACES_IN_ROW = """row => [...row.cells].map(cell => {
 })"""
 
 
+@pytest.mark.thorough
 def test_the_examples_table_has_each_value_under_its_heading(open_tiny_page):
     page = open_tiny_page(width=390, height=844).click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv"))
     page.run_job("evaluate-job")

@@ -66,6 +66,7 @@ def test_an_upload_that_the_network_drops_says_so(open_page, tmp_path):
     page.complaints.clear()
 
 
+@pytest.mark.thorough
 def test_the_browsers_back_button_leads_from_an_example_to_its_table(open_tiny_page):
     page = open_tiny_page().click("#tab-corpus").choose("#corpus-file", say("corpus.grammar.tsv"))
     page.run_job("evaluate-job")
@@ -128,6 +129,7 @@ def test_undo_outlives_a_reload_and_takes_back_a_pin(open_page):
     assert page.click("#undo").tab.locator("#interventions").count() == 0
 
 
+@pytest.mark.thorough
 def test_a_double_click_leaves_a_zoom_and_does_nothing_else(open_page):
     page = open_page().click("#mean").drag("head", (1, 1), (3, 3), 9)
     assert round(page.span("head")) == 2  # from the middle of one cell to the middle of another

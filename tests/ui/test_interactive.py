@@ -70,6 +70,7 @@ def point_at_cell(tab, query, key, count):
     tab.mouse.move(box["x"] + box["width"] * (key + 0.5) / count, box["y"] + box["height"] * (query + 0.5) / count)
 
 
+@pytest.mark.thorough
 def test_it_opens_on_the_telling_head_and_every_printed_digit_is_true(browser, bert, saved):
     trace = bert.run(oracle.CAPITAL)
     with offline(browser, saved(trace)) as tab:

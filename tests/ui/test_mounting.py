@@ -67,7 +67,8 @@ def launched(model, **options):
         yield demo.url.rstrip("/"), demo
 
 
-@pytest.mark.parametrize(("login", "proxy"), [(None, ""), pytest.param(LOGIN, "/outer", marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize(("login", "proxy"), [(None, ""), (LOGIN, "/outer")])
 def test_the_whole_page_works_under_a_prefix(browser, small, tmp_path, login, proxy):
     app = mounted(small, auth=login)
     with running(behind_a_proxy(app, proxy), root_path=proxy) as origin:

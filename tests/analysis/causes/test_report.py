@@ -82,6 +82,7 @@ def test_other_tasks_errors_are_shaded_too(tiny, tmp_path, head, rows):
     assert any(float(each) for each in re.findall(r'title="([-+\d.]+)"', body_of(path)))
 
 
+@pytest.mark.thorough
 def test_the_commands_print_and_save_what_python_gives(tiny, tmp_path, capsys):
     model, _, folder = tiny("bert", "SequenceClassification")
     pandas.DataFrame(ROWS).to_csv(table := tmp_path / "rows.csv", index=False)
