@@ -13,6 +13,7 @@ import pandas
 import pytest
 import pytrec_eval
 import torch
+from bm25s.stopwords import STOPWORDS_EN
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.util import truncate_embeddings
 from torch.overrides import TorchFunctionMode
@@ -60,10 +61,14 @@ def assert_equals_trec_eval(found, judgments):
 
 def by_the_formula(query, corpus):
     """Lucene's BM25 of each document that has a word of the query, with k1 = 1.5 and b = 0.75."""
-    counts = {id_: Counter(re.findall(r"\w+", text.lower())) for id_, text in corpus.items()}
+
+    def words(text):
+        return [word for word in re.findall(r"\w+", text.lower()) if word not in STOPWORDS_EN]
+
+    counts = {id_: Counter(words(text)) for id_, text in corpus.items()}
     mean_length = np.mean([each.total() for each in counts.values()])
     scores = Counter()
-    for word in re.findall(r"\w+", query.lower()):
+    for word in words(query):
         having = {id_: each for id_, each in counts.items() if word in each}
         rarity = math.log(1 + (len(corpus) - len(having) + 0.5) / (len(having) + 0.5))
         for id_, each in having.items():
@@ -327,7 +332,7 @@ def test_mistakes_are_named(tiny, tmp_path):
 def test_minilm_on_cranfield_equals_trec_eval_and_sentence_transformers():
     """Each side embeds the corpus once, and only the start of each text, which is what keeps this quick."""
     folder = FOLDER / "cranfield"
-    found = oracle.load_or_skip(MINILM).retrieve(folder, truncate=64, dimensions=96, against="bm25")
+    found = oracle.load_or_skip(MINILM).retrieve(folder, truncate=32, dimensions=96, against="bm25")
     judgments = [line.split("\t") for line in (folder / "qrels/test.tsv").read_text().splitlines()[1:]]
     assert_equals_trec_eval(found, judgments)
     assert_equals_trec_eval(found.baseline, judgments)
@@ -336,7 +341,7 @@ def test_minilm_on_cranfield_equals_trec_eval_and_sentence_transformers():
         for name in ("queries", "corpus")
     )
     theirs = SentenceTransformer(MINILM, device="cpu")
-    theirs.max_seq_length = 64
+    theirs.max_seq_length = 32
     documents = theirs.encode(list(corpus))
     similarities = {
         width: theirs.similarity(
@@ -354,5 +359,5 @@ def test_minilm_on_cranfield_equals_trec_eval_and_sentence_transformers():
     for query, row in zip(found.queries, similarities[96], strict=True):
         for each in (document for document in query.missed if document.text):
             score = row[corpus.index.get_loc(each.id)]
-            assert (each.score, each.cut) == (pytest.approx(float(score), abs=1e-5), max(0, lengths[each.id] - 64))
+            assert (each.score, each.cut) == (pytest.approx(float(score), abs=1e-5), max(0, lengths[each.id] - 32))
             assert_stands_at(each.rank, score, row, 1e-5)

@@ -56,6 +56,7 @@ class WordIndex:
 
     def __init__(self, documents: Iterable[str], queries: Iterable[str]) -> None:
         self.ids = {"": NOT_ASKED}
+        self.stop_words = set(library().stopwords.STOPWORDS_EN)
         for query in Pausing(queries):
             for word in words_of(query):
                 self.ids.setdefault(word, len(self.ids))
@@ -66,7 +67,7 @@ class WordIndex:
             self.index.index(SimpleNamespace(ids=rows, vocab=self.ids), show_progress=False)
 
     def ids_in(self, text: str) -> list[int]:
-        return [self.ids.get(word, NOT_ASKED) for word in words_of(text)]
+        return [self.ids.get(word, NOT_ASKED) for word in words_of(text) if word not in self.stop_words]
 
     def scores(self, query: str) -> np.ndarray:
         """[document], which is zero for one that shares no word with the query."""

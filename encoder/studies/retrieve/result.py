@@ -160,7 +160,7 @@ class Retrieval(Result):
 
     def about_the_baseline(self, language: str = "en") -> str:
         """What the baseline was computed on, if it is another model, which has prefixes of its own."""
-        if not (self.baseline and self.basis.against):
+        if not (self.baseline and self.basis.against and self.baseline.basis.has_passages):
             return ""
         return say("retrieve.baseline", language, basis=self.baseline.basis.describe(language))
 

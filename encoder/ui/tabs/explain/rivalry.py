@@ -10,8 +10,9 @@ from encoder.ui.screen import Screen, prompts_of
 from encoder.ui.tabs.explain import passages
 
 
-def similarity(query: Trace, passage: Trace) -> float:
-    return float(query.batch_output.similarity(passage.batch_output.embedding()))
+def similarity(query: Trace, passage: str, prompt: str | None) -> float:
+    """The passage gets no trace, since a long one's attention would not fit."""
+    return float(query.batch_output.similarity(query.output_for(passage, prompt).embedding()))
 
 
 def draw(screen: Screen) -> Node:
@@ -20,16 +21,16 @@ def draw(screen: Screen) -> Node:
     query = screen.trace(run=passages.run_of(screen, screen.state.request.text, prompt=query_prompt))
 
     def side(name: str, text: str) -> tuple[float, Node]:
-        trace = screen.trace(run=passages.run_of(screen, text, prompt=passage_prompt))
-        score = screen.once(("rivalry", name), partial(similarity, query, trace))
-        lost = trace.text.cut_text[0] if trace.truncated else ""
+        read = passages.run_of(screen, text, prompt=passage_prompt).plan.text
+        score = screen.computed(("rivalry", text, passage_prompt), partial(similarity, query, text, passage_prompt))
+        lost = read.cut_text[0] if read.truncated else ""
         shown = [text.removesuffix(lost), lost and el("del", lost)]
         if not text.endswith(lost):  # the tokenizer cuts on the left, where any prefix goes first
-            lost = lost.removeprefix(trace.text.prefix)
+            lost = lost.removeprefix(read.prefix)
             shown = [el("del", lost), text.removeprefix(lost)]
         heading = el(".heading", el("h3", screen.say(f"rivalry.{name}")), el("b", f"{score:.3f}"))
         body = el("p.passage", shown, dir="auto", tabindex=0)
-        cut = screen.say("rivalry.cut", count=trace.truncated) if trace.truncated else screen.say("rivalry.whole")
+        cut = screen.say("rivalry.cut", count=read.truncated) if read.truncated else screen.say("rivalry.whole")
         return score, el(f".stack.tight#{name}", heading, body, el("p.muted", cut))
 
     ours, chosen = side("chosen", screen.state.request.pair.strip())
