@@ -20,11 +20,12 @@ from tests.pictures.oracle import CAT
 TEXTS = oracle.LINES[:8]
 
 
-@pytest.fixture(scope="module", params=["mean", "lasttoken"])
+@pytest.fixture(scope="module", params=[("bert", "mean"), ("qwen3", "lasttoken")], ids="-".join)
 def pair(request, tiny, tmp_path_factory):
     """A dense layer widens the embedding, and a dot product shows whether it is scaled before or after the cut."""
     torch.manual_seed(0)
-    modules = [Transformer(str(tiny("bert", "").folder)), Pooling(32, request.param), Dense(32, 40), Normalize()]
+    family, pooling = request.param
+    modules = [Transformer(str(tiny(family, "").folder)), Pooling(32, pooling), Dense(32, 40), Normalize()]
     theirs = SentenceTransformer(modules=modules, device="cpu", similarity_fn_name="dot")
     theirs.save(folder := str(tmp_path_factory.mktemp("embedder")), create_model_card=False)
     return oracle.Pair(encoder.load(folder, "cpu"), theirs, folder)
@@ -66,7 +67,7 @@ def test_http_takes_it_after_the_fields_that_were_there_before(tiny):
         api.answer(Host([str(tiny().folder)], device="cpu"), text="a cat", dimensions=33)
 
 
-@pytest.mark.parametrize("pair", ["mean"], indirect=True)
+@pytest.mark.parametrize("pair", [("bert", "mean")], ids="-".join, indirect=True)
 def test_the_pages_boxes_cut_the_run_and_reach_its_link_and_its_script(pair, tiny):
     ours, _, folder = pair
     classifier = tiny("bert", "SequenceClassification").folder

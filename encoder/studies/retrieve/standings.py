@@ -38,7 +38,7 @@ class Standings:
         self.measure = measure
         self.queries = queries  # [query, dimension]; the documents are cut to as many dimensions
         self.itself = torch.tensor(itself, device=queries.device)
-        self.best = queries.new_zeros(len(queries), 0)  # [query, rank]: the similarities, the highest first
+        self.best = queries.new_zeros(len(queries), 0)  # [query, 100 at most]: the highest similarities, in no order
         self.best_places = self.itself.new_zeros(len(queries), 0)
         # These four are [pair], with a pair for each query and each document that it follows.
         self.pair_queries = self.itself.new_tensor([query for query, places in enumerate(followed) for _ in places])
@@ -67,15 +67,22 @@ class Standings:
             rivals = similarities[self.pair_queries[pairs]]  # [pair, document]
             is_ahead = torch.where(block.places < place, rivals >= score, rivals > score) & (block.places != place)
             self.pair_ranks[pairs] += is_ahead.sum(1)
-        places, by_place = torch.cat([self.best_places, block.places.expand(len(self.queries), -1)], 1).sort(1)
-        scores = torch.cat([self.best, similarities], 1).gather(1, by_place)
-        scores, by_score = scores.sort(descending=True, stable=True)
-        self.best, self.best_places = scores[:, :DEPTH].clone(), places.gather(1, by_score[:, :DEPTH])
+        self.keep_best(similarities, block.places.expand(len(self.queries), -1))
+
+    def keep_best(self, similarities: Tensor, places: Tensor) -> None:
+        scores, places = torch.cat([self.best, similarities], 1), torch.cat([self.best_places, places], 1)
+        count = min(DEPTH, scores.size(1))
+        # Of those that tie for the last rank, the lowest places stay, and not whichever `topk` would pick.
+        last = scores.topk(count, sorted=False).values.amin(1, keepdim=True)
+        priority = torch.where(scores > last, -1, places).masked_fill(scores < last, torch.iinfo(torch.int32).max)
+        kept = priority.topk(count, largest=False, sorted=False).indices
+        self.best, self.best_places = scores.gather(1, kept), places.gather(1, kept)
 
     def first(self, query: int) -> dict[int, float]:
         """The similarities of the query's first documents, by their places and in their order."""
         found = zip(self.best_places[query].tolist(), self.best[query].tolist(), strict=True)
-        return {place: score for place, score in found if score > -math.inf}
+        ranked = sorted(found, key=lambda each: (-each[1], each[0]))
+        return {place: score for place, score in ranked if score > -math.inf}
 
     def followed(self) -> list[dict[int, tuple[int, float]]]:
         """For each query, the rank and the similarity of the documents that it follows and that went by."""
