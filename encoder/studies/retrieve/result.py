@@ -115,7 +115,7 @@ class Retrieval(Result):
         """The chief score, minus the baseline's on the same queries."""
         pairs = [(each, self.before[each.id]) for each in self.queries if each.id in self.before]
         sides = [[(each.scores[NAMES[0]], 1) for each in side] for side in zip(*pairs, strict=True)]
-        return differences.of_ratios(*sides) if pairs else None
+        return differences.of_ratios(sides[0], sides[1]) if pairs else None
 
     @property
     def nbytes(self) -> int:
