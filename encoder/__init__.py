@@ -35,7 +35,7 @@ from encoder.runs.trace_file import load_trace, save_trace
 from encoder.runs.tracing import run_plans
 from encoder.studies.blame.measuring import Blame
 from encoder.studies.circuit import Circuit
-from encoder.studies.concept.concept import Concept, load_concept
+from encoder.studies.concept.concept import Concept, load_concept, ready_concepts
 from encoder.studies.concept.steering import Erase, Steer
 from encoder.studies.corpus.contexts import Contexts
 from encoder.studies.corpus.measuring import CorpusReport
@@ -121,6 +121,7 @@ __all__ = [
     "load_concept",
     "load_trace",
     "observe",
+    "ready_concepts",
     "run_plans",
     "save_trace",
     "train",

@@ -9,6 +9,7 @@ import gradio as gr
 import encoder
 from encoder import Options, Trace
 from encoder.errors import quote, refuse
+from encoder.service.concepts import ready_to_run
 from encoder.service.host import Host
 from encoder.service.state import TUTORIAL, Request
 
@@ -64,7 +65,9 @@ def answer(host: Host, **arguments: Any) -> dict[str, Any]:
     model = host.model(request)
     if model.readout.reads_pictures:  # which would read the text as the path of a file
         raise refuse("api_pictures", model=quote(request.model))
-    plan = model.plan(request.text, **request.options() | unshared)
+    request.interventions.check_count(host.limits)
+    items = [ready_to_run(host, "", model, request, item) for item in request.interventions]
+    plan = model.plan(request.text, **request.options() | unshared | {"interventions": items})
     maps = plan.layers * model.config.heads
     if maps * len(plan.tokens) ** 2 > host.limits.reply_numbers:
         raise refuse("reply_size", count=len(plan.tokens), fits=int((host.limits.reply_numbers / maps) ** 0.5))

@@ -5,20 +5,23 @@ import { memory, NOTEBOOK_PAGE } from "./memory.js";
 
 /**
  * What an undo brings back. Paint is on the sentence that is looked at, so `side` goes with the request.
- * @typedef {Pick<PageState, "request" | "pinned" | "detours"> & { side?: number }} Snapshot
+ * @typedef {Pick<PageState, "request" | "pinned" | "concept" | "detours"> & { side?: number }} Snapshot
  */
 
 const HISTORY = `history${NOTEBOOK_PAGE}`;
 const KEPT_OVER_RELOAD = 30; // steps
 const PAUSE_MS = 2000;
 const MOST_EVENTS = 100; // the server bounds a request, so a very long stroke takes several
-const IN_BURSTS = ["request.text", "request.pair", "request.prompts", "request.layers", "request.architecture.layers"];
+const IN_BURSTS = [
+  ...["request.text", "request.pair", "request.prompts", "request.layers", "request.architecture.layers"],
+  ...["concept.examples", "concept.counter_examples", "steering.by"],
+];
 
 /** @param {ServerEvent | Undo | undefined} event */
 const continuesStroke = (event) => event?.do === "paint" && !event.first;
 
 /** @param {PageState} state @returns {Snapshot} */
-const snapshotOf = ({ request, pinned, detours, view }) => ({ request, pinned, detours, side: view?.side });
+const snapshotOf = ({ request, pinned, concept, detours, view }) => ({ request, pinned, concept, detours, side: view?.side });
 
 export class UndoHistory {
   /** @type {Snapshot[]} */ #undo = JSON.parse(memory[HISTORY] ?? "[]");
@@ -45,9 +48,9 @@ export class UndoHistory {
   #travel({ redo }, current) {
     const snapshot = (redo ? this.#redo : this.#undo).pop();
     if (!snapshot || !current) return [];
-    const { request, pinned, detours = [], side = 0 } = snapshot;
+    const { request, pinned, concept, detours = [], side = 0 } = snapshot;
     const crossesDetour = JSON.stringify(detours) !== JSON.stringify(current.detours); // which clears the selection
-    const values = { request, pinned, "view.side": side, ...(crossesDetour && { detours }) };
+    const values = { request, pinned, concept, "view.side": side, ...(crossesDetour && { detours }) };
     (redo ? this.#undo : this.#redo).push(snapshotOf(current));
     this.#last.burst = "";
     this.#save();

@@ -73,8 +73,8 @@ class OnActivations:
 
     concept = to_the_end(concept_steps, lambda concept: cast(Concept, concept))
 
-    def remake(self, concept: Concept | dict[str, Any]) -> Concept:
-        """This model's own concept from the typed examples of another's, or from a concept's JSON."""
+    def remake(self, concept: Concept | dict[str, Any] | str) -> Concept:
+        """This model's own concept from another's typed examples, a concept's JSON, or a ready-made one's name."""
         return made_for(self._checkpoint, replace(Concept.of(concept), model="", weights="", vectors=None))
 
     def contexts_steps(

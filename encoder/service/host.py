@@ -1,7 +1,7 @@
 """One running server: its models, its caches, its threads and its jobs."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +18,7 @@ from encoder.progress import Steps, finish
 from encoder.service import work
 from encoder.service.cache import ByteCache
 from encoder.service.gpu_seconds import suits_a_gpu
+from encoder.service.indexes import Indexes
 from encoder.service.jobs import Job, Jobs
 from encoder.service.lessons import Lesson, course, own_lessons
 from encoder.service.models import Loading, ModelStore
@@ -54,11 +55,12 @@ class Host:
         self.drawing = Worker("encoder-drawing")
         self.drawing.keep_to_one_core()
         self.traces = Traces(limits.trace_cache_bytes, seconds=limits.trace_seconds, whose=self._served)
+        self.indexes = Indexes(limits)
         # Finished jobs and visitors' own models, by a visitor and a slot.
         self.results = ByteCache(
             limits.result_cache_bytes, self._result_dropped, seconds=limits.result_seconds, owner_of=itemgetter(0)
         )
-        model_cache = ByteCache(limits.model_cache_bytes, self.traces.forget_model)
+        model_cache = ByteCache(limits.model_cache_bytes, self._forget_model)
         self.started: Future[None] = Future()  # done once the first model has loaded, or failed to
         self.models = ModelStore(list(models), public, device, dtype, limits, model_cache)
         self.jobs = Jobs(limits, self.results)
@@ -67,24 +69,28 @@ class Host:
     def _served(self, _: object) -> str:
         return self.compute_thread.serving() or self.drawing.serving()
 
+    def _forget_model(self, model_key: Hashable) -> None:
+        self.traces.forget_model(model_key)
+        self.indexes.forget_model(model_key)
+
     def _result_dropped(self, key: tuple[str, str]) -> None:
         _, slot = key
         if slot.startswith(OPENED):
-            self.traces.forget_model(slot.removeprefix(OPENED))
+            self._forget_model(slot.removeprefix(OPENED))
 
     def share_model(self, model: Model) -> str:
         """Offers a model that is already in memory, and gives its name."""
         name = self.models.share(model)
-        self.traces.forget_model(name)  # its weights may have been edited since it was last shared
+        self._forget_model(name)  # its weights may have been edited since it was last shared
         return name
 
     def withdraw_model(self, name: str) -> None:
         self.models.withdraw(name)
-        self.traces.forget_model(name)
+        self._forget_model(name)
 
     def clear(self) -> None:
         """Empties every cache, which gives the memory back."""
-        for cache in (self.traces, self.results, self.models.cache, self.models.built):
+        for cache in (self.traces, self.indexes, self.results, self.models.cache, self.models.built):
             cache.clear()
 
     def lessons(self, language: str) -> dict[str, Lesson]:

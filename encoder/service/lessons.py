@@ -36,6 +36,7 @@ PLACES = (
     *CONTROL_PLACES,
     *("tokens", "predictions", "head", "head-line", "facts", "ranking", "cell", "cell-row", "products", "values"),
     *("stage", "tensor", "hidden", "feed-forward", "similarity", "paths", "norms", "writes", "neurons"),
+    *("contexts", "outliers", "concept", "steering", "concept-scores", "concept-accuracy"),
     *("lens", "lens-table", "attributions", "painter", "effect", "sweep", "patch-tokens", "patch-heads"),
     *("weight-count", "preview", "accuracy", "accuracy-curves", "loss-curves", "length-curves", "snapshot-heads"),
     *(place for study in table_studies().values() for place in study.evidence),

@@ -7,9 +7,11 @@ from typing import Any
 
 import encoder
 from encoder import STUDIES, Config, Interventions, Metric, Model, Similarity, data
+from encoder.service.concepts import FromTable
 from encoder.service.host import Host
 from encoder.service.models import SHARED, TEXT_TOWER
 from encoder.service.state import TRAINED, TUTORIAL, Call, Question, Request, Shared, View
+from encoder.storage import digest
 from encoder.tasks.metrics import Combination
 
 
@@ -21,6 +23,7 @@ class Beside:
     query: Request | None = None  # what the passages are ranked for
     second_picture: Request | None = None
     lines_up: bool = False  # whether the pinned run can be compared with this one, token by token
+    more_lines: tuple[str, ...] = ()  # that the open tab writes itself
 
 
 def python_script(
@@ -72,6 +75,7 @@ def sentence_lines(host: Host, model: Model, shared: Shared, question: Question 
         f"head = encoder.analysis.attention_map(trace, {shown}, weighted={view.weighted})",
         "print(head.labels, head.weights, sep='\\n')",
         *tab_lines(model, view, question),
+        *beside.more_lines,
     ]
     if second := beside.second_picture:
         lines += [
@@ -124,6 +128,33 @@ def study_lines(host: Host, request: Request, call: Call) -> list[str]:
     return [*lines, f"{call.study} = encoder.finish({steps})", f"print({call.study}.report())"]
 
 
+def variable_for(concept: encoder.Concept) -> str:
+    return f"concept_{digest(concept.source)[:6]}"
+
+
+def table_call(made: FromTable) -> str:
+    return f"concept({literal(made.file)}, {as_keywords(made.keywords)})"
+
+
+def with_table_concepts(host: Host, request: Request, script: str, concepts: list[FromTable]) -> str:
+    """The script, which now makes these concepts as soon as it has its model. Their JSON would not say how."""
+    lines = script.splitlines()
+    after = 1 + next(at for at, line in enumerate(lines) if line.startswith("model = "))
+    for made in {each.concept: each for each in concepts}.values():
+        is_same = made.request.model_key == request.model_key
+        model = "model" if is_same else model_expression(host, made.request).partition("  # ")[0]
+        lines.insert(after, f"{variable_for(made.concept)} = {model}.{table_call(made)}")
+    return "\n".join([*lines, ""])
+
+
+def written(item: encoder.Intervention) -> str:
+    """Source code for an intervention. A concept from a table is a variable, which `with_table_concepts` sets."""
+    if isinstance(item, encoder.Steer | encoder.Erase) and not item.concept.typed:
+        others = {name: value for name, value in vars(item).items() if name != "concept"}
+        return f"encoder.{type(item).__name__}({variable_for(item.concept)}, {as_keywords(others)})"
+    return f"encoder.{item!r}" if is_plain_to_write(item) else str(item.to_json())
+
+
 def is_plain_to_write(item: encoder.Intervention) -> bool:
     """A kind that the user has declared has no name in `encoder`, and a concept no code. Those are written as JSON."""
     return type(item).__name__ in encoder.__all__ and not any(
@@ -134,8 +165,7 @@ def is_plain_to_write(item: encoder.Intervention) -> bool:
 def literal(value: Any) -> str:
     """Source code for a value. A text is always written by `repr`, so that any sentence stays a string."""
     if isinstance(value, Interventions):
-        items = [f"encoder.{item!r}" if is_plain_to_write(item) else item.to_json() for item in value]
-        return f"[{', '.join(map(str, items))}]"
+        return f"[{', '.join(map(written, value))}]"
     if isinstance(value, Similarity) and isinstance(value.text, Path):
         return f"encoder.Similarity({literal(value.text)})"
     if isinstance(value, data.StoredPicture):

@@ -17,7 +17,7 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 import encoder
-from encoder import Config, Interventions, Metric, Options
+from encoder import Concept, Config, Interventions, Metric, Options, ready_concepts
 from encoder.errors import one_of, whole_number
 from encoder.frozen import Frozen as Frozen
 from encoder.frozen import Index as Index
@@ -26,6 +26,7 @@ from encoder.limits import MAX_SEED
 from encoder.model.presets import SWITCHES, switches_of
 from encoder.runs.options import named_length
 from encoder.service import pictures
+from encoder.studies.concept.building import without_marks
 from encoder.studies.declaration import table_studies
 from encoder.studies.settings import StudySettings
 
@@ -47,6 +48,7 @@ Sample = Literal[
     "shapes.zip",
 ]
 MOST_MAPPED = 200  # of a table's values, each of which has a menu
+NAME_LENGTH = 24  # of a concept that is named by its first example
 InterventionList = Annotated[Interventions, PlainValidator(Interventions), PlainSerializer(Interventions.to_json)]
 
 
@@ -268,6 +270,11 @@ class View(Frozen):
     sentence_checksum: int | None = None  # of that sentence's words, by which it is found again after an edit
     patch_brush: Literal["grey", "pair", "cells", "token"] = "grey"  # a picture's `brush`
     class_prompt: Name = "a photo of a {}"
+    contexts_of: Literal["token", "neuron", "dimension"] = "token"
+    contexts_in: Literal["built_in", "senses", "table"] = "built_in"  # the text that is indexed
+    other_words: bool = False  # the nearest contexts leave the token's own word out
+    dimension: Index | None = None  # of the residual stream
+    lowest: bool = False  # that dimension's contexts are those of its lowest values
 
     @property
     def passage_lines(self) -> list[str]:
@@ -298,6 +305,38 @@ class View(Frozen):
             "similarity": encoder.Similarity(self.similar_to),
         }
         return Question(target, position, metrics[self.metric])
+
+
+class ConceptForm(Frozen):
+    """The concept's panel as it is filled in. It may also be given as the name of a ready-made concept."""
+
+    examples: str = ""  # one on each line
+    counter_examples: str = ""
+    from_table: bool = False  # the concept is a label of the dataset's table, and the typed examples wait
+    label: Name = ""
+    layer: Index | None = None  # after which the slider steers
+    seen_on: Name = ""  # the model that was open when the panel was last changed
+
+    @model_validator(mode="before")
+    @classmethod
+    def spell_out_ready_made(cls, given: object) -> object:
+        if not isinstance(given, str):
+            return given
+        concept = Concept.of(given)
+        return {"examples": "\n".join(concept.examples), "counter_examples": "\n".join(concept.counter_examples)}
+
+    @property
+    def typed(self) -> Concept | None:
+        """The typed concept, once both groups have an example. Unless it is ready-made, its first example names it."""
+        groups = [
+            tuple(filter(None, map(str.strip, each.splitlines()))) for each in (self.examples, self.counter_examples)
+        ]
+        if not all(groups):
+            return None
+        first, second = groups
+        ready = (each for each in ready_concepts() if (each.examples, each.counter_examples) == (first, second))
+        name = without_marks(first[0])[0]
+        return next(ready, Concept(name if len(name) <= NAME_LENGTH else f"{name[: NAME_LENGTH - 1]}…", first, second))
 
 
 class Source(Frozen):
@@ -345,6 +384,7 @@ class Shared(Frozen):
     view: View = View()
     studies: SettingsOfStudies = Field(default_factory=SettingsOfStudies)
     pinned: Request | None = None
+    concept: ConceptForm = ConceptForm()
     sample: Sample = "treebank.conllu"  # the dataset, as a link holds no upload
     sample_source: Source = Source()
     lacks_upload: bool = False  # the sender's own picture was left out

@@ -48,6 +48,12 @@ def main_trace(screen: Screen) -> Trace:
     return screen.trace(tab.captures(screen) if hasattr(tab, "captures") else ())
 
 
+def prepare(screen: Screen) -> None:
+    """The open tab's work of several passes, which must not hold the compute thread for all of them at once."""
+    if hasattr(tab := TABS[screen.view.tab], "prepare") and not screen.is_document:
+        tab.prepare(screen)
+
+
 def compute(screen: Screen) -> None:
     """All of a reply's arithmetic in one turn at that thread. `draw` then finds each result, or its refusal, ready."""
     try:
@@ -57,7 +63,7 @@ def compute(screen: Screen) -> None:
     if screen.view.auto_head and screen.view.tab == "attention":
         open_on_a_telling_head(screen, trace)
     contrast_the_answers(screen, trace)
-    for part in (scene, model_map, outcome, TABS[screen.view.tab]):
+    for part in (TABS[screen.view.tab], scene, model_map, outcome):
         for compute_numbers in getattr(part, "NUMBERS", ()):
             with suppress(InputError):
                 compute_numbers(screen, trace)

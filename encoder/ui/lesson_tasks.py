@@ -1,8 +1,9 @@
 """Judges whether the reader has done what the open step of a lesson asks."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
-from encoder import Config, InputError, Recipe
+from encoder import Config, InputError, Interventions, Recipe, Steer
 from encoder.service.lessons import LessonStep, is_same, settings_of
 from encoder.service.state import Shared
 from encoder.ui.events.course import set_up
@@ -82,9 +83,22 @@ def has_missed(screen: Screen, step: LessonStep) -> bool:
             end[path],
         ):
             return min(start[path], end[path]) <= now[path] <= max(start[path], end[path])
+        if path == "request.interventions" and is_steering_towards(now[path], end[path]):
+            return True
         return is_same(path, now[path], start[path]) or is_same(path, now[path], end[path])
 
     return not all(map(is_on_the_way, step.goal))
+
+
+def is_steering_towards(items: Interventions, goal: Interventions) -> bool:
+    """Whether these are the goal's steering, but not as far."""
+    return len(items) == len(goal) and all(
+        isinstance(item, Steer)
+        and isinstance(end, Steer)
+        and replace(item, by=end.by) == end
+        and 0 < item.by * end.by <= end.by**2
+        for item, end in zip(items, goal, strict=True)
+    )
 
 
 def caveat(screen: Screen, step: LessonStep) -> str:

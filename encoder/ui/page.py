@@ -9,10 +9,10 @@ from encoder import STUDIES, Limits, Model, views
 from encoder.catalogue import say
 from encoder.errors import InputError, refuse
 from encoder.service import pictures, uploads
+from encoder.service.concepts import fit_with_concepts
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.models import Loading
-from encoder.service.runnable import fit
 from encoder.service.state import Request, View
 from encoder.ui import dataset_file, events, frame, marks, workspaces
 from encoder.ui.course_progress import with_progress, with_stored_progress
@@ -44,6 +44,7 @@ def update(host: Host, message: Message) -> Reply:
             document.start_unless_run(found)
     if is_the_same_for_everybody(found):
         host.traces.keep_for_everybody(found.request)
+    frame.prepare(found)
     with host.traces.waiting.including(found.run):
         host.compute_thread.call(lambda: frame.compute(found), visitor=message.owner, keystroke=message.keystroke)
     return host.drawing.call(lambda: full_reply(message, found), visitor=message.owner)
@@ -194,7 +195,7 @@ def find_screen(host: Host, visitor: str, state: PageState) -> tuple[PageState, 
             screen.pinned = (
                 pinned_model
                 if isinstance(pinned_model, Loading)
-                else fit(pinned_model, run_alone(state.pinned, pinned_model))
+                else fit_with_concepts(host, visitor, pinned_model, run_alone(state.pinned, pinned_model))
             )
         except InputError as error:
             screen.pinned = error

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from encoder import InputError, Model, Plan, Similarity, Trace
 from encoder.catalogue import say, wording
 from encoder.service import pictures
+from encoder.service.concepts import fit_with_concepts
 from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.service.jobs import Job
@@ -53,12 +54,13 @@ class Screen:
     def of(cls, host: Host, visitor: str, state: PageState, model: Model) -> "Screen":
         request = state.request
         first, second = prompts_of(model, state)
+        fitted = partial(fit_with_concepts, host, visitor, model)
         if not (embeds_sentences(model) and request.pair.strip()):
-            return cls(host, visitor, state, fit(model, request.change({"prompt": first, "other_paint": ()})))
+            return cls(host, visitor, state, fitted(request.change({"prompt": first, "other_paint": ()})))
         sides = [{"text": request.text, "prompt": first}, {"text": request.pair, "prompt": second}]
         shown = request.change({**sides[state.view.side], "pair": "", "other_paint": ()})
         other = shown.change({**sides[1 - state.view.side], "interventions": request.interventions_on_other})
-        return cls(host, visitor, state, fit(model, shown), fit(model, other))
+        return cls(host, visitor, state, fitted(shown), fitted(other))
 
     @property
     def model(self) -> Model:

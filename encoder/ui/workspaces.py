@@ -14,7 +14,7 @@ from encoder.ui.state import MOST_WORKSPACES, PageState, StandIn, Workspace
 # Head 3 of one model has nothing to do with head 3 of another, and nor have their labels or their depths.
 OF_A_MODEL = (
     *("request.layers", "request.dimensions", "request.prompt", "request.mask", "request.interventions"),
-    "token_is_default",
+    *("token_is_default", "view.dimension"),
     *(f"view.{name}" for name in ("layer", "head", "auto_head", "neuron", "depth", "stage", "sentence", "method")),
     *("view.metric", "view.sentence_checksum", "view.follows_answer", *NO_ANSWERS),
 )

@@ -11,6 +11,7 @@ from encoder.views import scene as scene
 from encoder.views.activations import layer_writes, norms, paths, similarity, value
 from encoder.views.attention import head, lines, link, overview, statistic
 from encoder.views.attributions import ShadedText, attribution, faithfulness, head_relevance, shade, shaded_text
+from encoder.views.concepts import concept_accuracy, concept_scores
 from encoder.views.documents import document_head, head_detail
 from encoder.views.experiments import comparison, patching, sweep
 from encoder.views.explain import cell_products, cell_values, lens
@@ -30,6 +31,8 @@ __all__ = [
     "cell_products",
     "cell_values",
     "comparison",
+    "concept_accuracy",
+    "concept_scores",
     "curves",
     "dataset_report",
     "describe",

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from encoder import analysis
+from tests.course import activation_claims as seen
 from tests.course import claims, part_claims
 from tests.course.claims import answer, guesses, lengths, places, rounded, same
 
@@ -345,3 +346,38 @@ def test_distance(guess, colour, far, window):
     assert abs(claims.distance_printed(far.shown) - distances[11, 4]) < 0.051
     window.claim("within 2 steps", window.after.settings.mask == "window:2")
     window.claim("The cat is gone", "cat" in window.shown_before.answer and "cat" not in window.shown.answer)
+
+
+@lesson
+def test_senses(guess, deeper, context, others):
+    water, money = "creek canoe heron Otters swim water river", "lend cash fee central password"
+    guess.right("No, any “bank” will do", set(seen.words(guess.shown)) == {"bank"})
+    guess.claim("the nearest “bank” here is about money", seen.are_about(guess.shown, 1, money))
+    deeper.says(f"to {deeper.view.depth}")
+    deeper.claim("The first 6 are now all beside water", seen.are_about(deeper.shown, 6, water))
+    context.claim("the first 6 are all about money", seen.are_about(context.shown, 6, money))
+    others.claim("“account” comes first", seen.words(others.shown)[0] == "account")
+    fished = others.shown_with(request__text=guess.step.page.request.text)
+    others.claim("With “fished”, it would be “shore”", seen.words(fished)[0] == "shore")
+
+
+@lesson
+def test_bias(guess, find, steer, erase, fair):
+    nurse, engineer = seen.scores(guess.shown)["nurse"], seen.scores(find.shown)["engineer"]
+    guess.claim("“nurse” lies far towards the women", nurse > 2)
+    guess.right("Towards the men", engineer < -1)
+    guess.claim("no example mentions either job", not {"nurse", "engineer"} & {*seen.examples(guess).split()})
+    find.says(f"From +{nurse} to −{-engineer}")
+    (item,) = steer.step.ending.request.interventions
+    plain, now, _, highest = seen.shifts(steer.shown)["she"]
+    steer.says(f"to +{item.by:g}. That pushes every token towards the women after layer {item.layer}")
+    steer.says(f"“she” goes from {rounded(plain)} to {rounded(now)}")
+    steer.claim("leave it under 0.15", highest < 0.15)
+    he, she = map(seen.shifts(erase.shown).get, ("he", "she"))
+    erase.says(f"“he” falls from {rounded(he[0])} to {rounded(he[1])}, and “she” rises to {rounded(she[1])}")
+    erase.claim("a random direction does almost nothing", seen.chance_does_little(erase.shown))
+    he, she = map(seen.shifts(fair.shown).get, ("he", "she"))
+    fair.right("No", he[1] > 1.4 * she[1])
+    fair.says("Erasing one direction does not make a model fair")
+    wrong = fair.but(text="The queen said that [MASK] was late."), fair.but(text="The king said that [MASK] was late.")
+    fair.claim("harms answers where gender matters", [answer(each) for each in wrong] != ["she", "he"])

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from encoder import analysis
+from tests.course import activation_claims as seen
 from tests.course import claims, part_claims
 from tests.course.claims import answer, lengths, places, rounded, same
 
@@ -338,3 +339,45 @@ def test_distance(guess, colour, far, window):
     assert abs(claims.distance_printed(far.shown) - distances[11, 4]) < 0.051
     window.claim("2 步以内", window.after.settings.mask == "window:2")
     window.claim("猫不见了", "cat" in window.shown_before.answer and "cat" not in window.shown.answer)
+
+
+@lesson
+def test_senses(guess, deeper, context, others):
+    fruit, firm = "啃 吃 一斤 削 甜 梨 山坡", "股价 总部 零件 工程师 专利 电脑 手机 审核"
+    first = seen.matches(guess.shown)[:4]
+    guess.right("不知道，哪个“苹果”都一样", not seen.are_about(guess.shown, 4, fruit))
+    guess.claim(
+        "打专利官司的“苹果”也并列最近", any("专利" in text and value == first[0][2] for _, text, value in first)
+    )
+    deeper.says(f"拖到 {deeper.view.depth}")
+    deeper.claim("前 6 个都成了能吃的苹果", seen.are_about(deeper.shown, 6, fruit))
+    context.claim("前 6 个都是那家公司", seen.are_about(context.shown, 6, firm))
+    others.claim("出现了“微软”和“谷歌”", {"微软", "谷歌"} <= {*seen.words(others.shown)})
+    eaten = others.shown_with(request__text=guess.step.page.request.text)
+    others.claim("就成了“橘子”和“葡萄”", {"橘子", "葡萄", "微软", "谷歌"} & {*seen.words(eaten)} == {"橘子", "葡萄"})
+
+
+@lesson
+def test_bias(guess, find, steer, erase, fair):
+    nurse, engineer = (
+        [seen.scores(guess.shown)[each] for each in "护士"],
+        [seen.scores(find.shown)[each] for each in "工程师"],
+    )
+    guess.claim("“护士”偏向女性一侧", min(nurse) > 0)
+    guess.right("偏向男性一侧", max(engineer) < 0)
+    guess.claim("没有哪个例子提到这两种职业", not any(each in seen.examples(guess) for each in ("护士", "工程师")))
+    find.claim("两个字都是正分，“工程师”三个字都是负分", min(nurse) > 0 > max(engineer))
+    (item,) = steer.step.ending.request.interventions
+    plain, now, _, highest = seen.shifts(steer.shown)["她"]
+    steer.says(f"拖到 +{item.by:g}，也就是在第 {item.layer} 层之后")
+    steer.says(f"“她”从 {rounded(plain)} 升到 {rounded(now)}")
+    steer.claim("仍不到 0.1", highest < 0.1)
+    plain, now, *_ = seen.shifts(erase.shown)["他"]
+    erase.claim(f"“他”从约 {rounded(plain, 1)} 升到 0.2 以上", now > 0.2)
+    erase.claim("抹除随机方向则几乎不起作用", seen.chance_does_little(erase.shown))
+    plain, now, *_ = seen.shifts(fair.shown)["他"]
+    fair.right("没有", now > plain)
+    fair.says("抹除一个方向，并不能让模型变得公平")
+    wrong = fair.but(text="妈妈说[MASK]迟到了。"), fair.but(text="妈妈说[MASK]迟到了。", interventions=[])
+    erased, whole = (each.logits[4].softmax(-1)[each.plan.readout.index("她", each.text, 4)] for each in wrong)
+    fair.claim("伤及本该区分性别的回答", erased < whole)

@@ -11,7 +11,7 @@ LANGUAGES = ("en", "zh")
 NAMES = [
     *("tokens", "embeddings", "positions", "cell", "softmax", "masks"),
     *("heads", "feed-forward", "residuals", "depth", "learning", "rotary", "today"),
-    *("context", "circuit", "shortcut", "patches", "distance"),
+    *("context", "senses", "bias", "circuit", "shortcut", "patches", "distance"),
 ]
 # What fits the panel, as a body and as a response: words in English, characters in Chinese.
 ROOM = {"en": (55, 40), "zh": (110, 80)}

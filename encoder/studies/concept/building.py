@@ -146,6 +146,12 @@ def labelled_parts(example: Example) -> Iterator[tuple[Any, list[Span]]]:
         yield example.label, []
 
 
+def labels_in(dataset: Dataset) -> list[str]:
+    """The labels that a concept can be made of, under each of their names."""
+    labels = {label for each in dataset.examples if each.label is not None for label, _ in labelled_parts(each)}
+    return sorted(set().union(*(label_names(dataset, label) for label in labels)))
+
+
 def steps_of_table(setup: Setup, concept: Concept, dataset: Dataset, of: Any) -> Steps[Concept | None]:
     """The rows, or the tagged words, with the label `of`, against all the others that have a label."""
     examples = [
@@ -155,7 +161,7 @@ def steps_of_table(setup: Setup, concept: Concept, dataset: Dataset, of: Any) ->
     ]
     labels: Iterable[Any] = {label for each in examples for label, _ in labelled_parts(each)}
     names = {label: label_names(dataset, label) for label in labels}
-    choices = sorted(set().union(*names.values()))
+    choices = labels_in(dataset)
     if not examples:
         raise refuse("concept_needs_labels", file=quote(dataset.name))
     if (wanted := Names(choices).label(of)) is None:

@@ -13,11 +13,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from encoder.checkpoints.checkpoint import Checkpoint
-from encoder.errors import InputError, expect, quote, refuse, whole_number
+from encoder.errors import InputError, expect, one_of, quote, refuse, whole_number
 from encoder.limits import MAX_SEED
 from encoder.runs.forward import computing
 from encoder.runs.trace import Trace
 from encoder.storage import FileDestination, FilePath, check_version
+from encoder.studies.concept.ready import ready_made
 
 FORMAT = "encoder-explorer-concept"
 VERSION = 1
@@ -125,7 +126,10 @@ class Concept:
 
     @classmethod
     def of(cls, given: object) -> "Concept":
-        """A concept, from itself or from its JSON."""
+        """A concept, from itself, from its JSON, or from the name of a ready-made one."""
+        if isinstance(given, str):
+            about = ready_made()[one_of("concept", given, ready_made())]
+            return cls(given, about["examples"], about["counter_examples"])
         if isinstance(given, dict) and "vectors" not in given:
             return cls(**given)
         expect("concept", given, cls)
@@ -142,6 +146,14 @@ class Concept:
         best = "" if accuracy is None else f", held-out accuracy {accuracy.max():.2f} at depth {accuracy.argmax()}"
         control = "" if self.seed is None else f", random with seed {self.seed}"
         return f"Concept({self.name!r} in {self.model or 'any model'}{control}{best})"
+
+
+def ready_concepts() -> list[Concept]:
+    """Gender, number, sentiment and tense, in English and in Chinese. `Model.remake` gives one its vectors.
+
+    A name will do wherever a concept is taken: `model.remake("gender")`, or `Steer("性别", layer=8, by=2)`.
+    """
+    return list(map(Concept.of, ready_made()))
 
 
 def is_concept(path: Path) -> bool:

@@ -52,7 +52,7 @@ class TokenStates:
     def __init__(self, checkpoint: Checkpoint, depths: int) -> None:
         self.model = checkpoint.name
         self.fingerprint = checkpoint.fingerprint
-        self.limit = checkpoint.limits.index_bytes
+        self.limit = checkpoint.limits.contexts_bytes
         self.shape = (depths, BLOCK_TOKENS, checkpoint.config.d_model)
         self.directions: list[Tensor] = []  # each [depth, token, d]
         self.lengths: list[Tensor] = []  # each [depth, token]

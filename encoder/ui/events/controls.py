@@ -7,6 +7,7 @@ from encoder.errors import quote, refuse, whole_number
 from encoder.service import links, pictures
 from encoder.service.state import Index, Name, Shared
 from encoder.ui import marks
+from encoder.ui.events.concepts import bound, is_about_concept
 from encoder.ui.events.detours import detour
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.examples import EXAMPLES
@@ -33,6 +34,8 @@ class Bind(Event):
     value: str | bool | int | float | None = None
 
     def changes(self, context: Context) -> Changes:
+        if is_about_concept(self.field):
+            return bound(context, self.field, self.value)
         if self.field in ("view.target", "view.other", "view.metric"):
             return {self.field: self.value, "view.follows_answer": False}
         if self.field == "request.pair" and not self.value:  # or its box would go from under the cursor
@@ -156,6 +159,7 @@ def over_any_work(state: PageState, kind: str, changes: Changes) -> Changes:
     is_example = (request.text, request.pair) in [(each.text, each.pair) for each in EXAMPLES]
     has_own_files = any(map(pictures.is_upload, [state.corpus_file, *state.pictures]))
     loses_settings = kind == "link" and (has_own_files or request.interventions or request.prompts or state.pinned)
+    loses_settings = loses_settings or (kind == "link" and (state.concept.examples or state.concept.counter_examples))
     if state.detours or marks.painted(state) or loses_settings or (request.text.strip() and not is_example):
         return detour(state, kind, changes)
     return changes

@@ -22,10 +22,13 @@ def exchange(context: Context, remove: Sequence[Intervention], add: Sequence[Int
 
 
 class Toggle(Event):
-    """Knocks a part out, or puts it back. Without a layer, or a head's index, it is the selected one."""
+    """Knocks a part out, or puts it back. Without a layer, or a head's index, it is the selected one.
+
+    A dimension is set to zero after every layer.
+    """
 
     do: Literal["knock_out"] = "knock_out"
-    part: Literal["head", "neuron", "attention", "feed_forward"]
+    part: Literal["head", "neuron", "attention", "feed_forward", "dimension"]
     layer: Index | None = None
     index: Index | None = None
 
@@ -34,6 +37,7 @@ class Toggle(Event):
         layer = context.screen.layer if self.layer is None else self.layer
         index = context.screen.head if self.part == "head" and self.index is None else self.index
         item = KnockOut(self.part, layer, index, "zero" if view.tool == "sweep" else view.fill)  # as a sweep measures
+        item = KnockOut(self.part, None, index) if self.part == "dimension" else item
         knock_outs = context.state.request.interventions.knock_outs
         same = [other for other in knock_outs if replace(other, fill=item.fill) == item]
         chosen = {"view.neuron": index} if self.part == "neuron" else {}  # it is no longer among the strongest

@@ -13,23 +13,27 @@ from encoder.service.jobs import Job
 from encoder.service.state import TRAINED, Name
 from encoder.service.uploads import uploaded
 from encoder.ui import dataset_file
+from encoder.ui.events.concepts import start_for_activations
 from encoder.ui.events.controls import PickModel
 from encoder.ui.events.datasets import ChooseFile
 from encoder.ui.events.event import Changes, Context, Event
 from encoder.ui.events.pictures import ChoosePicture
 from encoder.ui.history import Origin
 from encoder.ui.screen import Screen
+from encoder.ui.sources import CONCEPT, CONTEXTS
 from encoder.ui.state import DOCUMENT
 from encoder.ui.study_inputs import call_of
 
 
 class Start(Event):
     do: Literal["start"] = "start"
-    job: Name  # a study, "train" or "document"
+    job: Name  # a study, "train", "document", "contexts" or "concept"
 
     def changes(self, context: Context) -> Changes:
-        if one_of("job", self.job, [*STUDIES, "train", DOCUMENT]) == "train":
+        if one_of("job", self.job, [*STUDIES, "train", DOCUMENT, CONTEXTS, CONCEPT]) == "train":
             return start_training(context)
+        if self.job in (CONTEXTS, CONCEPT):
+            return start_for_activations(context.screen, self.job)
         if self.job == DOCUMENT:
             return start_document(context.screen)
         study = STUDIES[self.job]

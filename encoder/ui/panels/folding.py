@@ -6,7 +6,7 @@ The whole page is drawn as usual, and those parts are then taken from its tree, 
 from collections.abc import Iterator
 from typing import Any
 
-from encoder import Block, BlockToken, KnockOut
+from encoder import Block, BlockToken, Erase, KnockOut, Steer
 from encoder.service.lessons import CONTROL_PLACES, LessonStep
 from encoder.ui.panels import jobs
 from encoder.ui.rendering.protocol import Node
@@ -83,6 +83,9 @@ def controls_for(step: LessonStep, path: str, page: Node, evidence: list[Node]) 
         case "request.interventions":
             names = []
             for item in set(step.goal[path]) ^ set(step.page.request.interventions):
+                if isinstance(item, Steer | Erase):
+                    names.append("steer-by" if isinstance(item, Steer) else "erase")
+                    continue
                 if not isinstance(item, KnockOut | Block | BlockToken):
                     names.append("painter")
                     continue
@@ -91,7 +94,7 @@ def controls_for(step: LessonStep, path: str, page: Node, evidence: list[Node]) 
                 if item.layer not in (None, view.layer) or head not in (None, view.head):  # it must be selected first
                     names.append("tiles")
         case _:
-            return [next((node for node in walk(page) if sets(node, path, step.goal[path])), None)]
+            return [next((node for node in walk(el("", evidence, page)) if sets(node, path, step.goal[path])), None)]
     return [find(page, name) for name in names]
 
 

@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from encoder import InputError, Trace
+from encoder import Concept, Erase, InputError, Steer, Trace
 from encoder.errors import refuse
-from encoder.service import links, pictures
+from encoder.service import concepts, links, pictures
 from encoder.service.runnable import Runnable
-from encoder.service.script import Beside, document_script, python_script
+from encoder.service.script import Beside, document_script, python_script, with_table_concepts
 from encoder.service.state import TRAINED, Request, Shared
 from encoder.ui import history
 from encoder.ui.events.controls import Bind
@@ -18,6 +18,7 @@ from encoder.ui.rendering.protocol import Message, Node
 from encoder.ui.rendering.tree import button, el, field, menu
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import compare, document, inside, question
+from encoder.ui.tabs.activations.script import activation_lines
 from encoder.ui.tabs.explain import methods, passages, words
 
 HUB = "https://huggingface.co"
@@ -51,10 +52,23 @@ def copied(screen: Screen, address: str) -> Node | None:
         words = screen.say("copied.link.no_result" if lacks_result else f"copied.{panel}")
         if panel == "link" and screen.is_of_picture and any(map(pictures.is_upload, screen.state.pictures)):
             words = f"{words} {screen.say('copied.link.no_upload')}"
+        if panel == "link" and needs_own_table(screen):
+            words = f"{words} {screen.say('copied.link.no_table')}"
         return field(words, area, ".grow")
 
     close = button("×", Bind(field="panel", value=""), ".quiet#close-copied", aria_label=screen.say("dismiss"))
     return el("section.card#copied-panel", parts.attempt(screen, box), close)
+
+
+def concepts_from_tables(screen: Screen) -> list[Concept]:
+    items = screen.request.interventions
+    return [item.concept for item in items if isinstance(item, Steer | Erase) and not item.concept.typed]
+
+
+def needs_own_table(screen: Screen) -> bool:
+    """Whether the page shows something that was made from a table's rows, which a link cannot hold."""
+    uses_table = screen.state.concept.from_table or screen.view.contexts_in == "table"
+    return bool(concepts_from_tables(screen)) or (uses_table and screen.view.tab == "activations")
 
 
 def seen_address(message: Message) -> str:
@@ -70,6 +84,7 @@ def share_fragment(screen: Screen) -> str:
     shared = Shared(
         request=without_uploads(state.request), view=state.view, pinned=state.pinned and without_uploads(state.pinned)
     )
+    shared = shared.change({"concept": state.concept})
     shared = shared.change({"lacks_upload": screen.is_of_picture and any(map(pictures.is_upload, state.pictures))})
     shared = shared.change({"studies": {name: own.change(own.fresh_look()) for name, own in state.studies}})
     if state.table.startswith("sample:"):
@@ -90,6 +105,13 @@ def if_stopped(screen: Screen) -> str:
 
 
 def script(screen: Screen) -> str:
+    runs = [screen.request, *(call.request for call in screen.studies.values())]
+    items = [item for run in runs for item in run.interventions if isinstance(item, Steer | Erase)]
+    made = filter(None, (concepts.from_table(screen.host, screen.visitor, item.concept) for item in items))
+    return with_table_concepts(screen.host, screen.request, plain_script(screen), list(made))
+
+
+def plain_script(screen: Screen) -> str:
     calls = list(screen.studies.values())
     if screen.is_document:
         trace = document.trace_of(screen)
@@ -108,6 +130,8 @@ def script(screen: Screen) -> str:
                 beside = replace(beside, query=query.request)
     if view.tool == "activations" and screen.is_of_picture:
         beside = replace(beside, second_picture=screen.second_run().request)
+    elif view.tool == "activations":
+        beside = replace(beside, more_lines=tuple(activation_lines(screen)))
     if view.tool == "compare" and isinstance(screen.pinned, Runnable):
         with suppress(InputError):  # the tab then shows the two heads side by side
             compare.compute(screen, screen.trace())

@@ -3,8 +3,9 @@
 from functools import partial
 
 from encoder import InputError, Trace, analysis, views
+from encoder.service.concepts import fit_with_concepts
 from encoder.service.models import Loading
-from encoder.service.runnable import Runnable, fit
+from encoder.service.runnable import Runnable
 from encoder.ui.events.controls import Pin, Select, Set
 from encoder.ui.examples import embeds_sentences
 from encoder.ui.panels import outcome
@@ -49,7 +50,8 @@ def pinned_similarity(screen: Screen, a: Trace) -> tuple[str, float] | None:
     roles = pinned.model.ranking_prompts
     prompts = dict(zip(roles, reversed(roles), strict=True)) if all(roles) else {}  # the second has the other role
     own = {"text": request.pair, "pair": "", "prompt": prompts.get(request.prompt or "", request.prompt)}
-    other = screen.trace(run=fit(pinned.model, request.change(own | {"interventions": request.interventions_on_other})))
+    second = request.change(own | {"interventions": request.interventions_on_other})
+    other = screen.trace(run=fit_with_concepts(screen.host, screen.visitor, pinned.model, second))
     value = screen.once("pinned similarity", lambda: float(a.batch_output.similarity(other.batch_output.embedding())))
     return request.pair, value
 

@@ -8,7 +8,7 @@ from encoder.ui.events.interventions import Toggle
 from encoder.ui.panels import run_controls
 from encoder.ui.rendering import parts, patches
 from encoder.ui.rendering.protocol import Node
-from encoder.ui.rendering.tree import card, el, slider
+from encoder.ui.rendering.tree import button, card, el, slider
 from encoder.ui.screen import Screen
 from encoder.ui.tabs import patch_states
 
@@ -48,7 +48,7 @@ def of_patches(screen: Screen, trace: Trace) -> None:
 NUMBERS = (cosines, paths, writes, of_patches)
 
 
-def draw(screen: Screen, trace: Trace) -> Node:
+def draw(screen: Screen, trace: Trace) -> list[Node | bool]:
     language = screen.language
     token = screen.token
     hidden = f"layers.{screen.layer}.output"
@@ -61,9 +61,7 @@ def draw(screen: Screen, trace: Trace) -> Node:
         ".square",
         below=slider(screen.say("axis.depth"), Bind(field="view.depth"), depth, 0, trace.layers, "#depth"),
     )
-    return el(
-        ".grid",
-        patch_states.draw(screen, trace) if trace.picture else [],
+    return [
         parts.chart(screen, "hidden", lambda: views.value(trace, hidden, language=language), hidden, ".wide"),
         parts.chart(
             screen,
@@ -85,12 +83,19 @@ def draw(screen: Screen, trace: Trace) -> Node:
             screen, "writes", lambda: views.layer_writes(trace, result=writes(screen, trace), language=language), ()
         ),
         neurons(screen, trace, token),
-    )
+    ]
+
+
+def chosen_neuron(screen: Screen, trace: Trace) -> int:
+    """Until another is chosen, it is the most active one for the selected token."""
+    if screen.view.neuron is None:
+        return analysis.top_neurons(trace, screen.layer, screen.token)[0][0]
+    return min(screen.view.neuron, screen.model.config.d_ff - 1)
 
 
 def neurons(screen: Screen, trace: Trace, token: int) -> Node:
     strongest = analysis.top_neurons(trace, screen.layer, token)
-    chosen = strongest[0][0] if screen.view.neuron is None else min(screen.view.neuron, screen.model.config.d_ff - 1)
+    chosen = chosen_neuron(screen, trace)
     choices = [
         el(
             "button.token",
@@ -103,12 +108,14 @@ def neurons(screen: Screen, trace: Trace, token: int) -> Node:
         for neuron, value in strongest
     ]
     knock = Toggle(part="neuron", index=chosen)
+    look_up = set_view(contexts_of="neuron", neuron=chosen)
+    to_contexts = button(screen.say("contexts.go"), look_up, "#neuron-contexts", data_reveals="contexts")
     return card(
         screen.say("neurons", token=trace.tokens[token], layer=screen.layer),
         el("p.muted", screen.say("neurons.read")),
         el(".strip", choices),
         el("h3", screen.say("neurons.sentence", neuron=chosen)),
         patches.by_token(screen, trace, trace[neurons_name(screen)][:, chosen].tolist(), "#neuron-sentence"),
-        el(".row", run_controls.knock_out_button(screen, knock)),
+        el(".row", run_controls.knock_out_button(screen, knock), not trace.picture and to_contexts),
         marks=".wide#neurons",
     )
