@@ -24,7 +24,9 @@ class Resumption:
         trace.hidden[: self.layer] = self.source.hidden[: self.layer]
         trace.hidden[self.layer] = self.stream
         standard = standard_values(trace.stored_attention, trace.hidden, trace.output)
-        trace.kept |= {name: value.clone() for name, value in self.captured.items() if name not in standard}
+        edited = f"layers.{self.layer - 1}.output"  # which this run may have edited, though the source did not
+        captured = {name: self.stream if name == edited else value for name, value in self.captured.items()}
+        trace.kept |= {name: value.clone() for name, value in captured.items() if name not in standard}
 
 
 def best_resumption(plan: Plan, known: Iterable[Trace], names: Sequence[str]) -> Resumption | None:

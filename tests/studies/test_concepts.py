@@ -133,6 +133,9 @@ def test_steering_further_runs_only_the_layers_above(tiny, concept, monkeypatch)
         assert len(ran) == count
         for name in ("hidden", "attention", "logits"):
             assert_close(getattr(resumed, name), getattr(expected, name), 1e-5)
+        name = f"layers.{layer}.output"
+        (resumed,) = encoder.run_plans([expected.plan], name, known=[model.run(TEXT, capture=name)])
+        assert_close(resumed[name], expected[name], 1e-5)
 
 
 def test_it_travels_in_json_a_trace_a_link_and_a_script(tiny, concept, tmp_path):
@@ -262,7 +265,7 @@ def test_contexts_refuse_another_model_and_a_text_past_the_limit(tiny, small, co
     with pytest.raises(encoder.InputError, match="other weights"):
         contexts.nearest(small.run("a cat"), 1, 1)
     with pytest.raises(encoder.InputError, match="shorter text"):
-        encoder.load(tiny().folder, "cpu", limits=encoder.Limits(index_bytes=10_000)).contexts_steps(ROWS)
+        encoder.load(tiny().folder, "cpu", limits=encoder.Limits(contexts_bytes=10_000)).contexts_steps(ROWS)
 
 
 def test_gradients_equal_autograd(tiny):
