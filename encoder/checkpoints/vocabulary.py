@@ -9,6 +9,7 @@ from tokenizers import models, normalizers, pre_tokenizers, processors, trainers
 
 from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.tokens.called import CalledTokenizer
+from encoder.checkpoints.tokens.sequences import SequenceTokenizer
 from encoder.errors import refuse, whole_number
 
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -43,7 +44,7 @@ def tokenizer_from_object(tokenizer: object) -> Tokenizer:
     }
     backend = copy_backend(original.backend_tokenizer) if original.is_fast and not has_own_steps(original) else None
     if backend is None:
-        return CalledTokenizer(original, named, **settings)
+        return (SequenceTokenizer if "EsmTokenizer" in ancestors else CalledTokenizer)(original, named, **settings)
     if isinstance(model := backend.model, models.WordPiece) and model.token_to_id(model.unk_token) is None:
         raise refuse("tokenizer_unknown", token=model.unk_token)  # or else the first rare word would raise
     backend.encode_special_tokens = bool(getattr(original, "split_special_tokens", False))

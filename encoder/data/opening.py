@@ -34,7 +34,8 @@ from encoder.limits import LOCAL, Limits
 PLAIN = ("", ".txt", ".md", ".train", ".dev", ".valid", ".test")
 TAGGED = (".conll", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
 JSON = (".jsonl", ".ndjson", ".json")
-FILE_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet", *JSON, ".conllu", *TAGGED, *PLAIN[1:])
+FASTA = (".fasta", ".fa", ".faa")
+FILE_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet", *JSON, ".conllu", *TAGGED, *FASTA, *PLAIN[1:])
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
 
@@ -87,6 +88,8 @@ def from_file(file: TextFile, wanted: Sequence[Column], limits: Limits) -> Table
         return from_json(file, wanted, limits)
     if ending == ".conllu":
         return treebank(file)
+    if ending in FASTA:
+        return Table(file.path.name, ["text", "name"], lambda: fasta(file), False)
     if ending in TAGGED or (ending != ".csv" and looks_tagged(file)):
         return tagged(file)
     return from_text(file, wanted) if ending in PLAIN else delimited(file, wanted)
@@ -124,6 +127,23 @@ def line_by_line(file: TextFile, record_of: Callable[[str], Mapping[str, Any]]) 
 def fasttext(line: str) -> dict[str, Any]:
     labels = FASTTEXT_LABEL.findall(line)
     return {"text": FASTTEXT_LABEL.sub("", line), "label": labels if len(labels) > 1 else next(iter(labels), None)}
+
+
+def fasta(file: TextFile) -> Records:
+    """A record for each header, which is its name, with the lines below it joined."""
+    row, name = 0, ""
+    lines: list[str] = []
+    for number, line in file.filled():
+        if line.startswith(">"):
+            if row:
+                yield row, {"text": "".join(lines), "name": name}
+            row, name, lines = number, line[1:].strip(), []
+        elif row:
+            lines.append(line.strip())
+        else:
+            raise refuse("fasta_header", file=quote(file.path.name), line=number)
+    if row:
+        yield row, {"text": "".join(lines), "name": name}
 
 
 def records_of(frame: Any) -> tuple[list[dict[str, Any]], dict[str, str]]:

@@ -19,6 +19,7 @@ from encoder.checkpoints.checkpoint import Checkpoint
 from encoder.checkpoints.processor import PictureProcessor
 from encoder.checkpoints.tokenizer import Encoded, Token
 from encoder.checkpoints.tokens.pieces import Split
+from encoder.checkpoints.tokens.sequences import SequenceTokenizer
 from encoder.data import picture_sets
 from encoder.data.examples import Dataset, read_dataset
 from encoder.data.table import Column
@@ -54,6 +55,11 @@ class Reader(ABC):
     def sample(self) -> str:
         """A text of the model's own words, if it may know no others."""
         return self.checkpoint.tokenizer_if_any.sample if self.checkpoint.tokenizer_if_any else ""
+
+    @property
+    def reads_sequences(self) -> bool:
+        """Whether a text is a biological sequence, such as a protein."""
+        return isinstance(self.checkpoint.tokenizer_if_any, SequenceTokenizer)
 
     def is_one(self, given: Any) -> bool:
         """Whether it is one input, and no list of them."""

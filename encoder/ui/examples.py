@@ -63,10 +63,9 @@ def knows(model: Model, text: str) -> bool:
 
 
 def has_only_amino_acids(model: Model) -> bool:
-    """Whether each of their letters is a token, and a word of English is none."""
+    """Whether the model reads sequences, and each amino acid's letter is a token, which it is not in a model of DNA."""
     with suppress(InputError):
-        acids, word = (model.plan(text).text for text in (AMINO_ACIDS, "the"))
-        return len(acids.positions("text")) == len(AMINO_ACIDS) and not word.positions("text")
+        return model.reader.reads_sequences and len(model.plan(AMINO_ACIDS).text.positions("text")) == len(AMINO_ACIDS)
     return False
 
 

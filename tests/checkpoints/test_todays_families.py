@@ -185,6 +185,34 @@ def test_an_amino_acid_that_occlusion_masks_counts_as_a_typed_mask(esm):
     assert float(scores[2]) == pytest.approx(typed, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        ">sp|P01112|RASH_HUMAN GTPase HRas OS=Homo sapiens\r\nMTEYKLVVVG\r\nAGGVG<mask>SALTIQLIQNHF\r\n",
+        "mteyklvvvgaggvg[mask]saltiqliqnhf*",
+        "  1 mteyklvvvg aggvg<mask>salt\n 21 iqliqnhf",
+    ],
+)
+def test_a_protein_is_read_as_a_database_gives_it(esm, pasted):
+    text, plain = esm.ours.plan(pasted).text, esm.ours.plan(RAS).text
+    assert [(token.id, token.label) for token in text.tokens] == [(token.id, token.label) for token in plain.tokens]
+
+
+@pytest.mark.parametrize(("pasted", "cause"), [(">a\nMTE\n>b\nMQI", "2 FASTA records"), (">a MTE", "only its header")])
+def test_a_text_holds_one_fasta_record(esm, pasted, cause):
+    with pytest.raises(encoder.InputError, match=cause):
+        esm.ours.plan(pasted)
+
+
+def test_a_fasta_file_has_a_row_for_each_record(esm, tmp_path):
+    (file := tmp_path / "two.fasta").write_text(">a one\nMTEYK\nlvvvg\n\n>b\nMQIFV\n")
+    cases = sorted(esm.ours.evaluate(file).cases, key=lambda case: case.row)
+    assert [(case.row, case.text) for case in cases] == [(1, "MTEYKlvvvg"), (5, "MQIFV")]
+    file.write_text("MTEYK\n")
+    with pytest.raises(encoder.InputError, match="before any FASTA header"):
+        esm.ours.evaluate(file)
+
+
 def test_a_proteins_page_opens_on_a_protein(esm, tiny):
     visitor = Visitor(Host([str(tiny().folder), ESM], device="cpu")).wait().pick(ESM).wait()
     assert (visitor.state["request"]["text"], visitor.state["corpus_file"]) == (RAS, "sample:proteins.txt")
