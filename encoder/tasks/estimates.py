@@ -28,9 +28,15 @@ class Estimate:
     def is_bounded(self) -> bool:
         return not math.isinf(self.high)
 
+    @property
+    def spans_every_difference(self) -> bool:
+        """Whether the interval is the whole range of a difference, as it is when there are too few rows."""
+        return (self.low, self.high) in WHOLE_RANGES
+
     def interval(self, language: str = "en", signed: bool = False) -> str:
-        key = "evaluate.no_interval" if not self.is_bounded else f"{'difference' if signed else 'evaluate'}.interval"
-        return say(key, language, low=self.low, high=self.high)
+        if not self.is_bounded or (signed and self.spans_every_difference):
+            return say("evaluate.no_interval", language)
+        return say(f"{'difference' if signed else 'evaluate'}.interval", language, low=self.low, high=self.high)
 
     def describe(self, language: str = "en") -> str:
         return f"{self.value:.3f} ({self.interval(language)})"
@@ -45,7 +51,7 @@ class Estimate:
 
     def reading(self, language: str = "en") -> str:
         """What the interval of a difference shows, in words."""
-        if (self.low, self.high) in WHOLE_RANGES:
+        if self.spans_every_difference:
             return say("difference.too_few", language)
         if not self.excludes_zero:
             return say("difference.unclear", language)
@@ -56,9 +62,8 @@ class Estimate:
         return {name: None if math.isinf(number) else number for name, number in vars(self).items()}
 
     def verdict(self, score: str, language: str = "en") -> str:
-        return say(
-            "difference.verdict", language, score=score, value=self.signed(language), reading=self.reading(language)
-        )
+        value = f"{self.value:+.3f}" if self.spans_every_difference else self.signed(language)
+        return say("difference.verdict", language, score=score, value=value, reading=self.reading(language))
 
     def __str__(self) -> str:
         return self.describe()
