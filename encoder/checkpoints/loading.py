@@ -1,12 +1,14 @@
 """Finds a checkpoint by hub id, by path or in memory, or builds the tutorial's encoder."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import tokenizers
+import torch
 
 from encoder.catalogue import ASSETS
 from encoder.checkpoints import files, folders, objects, saved
@@ -78,6 +80,10 @@ def find(given: Any, access: Access, revision: str | None, subfolder: str) -> Or
         return objects.from_object(given, access)
     if hasattr(given, "read"):
         return saved.read_zip(given, access.place)
+    if isinstance(given, type):
+        raise refuse("source_is_class", name=given.__name__)
+    if isinstance(given, Mapping) and any(map(torch.is_tensor, given.values())):
+        raise refuse("source_is_weights")
     if not isinstance(given, str):
         raise refuse("not_source", value=quote(given))
     return build_tutorial(Config(), 0, access.place)

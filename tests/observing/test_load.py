@@ -304,3 +304,11 @@ def test_another_tokenizer_is_saved_in_a_folder_and_refused_for_a_zip(small, tmp
     assert encoder.load(tmp_path / "mine").run("b-a").tokens == ["b", "a"]
     with pytest.raises(encoder.InputError, match="as a folder"):
         mine.save(tmp_path / "mine.zip")
+
+
+@pytest.mark.parametrize(
+    ("source", "remedy"), [(nn.Embedding, "Embedding is a class"), ({"weight": torch.ones(2)}, "load_state_dict")]
+)
+def test_a_class_or_its_weights_are_not_yet_a_model(source, remedy):
+    with pytest.raises(encoder.InputError, match=remedy):
+        encoder.load(source)
