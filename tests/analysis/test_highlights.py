@@ -44,6 +44,22 @@ def test_a_summary_names_what_takes_most_of_a_heads_attention(small):
     assert (summaries[0].share, summaries[7].entropy) == pytest.approx((7 / 8, math.log(8)))
 
 
+def test_a_first_word_that_heads_rest_on_is_named_and_is_no_telling_link(tiny):
+    model = tiny("qwen3", "").ours
+    ids = model.run("the cat saw a dog on the road").ids
+    mask = torch.ones(model.config.layers, model.config.heads, len(ids), len(ids)).tril()
+    mask[0, 0, :, 1:] = 0
+    trace = model.run(ids, mask=mask)
+    assert not trace.text.positions("special")
+    assert analysis.head_summaries(trace, [(0, 0)])[0].habit == "first"
+    assert analysis.telling_link(trace).key > 0
+
+
+def test_a_head_that_reads_all_of_the_past_equally_is_broad(small):
+    trace = small.run("the cat saw a dog on the road", mask="causal", hooks={"layers.0.attention.q": torch.zeros_like})
+    assert analysis.head_summaries(trace, [(0, 0)])[0].habit == "broad"
+
+
 def test_all_maps_at_once_are_each_map(small):
     trace = small.run("unflappable cats", mask="causal")
     together = analysis.attention_maps(trace, words=True, special=False)

@@ -99,7 +99,7 @@ def test_the_page_lifts_the_mask_of_one_model_and_shows_the_shared_keys(tiny):
     bert, qwen = str(tiny().folder), str(tiny("qwen3").folder)
     visitor = Visitor(Host([bert, qwen], device="cpu")).wait().fill("mask", "self").fill("mask", "full")
     assert not visitor.find("shared-keys")
-    assert "Causal: as it was trained" in text_of(visitor.pick(qwen).wait().find("mask"))
+    assert "Causal: as trained" in text_of(visitor.pick(qwen).wait().find("mask"))
     brackets = [node["attributes"].get("title") for node in walk(visitor.find("shared-keys"))]
     assert [each[:12] for each in brackets if each] == ["heads 0 to 1", "heads 2 to 3"]
     assert visitor.run_copied_python()["trace"].attention.triu(1).sum() == 0

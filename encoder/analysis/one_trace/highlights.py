@@ -12,8 +12,8 @@ from encoder.errors import whole_number
 from encoder.inputs.picture import Picture
 from encoder.runs.trace import Trace
 
-HABITS = ("previous", "next", "same", "separator", "punctuation", "special")  # the earlier wins a tie
-BROAD = 0.85  # of the entropy of looking everywhere equally
+HABITS = ("previous", "next", "same", "separator", "punctuation", "special", "first")  # the earlier wins a tie
+BROAD = 0.85  # of the entropy of looking everywhere equally, or at all of the past under a causal mask
 SEARCHED_QUERIES = 32
 
 
@@ -59,11 +59,12 @@ def telling_link(trace: Trace) -> Link:
         return link_to_a_region(trace, trace.picture)
     tokens = trace.text.tokens
     words = [at for at in trace.text.positions("text") if not is_punctuation(tokens[at].label)]
+    keys = [at for at in words if at > 0]  # idle heads rest on the first token, even where that is a word
     queries = trace.text.positions("mask")[:1] or words[:SEARCHED_QUERIES] or [0]
     # Neighbours and repeats of a word are what the plainest heads find, so they count only if there is nothing else.
     interest = torch.full((len(queries), len(tokens)), 1e-6)
     for row, query in enumerate(queries):
-        others = [key for key in words if tokens[key].id != tokens[query].id]
+        others = [key for key in keys if tokens[key].id != tokens[query].id]
         interest[row, others] = 1e-3
         interest[row, [key for key in others if abs(tokens[key].word - tokens[query].word) > 1]] = 1
     scores = trace.attention[:, :, queries].float().cpu() * interest
@@ -80,9 +81,11 @@ def head_summaries(trace: Trace, heads: Sequence[tuple[int, int]]) -> list[HeadS
     ]
     chosen = trace.attention.flatten(0, 1).index_select(0, trace.attention.new_tensor(places, dtype=torch.long))
     weights = chosen[:, : trace.text.unpadded_length]
-    shares = attention_shares(trace, weights)
+    shares = attention_shares(trace, weights) | {"first": weights[..., 0].float().mean(-1)}
     entropies, distances = entropy_and_distance(trace, weights).tolist()
-    even = math.log(trace.text.unpadded_length)
+    length = trace.text.unpadded_length
+    is_causal = isinstance(trace.settings.mask, str) and trace.settings.mask == "causal"
+    even = math.lgamma(length + 1) / length if is_causal else math.log(length)  # the mean of log 1, …, log n, or log n
     summaries = []
     rows = torch.stack([shares[name] for name in HABITS], dim=1).tolist()
     for row, entropy, distance in zip(rows, entropies, distances, strict=True):

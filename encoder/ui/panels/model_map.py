@@ -17,6 +17,7 @@ SQUARE_ROWS = 16  # more layers make the map taller, and not its tiles smaller
 MOST_NUMBERED = 12  # of more heads only every other one has room for its number
 STATISTICS = ("entropy", "distance", "previous", "next", "same", "separator", "special", "punctuation")
 OF_WORDS = ("separator", "punctuation")
+OF_SPECIAL_TOKENS = ("separator", "special")
 
 
 def guesses(screen: Screen, trace: Trace) -> list[tuple[str, float]]:
@@ -48,7 +49,10 @@ def draw(screen: Screen, trace: Trace | None) -> Node:
     is_coloured_by_tab = screen.map_colours is not None
     if trace and not is_coloured_by_tab and (found := statistics(screen, trace)):
         parts.colour_map(screen, lambda: views.statistic(found, colour, language=screen.language))
-    offered = [name for name in STATISTICS if not (screen.is_of_picture and name in OF_WORDS)]
+    useless = set(OF_WORDS if screen.is_of_picture else ())
+    if trace and not screen.is_of_picture and not any(token.special for token in trace.text.tokens):
+        useless = set(OF_SPECIAL_TOKENS) - {colour}
+    offered = [name for name in STATISTICS if name not in useless]
     options = {"": screen.say("map.attention")} | {name: screen.say(f"statistic.{name}") for name in offered}
     chooser = select(screen.say("map.colour"), Bind(field="view.colour"), colour, options, "#colour")
     return el(
