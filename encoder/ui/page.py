@@ -24,7 +24,7 @@ from encoder.ui.panels.sharing import seen_address
 from encoder.ui.rendering import scene
 from encoder.ui.rendering.protocol import Message, Node, Reply, Selection, Sentence, abridge
 from encoder.ui.screen import POLL_SECONDS, Screen
-from encoder.ui.state import PageState
+from encoder.ui.state import MOST_FILES, PageState
 from encoder.ui.tabs import document
 
 LOAD_WAIT_SECONDS = 1.5  # a model from the cache is ready within this, with no progress bar flashing by
@@ -235,6 +235,9 @@ def dataset_that_suits(host: Host, visitor: str, state: PageState, model: Model)
         uploads_left = (name for name in reversed(state.files) if not name.startswith("sample:") and suits(name))
         asking = Context(host, visitor, state.change({"view.study": study}))
         changes = {"view.study": study} | ChooseFile(value=next(uploads_left, suited[0])).changes(asking)
+        # The list outlives a detour, so an upload that gives way joins it and none leaves it.
+        listed = state.files | ({} if is_sample else {state.corpus_file: state.source})
+        changes["files"] = dict(list(listed.items())[-MOST_FILES:])
     elif of_pictures and not (state.results.shown or STUDIES[state.view.study].applies(model.readout)):
         changes = {"view.study": study}
     return changes and changes | {"results.shown": ""}  # so that going back to a result counts as a choice

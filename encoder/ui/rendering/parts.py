@@ -8,6 +8,7 @@ from plotly.graph_objects import Figure
 
 from encoder import InputError, views
 from encoder.service.faults import reporting_faults
+from encoder.service.state import Request
 from encoder.ui.events.controls import SetNumber
 from encoder.ui.events.in_browser import SaveImage
 from encoder.ui.rendering.protocol import Node, Pick, Scale
@@ -35,8 +36,9 @@ def chart(
     of_head: bool = False,
     below: Node | None = None,
     basis: str | None = None,
+    request: Request | None = None,
 ) -> Node:
-    """A figure under its title. With a key, it is built once for this request.
+    """A figure under its title. With a key, it is built once for the `request`, by default the screen's.
 
     Its exports print the `basis`, which is otherwise that of the result that it draws, or else that of the run.
     """
@@ -44,7 +46,7 @@ def chart(
         words, spec = serialise(build)
     else:
         place = (name, screen.language, key)
-        words, spec = screen.host.traces.remember(screen.request, place, lambda: serialise(build))
+        words, spec = screen.host.traces.remember(request or screen.request, place, lambda: serialise(build))
     title = screen.say("head.selected") if of_head else words["title"]
     if basis is None:
         basis = words.get("basis") or screen.run.plan.basis.describe(screen.language)

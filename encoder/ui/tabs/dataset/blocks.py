@@ -51,6 +51,7 @@ class Drawer:
             case blocks.Chart():
                 key, pick = (self.job.id, block.key), block.pick and dict(block.pick)
                 more: dict[str, Any] = {"pick": pick, "below": self.block(block.below)}
+                more["request"] = self.job.about.request  # so that typing does not build it again
                 return parts.chart(self.screen, block.id, block.build, key, marks(block.style), **more)
             case blocks.MapColours() if jobs.is_for_this_model(self.screen, self.job):
                 holds = self.heads_knocked_out is not None or jobs.is_current(self.screen, self.job)
