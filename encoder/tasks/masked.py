@@ -113,10 +113,9 @@ class MaskedLoss(AtMasks):
         if not (positions := seeded_positions(text, example.text, self.seed)):
             raise refuse("in_row", row=example.row, cause=refuse("nothing_to_mask"))
         mask = self.tokenizer.mask_token or ""
-        hidden = {"id": self.tokenizer.backend.token_to_id(mask), "label": mask, "role": "mask"}
+        hidden: dict[str, Any] = {"id": self.tokenizer.backend.token_to_id(mask), "label": mask, "role": "mask"}
         tokens = tuple(replace(token, **hidden) if at in positions else token for at, token in enumerate(text.tokens))
         targets = tuple(text.tokens[at].id for at in positions)
-        # The ids themselves are replaced, and not their vectors, as a model such as ESM counts its masks.
         return [Item(replace(planned, text=replace(text, tokens=tokens)), positions, targets=targets)]
 
     def case(self, example: Example, readings: Sequence[Tensor]) -> Case:

@@ -121,7 +121,8 @@ def with_masks_marked(case: MaskedCase) -> list[str | Text]:
 
 def loss_cells(result: Evaluation, case: MaskedCase, language: str) -> list[Inline]:
     tokens = [Text(answer(result.scoring, case, each, language), "tags") for each in (case.label, case.predicted)]
-    cells: list[Inline] = [str(case.row), Link(with_masks_marked(case), OpenRow(case.row)), *tokens, f"{case.loss:.3f}"]
+    text = Link(Lines([with_masks_marked(case)]), OpenRow(case.row))
+    cells: list[Inline] = [str(case.row), text, *tokens, f"{case.loss:.3f}"]
     if result.baseline:
         before = result.before.get(case.row)
         cells.append(f"{before.loss:.3f}" if isinstance(before, MaskedCase) else NOT_MEASURED)
