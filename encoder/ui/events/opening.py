@@ -80,7 +80,8 @@ def at_the_worst_mask(model: Model, request: Request, case: analysis.MaskedCase)
     for start, end in sorted({each.span for each in case.masked}, reverse=True):
         text = f"{text[:start]}[MASK]{text[end:]}"
         place += len("[MASK]") - (end - start) if start < worst.span[0] else 0
-    masked = model.plan(text, **request.options() | {"pair": None, "truncate": request.truncate or True}).text
+    options: dict[str, Any] = request.options() | {"pair": None, "truncate": request.truncate or True}
+    masked = model.plan(text, **options).text
     ends = {at: masked.tokens[at].span[1] - len(masked.prefix) for at in masked.positions("mask")}
     token = next((at for at, end in ends.items() if end > place), None)
     return {"request.text": text} | set_view(token=token, target=worst.token, target_index=worst.id).values
