@@ -159,17 +159,13 @@ class Tokenizer:
         self._lower_case = wanted
 
     def split(self, text: str, pair: str | None = None) -> Split:
-        sentences = [self.tidied(sentence) for sentence in (text, pair) if sentence is not None]
+        sentences = [MASK_SPELLINGS.sub(self._own_mask, sentence) for sentence in (text, pair) if sentence is not None]
         try:
             for sentence in sentences:
                 sentence.encode()
         except UnicodeEncodeError:
             raise refuse("surrogate") from None
         return Split(self.pieces(sentences), sentences)
-
-    def tidied(self, sentence: str) -> str:
-        """What was typed, as the backend is given it."""
-        return MASK_SPELLINGS.sub(self._own_mask, sentence)
 
     def _own_mask(self, typed: re.Match[str]) -> str:
         """Either spelling of the mask works for any model, unless the model has a token of its own that is spelt so."""

@@ -188,7 +188,7 @@ def test_an_amino_acid_that_occlusion_masks_counts_as_a_typed_mask(esm):
 @pytest.mark.parametrize(
     "pasted",
     [
-        ">sp|P01112|RASH_HUMAN GTPase HRas OS=Homo sapiens\r\nMTEYKLVVVG\r\nAGGVG<mask>SALTIQLIQNHF\r\n",
+        ">sp|P01112|RASH_HUMAN GTPase HRas" + " OS=Homo sapiens" * 6 + "\r\nMTEYKLVVVG\r\nAGGVG<mask>SALTIQLIQNHF\r\n",
         "mteyklvvvgaggvg[mask]saltiqliqnhf*",
         "  1 mteyklvvvg aggvg<mask>salt\n 21 iqliqnhf",
     ],
@@ -196,6 +196,9 @@ def test_an_amino_acid_that_occlusion_masks_counts_as_a_typed_mask(esm):
 def test_a_protein_is_read_as_a_database_gives_it(esm, pasted):
     text, plain = esm.ours.plan(pasted).text, esm.ours.plan(RAS).text
     assert [(token.id, token.label) for token in text.tokens] == [(token.id, token.label) for token in plain.tokens]
+    assert "".join(text.sentences[0][slice(*token.span)] for token in text.tokens).upper() == RAS.upper()
+    assert text.sentences[0][: text.tokens[1].span[0]] == pasted[: pasted.upper().index("MTEY")]
+    assert esm.ours.score(pasted, encoder.Logit("k")) == pytest.approx(esm.ours.score(RAS, encoder.Logit("K")))
 
 
 @pytest.mark.parametrize(("pasted", "cause"), [(">a\nMTE\n>b\nMQI", "2 FASTA records"), (">a MTE", "only its header")])
@@ -216,6 +219,8 @@ def test_a_fasta_file_has_a_row_for_each_record(esm, tmp_path):
 def test_a_proteins_page_opens_on_a_protein(esm, tiny):
     visitor = Visitor(Host([str(tiny().folder), ESM], device="cpu")).wait().pick(ESM).wait()
     assert (visitor.state["request"]["text"], visitor.state["corpus_file"]) == (RAS, "sample:proteins.txt")
+    unmasked = Visitor(visitor.host, "unmasked", request__model=ESM, request__text="mteyk").wait()
+    assert "in place of an amino acid" in text_of(unmasked.find("predictions"))
 
 
 @pytest.mark.thorough

@@ -10,7 +10,7 @@ from encoder.checkpoints.tokenizer import Tokenizer
 from encoder.checkpoints.tokens.pieces import Piece
 
 PIECE_MARKS = re.compile(r"^(##|▁|Ġ)(?=.)|(?<=.)(@@|</w>)$")
-SEARCHED_CHARACTERS = 100  # past the last token; a match further on is more likely another word
+SEARCHED_CHARACTERS = 100  # past the last token and the spaces after it; a match further on is more likely another word
 
 
 class CalledTokenizer(Tokenizer):
@@ -74,7 +74,8 @@ def find_spans(spellings: Sequence[str], text: str) -> list[tuple[int, int]]:
     missing = 0
     end = 0
     for spelling in (*spellings, None):
-        start = len(text) if spelling is None else lowered.find(spelling.lower(), end, end + SEARCHED_CHARACTERS)
+        reach = len(text) - len(text[end:].lstrip()) + SEARCHED_CHARACTERS
+        start = len(text) if spelling is None else lowered.find(spelling.lower(), end, reach)
         if start < 0 or (spelling is not None and not missing and text[end:start].strip()):
             missing += 1
             continue

@@ -1,7 +1,7 @@
 """What the model answers, and what the interventions did to it."""
 
 from encoder import InputError, Prediction, Trace, analysis
-from encoder.ui.examples import embeds_sentences
+from encoder.ui.examples import embeds_sentences, reads_proteins
 from encoder.ui.panels import truncation
 from encoder.ui.rendering import patches
 from encoder.ui.rendering.protocol import Node
@@ -50,6 +50,7 @@ def answer(screen: Screen, trace: Trace) -> list[Node | None]:
         return similarity(screen, trace)
     if not trace.predictions():
         lacking = screen.model.readout.nothing_to_predict().key
+        lacking = "no_masked_residue" if lacking == "no_mask" and reads_proteins(screen.model) else lacking
         return [el("p.muted", screen.say(f"predictions.{lacking}"))]
     plain = plain_trace(screen, trace)
     shown = predictions_shown(screen, trace)
