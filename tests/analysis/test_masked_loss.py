@@ -20,7 +20,7 @@ from encoder.service.host import Host
 from encoder.tasks.estimates import Estimate
 from encoder.tasks.masked import LossDifference
 from tests.oracle import LINES
-from tests.pages import Visitor, text_of
+from tests.pages import Visitor, text_of, walk
 from tests.studies.helpers import Report, downloaded, events_in, missing_from, upload
 
 FEW = LINES[:14]
@@ -232,6 +232,8 @@ def test_the_page_measures_an_interventions_damage_on_a_sample(tiny, host, sampl
     assert f"{result.scores['loss'].value:.3f}" in text_of(visitor.find("score-loss"))
     assert f"{result.difference.value:+.3f}" in text_of(visitor.find("difference"))
     assert result.caveats() == [say("evaluation.loss")]
+    links = [node for node in walk(visitor.find("cases")) if "example" in node["attributes"].get("class", "")]
+    assert {len(link["children"]) for link in links} == {1}  # each child of a link is a line of its own
     assert not visitor.errors and visitor.find("token-losses") and not visitor.click("sort-loss").errors
     assert not missing_from(Report(downloaded(visitor, "report")), visitor.find("evaluate-result"))
 
