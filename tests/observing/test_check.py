@@ -305,3 +305,23 @@ def test_what_cannot_be_checked_at_all_is_refused():
     for words, call in refusals.items():
         with pytest.raises(encoder.InputError, match=words):
             call()
+
+
+@pytest.mark.parametrize("shares", [False, True])
+def test_projections_are_checked_past_padding_and_weights_that_round_to_zero(shares):
+    class Stack(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.matrices = nn.ModuleList(nn.ModuleList(nn.Linear(16, 16) for _ in "qkv") for _ in range(2))
+
+        def forward(self, x):
+            x = 100 * x
+            for q, k, v in self.matrices:
+                scores = q(x) @ (q if shares else k)(x).mT / 4
+                scores[..., 0] = -1e9
+                x = nn.functional.layer_norm(x + scores.softmax(-1) @ v(x), (16,))
+            return x
+
+    result = encoder.check(Stack())
+    assert "projections" not in [each.name for each in result.unchecked]
+    assert ("same_projection" in [fault.name for fault in result.faults]) == shares

@@ -53,12 +53,22 @@ def check_softmax(subject: Subject) -> Iterator[Finding]:
             return
 
 
+def scores_among_open_tokens(weights: Tensor) -> Tensor | None:
+    """The centred scores without the tokens that nothing reads, such as an id that the module masks by itself."""
+    is_open = weights.amax((0, 1)) > 0
+    return centred_scores(weights[:, is_open][:, :, is_open])
+
+
 def check_projections(subject: Subject) -> Iterator[Finding]:
     """If one matrix makes both q and k, then a scores b just as b scores a."""
-    scores = centred_scores(subject.plain.layers[0].weights)
+    # Embeddings that are multiplied by √d round some of the first layer's weights to zero, so a later layer may serve.
+    readable = (scores_among_open_tokens(layer.weights) for layer in subject.plain.layers if subject.has_token_maps)
+    scores = next((each for each in readable if each is not None), None)
     if not subject.has_token_maps:
         yield Unchecked("projections", reason="other_shape")
-    elif scores is None or not subject.plain.parameters:
+    elif scores is None:
+        yield Unchecked("projections", reason="zero_weights")
+    elif not subject.plain.parameters:
         yield Unchecked("projections", reason="unusual_scores")
     elif (size := float(scores.abs().max())) > 1e-4 and torch.allclose(scores, scores.mT, atol=size / 1000):
         yield Fault("same_projection")
