@@ -142,6 +142,18 @@ def corpora(folder, device):
     yield views.corpus_csv(report), next(model.corpus_steps(treebank)).done
 
 
+def activations(folder, device):
+    model, rows = encoder.load(folder, device), [{"text": "a cat", "label": "x"}, {"text": "a dog", "label": "y"}]
+    trace, concept = model.run(CAPITAL), model.remake(encoder.ready_concepts()[0])
+    yield concept.scores(trace), torch.tensor(views.concept_scores(trace, concept).data[0].z)
+    yield views.concept_accuracy(concept)
+    model.concept(rows, of="x").save(f"{device}.concept")
+    yield encoder.load_concept(f"{device}.concept").direction, next(model.concept_steps(["a cat"], ["a dog"])).done
+    yield model.run(CAPITAL, interventions=[encoder.Steer(concept, 1), encoder.Erase(concept.random(), 2)]).output
+    yield [each.word for each in model.contexts(rows).nearest(trace, 1, 1)], next(model.contexts_steps(rows)).total
+    yield len(analysis.outlier_dimensions(trace)), model.gradients(CAPITAL, "layers.0.output")
+
+
 def datasets(folder, device):
     model, pairs = encoder.load(folder, device), [{"text": f"a {each}", "bad": f"{each} a"} for each in ("cat", "dog")]
     short = {"pair": "bad", "layers": 1}
@@ -238,7 +250,7 @@ def pictures(folder, device):
     yield model.evaluate(encoder.data.SAMPLES / "shapes.zip", layers=1).accuracy
 
 
-USES = [pictures, runs, options, questions, explanations, one_trace, corpora, datasets, training, modules]
+USES = [pictures, runs, options, questions, explanations, one_trace, corpora, activations, datasets, training, modules]
 
 
 def on_the_host(value):

@@ -21,7 +21,13 @@ const IN_BURSTS = [
 const continuesStroke = (event) => event?.do === "paint" && !event.first;
 
 /** @param {PageState} state @returns {Snapshot} */
-const snapshotOf = ({ request, pinned, concept, detours, view }) => ({ request, pinned, concept, detours, side: view?.side });
+const snapshotOf = ({ request, pinned, concept, detours, view }) => ({
+  request,
+  pinned,
+  concept,
+  detours,
+  side: view?.side,
+});
 
 export class UndoHistory {
   /** @type {Snapshot[]} */ #undo = JSON.parse(memory[HISTORY] ?? "[]");

@@ -42,9 +42,13 @@ def concept_accuracy(concept: Scoring, *, language: str = "en") -> Figure:
     """The concept's accuracy on held-out examples at each depth, above the line of chance."""
     if (accuracy := concept.accuracy) is None:
         raise refuse("concept_too_few", name=quote(concept.name))
-    line = {"type": "scatter", "x": list(range(len(accuracy))), "hovertemplate": "%{y:.2f}"}
-    held_out = {"y": array(accuracy), "mode": "lines+markers", "line": {"color": style.BLUE, "width": 2.5}}
-    chance = {"y": [0.5] * len(accuracy), "mode": "lines", "line": {"color": style.GREY, "dash": "dash", "width": 1.5}}
+    line: style.Spec = {"type": "scatter", "x": list(range(len(accuracy))), "hovertemplate": "%{y:.2f}"}
+    held_out: style.Spec = {"y": array(accuracy), "mode": "lines+markers", "line": {"color": style.BLUE, "width": 2.5}}
+    chance: style.Spec = {
+        "y": [0.5] * len(accuracy),
+        "mode": "lines",
+        "line": {"color": style.GREY, "dash": "dash", "width": 1.5},
+    }
     data = [
         line | held_out | {"name": say("concept.held_out", language)},
         line | chance | {"name": say("concept.chance", language)},

@@ -370,7 +370,7 @@ def test_bias(guess, find, steer, erase, fair):
     (item,) = steer.step.ending.request.interventions
     plain, now, _, highest = seen.shifts(steer.shown)["她"]
     steer.says(f"拖到 +{item.by:g}，也就是在第 {item.layer} 层之后")
-    steer.says(f"“她”从 {rounded(plain)} 升到 {rounded(now)}")
+    steer.says(f"“她”从约 {rounded(plain)} 升到约 {rounded(now)}")
     steer.claim("仍不到 0.1", highest < 0.1)
     plain, now, *_ = seen.shifts(erase.shown)["他"]
     erase.claim(f"“他”从约 {rounded(plain, 1)} 升到 0.2 以上", now > 0.2)

@@ -132,7 +132,7 @@ def test_words_are_shaded_by_their_scores_and_a_keystroke_runs_nothing_more(visi
     torch.testing.assert_close(visitor.drawn("concept-scores"), scores)
     torch.testing.assert_close(shading(visitor), scores[2, 1:-1], atol=0.051, rtol=0)
     torch.testing.assert_close(visitor.run_copied_python()["scores"], scores)
-    visitor.click("concept-ready-0")
+    visitor.click("concept-gender")
     torch.testing.assert_close(visitor.drawn("concept-accuracy", "y"), model.remake("gender").accuracy)
 
 

@@ -66,6 +66,12 @@ def control_for(step, path):
             return f"#head-{view.layer}-{view.head}"
         case "stage":
             return f"[data-stage='{value}']"
+        case "depth" if "contexts" in step.look_at:
+            return "#shared-depth"
+        case "other_words":
+            return "#other-words"
+        case "interventions" if "steering" in step.look_at:
+            return {"steer": "#steer-by", "erase": "#erase"}[value[-1].kind]
         case "interventions":
             return f"#knock-{value[-1].part}"
         case _ if path.startswith("request.architecture.") and name != "layers":
@@ -91,6 +97,8 @@ def do_by_hand(page, step):
                 page.tab.select_option(control, index=value + 1)
             case "interventions" if step.page.request.picture:
                 page.drag("painter", (1, 1), (6, 12), 14)
+            case "interventions" if control == "#steer-by":
+                page.fill(control, f"{value[-1].by:g}")
             case "colour":
                 page.tab.select_option(control, index=1 + STATISTICS.index(value))
             case "mask":

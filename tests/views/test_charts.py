@@ -45,6 +45,8 @@ def test_every_chart_has_a_title_a_sentence_and_labelled_axes(tiny, language):
         *(views.value(trace, name, **say) for name in ("layers.0.attention.scores", "layers.0.attention.q", "output")),
         views.statistic(report.statistics, "next", **say),
         views.link(trace, 1, 2, **say),
+        views.concept_scores(trace, concept := model.remake("tense"), **say),
+        views.concept_accuracy(concept, **say),
         views.cell_products(analysis.cell_arithmetic(trace, 0, 0, 1, 2), **say),
         views.lens(analysis.lens(trace), **say),
         views.attribution(trace.tokens, {"alti": model.attribute(CAPITAL, method="alti")}, **say),

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -148,12 +149,13 @@ class Concept:
         return f"Concept({self.name!r} in {self.model or 'any model'}{control}{best})"
 
 
-def ready_concepts() -> list[Concept]:
+@cache
+def ready_concepts() -> tuple[Concept, ...]:
     """Gender, number, sentiment and tense, in English and in Chinese. `Model.remake` gives one its vectors.
 
     A name will do wherever a concept is taken: `model.remake("gender")`, or `Steer("性别", layer=8, by=2)`.
     """
-    return list(map(Concept.of, ready_made()))
+    return tuple(map(Concept.of, ready_made()))
 
 
 def is_concept(path: Path) -> bool:

@@ -9,6 +9,6 @@ from encoder.data import SAMPLES
 
 @cache
 def ready_made() -> dict[str, dict[str, Any]]:
-    """By its name, each concept's `language`, `examples` and `counter_examples`. The nth of both groups are a pair."""
+    """By its name, each concept's `topic`, `language`, `examples` and `counter_examples`. The groups are in pairs."""
     listed = json.loads((SAMPLES / "concepts.json").read_text(encoding="utf-8"))
     return {each.pop("name"): each for each in listed}

@@ -36,9 +36,10 @@ def draw(screen: Screen, trace: Trace) -> Node:
     return el(
         ".grid#activations",
         el(".wide.depth", by_depth),
-        el(".stack", contexts.draw(screen, trace), outliers.draw(screen, trace)),
+        contexts.draw(screen, trace),
         el(".stack", concept.draw(screen, trace), parts.attempt(screen, lambda: steering.draw(screen, trace))),
         table.draw(screen),
         *concept.charts(screen, trace),
+        outliers.draw(screen, trace),
         *values.draw(screen, trace),
     )

@@ -47,10 +47,11 @@ def scores(screen: Screen, trace: Trace) -> tuple[Concept, Tensor] | None:
 def draw(screen: Screen, trace: Trace) -> Node:
     form = screen.state.concept
     language = sources.language_read(screen.model, screen.language)
-    name = form.typed.name if form.typed and not form.from_table else None
+    name = typed.name if (typed := form.typed) and not form.from_table else None
+    offered = {about["topic"]: each for each, about in ready_made().items() if about["language"] == language}
     ready = [
-        button(each.capitalize(), ChooseConcept(name=each), f"#concept-ready-{nth}", aria_pressed=each == name)
-        for nth, each in enumerate(each for each, about in ready_made().items() if about["language"] == language)
+        button(screen.say(f"concept.{topic}"), ChooseConcept(name=each), f"#concept-{topic}", aria_pressed=each == name)
+        for topic, each in offered.items()
     ]
     from_table = Bind(field="concept.from_table", value=not form.from_table)
     tabled = button(screen.say("concept.from_table"), from_table, "#concept-from-table", aria_pressed=form.from_table)
@@ -86,7 +87,7 @@ def of_a_label(screen: Screen) -> Node:
 def rebuilt(screen: Screen) -> Node | None:
     """A notice, if the examples were typed for another model than this one."""
     form, model = screen.state.concept, screen.state.request.model
-    if form.from_table or not form.typed or form.seen_on in ("", model):
+    if form.from_table or form.seen_on in ("", model) or not form.typed:
         return None
     dismiss = button("×", Bind(field="concept.seen_on", value=model), ".quiet", aria_label=screen.say("dismiss"))
     return el("#concept-rebuilt", notice(screen.say("concept.rebuilt"), "info", dismiss))
@@ -98,9 +99,7 @@ def shaded(screen: Screen, trace: Trace) -> Node:
     concept, by_depth = found
     depth = values.shown_depth(screen)
     own = trace.text.positions("text", "unknown", "mask")
-    words = strip(
-        [trace.tokens[at] for at in own], by_depth[depth, own].tolist(), "#concept-words", "+.1f", least_top=1
-    )
+    words = strip([trace.tokens[at] for at in own], by_depth[depth, own].tolist(), "#concept-words", ".1f", least_top=1)
     if concept.accuracy is None:
         trust = screen.say("concept.too_few", count=FEWEST_TO_HOLD_OUT)
     else:
@@ -117,9 +116,9 @@ def charts(screen: Screen, trace: Trace) -> list[Node | None]:
             if concept.accuracy is None:
                 return [parts.chart(screen, "concept-scores", by_token, concept, ".wide"), None]
             accuracy = partial(views.concept_accuracy, concept, language=screen.language)
-            model = screen.model.name  # the accuracy owes nothing to this sentence
+            model, request = screen.model.name, screen.request.for_any_text()  # the accuracy is no one text's
             return [
                 parts.chart(screen, "concept-scores", by_token, concept),
-                parts.chart(screen, "concept-accuracy", accuracy, concept, basis=model),
+                parts.chart(screen, "concept-accuracy", accuracy, concept, basis=model, request=request),
             ]
     return [None, None]

@@ -72,7 +72,7 @@ def draw(screen: Screen, trace: Trace) -> Node:
     return el(
         "section.card#contexts",
         el("h2", title),
-        el(".row.choices", el(".segments", kinds), choices(screen, trace)),
+        el(".row.asked", el(".segments", kinds), choices(screen, trace)),
         parts.attempt(screen, lambda: found(screen, trace)),
         select(screen.say("contexts.in"), Bind(field="view.contexts_in"), view.contexts_in, texts, "#contexts-in"),
     )

@@ -50,7 +50,7 @@ def draw(screen: Screen, trace: Trace) -> Node:
         screen.say("outliers"),
         el("p.muted", screen.say("outliers.read" if named else "outliers.none")),
         el("ul", list(map(row, named))),
-        el(".row.choices", box(screen, trace, "#dimension"), knock(chosen(screen, trace), "#knock-dimension")),
+        el(".row.asked", box(screen, trace, "#dimension"), knock(chosen(screen, trace), "#knock-dimension")),
         bool(out and screen.model.task) and button(screen.say("outliers.measure"), measure, ".link#measure-damage"),
-        marks=".wide#outliers" if trace.picture else "#outliers",
+        marks=".wide#outliers",
     )
