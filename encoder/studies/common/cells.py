@@ -88,6 +88,5 @@ def scores_beside_baseline(result: Any, baseline: str, language: str) -> list[Sc
     if difference := result.difference:
         name = say("difference.of", language, score=shown[0].name)
         reach = difference.interval(language, signed=True)
-        reading = None if difference.spans_every_difference else difference.reading(language)
-        shown.append(Score(name, f"{difference.value:+.3f}", reach, reading, id="difference"))
+        shown.append(Score(name, f"{difference.value:+.3f}", reach, difference.reading(language), id="difference"))
     return shown

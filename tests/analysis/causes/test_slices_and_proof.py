@@ -159,5 +159,5 @@ def test_numbers_that_two_models_would_read_differently_are_asked_about(model, t
 def test_a_difference_of_a_few_rows_says_that_they_are_too_few():
     difference = differences.of_ratios([(1, 1)] * 6, [(0, 1)] * 6)
     assert "too few" in difference.reading()
-    assert difference.interval(signed=True) == "too few rows for an interval"
+    assert difference.interval(signed=True) == "too few rows"
     assert "1.000 to" not in difference.verdict("accuracy")
