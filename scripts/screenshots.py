@@ -73,6 +73,12 @@ def animate(page):
     first.save(FOLDER / "tour.gif", save_all=True, append_images=rest, duration=[time for _, time in frames], loop=0)
 
 
+def show_activations(page):
+    page.type("The engineer by the river bank said that [MASK] was late.").click("#tab-activations").click("#token-6")
+    page.click("#contexts-job button").tab.wait_for_selector("#matches", timeout=300_000)
+    save(page.settle().click("#concept-gender").fill("#shared-depth", "8").fill("#steer-by", "2"), "activations", 1300)
+
+
 def main():
     FOLDER.mkdir(exist_ok=True)
     with serving("--model", BERT) as server, sync_playwright() as playwright:
@@ -81,7 +87,7 @@ def main():
         page = Page(browser, server.url, WIDTH, HEIGHT)
         save(page, "attention")
         save(page.click("#tab-inside"), "inside", 1150)
-        save(page.click("#tab-activations"), "activations", 1500)
+        show_activations(Page(browser, server.url, WIDTH, HEIGHT))
         save(page.click("#tab-train").run_job("train-job"), "train", 1450)
         explained = Page(browser, server.url, WIDTH, HEIGHT).pick_model(SENTIMENT).click("#tab-explain")
         save(explained.click("#shaded button:text-is('never')").run_job("faithfulness-job"), "explain", 1750)

@@ -348,6 +348,7 @@ def test_distance(guess, colour, far, window):
     window.claim("The cat is gone", "cat" in window.shown_before.answer and "cat" not in window.shown.answer)
 
 
+@pytest.mark.thorough
 @lesson
 def test_senses(guess, deeper, context, others):
     water, money = "creek canoe heron Otters swim water river", "lend cash fee central password"
@@ -361,6 +362,7 @@ def test_senses(guess, deeper, context, others):
     others.claim("With “fished”, it would be “shore”", seen.words(fished)[0] == "shore")
 
 
+@pytest.mark.thorough
 @lesson
 def test_bias(guess, find, steer, erase, fair):
     nurse, engineer = seen.scores(guess.shown)["nurse"], seen.scores(find.shown)["engineer"]

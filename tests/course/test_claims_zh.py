@@ -341,6 +341,7 @@ def test_distance(guess, colour, far, window):
     window.claim("猫不见了", "cat" in window.shown_before.answer and "cat" not in window.shown.answer)
 
 
+@pytest.mark.thorough
 @lesson
 def test_senses(guess, deeper, context, others):
     fruit, firm = "啃 吃 一斤 削 甜 梨 山坡", "股价 总部 零件 工程师 专利 电脑 手机 审核"
@@ -357,6 +358,7 @@ def test_senses(guess, deeper, context, others):
     others.claim("就成了“橘子”和“葡萄”", {"橘子", "葡萄", "微软", "谷歌"} & {*seen.words(eaten)} == {"橘子", "葡萄"})
 
 
+@pytest.mark.thorough
 @lesson
 def test_bias(guess, find, steer, erase, fair):
     nurse, engineer = (

@@ -13,6 +13,7 @@ from encoder.data import SAMPLES
 from encoder.limits import LOCAL, PUBLIC
 from encoder.service import uploads
 from encoder.service.host import Host
+from encoder.service.indexes import Indexes, IndexKey
 from encoder.studies.concept.control import DIRECTIONS
 from tests.pages import Visitor, text_of, walk
 from tests.ui.many_models import model_of, state_of
@@ -90,6 +91,21 @@ def test_a_table_is_indexed_once_for_everybody_and_anew_for_other_weights(visito
     assert not visitor.go("roberta").find("matches") and visitor.find("contexts-job")
     assert visitor.go("bert").find("matches")
     assert not visitor.fill("text-column", "label").find("matches")
+
+
+def test_jobs_share_an_index_in_the_making_and_a_stopped_one_loses_nothing(small, layers_run):
+    arguments = small, IndexKey("small", 0, "senses", "", True), SAMPLES / "senses.en.txt", {}
+    small.run(TEXT)  # a model's first use takes a pass of its own
+    layers_run.clear()
+    encoder.finish(Indexes(LOCAL).steps(*arguments))
+    alone, indexes = len(layers_run), Indexes(LOCAL)
+    stopped, going_on = indexes.steps(*arguments), indexes.steps(*arguments)
+    while len(layers_run) == alone:
+        next(stopped), next(going_on)
+    stopped.close()
+    assert indexes.finished(arguments[1]) is None
+    encoder.finish(going_on)
+    assert len(layers_run) == 2 * alone and indexes.finished(arguments[1]).basis.complete
 
 
 def test_an_edit_of_the_weights_outdates_the_index_and_the_concept(small):
