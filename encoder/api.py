@@ -67,7 +67,7 @@ def answer(host: Host, **arguments: Any) -> dict[str, Any]:
         raise refuse("api_pictures", model=quote(request.model))
     request.interventions.check_count(host.limits)
     items = [ready_to_run(host, "", model, request, item) for item in request.interventions]
-    plan = model.plan(request.text, **request.options() | unshared | {"interventions": items})
+    plan = model.plan(request.text, **request.change({"interventions": items}).options() | unshared)
     maps = plan.layers * model.config.heads
     if maps * len(plan.tokens) ** 2 > host.limits.reply_numbers:
         raise refuse("reply_size", count=len(plan.tokens), fits=int((host.limits.reply_numbers / maps) ** 0.5))

@@ -30,8 +30,8 @@ def slot_of(concept: Concept) -> str:
     return f"concept {concept.source}"
 
 
-def table_steps(model: Model, request: Request, file: Path, keywords: dict[str, Any]) -> Steps[FromTable | None]:
-    """A job's work."""
+def table_steps(model: Model, request: Request, file: Path, keywords: dict[str, Any]) -> Steps[Any]:
+    """A job's work. Its last step holds a `FromTable`."""
     steps = yield from aside(partial(model.concept_steps, file, **keywords), STARTING)
     for step in steps:
         yield Progress(step.done, step.total, step.result and FromTable(step.result, request, file, keywords))

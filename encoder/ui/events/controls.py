@@ -159,7 +159,9 @@ def over_any_work(state: PageState, kind: str, changes: Changes) -> Changes:
     is_example = (request.text, request.pair) in [(each.text, each.pair) for each in EXAMPLES]
     has_own_files = any(map(pictures.is_upload, [state.corpus_file, *state.pictures]))
     loses_settings = kind == "link" and (has_own_files or request.interventions or request.prompts or state.pinned)
-    loses_settings = loses_settings or (kind == "link" and (state.concept.examples or state.concept.counter_examples))
+    loses_settings = loses_settings or (
+        kind == "link" and bool(state.concept.examples or state.concept.counter_examples)
+    )
     if state.detours or marks.painted(state) or loses_settings or (request.text.strip() and not is_example):
         return detour(state, kind, changes)
     return changes
