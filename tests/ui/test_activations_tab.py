@@ -200,6 +200,7 @@ def test_steering_follows_the_examples_and_its_chip_and_ends_when_they_make_no_c
     visitor.fill("steer-by", 2).fill("concept-examples", "\n".join(SECOND))
     assert "same vectors" in visitor.errors[0] and "dropped" in text_of(visitor.find("changes"))
     assert not visitor.fill("concept-examples", "").errors and not visitor.find("steering")
+    assert "at least one example" in text_of(visitor.find("concept-hint"))
     assert visitor.send({"do": "bind", "field": "steering.by", "value": 2}).errors
     assert "by must be" in with_concept(visitor).fill("steer-by", "far").errors[0]
 

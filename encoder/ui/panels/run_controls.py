@@ -93,7 +93,7 @@ def changes(screen: Screen, trace: Trace | None) -> Node | None:
         return None
     labels = [views.describe(item, trace.tokens if trace else [], language=screen.language) for item in items]
     chips = [
-        button(f"{label} ×", Remove(item=item), ".chip", aria_label=screen.say("remove", item=label))
+        button(f"{label}\N{NO-BREAK SPACE}×", Remove(item=item), ".chip", aria_label=screen.say("remove", item=label))
         for label, item in zip(labels, items.to_json(), strict=True)
     ]
     if len(chips) > MOST_CHIPS:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from encoder import Concept, InputError, Trace, views
 from encoder.service.concepts import with_vectors
+from encoder.service.state import ConceptForm
 from encoder.studies.concept.groups import FEWEST_TO_HOLD_OUT
 from encoder.studies.concept.ready import ready_made
 from encoder.ui import sources
@@ -93,9 +94,16 @@ def rebuilt(screen: Screen) -> Node | None:
     return el("#concept-rebuilt", notice(screen.say("concept.rebuilt"), "info", dismiss))
 
 
+def next_step(form: ConceptForm) -> str:
+    """The key of the sentence that says what the panel still needs before it has a concept."""
+    if form.from_table:
+        return "concept.about.table"
+    return "error.concept_needs_both" if (form.examples + form.counter_examples).strip() else "concept.about"
+
+
 def shaded(screen: Screen, trace: Trace) -> Node:
     if (found := scores(screen, trace)) is None:
-        return el("p.muted", screen.say("concept.about.table" if screen.state.concept.from_table else "concept.about"))
+        return el("p.muted#concept-hint", screen.say(next_step(screen.state.concept)))
     concept, by_depth = found
     depth = values.shown_depth(screen)
     own = trace.text.positions("text", "unknown", "mask")
