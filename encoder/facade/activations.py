@@ -75,7 +75,10 @@ class OnActivations:
 
     def remake(self, concept: Concept | dict[str, Any] | str) -> Concept:
         """This model's own concept from another's typed examples, a concept's JSON, or a ready-made one's name."""
-        return made_for(self._checkpoint, replace(Concept.of(concept), model="", weights="", vectors=None))
+        concept = Concept.of(concept)
+        if not concept.examples:
+            raise refuse("concept_without_examples", name=quote(concept.name))
+        return made_for(self._checkpoint, replace(concept, model="", weights="", vectors=None))
 
     def contexts_steps(
         self,

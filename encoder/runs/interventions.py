@@ -333,6 +333,8 @@ class Interventions(tuple[Intervention, ...]):
     """
 
     def __new__(cls, items: Iterable[Intervention | dict[str, Any]] = ()) -> "Interventions":
+        if isinstance(items, Intervention):
+            raise refuse("lone_intervention", kind=type(items).__name__)
         if not isinstance(items, Iterable) or isinstance(items, str | dict):
             raise refuse("intervention", value=quote(items))
         return super().__new__(cls, dict.fromkeys(map(_parse, items)))

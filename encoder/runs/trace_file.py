@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from encoder.checkpoints.tokenizer import Encoded, Token
-from encoder.errors import InputError, refuse
+from encoder.errors import InputError, quote, refuse
 from encoder.inputs.picture import Picture
 from encoder.runs.interventions import Interventions
 from encoder.runs.options import Settings
@@ -97,6 +97,8 @@ def load_trace(path: FilePath) -> Trace:
         return from_contents(header, tensors)
     except InputError:
         raise
+    except FileNotFoundError:
+        raise refuse("no_such_place", path=quote(str(path))) from None
     except (OSError, SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise refuse("not_trace", path=path, cause=type(error).__name__) from error
 

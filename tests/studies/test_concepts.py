@@ -216,6 +216,12 @@ def test_pictures_go_through_the_same_code(tiny_picture_model):
         (lambda model, concept: model.run("a", interventions=[Erase(concept, 3)]), "0 to 2"),
         (lambda model, _: model.run("a", interventions=[Erase({"name": "x", "source": "f"})]), "load_concept"),
         (lambda model, _: model.run("a", interventions=[Erase({"name": "x", "examples": ["a" * 10**6]})]), "in all"),
+        (lambda model, _: model.remake({"name": "x", "source": "f"}), "no typed examples"),
+        (lambda model, concept: model.run("a", interventions=Erase(concept)), r"write \[Erase"),
+        (lambda model, _: model.contexts(["a"]).of_neuron(0, -1), "neuron must"),
+        (lambda model, _: model.corpus(["a"]).head_examples(0, -1), "head must"),
+        (lambda *_: encoder.load_concept("misspelt.safetensors"), "check the spelling"),
+        (lambda *_: encoder.load_trace("misspelt.safetensors"), "check the spelling"),
         (lambda *_: KnockOut("head", None, 1), "layer"),
     ],
 )

@@ -178,5 +178,7 @@ def load_concept(path: FilePath) -> Concept:
         return replace(Concept.of(header["concept"]), vectors=vectors)
     except InputError:
         raise
+    except FileNotFoundError:
+        raise refuse("no_such_place", path=quote(str(path))) from None
     except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
         raise refuse("not_concept", file=quote(str(path)), cause=type(error).__name__) from error

@@ -178,7 +178,7 @@ class Contexts(Result):
     def of_neuron(self, layer: int, neuron: int, count: int = KEPT) -> list[Match]:
         """The tokens that excite this neuron most, one to a sentence. Five are kept for each neuron."""
         states, found = self.states, []
-        for each in self.neurons.examples(layer, neuron)[: whole_number("count", count, 1, MOST_MATCHES)]:
+        for each in self.neurons.examples(layer, neuron, "neuron")[: whole_number("count", count, 1, MOST_MATCHES)]:
             number = states.by_row[each.row]
             own = range(states.starts[number], [*states.starts[number + 1 : number + 2], self.tokens][0])
             found += [states.match(place, each.strength) for place in own if states.places[place][0] == each.token]

@@ -119,10 +119,10 @@ class CorpusReport(Result):
 
     def head_examples(self, layer: int, head: int) -> list[Occurrence]:
         """The head's largest weights between two different ordinary tokens, one to a sentence."""
-        return self.totals.heads.examples(layer, head)
+        return self.totals.heads.examples(layer, head, "head")
 
     def neuron_examples(self, layer: int, neuron: int) -> list[Occurrence]:
-        return self.totals.neurons.examples(layer, neuron)
+        return self.totals.neurons.examples(layer, neuron, "neuron")
 
     def top_neurons(self, layer: int, count: int = 10) -> list[int]:
         peaks = self.totals.neurons.strength[:, layer].amax(0)

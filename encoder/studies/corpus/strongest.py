@@ -42,9 +42,10 @@ class Strongest:
     def forget_unused(self) -> None:
         self.texts = {line: self.texts[line] for line in self.where[..., 0].unique().tolist() if line in self.texts}
 
-    def examples(self, layer: int, unit: int) -> list[Occurrence]:
+    def examples(self, layer: int, unit: int, called: str) -> list[Occurrence]:
+        """The strongest come first. `called` is the unit's name in a refusal: "head" or "neuron"."""
         layer = whole_number("layer", layer, 0, self.strength.size(1) - 1)
-        unit = whole_number("index", unit, 0, self.strength.size(2) - 1)
+        unit = whole_number(called, unit, 0, self.strength.size(2) - 1)
         found = zip(self.strength[:, layer, unit].tolist(), self.where[:, layer, unit].tolist(), strict=True)
         return [
             Occurrence(self.texts[line], strength, positions[0], positions[-1], line)
