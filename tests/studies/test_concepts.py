@@ -212,7 +212,7 @@ def test_pictures_go_through_the_same_code(tiny_picture_model):
         (lambda model, _: model.concept([{"text": "a"}], of="red"), "no labels"),
         (lambda _, concept: Steer(concept, by=2), "one layer"),
         (lambda _, concept: Steer(concept, 1, float("nan")), "by must"),
-        (lambda _, concept: Steer("she", 1), "Concept"),
+        (lambda _, concept: Steer("she", 1), "choose from gender"),
         (lambda model, concept: model.run("a", interventions=[Erase(concept, 3)]), "0 to 2"),
         (lambda model, _: model.run("a", interventions=[Erase({"name": "x", "source": "f"})]), "load_concept"),
         (lambda model, _: model.run("a", interventions=[Erase({"name": "x", "examples": ["a" * 10**6]})]), "in all"),
