@@ -53,6 +53,7 @@ def options(folder, device):
     yield model.run(torch.tensor(model.run("a cat").ids, device=device)), model.run("a " * 300, truncate=True).truncated
     hooked = model.run(CAPITAL, hooks={"layers.0.attention.k": torch.zeros_like})
     yield hooked["layers.0.attention.scores"], hooked.plain_output().states, hooked.start_at(1, 2)
+    yield hooked.output_for("a dog").states
     yield encoder.load(folder, device, "bfloat16").run(CAPITAL).to_json()
     encoder.save_trace(hooked, f"{device}.safetensors")
     yield analysis.compare(encoder.load_trace(f"{device}.safetensors"), model.run(CAPITAL))  # it opens on the CPU
@@ -185,7 +186,7 @@ def training(folder, device):
     run = encoder.train("sort", encoder.Config(**vars(SMALL) | {"dropout": 0.1}), steps=2, mask="causal", device=device)
     assert run.model.device.type == device
     yield run.snapshots, run.model.run("3 1 4"), run.new_model("cpu").run("3 1 4")
-    yield views.curves({"one": run}), views.snapshot(run)
+    yield views.curves({"one": run}), views.snapshot(run), views.by_length({"one": run})
     run.model.save(f"{device}.zip")
     yield encoder.load(f"{device}.zip", device).run("3 1 4")
     *_, last = encoder.training_steps(encoder.Recipe("words", SMALL, steps=1, text="\n".join(oracle.LINES)), device)
