@@ -256,6 +256,11 @@ def test_an_outlier_is_named_and_one_click_knocks_it_out_of_every_layer(small):
     assert len(state_of(visitor.click("knock-outlier-7")).request.interventions) == 1
 
 
+def test_the_damage_is_still_the_question_once_plain_sentences_are_chosen(visitor):
+    visitor.click("knock-dimension").click("measure-damage").fill("corpus-file", "sample:sentences.txt")
+    assert state_of(visitor).view.study == "evaluate" and visitor.find("evaluate-job")
+
+
 def test_ready_made_concepts_are_pairs_that_can_be_held_out(small):
     concepts = encoder.ready_concepts()
     assert len(concepts) == 8 and all(len(each.examples) == len(each.counter_examples) >= 5 for each in concepts)

@@ -34,6 +34,7 @@ def suits(readout: Readout, table: TableShape) -> Suit:
     applies=can_be_scored,
     fits=can_be_judged,
     suits=suits,
+    stays=True,
     passes=lambda size: 2 * size.runs_per_row,  # the plain model may be run too
     command=Command(help="Score a model on a file, and list its worst errors.", json=Evaluation.summary),
     evidence=("scores", "slices"),
