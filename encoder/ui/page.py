@@ -120,7 +120,8 @@ def state_after_events(host: Host, message: Message) -> PageState:
     if not is_within_bounds(message, host.limits):
         return with_error(state, refuse("events", events=host.limits.events, actions=host.limits.actions))
     # A refused number stays beside its box when the button next to it is pressed, and nothing starts.
-    if any(not (state.error_at == "view.steps" and kind_of(sent) == "start") for sent in message.events):
+    beside = [("view.steps", "start"), ("view.neuron", "knock_out"), ("view.dimension", "knock_out")]
+    if any((state.error_at, kind_of(sent)) not in beside for sent in message.events):
         state = state.change({"error": "", "error_at": ""})
     for sent in message.events:
         try:

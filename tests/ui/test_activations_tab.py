@@ -261,6 +261,15 @@ def test_the_damage_is_still_the_question_once_plain_sentences_are_chosen(visito
     assert state_of(visitor).view.study == "evaluate" and visitor.find("evaluate-job")
 
 
+@pytest.mark.parametrize(("tab", "part"), [("activations", "dimension"), ("experiment", "neuron")])
+def test_a_knock_out_takes_the_number_that_was_typed_after_its_button_was_drawn(visitor, tab, part):
+    press = visitor.set(view__tab=tab, view__experiment="knock_out").find(f"knock-{part}")["behaviour"]["on"]
+    assert not state_of(visitor.fill(part, 10**5).send(press)).request.interventions
+    assert state_of(visitor).error_at == f"view.{part}"
+    (item,) = state_of(visitor.fill(part, 5).send(press)).request.interventions
+    assert (item.part, item.index) == (part, 5)
+
+
 def test_ready_made_concepts_are_pairs_that_can_be_held_out(small):
     concepts = encoder.ready_concepts()
     assert len(concepts) == 8 and all(len(each.examples) == len(each.counter_examples) >= 5 for each in concepts)

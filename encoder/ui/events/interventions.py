@@ -31,11 +31,20 @@ class Toggle(Event):
     part: Literal["head", "neuron", "attention", "feed_forward", "dimension"]
     layer: Index | None = None
     index: Index | None = None
+    beside_box: bool = False  # the number in that box counts, as it may be newer than the button's `index`
+
+    def chosen_index(self, context: Context) -> int | None:
+        view, config = context.state.view, context.screen.model.config
+        typed, count = (view.neuron, config.d_ff) if self.part == "neuron" else (view.dimension, config.d_model)
+        if self.beside_box and typed is not None:
+            return min(typed, count - 1)
+        return context.screen.head if self.part == "head" and self.index is None else self.index
 
     def changes(self, context: Context) -> Changes:
-        view = context.state.view
+        if self.beside_box and context.state.error_at == f"view.{self.part}":
+            return {}
+        view, index = context.state.view, self.chosen_index(context)
         layer = context.screen.layer if self.layer is None else self.layer
-        index = context.screen.head if self.part == "head" and self.index is None else self.index
         item = KnockOut(self.part, layer, index, "zero" if view.tool == "sweep" else view.fill)  # as a sweep measures
         item = KnockOut(self.part, None, index) if self.part == "dimension" else item
         knock_outs = context.state.request.interventions.knock_outs

@@ -86,7 +86,7 @@ def knock_out(screen: Screen, trace: Trace) -> tuple[list, list]:
         run_controls.knock_out_button(screen, Toggle(part="attention")),
         run_controls.knock_out_button(screen, Toggle(part="feed_forward")),
         parts.number(screen, set_neuron, neuron, "#neuron"),
-        run_controls.knock_out_button(screen, Toggle(part="neuron", index=neuron)),
+        run_controls.knock_out_button(screen, Toggle(part="neuron", index=neuron, beside_box=True)),
     ]
     return controls, [attention.head_chart(screen, trace, "head", None)]
 

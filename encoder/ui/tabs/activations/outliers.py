@@ -34,9 +34,10 @@ def draw(screen: Screen, trace: Trace) -> Node:
     knock_outs = screen.request.interventions.knock_outs
     out = {item.index for item in knock_outs if item.part == "dimension" and item.layer is None}
 
-    def knock(dimension: int, marks: str) -> Node:
+    def knock(dimension: int, marks: str, beside_box: bool = False) -> Node:
         words = screen.say(f"knock.dimension{'.undo' if dimension in out else ''}", index=dimension)
-        return button(words, Toggle(part="dimension", index=dimension), marks, aria_pressed=dimension in out)
+        toggle = Toggle(part="dimension", index=dimension, beside_box=beside_box)
+        return button(words, toggle, marks, aria_pressed=dimension in out)
 
     def row(outlier: analysis.Outlier) -> Node:
         facts = screen.say(
@@ -50,7 +51,11 @@ def draw(screen: Screen, trace: Trace) -> Node:
         screen.say("outliers"),
         el("p.muted", screen.say("outliers.read" if named else "outliers.none")),
         el("ul", list(map(row, named))),
-        el(".row.asked", box(screen, trace, "#dimension"), knock(chosen(screen, trace), "#knock-dimension")),
+        el(
+            ".row.asked",
+            box(screen, trace, "#dimension"),
+            knock(chosen(screen, trace), "#knock-dimension", beside_box=True),
+        ),
         bool(out and screen.model.task) and button(screen.say("outliers.measure"), measure, ".link#measure-damage"),
         marks=".wide#outliers",
     )
