@@ -23,7 +23,7 @@ from tests.pages import Visitor, numbers, shades, text_of, walk
 
 
 def visit(tiny, family="bert", head="MaskedLM", **state):
-    return Visitor(Host([str(tiny(family, head).folder)], device="cpu"), **state)
+    return Visitor(Host([str(tiny(family, head).folder)], device="cpu"), **state).wait()
 
 
 def test_the_second_box_stays_when_it_is_emptied_and_goes_when_it_is_removed(tiny):
