@@ -6,7 +6,7 @@ from typing import get_args
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import encoder
@@ -102,6 +102,7 @@ def test_text_and_masks(tiny, outcomes, model, text, pair, mask, interventions):
         },
     )
 )
+@settings(max_examples=max(60, settings().max_examples))  # with so many fields, the first few are nearly all refused
 def test_http_arguments(host, outcomes, arguments):
     with outcomes.answered_or_refused():
         answer = api.answer(host, **arguments)
