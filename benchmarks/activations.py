@@ -25,10 +25,12 @@ from benchmarks.common import (
     sentence,
     verdict,
 )
+from benchmarks.tabs import show
 from encoder import Erase, KnockOut, Steer
 from encoder.data.examples import read_dataset
 from encoder.limits import MB
 from encoder.model.layers import EncoderLayer
+from encoder.service.host import Host
 
 CONTROLS = 5  # random directions
 DEPTH = 8
@@ -132,6 +134,15 @@ def keystroke(_):
     print(f"a slider after layer {DEPTH}: {moved / run:.2f} of a run; layers run {verdict(forward.call_count, above)}")
 
 
+def shading(_):
+    """What a concept adds to a whole keystroke on the Activations tab, with its cards and its charts."""
+    host, model = Host([BERT], device="cpu"), load(BERT)
+    keystrokes = [partial(show, host, 16, {"tab": "activations"} | more) for more in ({}, {"concept": "gender"})]
+    run, without, shaded = interleaved(40, partial(model.run, sentence(16)), *keystrokes)
+    print(f"a keystroke takes {without * 1e3:.0f} ms, and {shaded * 1e3:.0f} with a concept;", end=" ")
+    print(f"that adds, in runs of {run * 1e3:.0f}: {verdict((shaded - without) / run, 0.1)}")
+
+
 def tag_at(example, character):
     ends = accumulate(len(word) + 1 for word in example.words)
     return next(tag for tag, end in zip(example.label, ends, strict=True) if character < end)
@@ -160,7 +171,7 @@ def contexts(given):
     words = sum(len(each.words) for each in indexed)
     print(f"indexing {words:,} words, or {found.tokens:,} tokens: {whole:.1f} s,", end=" ")
     print(f"and evaluating them {evaluation:.1f}: {verdict(whole / evaluation, 1.3)}")
-    print(f"  it holds {found.nbytes // MB} MB, where the limit is {model.limits.index_bytes // MB}")
+    print(f"  it holds {found.nbytes // MB} MB, where the limit is {model.limits.contexts_bytes // MB}")
     growth = 10 * (whole / found.tokens) / (tenth / small.tokens)
     print(f"  a tenth takes {tenth:.1f} s; for ten times its tokens, times as long: {verdict(growth, 11)}")
 
@@ -195,7 +206,7 @@ def outliers(_):
     print(f"  times the largest move of the others: {verdict(own / max(map(abs, controls)), least=10)}")
 
 
-PARTS = {steering: (), reviews: ("train", "test"), keystroke: (), contexts: ("treebank",), outliers: ()}
+PARTS = {steering: (), reviews: ("train", "test"), keystroke: (), shading: (), contexts: ("treebank",), outliers: ()}
 
 
 def main():
