@@ -5,9 +5,10 @@ of about 25,000 words. With no part named, all those run whose files were given.
 """
 
 import argparse
+import json
 import statistics
 from functools import cache, partial
-from itertools import accumulate, cycle
+from itertools import accumulate, count, cycle
 from pathlib import Path
 from random import Random
 from unittest.mock import patch
@@ -25,12 +26,12 @@ from benchmarks.common import (
     sentence,
     verdict,
 )
-from benchmarks.tabs import show
 from encoder import Erase, KnockOut, Steer
 from encoder.data.examples import read_dataset
 from encoder.limits import MB
 from encoder.model.layers import EncoderLayer
 from encoder.service.host import Host
+from encoder.ui import page
 
 CONTROLS = 5  # random directions
 DEPTH = 8
@@ -137,8 +138,15 @@ def keystroke(_):
 def shading(_):
     """What a concept adds to a whole keystroke on the Activations tab, with its cards and its charts."""
     host, model = Host([BERT], device="cpu"), load(BERT)
-    keystrokes = [partial(show, host, 16, {"tab": "activations"} | more) for more in ({}, {"concept": "gender"})]
-    run, without, shaded = interleaved(40, partial(model.run, sentence(16)), *keystrokes)
+    texts = (f"{number} {sentence(15)}" for number in count())  # each is new, so no run is spared
+
+    def typed(**more):
+        state = {"request": {"model": BERT, "text": next(texts)}, "view": {"tab": "activations"}, **more}
+        return page.update(host, page.Message(visitor="", state=state))
+
+    keystrokes = [typed, partial(typed, concept="gender")]
+    assert ["concept-words" in json.dumps(each()) for each in keystrokes] == [False, True]
+    run, without, shaded = interleaved(60, partial(model.run, sentence(16)), *keystrokes)
     print(f"a keystroke takes {without * 1e3:.0f} ms, and {shaded * 1e3:.0f} with a concept;", end=" ")
     print(f"that adds, in runs of {run * 1e3:.0f}: {verdict((shaded - without) / run, 0.1)}")
 

@@ -10,6 +10,7 @@ from sentence_transformers.sentence_transformer.modules import Normalize, Poolin
 
 import encoder
 from benchmarks.common import BERT, describe_machine, interleaved, quiet_transformers, sentence, verdict
+from benchmarks.forward import linear_layers
 from encoder.limits import LOCAL, MB
 
 SHAPE = {
@@ -44,10 +45,12 @@ def compare_runs(ours, folder):
         trace = ours.run(sentence(tokens))
         everything = {"output_attentions": True, "output_hidden_states": True, "use_cache": False}
         theirs = partial(eager, torch.tensor([trace.ids]), **everything)
-        our_time, their_time = interleaved(9, partial(ours.run, sentence(tokens)), theirs)
+        jobs = partial(ours.run, sentence(tokens)), theirs, linear_layers(ours, tokens)
+        our_time, their_time, linear_time = interleaved(9, *jobs)
         gap = (trace.attention - torch.cat(theirs().attentions)).abs().max()
         print(f"{tokens} tokens: {our_time * 1e3:.0f} ms, and eager transformers {their_time * 1e3:.0f}:", end=" ")
         print(f"{verdict(our_time / their_time, OF_EAGER)}; attention differs by {gap:.0e}")
+        print(f"  our linear layers alone take {linear_time / their_time:.2f} of its time")
 
 
 def compare_embeddings(ours, folder):

@@ -49,11 +49,11 @@ def in_turns(count, *functions):
 
 
 def linear_layers(model, tokens):
-    """The 72 products and nothing else, which no run that uses torch's kernels can beat."""
+    """The encoder's products and nothing else, which no run that uses torch's kernels can beat."""
     layers = [
         each for each in model.plan("a").checkpoint.network.encoder.modules() if isinstance(each, torch.nn.Linear)
     ]
-    inputs = {width: torch.randn(1, tokens, width) for width in (768, 3072)}
+    inputs = {width: torch.randn(1, tokens, width) for width in {each.in_features for each in layers}}
 
     def products():
         for layer in layers:
