@@ -4,6 +4,7 @@ import json
 import math
 import os
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -34,13 +35,14 @@ def save_trace(trace: Trace, path: FilePath | BinaryIO) -> None:
 
 
 def destination(path: FilePath) -> FileDestination:
-    return FileDestination(path, "trace", is_trace)
+    return FileDestination(path, "trace", partial(has_format, FORMAT))
 
 
-def is_trace(path: Path) -> bool:
+def has_format(name: str, path: Path) -> bool:
+    """Whether the file is safetensors with a header of this name, as our traces and concepts are."""
     try:
         with safe_open(path, "pt") as file:
-            return FORMAT in (file.metadata() or {})
+            return name in (file.metadata() or {})
     except SafetensorError:
         return False
 

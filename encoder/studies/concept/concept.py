@@ -3,8 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field, fields, replace
-from functools import cache
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
 import safetensors.torch
@@ -18,6 +17,7 @@ from encoder.errors import InputError, expect, one_of, quote, refuse, whole_numb
 from encoder.limits import MAX_SEED
 from encoder.runs.forward import computing
 from encoder.runs.trace import Trace
+from encoder.runs.trace_file import has_format
 from encoder.storage import FileDestination, FilePath, check_version
 from encoder.studies.concept.ready import ready_made
 
@@ -140,7 +140,8 @@ class Concept:
         """Writes a safetensors file, which `encoder.load_concept` reads."""
         tensors = {name: each.contiguous() for name, each in vars(self._vectors).items() if each is not None}
         header = json.dumps({"version": VERSION, "concept": self.to_json()})
-        FileDestination(path, "concept", is_concept).save(safetensors.torch.save(tensors, {FORMAT: header}))
+        destination = FileDestination(path, "concept", partial(has_format, FORMAT))
+        destination.save(safetensors.torch.save(tensors, {FORMAT: header}))
 
     def __repr__(self) -> str:
         accuracy = self.vectors.accuracy if self.vectors else None
@@ -156,14 +157,6 @@ def ready_concepts() -> tuple[Concept, ...]:
     A name will do wherever a concept is taken: `model.remake("gender")`, or `Steer("性别", layer=8, by=2)`.
     """
     return tuple(map(Concept.of, ready_made()))
-
-
-def is_concept(path: Path) -> bool:
-    try:
-        with safe_open(path, "pt") as file:
-            return FORMAT in (file.metadata() or {})
-    except SafetensorError:
-        return False
 
 
 def load_concept(path: FilePath) -> Concept:
