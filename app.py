@@ -6,14 +6,14 @@ import sys
 if "SPACES_ZERO_GPU" in os.environ:
     import spaces  # noqa: F401  (ZeroGPU must be imported before torch)
 
-from encoder import InputError, ctrl_c
+from encoder import InputError, own_process
 from encoder.cli import demo_from_flags
 from encoder.ui.web.server import serve
 
 if __name__ == "__main__":
     try:
         demo = demo_from_flags(*sys.argv[1:])
-        ctrl_c.restore()
+        own_process.restore_ctrl_c()
         serve(demo)
     except InputError as error:
         print(error, file=sys.stderr)

@@ -23,7 +23,7 @@ Examples:
 from importlib import import_module
 from types import ModuleType
 
-from encoder import ctrl_c  # noqa: F401  (it must come before torch)
+from encoder import own_process  # noqa: F401  (it must come before torch)
 from encoder.model.modes import export_in_usual_modes
 
 # isort: split

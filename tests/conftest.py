@@ -10,6 +10,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import encoder
+from encoder.own_process import collect_garbage_seldom
 from tests import oracle
 from tests.pictures.oracle import save_tiny as save_tiny_picture_model
 
@@ -33,7 +34,7 @@ def pytest_configure(config):
         suppress_health_check=list(HealthCheck),
     )
     settings.load_profile("project")
-    gc.set_threshold(20_000)  # the libraries hold millions of objects, which the collector would scan too often
+    collect_garbage_seldom()
 
 
 def pytest_addoption(parser):
@@ -56,6 +57,10 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("thorough")])
         items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     items.sort(key=lambda item: item.path.stem not in LONGEST.split())
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries and the tests themselves, which no later collection need scan
 
 
 @pytest.hookimpl(wrapper=True)

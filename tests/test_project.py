@@ -26,7 +26,7 @@ MAY_USE_TORCH_PRIVATES = {
 }
 # Each row may import from itself and from the rows above it, and may use its own libraries and theirs.
 ROWS = [
-    ("frozen publishing archives aside catalogue ctrl_c errors limits progress storage", "filelock pydantic"),
+    ("frozen publishing archives aside catalogue errors limits own_process progress storage", "filelock pydantic"),
     ("model", "torch typing_extensions"),
     ("inputs", "PIL numpy"),
     (

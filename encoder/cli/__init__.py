@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import encoder
-from encoder import InputError, Recipe, ctrl_c
+from encoder import InputError, Recipe, own_process
 from encoder.analysis.one_trace.heads import describe_heads
 from encoder.catalogue import say
 from encoder.cli import architecture, datasets, records
@@ -167,7 +167,7 @@ COMMANDS = {"serve": serve, "run": run, "train": train, "records": records.recor
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        ctrl_c.restore()
+        own_process.restore_ctrl_c()
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name or a text that the terminal cannot show ends no command
             sys.stdout.reconfigure(errors="backslashreplace")
         arguments = parser().parse_args(argv)

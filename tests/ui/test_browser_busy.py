@@ -1,4 +1,4 @@
-"""The page on a server that has more to do than it can."""
+"""The page on a server that has more to do than it can, and the page with nothing to do."""
 
 import pytest
 from fastapi import FastAPI
@@ -28,3 +28,14 @@ def test_the_page_says_that_it_waits_and_only_the_last_keystroke_is_run(open_pag
         assert page.settle().text("#queue") == page.text("#trouble") == ""
         assert {request.text for request, _ in host.traces.stored()} == {first, "one two"}
         page.leave().tab.goto("about:blank")
+
+
+@pytest.mark.thorough
+def test_an_idle_page_asks_for_no_frames(open_tiny_page):
+    tab = open_tiny_page().tab
+    tab.evaluate("""() => {
+      const requestFrame = requestAnimationFrame;
+      window.lastAsked = performance.now();
+      window.requestAnimationFrame = (callback) => ((lastAsked = performance.now()), requestFrame(callback));
+    }""")
+    tab.wait_for_function("performance.now() - lastAsked > 300", polling=100, timeout=10_000)

@@ -19,7 +19,7 @@ from encoder.service.faults import reporting_faults
 from encoder.service.host import Host
 from encoder.ui.web import figures
 from encoder.ui.web.api_calls import ApiCalls
-from encoder.ui.web.icon import ICON, OwnIcon
+from encoder.ui.web.early_head import ICON, EarlyHead
 from encoder.ui.web.logins import Logins
 from encoder.ui.web.routes import GuardedRoutes, closed_routes, page_routes
 from encoder.ui.web.transfers import Transfers
@@ -70,7 +70,11 @@ class Demo(gr.Blocks):
         theirs = given.get("app_kwargs") or {}
         ours = {
             "routes": [GuardedRoutes(), *theirs.get("routes", ())],
-            "middleware": [*theirs.get("middleware", ()), Middleware(Transfers, self.host.limits), Middleware(OwnIcon)],
+            "middleware": [
+                *theirs.get("middleware", ()),
+                Middleware(Transfers, self.host.limits),
+                Middleware(EarlyHead),
+            ],
             "lifespan": tidying(theirs.get("lifespan", lambda app: nullcontext())),
         }
         return usual | given | {"app_kwargs": theirs | ours}
