@@ -3,11 +3,12 @@
 {
   const LOOP_FRAMES = 3; // a shorter chain is only waiting for a paint
   const requestFrame = window.requestAnimationFrame.bind(window);
-  let chainFrames = 0; // how many frames in a row have led to the running callback, if its chain is older than our page
+  let chainFrames = 0; // how many frames in a row have led to the running callback, if Gradio began its chain
+  const isAskedByGradio = () => new Error().stack?.includes("/assets/");
 
   window.requestAnimationFrame = (callback) => {
     const hasStarted = document.body?.dataset.explorer;
-    if (hasStarted && !chainFrames) return requestFrame(callback);
+    if (!chainFrames && (hasStarted || !isAskedByGradio())) return requestFrame(callback);
     if (hasStarted && chainFrames >= LOOP_FRAMES) return 0;
     const frames = chainFrames + 1;
     return requestFrame((time) => {
