@@ -21,6 +21,9 @@ LONGEST = (
     "test_corpus test_documents test_blame test_search"
 )
 
+# Huge pages spare Linux most of the page faults of loading models.
+FOR_WORKERS = {"OMP_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
+
 
 def pytest_configure(config):
     """Property tests are seeded. `FUZZ=5000 pytest tests/test_fuzz.py` draws that many fresh examples for each test."""
@@ -44,11 +47,14 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config):
-    """The whole suite runs on two workers of one thread each, unless `-n` says otherwise."""
+    """The whole suite runs on workers of one thread each, unless `-n` says otherwise.
+
+    Two keep two cores busy, and the thorough tests need a third, since they often wait for a browser.
+    """
     is_whole_suite = not (config.option.file_or_dir or config.option.keyword or config.option.usepdb)
     if is_whole_suite and not hasattr(config, "workerinput") and getattr(config.option, "numprocesses", 0) is None:
-        config.option.numprocesses, config.option.dist = 2, "worksteal"
-        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        config.option.numprocesses, config.option.dist = 3 if config.option.thorough else 2, "worksteal"
+        os.environ.update(FOR_WORKERS | os.environ)
     return (yield)
 
 
@@ -61,6 +67,11 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # the libraries and the tests themselves, which no later collection need scan
+
+
+def pytest_sessionfinish():
+    gc.collect()
+    gc.freeze()  # or pytest would scan what is left five times more
 
 
 @pytest.hookimpl(wrapper=True)

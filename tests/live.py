@@ -29,6 +29,8 @@ COSTLY = "WebUIOmniboxPopup WebUIOmniboxAimPopup SpareRendererForSitePerProcess 
 # The tests' browser spares the processor with these. The benchmarks' browser is the one that users have.
 CHROMIUM_FLAGS = [
     "--disable-gpu",
+    "--in-process-gpu",
+    "--enable-features=CDPScreenshotNewSurface,NetworkServiceInProcess2",  # the first is Playwright's, as above
     f"--disable-features={','.join([*UNWANTED.split(), *COSTLY.split()])}",
     "--js-flags=--no-flush-bytecode --min-semi-space-size=64",  # more memory, for fewer collections
 ]
@@ -138,7 +140,7 @@ class Page:
 
     def settle(self):
         """Waits until the whole page is current. A sign that the typing has ended spares the wait for a pause."""
-        self.tab.wait_for_function(SETTLED, timeout=120_000)
+        self.tab.wait_for_function(SETTLED, polling=15, timeout=120_000)  # by default it asks for every frame
         return self
 
     def click(self, selector):

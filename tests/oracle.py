@@ -4,6 +4,7 @@ import copy
 import json
 import os
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from string import ascii_lowercase, digits, punctuation
 from typing import NamedTuple
@@ -111,7 +112,9 @@ def downloading(name):
         pytest.skip(f"{name} cannot be downloaded here")
 
 
+@lru_cache(4)
 def load_or_skip(name):
+    """Tests share the model, so none may edit it."""
     with downloading(name):
         return encoder.load(name, "cpu")
 

@@ -146,7 +146,8 @@ const plotlyStarted = startOwnPlotly();
 const view = new InteractiveView(JSON.parse(one("#numbers").textContent));
 if (one("#map")) numberTheMap(view.numbers.scene);
 followTheme();
-if (!one(".framed")) followHeight(); // a figure fits its frame, and not the other way round
+const isFigure = document.body.toggleAttribute("data-figure", Boolean(one(".framed")));
+if (!isFigure) followHeight(); // a figure fits its frame, and not the other way round
 new ResizeObserver(() => requestAnimationFrame(() => view.draw())).observe(document.body);
 new MutationObserver(() => view.draw()).observe(document.body, { attributeFilter: ["class"] });
 view.draw();

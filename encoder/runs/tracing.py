@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from encoder.checkpoints.tokens import ahead
 from encoder.errors import InputError, refuse, true_or_false
+from encoder.model.fast.recycling import recycled_tensor
 from encoder.model.fast.transfers import sent_to
 from encoder.model.hooks import NamedValue, current_listeners, expand
 from encoder.model.masks import NamedMask
@@ -254,6 +254,5 @@ def empty_trace(plan: Plan, attention: bool) -> Trace:
 
 def allocate_tensor(shape: tuple[int, ...], device: torch.device, dtype: torch.dtype) -> Tensor:
     if device.type == "cpu" and dtype == torch.float32:
-        # NumPy asks Linux for huge pages, which saves 37,000 page faults on BERT's attention at 512 tokens.
-        return torch.from_numpy(np.empty(shape, np.float32))
+        return recycled_tensor(shape)
     return torch.empty(shape, device=device, dtype=dtype)

@@ -35,8 +35,9 @@ HEARTBEAT_SECONDS = 10
 def update(host: Host, message: Message) -> Reply:
     host.jobs.seen(message.owner)
     drop_overtaken(host, message)
-    state = state_after_events(host, message)
-    forget_typed_over(host, message, state.request)
+    before = first_state(host, message)
+    state = state_after_events(host, message, before)
+    forget_typed_over(host, message, before.request, state.request)
     if state.figure and (instead := framed.without_model(host, message.owner, state, LOAD_WAIT_SECONDS)):
         tree, is_loading = instead
         return bare_reply(host, message, state, tree, POLL_SECONDS if is_loading else None)
@@ -69,11 +70,10 @@ def drop_overtaken(host: Host, message: Message) -> None:
             worker.overtake(message.owner, message.keystroke)
 
 
-def forget_typed_over(host: Host, message: Message, now: Request) -> None:
-    if any(kind_of(sent) == "bind" for sent in message.events):
-        before = first_state(host, message).request
-        if (before.text, before.pair) != (now.text, now.pair):
-            host.traces.forget_text(before, message.owner)
+def forget_typed_over(host: Host, message: Message, before: Request, now: Request) -> None:
+    is_typed = any(kind_of(sent) == "bind" for sent in message.events)
+    if is_typed and (before.text, before.pair) != (now.text, now.pair):
+        host.traces.forget_text(before, message.owner)
 
 
 def is_the_same_for_everybody(screen: Screen) -> bool:
@@ -100,7 +100,7 @@ def tokens(host: Host, message: Message) -> Sentence | None:
 
 
 def ready_screen(host: Host, message: Message) -> Screen:
-    _, screen = find_screen(host, message.owner, state_after_events(host, message))
+    _, screen = find_screen(host, message.owner, state_after_events(host, message, first_state(host, message)))
     if isinstance(screen, Loading):
         raise refuse("busy")
     return screen
@@ -150,8 +150,8 @@ def as_last_time(host: Host, message: Message) -> PageState:
     return state.change(reopen.changes(Context(host, message.owner, state)) | {"picked": False})
 
 
-def state_after_events(host: Host, message: Message) -> PageState:
-    state = with_stored_progress(host, first_state(host, message), message.remembered)
+def state_after_events(host: Host, message: Message, before: PageState) -> PageState:
+    state = with_stored_progress(host, before, message.remembered)
     if not is_within_bounds(message, host.limits):
         return with_error(state, refuse("events", events=host.limits.events, actions=host.limits.actions))
     # A refused number stays beside its box when the button next to it is pressed, and nothing starts.

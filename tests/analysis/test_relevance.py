@@ -149,12 +149,13 @@ def test_lrp_equals_the_authors_lxt(bert, tiny, tmp_path):
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", tmp_path]
     subprocess.run([*install, "lxt==2.1", "transformers==4.52.4", "huggingface_hub<1", "tokenizers<0.22"], check=True)
     classifier = tiny("bert", "SequenceClassification")
-    for model, folder, kind, index in [
+    cases = [
         (bert, oracle.cached_folder(oracle.BERT), "BertForMaskedLM", [MASK, 3000]),
         (classifier.ours, classifier.folder, "BertForSequenceClassification", [1]),
-    ]:
-        arguments = [folder, kind, json.dumps(model.run(CAPITAL).ids), json.dumps(index)]
-        printed = subprocess.check_output(
-            [sys.executable, ROOT / "tests" / "run_lxt.py", *arguments], env=os.environ | {"PYTHONPATH": str(tmp_path)}
-        )
-        assert_same(model.attribute(CAPITAL, index[-1], "lrp"), torch.tensor(json.loads(printed.splitlines()[-1])))
+    ]
+    asked = json.dumps([[str(folder), kind, model.run(CAPITAL).ids, index] for model, folder, kind, index in cases])
+    printed = subprocess.check_output(
+        [sys.executable, ROOT / "tests" / "run_lxt.py", asked], env=os.environ | {"PYTHONPATH": str(tmp_path)}
+    )
+    for (model, *_, index), line in zip(cases, printed.splitlines()[-len(cases) :], strict=True):
+        assert_same(model.attribute(CAPITAL, index[-1], "lrp"), torch.tensor(json.loads(line)))

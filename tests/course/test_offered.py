@@ -81,7 +81,7 @@ def test_a_lesson_needs_the_second_model_of_its_open_tab(tmp_path, view, needed)
 
 def first_request(host, **sent):
     message = page.Message.parse({"visitor": "new", "language": "zh-CN"} | sent)
-    return page.state_after_events(host, message).request
+    return page.state_after_events(host, message, page.first_state(host, message)).request
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,18 @@ def head_tiles(trace: Trace, *, words: bool = False, special: bool = True, weigh
         A `HeadTiles`, which `views.overview` takes as `result=`.
     """
     shown = units(trace.text, words, special)
-    layers = []
-    for layer in range(trace.layers):
+
+    def marked(layer: int) -> Tensor:
         weights, blocked = layer_maps(trace, layer, shown, weighted)
-        layers.append(shrink_rows(weights if blocked is None else weights.masked_fill(blocked, BLOCKED)))
-    return HeadTiles(shrink(torch.stack(layers)).cpu(), head_roles(role_shares(trace, real_queries(trace))))
+        return weights if blocked is None else weights.masked_fill(blocked, BLOCKED)
+
+    blocks_nothing = trace.plan_if_any is not None and trace.plan.blocks_nothing and set(trace.windows) <= {None}
+    if blocks_nothing and weighted is False and shown.are_the_tokens(len(trace.text)):
+        maps = trace.attention  # all layers at once takes half the time
+    else:
+        maps = torch.stack([shrink_rows(marked(layer)) for layer in range(trace.layers)])
+    tiles = shrink(maps).to("cpu", torch.float32, copy=True)
+    return HeadTiles(tiles, head_roles(role_shares(trace, real_queries(trace))))
 
 
 def head_views(trace: Trace, token: int, weighted: bool = False) -> HeadTiles:

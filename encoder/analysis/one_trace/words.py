@@ -19,10 +19,13 @@ class Units:
     labels: list[str]
     members: list[list[int]]
 
+    def are_the_tokens(self, count: int) -> bool:
+        return len(self.members) == count and all(unit == [index] for index, unit in enumerate(self.members))
+
     def merge(self, attention: Tensor) -> Tensor:
         """Sums over a key's pieces and averages over a query's, so that a row keeps its total."""
         tokens = attention.size(-1)
-        if len(self.members) == tokens and all(unit == [index] for index, unit in enumerate(self.members)):
+        if self.are_the_tokens(tokens):
             return attention
         count = len(self.members)
         unit_of = {token: unit for unit, members in enumerate(self.members) for token in members}
