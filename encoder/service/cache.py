@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 import weakref
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import islice
@@ -55,7 +55,8 @@ class ByteCache:
         self.owner_of = owner_of
         self.used = 0
         self._held: Counter[str] = Counter()  # bytes, by owner
-        self._entries: OrderedDict[Hashable, Entry] = OrderedDict()
+        # The least recently used comes first. An `OrderedDict` would hash every key again to list them.
+        self._entries: dict[Hashable, Entry] = {}
         self._lock = threading.Lock()
         if seconds is not None:
             arguments = weakref.WeakMethod(self.expire), min(seconds, LONGEST_WAIT_SECONDS)
@@ -63,9 +64,9 @@ class ByteCache:
 
     def get(self, key: Hashable) -> Any:
         with self._lock:
-            if (entry := self._entries.get(key)) is None:
+            if (entry := self._entries.pop(key, None)) is None:
                 return None
-            self._entries.move_to_end(key)
+            self._entries[key] = entry
             entry.last_used = time.monotonic()
             return entry.value
 

@@ -86,7 +86,8 @@ class Traces:
 
     def _of_the_same_text(self, request: Request) -> list[Trace]:
         """A change to a late layer, or to the number of layers, can resume from one of these."""
-        alike = [each for each, what in self.stored() if what == TRACE and input_of(each) == input_of(request)]
+        wanted = input_of(request)
+        alike = [each for each, what in self.stored() if what == TRACE and input_of(each) == wanted]
         return [trace for each in alike if (trace := self._get(each, TRACE))]
 
     def _needs_every_layer(self, run: Runnable) -> bool:

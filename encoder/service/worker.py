@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import torch
 
 from encoder.errors import InputError, refuse
+from encoder.model.modes import usual_modes
 from encoder.service.faults import reporting_faults
 
 Result = TypeVar("Result")
@@ -41,7 +42,8 @@ class Task:
 
     def run(self) -> None:
         try:
-            run_into(self.future, self.function)
+            with usual_modes():  # once, which spares each of the task's calls of the library
+                run_into(self.future, self.function)
         except Errand as errand:
             self.future.set_exception(errand.with_traceback(None))
 

@@ -26,14 +26,14 @@ class MaskInPlace:
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, scale: float, reach: int | None) -> Tensor:
         """All are [1, head, token, d_head], as is the result. `reach` is the layer's own window, if it has one."""
-        q, k, v, tokens = q[0], k[0], v[0], q.size(-2)
+        q, k, v, tokens = q[0] / scale, k[0], v[0], q.size(-2)
         ceiling = None if reach is None or reach >= tokens - 1 else window_ceiling(tokens, reach, q.dtype, q.device)
         if tokens >= LONG_TEXT and q.device.type == "cpu" and self.mask is None:
             if ceiling is not None and reach is not None:
-                return self.along_the_diagonal(q / scale, k, v, ceiling, reach)[None]
+                return self.along_the_diagonal(q, k, v, ceiling, reach)[None]
             if has_quicker_product(q.dtype):
-                return self.head_by_head(q / scale, k, v)[None]
-        square = self.weights.baddbmm_(q, k.mT, beta=0, alpha=1 / scale)  # `beta=0` ignores what was there
+                return self.head_by_head(q, k, v)[None]
+        square = torch.bmm(q, k.mT, out=self.weights)
         if ceiling is not None:
             square.clamp_(max=ceiling)
         if self.mask is not None:

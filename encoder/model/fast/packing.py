@@ -64,7 +64,7 @@ def quicker_product(x: Tensor, matrix: Tensor) -> Tensor:
 
 def has_quicker_product(dtype: torch.dtype) -> bool:
     """Whether `quicker_product` is there, and quicker on this processor."""
-    return dtype == torch.float32 and torch.backends.mkldnn.is_available() and packs_for_avx512()
+    return dtype == torch.float32 and packs_for_avx512()
 
 
 @cache
