@@ -41,20 +41,30 @@ def main():
 
 
 def rounds(tokens):
-    return 12 if tokens < 512 else 4
+    return {16: 30, 128: 16, 512: 5}[tokens]
 
 
 def in_turns(count, *functions):
-    """Each function's median time. A turn is a pause, in which the last runtime's threads fall idle, and four calls.
+    """Each function's time in each of its turns.
 
-    The first of them wakes this runtime's threads, and is not counted.
+    A turn is a pause, in which the last runtime's threads fall idle, and four calls. The first of them wakes this
+    runtime's threads, and is not counted.
     """
     times = [[] for _ in functions]
     for _ in range(count):
         for function, its_times in zip(functions, times, strict=True):
             sleep(0.02)
-            its_times += [seconds(function) for _ in range(4)][1:]
-    return [median(each) for each in times]
+            its_times.append(median([seconds(function) for _ in range(4)][1:]))
+    return times
+
+
+def ratio(ours, theirs):
+    """Turn by turn, so that a slow spell of the machine falls on both sides."""
+    return median(one / other for one, other in zip(ours, theirs, strict=True))
+
+
+def milliseconds(times):
+    return f"{median(times) * 1e3:.1f} ms"
 
 
 def linear_layers(model, tokens):
@@ -77,25 +87,28 @@ def compare(model_name, ours, others, tokens):
     assert len(trace.ids) == tokens
     ids = torch.tensor([trace.ids])
     runs = [partial(run, ids) for run in others.values()]
-    our_time, linear_time, *times = in_turns(rounds(tokens), lambda: ours.run(text), linear_layers(ours, tokens), *runs)
-    over = our_time / linear_time
+    our_times, linear, *their_times = in_turns(
+        rounds(tokens), lambda: ours.run(text), linear_layers(ours, tokens), *runs
+    )
+    over = ratio(our_times, linear)
     over = verdict(over, OF_THE_LINEAR_LAYERS) if tokens == 16 and model_name != "minilm" else f"{over:.2f}"
-    print(f"{model_name}, {tokens} tokens: {our_time * 1e3:.1f} ms; linear layers {linear_time * 1e3:.1f}; {over}")
-    for name, run, time in zip(others, runs, times, strict=True):
+    print(f"{model_name}, {tokens} tokens: {milliseconds(our_times)}; linear layers {milliseconds(linear)}; {over}")
+    for name, run, times in zip(others, runs, their_times, strict=True):
         has_target = name == "ONNX Runtime" and tokens >= 128
-        ratio = verdict(our_time / time, OF_ONNX_RUNTIME) if has_target else f"{our_time / time:.2f}"
+        over = ratio(our_times, times)
+        over = verdict(over, OF_ONNX_RUNTIME) if has_target else f"{over:.2f}"
         gap = peers.largest_difference(trace, run())
-        print(f"  {name:13} {time * 1e3:6.1f} ms; largest difference {gap:.0e}; ours over theirs {ratio}")
+        print(f"  {name:13} {milliseconds(times)}; largest difference {gap:.0e}; ours over theirs {over}")
 
 
 def compare_bfloat16(exact, rounded):
     for tokens in LENGTHS:
         runs = [partial(model.run, sentence(tokens)) for model in (exact, rounded)]
-        exact_time, time = in_turns(rounds(tokens), *runs)
+        exact_times, times = in_turns(rounds(tokens), *runs)
         first, second = (run() for run in runs)
         gaps = (first.attention - second.attention).abs()
         print(
-            f"bfloat16, {tokens} tokens: {time * 1e3:.1f} ms, {time / exact_time:.2f} of float32's time;",
+            f"bfloat16, {tokens} tokens: {milliseconds(times)}, {ratio(times, exact_times):.2f} of float32's time;",
             f"attention differs by at most {gaps.max():.3f}, and the output by",
             f"{(first.output - second.output).norm() / first.output.norm():.1%}",
         )
