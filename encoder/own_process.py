@@ -11,7 +11,8 @@ import sys
 import threading
 from pathlib import Path
 
-OBJECTS_BETWEEN_COLLECTIONS = 50_000
+USUAL_THRESHOLDS = gc.get_threshold()
+SELDOM = 50_000  # new objects between two collections
 
 
 def is_our_command() -> bool:
@@ -23,8 +24,14 @@ def is_our_command() -> bool:
 
 def collect_garbage_seldom() -> None:
     """The libraries make millions of lasting objects. Scanning them takes a third of a short command."""
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(SELDOM)
     atexit.register(gc.freeze)  # Python would scan them all once more as it exits
+
+
+def collect_garbage_as_usual() -> None:
+    """Call it once the libraries are loaded. From then on, a few forgotten objects may hold large tensors."""
+    if IS_OURS:
+        gc.set_threshold(*USUAL_THRESHOLDS)
 
 
 def let_ctrl_c_end_the_process() -> None:
@@ -39,7 +46,8 @@ def restore_ctrl_c() -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-is_first_import = threading.current_thread() is threading.main_thread()  # `gradio app.py` reloads us on another thread
-if is_first_import and is_our_command():
+# `gradio app.py` reloads us on another thread, and the process has its settings by then.
+IS_OURS = threading.current_thread() is threading.main_thread() and is_our_command()
+if IS_OURS:
     let_ctrl_c_end_the_process()
     collect_garbage_seldom()

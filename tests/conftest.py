@@ -10,7 +10,6 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import encoder
-from encoder.own_process import collect_garbage_seldom
 from tests import oracle
 from tests.pictures.oracle import save_tiny as save_tiny_picture_model
 
@@ -20,9 +19,6 @@ LONGEST = (
     "test_browser_course test_browser_walk test_browser_pictures test_browser_causes test_document test_walk "
     "test_corpus test_documents test_blame test_search"
 )
-
-# Huge pages spare Linux most of the page faults of loading models.
-FOR_WORKERS = {"OMP_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
 
 
 def pytest_configure(config):
@@ -37,7 +33,7 @@ def pytest_configure(config):
         suppress_health_check=list(HealthCheck),
     )
     settings.load_profile("project")
-    collect_garbage_seldom()
+    gc.set_threshold(20_000)  # the libraries hold millions of objects, which the collector would scan too often
 
 
 def pytest_addoption(parser):
@@ -47,14 +43,14 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config):
-    """The whole suite runs on workers of one thread each, unless `-n` says otherwise.
+    """The whole suite runs on two workers of one thread each, unless `-n` says otherwise.
 
-    Two keep two cores busy, and the thorough tests need a third, since they often wait for a browser.
+    On two cores a third is slower, as each worker loads models and starts servers of its own.
     """
     is_whole_suite = not (config.option.file_or_dir or config.option.keyword or config.option.usepdb)
     if is_whole_suite and not hasattr(config, "workerinput") and getattr(config.option, "numprocesses", 0) is None:
-        config.option.numprocesses, config.option.dist = 3 if config.option.thorough else 2, "worksteal"
-        os.environ.update(FOR_WORKERS | os.environ)
+        config.option.numprocesses, config.option.dist = 2, "worksteal"
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     return (yield)
 
 

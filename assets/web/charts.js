@@ -32,6 +32,16 @@ const CONFIG = {
   doubleClickDelay: DOUBLE_CLICK_MS,
 };
 
+// Python's diverging scale is white at zero, which glares on a dark page. This one is dark there, with the same hues.
+const WHITE_ZERO = "rgb(247,247,247)";
+const DIVERGING_ON_DARK = [
+  "rgb(143,199,255)",
+  "rgb(51,120,189)",
+  "rgb(39,46,60)",
+  "rgb(194,72,58)",
+  "rgb(255,165,136)",
+].map((colour, at) => [at / 4, colour]);
+
 /** @type {WeakMap<HTMLElement, Chart>} */
 export const charts = new WeakMap();
 
@@ -98,7 +108,7 @@ function newChart(box, connection) {
 async function render(box, chart) {
   const figure = figureOf(chart);
   const { data, layout } = figure;
-  styleForPage(layout, box);
+  styleForPage(figure, box);
   fitMargins(figure);
   placeTitles(layout);
   box.style.setProperty("--labels-height", `${heightForLabels(layout)}px`);
@@ -135,10 +145,12 @@ export function figureOf({ figure, look, input, plot }) {
   return { data, layout };
 }
 
-/** @param {any} layout @param {HTMLElement} box */
-function styleForPage(layout, box) {
+/** @param {Figure} figure @param {HTMLElement} box */
+function styleForPage({ data, layout }, box) {
   const { pick } = behaviourOf(box);
   const dark = isDark();
+  for (const trace of data)
+    if (dark && String(trace.colorscale).includes(WHITE_ZERO)) trace.colorscale = DIVERGING_ON_DARK;
   const grid = { gridcolor: dark ? "#2b3342" : "#e7eaf0", linecolor: "transparent" };
   const scrollsByTouch = matchMedia("(pointer: coarse)").matches && (pick?.columns ?? 0) <= 32;
   Object.assign(layout, {

@@ -10,6 +10,13 @@ import { acceptPictures, upload } from "./upload.js";
 /** @type {Record<string, number>} */
 const TOOLBAR_STEPS = { arrowleft: -1, arrowright: 1, arrowup: -10, arrowdown: 10, home: -Infinity, end: Infinity };
 
+const LONGEST_CLICK_MS = 1000;
+
+let clickEnded = Promise.resolve();
+
+/** A reply waits for this. If it moved a button between the press and the release, the click would be lost. */
+export const clickUnderWay = () => clickEnded;
+
 /** @param {HTMLElement} root @param {Connection} connection */
 export function listenToControls(root, connection) {
   let isCopying = false;
@@ -133,12 +140,22 @@ export function listenToControls(root, connection) {
   root.addEventListener("painted", revealWhenReady);
   root.addEventListener("painted", openDocumentAtTheChoice);
   root.addEventListener("pointerdown", holdSliderInPlace);
+  root.addEventListener("pointerdown", notePress);
   if (!CSS.supports("field-sizing", "content")) {
     for (const type of ["input", "painted"]) root.addEventListener(type, () => fitBoxesToTheirText(root));
   }
   if (!IS_FIGURE) acceptPictures(root, connection);
   document.addEventListener("keydown", handleKey);
   for (const type of ["pointerdown", "focusin"]) document.addEventListener(type, closeOtherMenus);
+}
+
+/** @param {Event} press */
+function notePress({ target }) {
+  if (!(target instanceof Element && target.closest("button, summary, .check, .upload"))) return;
+  clickEnded = new Promise((end) => {
+    for (const type of ["click", "pointercancel"]) addEventListener(type, () => setTimeout(end), { once: true });
+    setTimeout(end, LONGEST_CLICK_MS);
+  });
 }
 
 /** @param {HTMLInputElement} control */

@@ -2,7 +2,7 @@
 import { followAddress, listenToAddress, showInAddress } from "./address.js";
 import { drawChart, isDrawn } from "./charts.js";
 import { Connection } from "./connection.js";
-import { listenToControls } from "./controls.js";
+import { clickUnderWay, listenToControls } from "./controls.js";
 import { all, behaviourOf, make, patch, setStale, setText } from "./dom.js";
 import { listenToEmbedDialog, showEmbedDialog } from "./embed_dialog.js";
 import { drawLegend, drawMap } from "./map.js";
@@ -31,6 +31,7 @@ export function start(container) {
 
   const connection = new Connection({
     async onReply(tree, state, isKeystroke) {
+      await clickUnderWay();
       const lang = state.language === "zh" ? "zh-CN" : "en";
       if (document.documentElement.lang !== lang) document.documentElement.lang = lang; // it restyles the whole page
       patch(root, [tree], connection.hasUnsentInput);

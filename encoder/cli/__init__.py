@@ -151,6 +151,7 @@ def train(arguments: argparse.Namespace) -> None:
 
     options = {name: getattr(arguments, name) for name in ("seed", "steps", "device")}
     options["mask"] = arguments.mask or "full"
+    own_process.collect_garbage_as_usual()
     result = encoder.train(arguments.task, config, text=text, on_snapshot=show, **options)
     result.model.save(arguments.out)
     summary = {"steps": result.steps, "accuracy": result.accuracy, "loss": result.snapshots[-1].loss}

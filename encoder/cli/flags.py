@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from tqdm import tqdm
 
 import encoder
-from encoder import Options
+from encoder import Options, own_process
 from encoder.catalogue import say
 from encoder.errors import quote, refuse
 from encoder.progress import OnProgress
@@ -116,6 +116,7 @@ def load_model(arguments: argparse.Namespace) -> encoder.Model:
         name = arguments.model or default_model()
         chosen = {option: getattr(arguments, option) for option in ("tokenizer", "processor", "revision", "subfolder")}
         model = encoder.load(name, arguments.device, arguments.dtype, on_progress=show, **chosen)
+    own_process.collect_garbage_as_usual()
     if model.unused_head:
         print(say("unused_head", head=model.unused_head), file=sys.stderr)
     if model.name == "tutorial" and not arguments.model:

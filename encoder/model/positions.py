@@ -95,7 +95,7 @@ class RotaryEmbedding(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         cos, sin = turns(x.size(-2), self.speeds, self.gain, x.dtype, x.device)
         partner = x.roll(x.size(-1) // 2, dims=-1)  # dimension i turns with dimension i + d_head / 2
-        return torch.addcmul(x * cos, partner, sin)  # x cos + partner sin
+        return x * cos + partner * sin
 
 
 @once_per_pass

@@ -11,7 +11,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from encoder.checkpoints.tokens import ahead
 from encoder.errors import InputError, refuse, true_or_false
-from encoder.model.fast.recycling import recycled_tensor
 from encoder.model.fast.transfers import sent_to
 from encoder.model.hooks import NamedValue, current_listeners, expand
 from encoder.model.masks import NamedMask
@@ -20,6 +19,7 @@ from encoder.runs.batch import Batch, batches_by_length
 from encoder.runs.edits import Edit, reader
 from encoder.runs.forward import Start, computing, forward
 from encoder.runs.plan import Plan
+from encoder.runs.recycling import recycled_tensor
 from encoder.runs.resuming import Resumption, best_resumption, is_repeatable
 from encoder.runs.trace import Outcome, Trace, standard_values
 

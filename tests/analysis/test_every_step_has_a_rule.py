@@ -27,8 +27,7 @@ def steps_without_a_rule(model, given):
         waiting += (inputs := [each for each, _ in step.next_functions if each])
         name = type(step).__name__.partition("Backward")[0]
         is_scaling = name in BY_A_CONSTANT and len(inputs) == 1 and (name == "Mul" or step.next_functions[0][0])
-        adds_a_multiple = name == "Addcmul" and step.next_functions[2][0] is None  # a + b × a constant
-        if not (is_scaling or adds_a_multiple) and name not in f"{LINEAR} {RULES} {ATTENTION}".split():
+        if not is_scaling and name not in f"{LINEAR} {RULES} {ATTENTION}".split():
             found.add(name)
     return found
 

@@ -39,3 +39,21 @@ def test_an_idle_page_asks_for_no_frames(open_tiny_page):
       window.requestAnimationFrame = (callback) => ((lastAsked = performance.now()), requestFrame(callback));
     }""")
     tab.wait_for_function("performance.now() - lastAsked > 300", polling=100, timeout=10_000)
+
+
+@pytest.mark.thorough
+def test_a_reply_that_comes_during_a_click_does_not_take_the_button_away(open_tiny_page):
+    page, held = open_tiny_page(), []
+    page.tab.route("**/explorer/update", lambda route: held.append(route), times=1)
+    page.tab.route("**/explorer/tokens", lambda route: route.fulfill(body="null"))
+    page.tab.fill("#sentence textarea", "the cat saw a dog " * 5)  # its tokens will push the tabs down
+    before = page.tab.locator("#tab-inside").bounding_box()
+    page.tab.hover("#tab-inside")
+    page.tab.mouse.down()
+    with page.tab.expect_response("**/explorer/update"):
+        held[0].continue_()
+    page.tab.wait_for_timeout(200)
+    assert page.tab.locator("#tab-inside").bounding_box() == before
+    page.tab.mouse.up()
+    expect(page.tab.locator("#tab-inside")).to_have_attribute("aria-selected", "true")
+    assert page.settle().tab.locator("#tab-inside").bounding_box()["y"] > before["y"]

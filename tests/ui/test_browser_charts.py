@@ -175,3 +175,13 @@ def test_the_untrained_encoders_summary_is_said_to_be_an_average_beside_a_peaked
     weight, key = weights[query].max(0)
     reads = say("head.reads", query=trace.tokens[query], key=trace.tokens[key], weight=f"{weight:.2f}")
     assert page.text("#head-line").endswith(f"spreads its attention widely, on average over the tokens. {reads}")
+
+
+@pytest.mark.thorough
+def test_zero_on_a_signed_map_is_as_dark_as_the_page_but_white_in_a_saved_image(open_tiny_page):
+    page = open_tiny_page().click("#tab-activations")
+    plot = page.tab.locator("#hidden .js-plotly-plot")
+    lightness = "plot => Math.max(...plot._fullData[0].colorscale.find(([at]) => at === 0.5)[1].match(/\\d+/g))"
+    assert plot.evaluate(lightness) > 240
+    page.click("#theme").tab.wait_for_function(f"plot => ({lightness})(plot) < 70", arg=plot.element_handle())
+    assert "rgb(247, 247, 247)" in page.download("#hidden .saves button >> nth=0").read_text()

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 
-from encoder import api
+from encoder import api, own_process
 from encoder.catalogue import ASSETS
 from encoder.errors import InputError, refuse
 from encoder.service import uploads
@@ -119,6 +119,7 @@ def freeze_libraries() -> None:
 
 def serve(demo: Demo) -> None:
     """For a process that does nothing else. It returns when the server stops."""
+    demo.host.started.add_done_callback(lambda _: own_process.collect_garbage_as_usual())
     if not demo.dev_mode:  # there, freezing would keep every reload's model in memory
         demo.host.started.add_done_callback(lambda _: freeze_libraries())
     try:

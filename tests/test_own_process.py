@@ -1,4 +1,4 @@
-"""Ctrl-C at start-up ends our commands quietly, and changes nothing for anybody else."""
+"""Our commands take over Ctrl-C and the garbage collector while they start, and change nothing for anybody else."""
 
 import os
 import signal
@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from encoder.own_process import SELDOM
 from tests.live import ROOT
 
 PRESS_CTRL_C = "import signal; signal.raise_signal(signal.SIGINT)"
@@ -43,3 +44,17 @@ def test_ctrl_c_during_the_commands_training_still_saves(tmp_path):
     (tmp_path / "encoder-explorer").write_text(at_the_first_step + CONSOLE_SCRIPT)
     ended = run(tmp_path, "encoder-explorer", "train", "copy", "--out", "copier")
     assert (tmp_path / "copier" / "model.safetensors").exists(), ended.stderr
+
+
+@pytest.mark.parametrize(("program", "is_ours"), [("encoder-explorer", True), ("theirs.py", False)])
+def test_only_our_commands_collect_garbage_seldom_as_they_import(tmp_path, program, is_ours):
+    (tmp_path / "torch.py").write_text("import gc, sys; print(gc.get_threshold()[0]); sys.exit()")
+    (tmp_path / program).write_text("import encoder")
+    assert (int(run(tmp_path, program).stdout) == SELDOM) == is_ours
+
+
+@pytest.mark.thorough
+def test_garbage_is_collected_as_usual_once_the_model_is_loaded(tmp_path):
+    tell = "import atexit, gc; old = gc.get_threshold(); atexit.register(lambda: print(gc.get_threshold() == old))\n"
+    (tmp_path / "encoder-explorer").write_text(tell + CONSOLE_SCRIPT)
+    assert run(tmp_path, "encoder-explorer", "run", "a", "--model", "tutorial").stdout.endswith("True\n")

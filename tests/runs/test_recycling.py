@@ -2,7 +2,7 @@
 
 import pytest
 
-from encoder.model.fast.recycling import RECYCLED_NUMBERS, recycled_tensor
+from encoder.runs.recycling import RECYCLED_NUMBERS, recycled_tensor
 
 SHAPE = (8, RECYCLED_NUMBERS.start // 4)
 
