@@ -8,6 +8,7 @@ input, and a quick case is the best of three.
 """
 
 import argparse
+import gc
 import io
 import os
 import shutil
@@ -163,6 +164,7 @@ def seconds_per_token(model, tokens, clock):
 
 
 def timed(function, clock):
+    gc.freeze()  # as the server does with its libraries, since one scan of them takes half a second
     start = clock()
     result = function()
     return clock() - start, result

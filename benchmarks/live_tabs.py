@@ -19,7 +19,7 @@ from tests.live import CHROMIUM, Page, serving
 
 TABS = ("attention", "inside", "activations", "explain")
 LENGTHS = (10, 100)  # words
-TYPED_WORD = "wonderfully"  # its pieces come and go as it grows, so the charts' axes change too
+TYPED_WORD = "wonderfullyunknowing"  # its pieces come and go as it grows, so the charts' axes change too
 BOX = "#sentence textarea"
 ENDING = " [MASK]."
 SERVER = ("--model", BERT, "--device", "cpu")
