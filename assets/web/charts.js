@@ -10,6 +10,7 @@ import {
   ORDINARY_SENTENCE,
   placeTitles,
 } from "./chart_layout.js";
+import { inTheme, isDark } from "./colours.js";
 import { behaviourOf, make, setStale } from "./dom.js";
 import { weightsOf } from "./scene.js";
 import { routeTo } from "./server.js";
@@ -31,16 +32,6 @@ const CONFIG = {
   doubleClick: /** @type {const} */ (false), // `ChartInput` leaves the zoom
   doubleClickDelay: DOUBLE_CLICK_MS,
 };
-
-// Python's diverging scale is white at zero, which glares on a dark page. This one is dark there, with the same hues.
-const WHITE_ZERO = "rgb(247,247,247)";
-const DIVERGING_ON_DARK = [
-  "rgb(143,199,255)",
-  "rgb(51,120,189)",
-  "rgb(39,46,60)",
-  "rgb(194,72,58)",
-  "rgb(255,165,136)",
-].map((colour, at) => [at / 4, colour]);
 
 /** @type {WeakMap<HTMLElement, Chart>} */
 export const charts = new WeakMap();
@@ -93,8 +84,6 @@ function labelledRow(look) {
   if (!look || look.maps.labels.length <= ORDINARY_SENTENCE) return undefined;
   return look.maps.members.findIndex((tokens) => tokens.includes(look.selection.token));
 }
-
-const isDark = () => document.body.classList.contains("dark");
 
 /** @param {HTMLElement} box @param {Chooser} connection @returns {Chart} */
 function newChart(box, connection) {
@@ -149,8 +138,7 @@ export function figureOf({ figure, look, input, plot }) {
 function styleForPage({ data, layout }, box) {
   const { pick } = behaviourOf(box);
   const dark = isDark();
-  for (const trace of data)
-    if (dark && String(trace.colorscale).includes(WHITE_ZERO)) trace.colorscale = DIVERGING_ON_DARK;
+  for (const trace of data) trace.colorscale &&= inTheme(trace.colorscale);
   const grid = { gridcolor: dark ? "#2b3342" : "#e7eaf0", linecolor: "transparent" };
   const scrollsByTouch = matchMedia("(pointer: coarse)").matches && (pick?.columns ?? 0) <= 32;
   Object.assign(layout, {

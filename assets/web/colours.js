@@ -34,3 +34,16 @@ function paletteOf(stops) {
   colours.set(BLOCKED_COLOUR, 4 * NO_NUMBER);
   return new Uint32Array(colours.buffer);
 }
+
+export const isDark = () => document.body.classList.contains("dark");
+
+const WHITE_ZERO = "rgb(247,247,247)";
+/** @type {[number, string][]} */
+const DIVERGING_ON_DARK = [
+  [0, "rgb(64,160,255)"],
+  [0.5, "rgb(39,46,60)"],
+  [1, "rgb(255,72,60)"],
+];
+
+/** Python's diverging scale is white at zero, which glares on a dark page. @param {[number, string][]} stops */
+export const inTheme = (stops) => (isDark() && String(stops).includes(WHITE_ZERO) ? DIVERGING_ON_DARK : stops);

@@ -14,7 +14,7 @@ const LONGEST_CLICK_MS = 1000;
 
 let clickEnded = Promise.resolve();
 
-/** A reply waits for this. If it moved a button between the press and the release, the click would be lost. */
+/** Whatever the server sends waits for this. If it moved a button between the press and the release, the click would be lost. */
 export const clickUnderWay = () => clickEnded;
 
 /** @param {HTMLElement} root @param {Connection} connection */
@@ -149,9 +149,9 @@ export function listenToControls(root, connection) {
   for (const type of ["pointerdown", "focusin"]) document.addEventListener(type, closeOtherMenus);
 }
 
-/** @param {Event} press */
-function notePress({ target }) {
-  if (!(target instanceof Element && target.closest("button, summary, .check, .upload"))) return;
+/** @param {PointerEvent} press */
+function notePress({ target, button }) {
+  if (button !== 0 || !(target instanceof Element && target.closest("button, summary, .check, .upload"))) return;
   clickEnded = new Promise((end) => {
     for (const type of ["click", "pointercancel"]) addEventListener(type, () => setTimeout(end), { once: true });
     setTimeout(end, LONGEST_CLICK_MS);

@@ -2,7 +2,7 @@
 /** @import { Tiles } from "./protocol" */
 /** @import { Chooser } from "./connection.js" */
 /** @import { Look } from "./scene.js" */
-import { imageOf, levelOf } from "./colours.js";
+import { imageOf, inTheme, isDark, levelOf } from "./colours.js";
 import { clamp, make } from "./dom.js";
 import { levelsOf } from "./scene.js";
 
@@ -22,11 +22,12 @@ export function drawMap(box, look, connection) {
 
 /** @param {HTMLElement} box @param {Look} look */
 export function drawLegend(box, { tiles: { scale } }) {
-  const shown = JSON.stringify(scale);
+  const stops = inTheme(scale.stops);
+  const shown = JSON.stringify({ ...scale, stops });
   if (box.dataset.scale === shown) return;
   box.dataset.scale = shown;
   const bar = make("i");
-  bar.style.background = `linear-gradient(90deg, ${scale.stops.map(([at, colour]) => `${colour} ${100 * at}%`)})`;
+  bar.style.background = `linear-gradient(90deg, ${stops.map(([at, colour]) => `${colour} ${100 * at}%`)})`;
   const [low, high] = [scale.low, scale.high].map((end) => make("span", { textContent: rounded(end) }));
   const ends = make("span", { className: "shades" });
   ends.append(low, bar, high);
@@ -40,7 +41,7 @@ class MapWidget {
   canvas = make("canvas", { ariaHidden: "true" });
   /** In the order of the lists in `Tiles`. @type {HTMLElement[]} */ cells = [];
   /** @type {Tiles | null} */ shown = null;
-  shownWidth = 0;
+  surroundings = ""; // all but the tiles that the painting depends on
 
   /** @param {HTMLElement} box @param {Look} look @param {Chooser} connection */
   constructor(box, look, connection) {
@@ -80,9 +81,10 @@ class MapWidget {
     const { tiles, selection } = look;
     this.look = look;
     if (tiles !== this.shown) this.setCells(tiles);
-    if (tiles !== this.shown || innerWidth !== this.shownWidth) this.paint(tiles);
+    const surroundings = String([innerWidth, isDark()]);
+    if (tiles !== this.shown || surroundings !== this.surroundings) this.paint(tiles);
     this.shown = tiles;
-    this.shownWidth = innerWidth;
+    this.surroundings = surroundings;
     const chosen = selection.layer * tiles.heads + selection.head;
     for (const [index, cell] of this.cells.entries()) {
       const isChosen = String(selection.mean ? Math.floor(index / tiles.heads) === selection.layer : index === chosen);
@@ -137,7 +139,7 @@ async function pixelsOf(tiles) {
   const size = values ? 1 : tiles.size;
   const level = (/** @type {number | null} */ value) =>
     levelOf(((value ?? Number.NaN) - scale.low) / (scale.high - scale.low));
-  const image = imageOf(values ? Uint8Array.from(values, level) : await levelsOf(tiles), size, scale.stops);
+  const image = imageOf(values ? Uint8Array.from(values, level) : await levelsOf(tiles), size, inTheme(scale.stops));
   const picture = new OffscreenCanvas(image.width, image.height);
   picture.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
   return { picture, size };

@@ -53,7 +53,7 @@ export function start(container) {
     },
     outOfView: () => sight.outOfView,
     onSelection: redraw,
-    onTokens: drawWidgets,
+    onTokens: () => clickUnderWay().then(drawWidgets),
     onBusy: (busy) => root.setAttribute("data-busy", String(busy)),
     onLate: (isLate) => root.toggleAttribute("data-late", isLate),
     onTrouble: (words) => trouble.replaceChildren(words),

@@ -1,4 +1,4 @@
-"""The page on a server that has more to do than it can, and the page with nothing to do."""
+"""The page while it waits for the server, and while it has nothing to do."""
 
 import pytest
 from fastapi import FastAPI
@@ -42,18 +42,26 @@ def test_an_idle_page_asks_for_no_frames(open_tiny_page):
 
 
 @pytest.mark.thorough
-def test_a_reply_that_comes_during_a_click_does_not_take_the_button_away(open_tiny_page):
-    page, held = open_tiny_page(), []
-    page.tab.route("**/explorer/update", lambda route: held.append(route), times=1)
-    page.tab.route("**/explorer/tokens", lambda route: route.fulfill(body="null"))
+@pytest.mark.parametrize(("first", "second"), [("update", "tokens"), ("tokens", "update")])
+def test_a_reply_that_comes_during_a_click_does_not_take_the_button_away(open_tiny_page, first, second):
+    page, held = open_tiny_page(), {}
+    tab = page.tab.locator("#tab-inside")
+
+    def hold_the_first(route):
+        if held.setdefault(route.request.url.rpartition("/")[2], route) is not route:
+            route.continue_()
+
+    page.tab.route("**/explorer/{update,tokens}", hold_the_first)
     page.tab.fill("#sentence textarea", "the cat saw a dog " * 5)  # its tokens will push the tabs down
-    before = page.tab.locator("#tab-inside").bounding_box()
-    page.tab.hover("#tab-inside")
+    while len(held) < 2:
+        tab.hover()
+    before = tab.bounding_box()
     page.tab.mouse.down()
-    with page.tab.expect_response("**/explorer/update"):
-        held[0].continue_()
+    with page.tab.expect_response(f"**/explorer/{first}"):
+        held[first].continue_()
     page.tab.wait_for_timeout(200)
-    assert page.tab.locator("#tab-inside").bounding_box() == before
+    assert tab.bounding_box() == before
     page.tab.mouse.up()
-    expect(page.tab.locator("#tab-inside")).to_have_attribute("aria-selected", "true")
+    held[second].continue_()
+    expect(tab).to_have_attribute("aria-selected", "true")
     assert page.settle().tab.locator("#tab-inside").bounding_box()["y"] > before["y"]

@@ -185,3 +185,4 @@ def test_zero_on_a_signed_map_is_as_dark_as_the_page_but_white_in_a_saved_image(
     assert plot.evaluate(lightness) > 240
     page.click("#theme").tab.wait_for_function(f"plot => ({lightness})(plot) < 70", arg=plot.element_handle())
     assert "rgb(247, 247, 247)" in page.download("#hidden .saves button >> nth=0").read_text()
+    assert "rgb(39, 46, 60)" in page.click("#tab-explain").tab.get_attribute("#legend i", "style")  # the map's too
