@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-RECYCLED_NUMBERS = range(2**23, 2**27)  # 32 MB, below which the C library recycles, to 512 MB, the most to hold on to
+RECYCLED_NUMBERS = range(2**23, 2**27)  # 32 MB, below which the C library recycles, to 512 MB, the most worth holding
 HEADROOM = 1.1  # so that a text can grow by a few words. Pages that are never written take no memory
 
 _spare: deque[np.ndarray] = deque(maxlen=1)  # threads can share a deque without a lock
