@@ -3,6 +3,7 @@
 Each tree has a process of its own, which runs this same file and so the same jobs.
 """
 
+import gc
 import json
 import os
 import subprocess
@@ -18,7 +19,7 @@ from benchmarks.common import BERT, describe_machine, in_new_process, sentence
 
 ROOT = Path(__file__).parents[1]
 SECONDS_FOR_EACH_JOB = 12
-FEWEST_ROUNDS = 5
+FEWEST_ROUNDS = 10
 
 
 def model_jobs():
@@ -62,6 +63,8 @@ def page_jobs():
 def serve(group):
     """Names its jobs, then times each one that is asked for."""
     jobs = {"model": model_jobs, "page": page_jobs}[group]()
+    gc.collect()
+    gc.freeze()  # as the server does, or a scan of the libraries would add half a second to some rounds
     print(json.dumps(list(jobs)), flush=True)
     for line in sys.stdin:
         start = time.perf_counter()
