@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.common import BERT, EMBEDDING, describe_machine, quiet_transformers, seconds, sentence, verdict
 
 MODELS = {"bert": BERT, "modernbert": "answerdotai/ModernBERT-base", "minilm": EMBEDDING}
-LENGTHS = (16, 128, 512)
+TURNS = {16: 30, 128: 16, 512: 5}  # for each length in tokens
 OF_ONNX_RUNTIME = 1.0  # from 128 tokens on
 OF_THE_LINEAR_LAYERS = 1.35  # at 16 tokens, for the two larger models
 
@@ -34,14 +34,10 @@ def main():
             others = {"ONNX Runtime": peers.onnx_runtime(file)}
             if arguments.all_peers:
                 others |= {"transformers": peers.WithAllOutputs(theirs), "OpenVINO": peers.openvino(file)}
-            for tokens in LENGTHS:
+            for tokens in TURNS:
                 compare(name, ours, others, tokens)
         if torch.cpu.get_capabilities().get("avx512_bf16"):
             compare_bfloat16(encoder.load(BERT, "cpu"), encoder.load(BERT, "cpu", "bfloat16"))
-
-
-def rounds(tokens):
-    return {16: 30, 128: 16, 512: 5}[tokens]
 
 
 def in_turns(count, *functions):
@@ -88,7 +84,7 @@ def compare(model_name, ours, others, tokens):
     ids = torch.tensor([trace.ids])
     runs = [partial(run, ids) for run in others.values()]
     our_times, linear, *their_times = in_turns(
-        rounds(tokens), lambda: ours.run(text), linear_layers(ours, tokens), *runs
+        TURNS[tokens], lambda: ours.run(text), linear_layers(ours, tokens), *runs
     )
     over = ratio(our_times, linear)
     over = verdict(over, OF_THE_LINEAR_LAYERS) if tokens == 16 and model_name != "minilm" else f"{over:.2f}"
@@ -102,9 +98,9 @@ def compare(model_name, ours, others, tokens):
 
 
 def compare_bfloat16(exact, rounded):
-    for tokens in LENGTHS:
+    for tokens in TURNS:
         runs = [partial(model.run, sentence(tokens)) for model in (exact, rounded)]
-        exact_times, times = in_turns(rounds(tokens), *runs)
+        exact_times, times = in_turns(TURNS[tokens], *runs)
         first, second = (run() for run in runs)
         gaps = (first.attention - second.attention).abs()
         print(

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import torch
 
 from encoder.errors import InputError, refuse
-from encoder.model.modes import usual_modes
+from encoder.model.modes import in_usual_modes
 from encoder.service.faults import reporting_faults
 
 Result = TypeVar("Result")
@@ -42,8 +42,8 @@ class Task:
 
     def run(self) -> None:
         try:
-            with usual_modes():  # once, which spares each of the task's calls of the library
-                run_into(self.future, self.function)
+            # The modes are set once for all of the task's calls of the library, and put back before its caller wakes.
+            run_into(self.future, in_usual_modes(self.function))
         except Errand as errand:
             self.future.set_exception(errand.with_traceback(None))
 
