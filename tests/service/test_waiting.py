@@ -6,6 +6,7 @@ import multiprocessing
 import re
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -78,7 +79,8 @@ def test_a_job_goes_on_while_its_visitors_request_is_open_and_stops_once_they_ha
     host.jobs.start(job, endless())
     until(lambda: job.progress)
     request = SimpleNamespace(body=body, headers={}, app=SimpleNamespace(get_current_user=nobody))
-    assert asyncio.run(Exchange(host).respond(request, slow_answer)) is True
+    with ThreadPoolExecutor(1) as pool:  # after a browser's test, Playwright's loop is running on this thread
+        assert pool.submit(asyncio.run, Exchange(host).respond(request, slow_answer)).result() is True
     clock.now += PUBLIC.visitor_seconds - 1  # from the reply, and not from the request
     assert goes_on()
     clock.now += 2
